@@ -76,6 +76,7 @@ class Contender:
     protocol: str
     command: Command
     behind: Command | None = None  # The Redis that webdis or saker stands in front of.
+    forwards: bool = False  # Another saker node owns the journal in that Redis.
 
     def measure(self, work: Workload, seconds: float) -> Figures:
         # Not under /tmp, which may be memory.
@@ -85,12 +86,15 @@ class Contender:
                 redis_port = free_port()
                 pids.append(running.enter_context(process(self.behind(redis_port), folder, redis_port)))
             port = free_port()
-            command = self.command(port)
+            store = []
             if self.behind and self.role == "saker":
-                command.append(f"--store=redis://127.0.0.1:{redis_port}")
+                store.append(f"--store=redis://127.0.0.1:{redis_port}")
             elif self.behind:
                 write_webdis_settings(folder, port, redis_port)
-            pids.append(running.enter_context(process(command, folder, port)))
+            if self.forwards:  # The first node to start owns.
+                pids.append(running.enter_context(process([*self.command(port), *store], folder, port)))
+                port = free_port()
+            pids.append(running.enter_context(process([*self.command(port), *store], folder, port)))
             time.sleep(0.3)  # Lets start-up work end.
 
             cpu_before = cpu_seconds(pids)

@@ -1,54 +1,67 @@
 #!/usr/bin/python3
-"""Times saker on its Redis store, beside the same engine used directly and behind webdis. All is synced."""
+"""Times saker with its journal in Valkey or Redis, beside the same engine used directly. All is synced.
+
+The workloads are those of compare.py. Only ratios within one run mean anything.
+"""
 
 import argparse
+import resource
 import statistics
-from collections.abc import Iterator
+import subprocess
 
-from contenders import Contender, Workload, redis, redis_programs, saker
+from compare import WORKLOADS
+from contenders import SAKER, Contender, Workload, redis, redis_programs, saker
 
-WORKLOADS = {
-    "put50": Workload("put", 50, 1, 512, 1, 1.3),
-    "pipe64": Workload("put", 50, 64, 64, 1, 0.5),
-    "pipe512": Workload("put", 50, 16, 512, 1, 0.5),
-    "cycle": Workload("cycle", 50, 1, 512, 1, 0),
-    "cyclepipe": Workload("cycle", 50, 32, 128, 1, 0),
-    "work": Workload("work", 50, 1, 512, 1, 0),
-    "queues": Workload("put", 1000, 1, 512, 1000, 0),
-}
+# Through the owner, as multiples of the engine's own rate.
+TARGETS = {"put50": 0.9, "pipe64": 2, "pipe512": 1, "cyclepipe": 1.8, "work": 1.3, "queues": 1}
+# Through another node, as a multiple of the owner's rate.
+FORWARDED_TARGET = 0.7
 
 
-def contenders(work: Workload, program: str) -> Iterator[Contender]:
-    """The first is the one to compare with."""
+def median_rates(work: Workload, program: str, rounds: int, seconds: float) -> list[float]:
+    """Of the engine itself, the owner and another node, which take turns."""
     engine = redis(program, durable=True)
-    protocol = "http" if work.depth == 1 and work.steps != "work" else "resp"
-    if protocol == "http":
-        yield Contender("webdis", "peer", "webdis", lambda _: ["webdis", "webdis.json"], engine)
-    else:
-        yield Contender(program, "peer", "resp", engine)
-    if work.steps == "work":
-        protocol = "memcache"
-    yield Contender(f"saker, {protocol}", "saker", protocol, saker(protocol, durable=True), engine)
+    protocol = "memcache" if work.steps == "work" else "resp"  # RESP has no leases.
+    node = saker(protocol, durable=True)
+    contenders = [
+        Contender("engine", "peer", "resp", engine),
+        Contender("owner", "saker", protocol, node, engine),
+        Contender("other node", "saker", protocol, node, engine, forwards=True),
+    ]
+    runs = [[each.measure(work, seconds).rate for each in contenders] for _ in range(rounds)]
+    return [statistics.median(rates) for rates in zip(*runs, strict=True)]
+
+
+def columns(rate: float, base: float, target: float) -> str:
+    return (
+        f"{rate:10,.0f} {rate / base:7.2f}x {target:5.1f}x {'met' if rate >= target * base else 'MISSED':6}"
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", help=f"any of {', '.join(WORKLOADS)}; by default all")
+    parser.add_argument("workloads", nargs="*", help=f"any of {', '.join(TARGETS)}; by default all")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=1.5, help="of each run")
-    arguments = parser.parse_args()
-    program = redis_programs()[0]
-    print(f"Messages a second on {program}, medians of {arguments.rounds}")
-    for name in arguments.workloads or WORKLOADS:
-        work = WORKLOADS[name]
-        both = list(contenders(work, program))
-        rounds = [
-            [each.measure(work, arguments.seconds).rate for each in both] for _ in range(arguments.rounds)
-        ]
-        theirs, ours = (statistics.median(rates) for rates in zip(*rounds, strict=True))
-        target = f"  target {work.target}x" if work.target else ""
-        rates = f"{both[0].name:14} {theirs:9,.0f}  {both[1].name:16} {ours:9,.0f}"
-        print(f"{name:10} {rates}  {ours / theirs:.2f}x{target}", flush=True)
+    parser.add_argument(
+        "--engine", default=redis_programs()[0], metavar="PROGRAM", help="by default %(default)s"
+    )
+    args = parser.parse_args()
+    if unknown := set(args.workloads) - set(TARGETS):
+        parser.error(f"unknown workload {unknown.pop()}: use {', '.join(TARGETS)}")
+
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    for program in SAKER, args.engine:
+        subprocess.run([program, "--version"], check=True)
+
+    print(f"\nMessages a second, medians of {args.rounds}")
+    heads = f"{'owner':>10} {'/ engine':>8} {'target':13} {'other node':>10} {'/ owner':>8} target"
+    print(f"{'':10} {'engine':>10} {heads}", flush=True)
+    for name in args.workloads or TARGETS:
+        engine, owner, other = median_rates(WORKLOADS[name], args.engine, args.rounds, args.seconds)
+        both = columns(owner, engine, TARGETS[name]), columns(other, owner, FORWARDED_TARGET)
+        print(f"{name:10} {engine:10,.0f} {' '.join(both)}".rstrip(), flush=True)
 
 
 if __name__ == "__main__":
