@@ -171,6 +171,28 @@ static void write_store(struct buffer *out, const struct store_totals *totals)
     write_single(out, "disk_full", "1 while puts are refused for lack of disk space", totals->disk_full);
 }
 
+static void write_owners(struct buffer *out, const struct store *store)
+{
+    static const char *const names[][2] = {
+        {"partition_owned", "1 if this node owns the partition"},
+        {"partition_owner_info", "The node that owns the partition"},
+        {"partition_epoch", "How often the partition has been claimed"},
+        {"partition_replicas", "Replicas that stand behind an acknowledgement"},
+    };
+    for (size_t row = 0; store->partitions && row < COUNT_OF(names); row++) {
+        write_head(out, names[row][0], NULL, names[row][1]);
+        for (unsigned i = 0; i < store->partitions; i++) {
+            const struct store_owner *owner = &store->owners[i];
+            const int64_t values[] = {owner->node == store->node, owner->node != 0, owner->epoch,
+                                      owner->replicas};
+            buffer_printf(out, "saker_%s{partition=\"%u\"", names[row][0], i);
+            if (strstr(names[row][0], "_info"))
+                buffer_printf(out, ",node=\"" NODE_ID_FORMAT "\"", owner->node);
+            buffer_printf(out, "} %" PRId64 "\n", values[row]);
+        }
+    }
+}
+
 static int64_t sum_lanes(const struct hub *hub, size_t door, size_t offset)
 {
     int64_t sum = 0;
@@ -301,6 +323,7 @@ void service_write_metrics(const struct service *service, const struct op *op, b
     if (whole_server) {
         write_process(out, hub_of(service));
         write_doors(out, hub_of(service));
+        write_owners(out, service->store);
         if (service->runtime) write_stages(out, service->runtime);
     }
     if (op->status != OP_OK) return; /* The rest is worth most just when the store is away. */

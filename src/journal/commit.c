@@ -210,7 +210,16 @@ void commit_done(struct journal *journal)
     journal->marks.settled = writer->written;
     journal->model->durable_id = writer->next_id;
     journal->synced = writer->synced;
+    report_loss(journal);
     checkpoint_synced(journal);
+}
+
+uint64_t journal_ask_for_commit(struct journal *journal)
+{
+    /* With no room to be had, the commit's header goes in the slack of the segment. */
+    journal_room(journal, 0, FOR_CHANGE);
+    journal->wants_commit = true;
+    return journal->open->header.sequence;
 }
 
 void journal_request_sync(struct journal *journal, bool last)

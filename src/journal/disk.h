@@ -1,4 +1,4 @@
-/* disk.h: all that the journal does to its folder, so that tests can put a simulated disk in its place.
+/* disk.h: all that the journal does to its folder, which may also be keys in an engine, or simulated.
  * Calls may come from several threads at once, and block. A failure is a negated errno. */
 #ifndef JOURNAL_DISK_H
 #define JOURNAL_DISK_H
@@ -30,6 +30,16 @@ struct disk {
     /* Brackets a rename or removal. Taking fails with -EWOULDBLOCK while somebody is reading the folder. */
     int (*exclude_readers)(struct disk *disk, bool take);
     void (*destroy)(struct disk *disk);
+
+    /* It is reached over a network, and servers take turns to own it. It then has the three calls below, none
+     * of which blocks, and gains nothing from blocks that were written beforehand. */
+    bool is_remote;
+    /* Whether no other server can have begun to serve from it. Each write renews that for a while. */
+    bool (*is_leased)(struct disk *disk);
+    /* The time that its owners agree on. */
+    int64_t (*wall_clock)(struct disk *disk);
+    /* The number of a segment that has lost synced bytes since the last call, or 0. */
+    uint32_t (*take_loss)(struct disk *disk);
 };
 
 enum folder_use {

@@ -28,6 +28,15 @@ void report_damage(struct journal *journal, uint32_t number, const char *format,
         log_error("%s/%s: %s", journal->disk->name, segment_name(number).text, text);
 }
 
+bool report_loss(struct journal *journal)
+{
+    uint32_t number = journal->disk->is_remote ? journal->disk->take_loss(journal->disk) : 0;
+    if (number)
+        report_damage(journal, number, "acknowledged commits are gone, and their changes may be lost");
+    journal->wants_checkpoint |= number != 0;
+    return number != 0;
+}
+
 struct journal *journal_create(struct disk *disk, const struct journal_options *options,
                                struct rulebook *book)
 {
@@ -60,7 +69,7 @@ struct journal *journal_create(struct disk *disk, const struct journal_options *
 static bool start_folder(struct journal *journal, struct recovered *recovered, struct error *error)
 {
     int status = chore_run_now(journal, CHORE_CREATE, NULL);
-    if (status == 0 && journal->options.sync_always)
+    if (status == 0 && journal->options.sync_always && !journal->disk->is_remote)
         status = chore_run_now(journal, CHORE_PREWRITE, segment_at(journal, 0));
     recovered->end = position_at(1, SEGMENT_HEADER_SIZE);
     return status == 0 ||

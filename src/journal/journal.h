@@ -79,6 +79,8 @@ bool journal_has_long_commit(const struct journal *journal);
 bool journal_wants_commit(const struct journal *journal);
 /* Does that step, then seals what has been appended. NULL if there is nothing to write. */
 struct job *journal_commit(struct journal *journal);
+/* Has the open commit written even if it stays empty, and returns its sequence number. */
+uint64_t journal_ask_for_commit(struct journal *journal);
 /* Has the next commit synced, if anything written is not. With `last`, it also vouches for the commit before
  * it, whose damage could otherwise pass for a torn tail, and background work ends. */
 void journal_request_sync(struct journal *journal, bool last);

@@ -235,7 +235,6 @@ static bool replay_log(struct recovery *recovery)
     result->unsynced =
         result->unsynced ? MAX(result->unsynced, position_at(last, SEGMENT_HEADER_SIZE)) : result->end;
     result->stale_end = MAX(end_of(&recovery->last), result->end);
-    if (recovery->lost_commits) journal->model->next_id += IDS_SKIPPED;
     return true;
 }
 
@@ -253,6 +252,7 @@ bool recover(struct journal *journal, struct recovered *recovered, struct error 
         done = done && (recovery.last.checkpoint.size == 0 || load_checkpoint(&recovery)) &&
                replay_log(&recovery);
     }
+    if (done && (report_loss(journal) || recovery.lost_commits)) model->next_id += IDS_SKIPPED;
     buffer_free(&recovery.bytes);
     return done;
 }

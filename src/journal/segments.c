@@ -140,7 +140,7 @@ static struct job *assign(struct journal *journal, enum chore chore, struct segm
 static bool should_prewrite(const struct journal *journal)
 {
     const struct segment *next = first_spare(journal);
-    if (!next || next->written || !journal->options.sync_always ||
+    if (!next || next->written || !journal->options.sync_always || journal->disk->is_remote ||
         journal->typical_commit >= PREWRITE_BELOW_COMMIT)
         return false;
     /* As late as will do, so that a quiet server seldom does it. A piece takes as long as a few commits. */

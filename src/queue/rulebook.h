@@ -35,6 +35,11 @@ struct settings *rulebook_add(struct rulebook *book, struct slice name);
 const struct settings *rulebook_find(const struct rulebook *book, struct slice name);
 /* Whether every section makes sense on its queue, and beside the others. */
 MUST_CHECK bool rulebook_check(const struct rulebook *book, struct error *error);
+/* A rulebook as bytes, to be kept or sent to another node. */
+void rulebook_pack(const struct rulebook *book, struct buffer *out);
+/* NULL if the bytes are not one, or out of memory. */
+struct rulebook *rulebook_unpack(struct slice packed);
+void rulebook_remove(struct rulebook *book, struct rulebook_section *section);
 void rulebook_free(struct rulebook *book);
 
 #endif

@@ -8,8 +8,8 @@
 #include "base/text_file.h"
 #include "base/units.h"
 #include "server/address.h"
+#include "store/engine/url.h"
 #include "store/local/local_store.h"
-#include "store/redis/redis_store.h"
 
 enum { LONGEST_NAME = 64, LONGEST_QUOTED = 60 };
 
@@ -188,7 +188,7 @@ static bool apply_environment(struct config *config, struct error *error)
 
 static bool holds_password(const struct config_option *option, struct slice value)
 {
-    return option->offset == offsetof(struct config, store) && redis_url_has_secret(value);
+    return option->offset == offsetof(struct config, store) && engine_url_has_secret(value);
 }
 
 static bool apply_flags(struct config *config, int count, char *const *flags, struct error *error)

@@ -11,8 +11,8 @@
 #include "base/log.h"
 #include "base/signals.h"
 #include "server/supervisor.h"
-#include "store/local/local_store.h"
-#include "store/redis/redis_store.h"
+#include "store/engine/engine_store.h"
+#include "store/engine/partitions.h"
 
 /* For a reload's files, the service manager, and a connection that is being turned away. */
 enum { SPARE_DESCRIPTORS = 4 };
@@ -37,8 +37,10 @@ static bool prepare(struct server *server, struct credentials *credentials, stru
     setup_logging(&server->config);
     server->hub.service.allowed_hosts = server->config.allowed_hosts;
     server->hub.service.public_url = server->config.public_url;
-    if (server->config.store && !redis_url_is_valid(slice_of(server->config.store), error)) return false;
-    return tidy_public_url(server->config.public_url, error) &&
+    if (server->config.store && !engine_url_parse(slice_of(server->config.store), &server->engine, error))
+        return false;
+    return partitions_suit(server->config.book, (unsigned)server->engine.partitions, error) &&
+           tidy_public_url(server->config.public_url, error) &&
            listeners_plan(&server->listeners, &server->config, error) &&
            setup_load_credentials(server, &server->config, credentials, error);
 }
@@ -86,7 +88,7 @@ static bool budget_descriptors(struct server *server, int64_t limit, struct erro
     DIR *open_files = opendir("/proc/self/fd");
     if (!open_files) return error_set_errno(error, errno, "cannot count the open files in /proc/self/fd");
     int64_t used = SPARE_DESCRIPTORS;
-    used += server->config.store ? REDIS_STORE_DESCRIPTORS : LOCAL_STORE_DESCRIPTORS;
+    used += server->config.store ? engine_store_descriptors(&server->engine) : LOCAL_STORE_DESCRIPTORS;
     while (readdir(open_files)) used++;
     closedir(open_files);
     server->descriptors = limit - used;
@@ -95,30 +97,17 @@ static bool budget_descriptors(struct server *server, int64_t limit, struct erro
                      (long long)limit, (long long)used);
 }
 
-static struct store *open_local_store(saker_runtime *runtime, const struct config *config,
-                                      struct error *error)
+static bool open_store(struct server *server, struct error *error)
 {
+    struct config *config = &server->config;
+    saker_runtime *runtime = server->hub.service.runtime;
     struct local_store_options options = {.folder = config->data,
                                           .sync_ms = config->sync,
                                           .memory = config->memory,
                                           .segment_size = config->segment_size};
-    return local_store_open(runtime, &options, config->book, error);
-}
-
-static struct store *open_redis_store(saker_runtime *runtime, const struct config *config,
-                                      struct error *error)
-{
-    struct redis_store_options options = {.url = config->store, .sync = REDIS_SYNC_LOGGED};
-    if (config->sync == SYNC_ALWAYS) options.sync = REDIS_SYNC_ALWAYS;
-    if (config->sync == SYNC_NONE) options.sync = REDIS_SYNC_NONE;
-    return redis_store_open(runtime, &options, config->book, error);
-}
-
-static bool open_store(struct server *server, struct error *error)
-{
-    struct config *config = &server->config;
     server->hub.service.store =
-        (config->store ? open_redis_store : open_local_store)(server->hub.service.runtime, config, error);
+        config->store ? engine_store_open(runtime, &server->engine, &options, config->book, error)
+                      : local_store_open(runtime, &options, config->book, error);
     config->book = NULL;
     return server->hub.service.store != NULL;
 }
@@ -175,6 +164,7 @@ static enum server_outcome run(int flag_count, char *const *flags, struct buffer
     listeners_close(&server.listeners);
     hub_free(&server.hub);
     config_free(&server.config);
+    engine_url_free(&server.engine);
     return outcome;
 }
 

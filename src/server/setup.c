@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/text_file.h"
 #include "connection/transport.h"
+#include "store/engine/partitions.h"
 
 enum { SHORTEST_SAFE_SECRET = 16 };
 
@@ -96,7 +97,8 @@ bool setup_reload(struct server *server, struct error *error)
     struct credentials credentials = {0};
     bool valid = config_load(&config, server->flag_count, server->flags, error) &&
                  setup_load_credentials(server, &config, &credentials, error) &&
-                 keeps_its_guards(server, &credentials, error);
+                 keeps_its_guards(server, &credentials, error) &&
+                 partitions_suit(config.book, (unsigned)server->engine.partitions, error);
     if (valid) {
         valid = store_set_rulebook(server->hub.service.store, config.book) ||
                 error_set(error, "the store did not take the settings");

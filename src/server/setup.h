@@ -4,12 +4,14 @@
 #define SERVER_SETUP_H
 
 #include "server/listeners.h"
+#include "store/engine/url.h"
 
 /* A server's parts. */
 struct server {
     int flag_count;
     char *const *flags;
-    struct config config; /* As at the start; a reload does not replace it. */
+    struct engine_url engine; /* The setting `store`, parsed; all zeros without it. */
+    struct config config;     /* As at the start; a reload does not replace it. */
     struct hub hub;
     struct listeners listeners;
     int64_t descriptors; /* That connections may use. */

@@ -38,6 +38,11 @@ bool store_submit(struct store *store, struct batch *batch)
     for (const struct op *op = batch->ops + batch->done; op < batch->ops + batch->count; op++)
         for (size_t i = 0; op->kind == OP_PUT && i < op->count; i++)
             op->put.drafts[i].checksum = body_checksum(op->put.drafts[i].body);
+    return store_send(store, batch);
+}
+
+bool store_send(struct store *store, struct batch *batch)
+{
     batch->store = store;
     batch->first = batch->done;
     batch->cut_short = false;
@@ -49,7 +54,7 @@ bool store_submit(struct store *store, struct batch *batch)
 void store_stop_waiting(struct store *store, struct batch *batch)
 {
     batch->impatient = true;
-    saker_tell(store->runtime, store->actor, STORE_STOP_WAITING, (int64_t)batch->reply_to.id);
+    saker_tell(store->runtime, store->actor, STORE_STOP_WAITING, batch_id(batch));
 }
 
 static void free_rulebook(saker_msg *msg)

@@ -7,6 +7,7 @@
 #ifndef STORE_STORE_H
 #define STORE_STORE_H
 
+#include <inttypes.h>
 #include <saker/saker.h>
 #include <stdatomic.h>
 #include <sys/queue.h>
@@ -24,6 +25,8 @@ enum store_message_type {
     STORE_CLOSE,
     /* From a store. */
     STORE_BATCH_DONE,
+    STORE_WAIT_BEGUN, /* These two are for a batch that is `relayed`. */
+    STORE_WAIT_ENDED,
     STORE_MESSAGE_END /* A store's own types start here. */
 };
 
@@ -47,6 +50,9 @@ struct batch {
     _Atomic bool impatient; /* Set once the client is known to have hung up, and never cleared. */
     /* Result: it hung up during a wait. The operations behind that have not run, and `count` is `done`. */
     bool cut_short;
+    /* It is sent for a client of another store, which can send it elsewhere. That one hears when a wait
+     * begins and ends, and a wait that is given up comes back as not yet run. */
+    bool relayed;
 
     /* The store's, while it has the batch. */
     uint32_t first; /* `done`, as it was sent. */
@@ -57,6 +63,15 @@ struct batch {
     void *pending;
 };
 
+/* Who owns one partition of a store that nodes share. */
+struct store_owner {
+    _Atomic uint64_t node; /* 0 while none is known. */
+    _Atomic int64_t epoch;
+    _Atomic int64_t replicas; /* That stand behind an acknowledgement. */
+};
+
+#define NODE_ID_FORMAT "%016" PRIx64
+
 /* What another thread may read of a store at any time. */
 struct store {
     saker_runtime *runtime;
@@ -66,6 +81,9 @@ struct store {
     _Atomic int64_t
         largest_body;     /* The highest max_item_size in effect on any queue: read no more than this. */
     _Atomic uint32_t tag; /* Tells this store from any other; receipts carry it. Valid once it is ready. */
+    uint64_t node;        /* This node's id, if the store is shared. */
+    struct store_owner *owners;
+    unsigned partitions; /* The length of `owners`: 0 unless it is shared. */
     void (*destroy)(struct store *store);
 };
 
@@ -81,10 +99,18 @@ void store_drain(struct store *store);
 /* The store makes everything durable and stops its actor. Watch the actor to learn when; then read `failed`.
  */
 void store_close(struct store *store);
-/* After the runtime has been destroyed. */
+/* Once its actor has stopped after store_close or a failure, or the runtime has been destroyed. */
 void store_destroy(struct store *store);
 
-/* For stores. STORE_STOP_WAITING is a saker_value that holds the id of a batch's `reply_to`. */
+/* For stores. STORE_STOP_WAITING and the STORE_WAIT messages are saker_values that hold a batch_id. */
+static inline int64_t batch_id(const struct batch *batch)
+{
+    return (int64_t)(intptr_t)batch;
+}
+
+/* As store_submit, for drafts that have their checksums. */
+MUST_CHECK bool store_send(struct store *store, struct batch *batch);
+
 struct rulebook_message {
     saker_msg msg;
     struct rulebook *book; /* Freed with the message, unless set to NULL. */

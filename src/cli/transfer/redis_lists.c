@@ -2,7 +2,8 @@
 #include <stdlib.h>
 
 #include "cli/transfer/sink.h"
-#include "store/redis/link.h"
+#include "queue/op.h"
+#include "store/engine/engine.h"
 
 enum { FIRST_PAGE = 16, LONGEST_PAGE = 4096, PAGE_BYTES = 4 << 20 };
 

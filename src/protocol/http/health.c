@@ -1,6 +1,19 @@
 /* health.c: /healthz and /readyz. Neither waits for the store, so both answer while the disk is slow. */
 #include "protocol/http/apis.h"
 
+static void write_owners(const struct store *store, struct buffer *out)
+{
+    for (unsigned i = 0; i < store->partitions; i++) {
+        uint64_t node = store->owners[i].node;
+        buffer_printf(out, "partition %u: ", i);
+        if (node)
+            buffer_printf(out, "owner " NODE_ID_FORMAT "%s", node, node == store->node ? " (this node)" : "");
+        else
+            buffer_add(out, SLICE("no owner"));
+        buffer_printf(out, ", replicas %" PRId64 "\n", store->owners[i].replicas);
+    }
+}
+
 static void reply_health(struct client *client, struct request *request, const struct op *ops,
                          struct buffer *out)
 {
@@ -12,7 +25,10 @@ static void reply_health(struct client *client, struct request *request, const s
         return;
     }
     http_begin(out, record, 200, SLICE(HTTP_TEXT));
-    http_end(out, record, SLICE("ok\n"));
+    size_t mark = http_open_body(out);
+    buffer_add(out, SLICE("ok\n"));
+    if (record->number) write_owners(client->service->store, out);
+    http_close_body(out, record, mark);
 }
 
 static bool asks_readiness(const struct http_request *request)

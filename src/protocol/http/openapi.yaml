@@ -357,6 +357,19 @@ paths:
                   version: {type: string}
                   mode: {$ref: "#/components/schemas/Mode"}
                   now_at: {type: integer}
+                  node: {type: string, description: "On Valkey or Redis: this node's id"}
+                  owners:
+                    description: "On Valkey or Redis: who owns each partition"
+                    type: array
+                    items:
+                      type: object
+                      additionalProperties: false
+                      required: [partition, node, epoch, replicas]
+                      properties:
+                        partition: {type: integer}
+                        node: {type: [string, "null"]}
+                        epoch: {type: integer}
+                        replicas: {type: integer, description: How many stand behind an acknowledgement}
         default: {$ref: "#/components/responses/Error"}
     patch:
       operationId: setMode

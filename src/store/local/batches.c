@@ -16,10 +16,16 @@ static struct batch *batch_of(const struct waiter *waiter)
     return CONTAINER_OF(waiter->request.arena, struct batch, arena);
 }
 
-/* The low bits of an actor's id count up from 0, so they need no hashing. */
-static struct batch_set *waiting_bucket(struct local_store *local, uint64_t connection)
+static struct batch_set *waiting_bucket(struct local_store *local, int64_t id)
 {
-    return &local->waiting[connection % WAITING_BUCKETS];
+    return &local->waiting[hash_bytes((struct slice){(const char *)&id, sizeof id}, 0) % WAITING_BUCKETS];
+}
+
+static void tell_of_wait(struct local_store *local, const struct batch *batch, enum store_message_type type)
+{
+    if (!batch->relayed) return;
+    saker_status status = saker_tell(local->store.runtime, batch->reply_to, type, batch_id(batch));
+    model_check(local->model, status != SAKER_ENOMEM);
 }
 
 static void move_batch(struct batch *batch, struct batch_set *to)
@@ -76,6 +82,7 @@ static void leave_line(struct local_store *local, struct waiter *waiter)
 {
     struct batch *batch = batch_of(waiter);
     waiter_remove(local->model, waiter);
+    tell_of_wait(local, batch, STORE_WAIT_ENDED);
     move_batch(batch, &local->held);
     STAILQ_INSERT_TAIL(&local->runnable, batch, link);
 }
@@ -86,6 +93,17 @@ static void end_wait(struct local_store *local, struct waiter *waiter, bool serv
     leave_line(local, waiter);
     finish_ops(local, batch_of(waiter), 1, served && waiter->request.independent);
     if (!served) batch_end_wait(batch_of(waiter));
+}
+
+static void give_up_wait(struct local_store *local, struct batch *batch)
+{
+    if (!batch->relayed) {
+        end_wait(local, batch->pending, false);
+        return;
+    }
+    waiter_remove(local->model, batch->pending);
+    LIST_REMOVE(batch, held);
+    batch_return(batch);
 }
 
 static enum purpose purpose_of(struct model *model, const struct op *op)
@@ -112,7 +130,7 @@ static void serve_waiters(struct local_store *local)
     for (struct waiter *waiter;
          !STAILQ_EMPTY(&local->model->stirred) && (waiter = waiter_next_woken(local->model));) {
         if (batch_has_hung_up(batch_of(waiter))) {
-            end_wait(local, waiter, false);
+            give_up_wait(local, batch_of(waiter));
             continue;
         }
         if (room_for(local, waiter->request.op) != ROOM_READY)
@@ -142,7 +160,10 @@ static enum progress run_op(struct local_store *local, struct batch *batch, bool
     struct request fresh = {.op = op, .arena = &batch->arena, .session = &batch->session, .chained = chained};
     struct request *request = batch->pending ? &((struct waiter *)batch->pending)->request : &fresh;
     enum outcome outcome = attempt(local, request);
-    if (outcome == OUTCOME_WAIT && (local->draining || batch->impatient)) outcome = OUTCOME_DONE;
+    if (outcome == OUTCOME_WAIT && (local->draining || batch->impatient)) {
+        if (batch->relayed) return GOES_BACK;
+        outcome = OUTCOME_DONE;
+    }
     if (outcome == OUTCOME_WAIT && batch->done > batch->first) return GOES_BACK;
     if (outcome != OUTCOME_DONE) {
         struct waiter *pending = make_pending(batch, request);
@@ -153,7 +174,8 @@ static enum progress run_op(struct local_store *local, struct batch *batch, bool
             STAILQ_INSERT_TAIL(&reading->parked, batch, link);
             return PARKED;
         } else if (waiter_add(local->model, pending)) {
-            move_batch(batch, waiting_bucket(local, batch->reply_to.id));
+            move_batch(batch, waiting_bucket(local, batch_id(batch)));
+            tell_of_wait(local, batch, STORE_WAIT_BEGUN);
             return PARKED;
         }
     }
@@ -263,7 +285,11 @@ static void run_batch(struct local_store *local, struct batch *batch)
             progress = run_chain(local, batch);
         if (local->model->failed) return;
     }
-    if (progress != PARKED) return_when_settled(local, batch);
+    if (progress == PARKED) return;
+    /* Another node may own the journal by now. Only a commit that succeeds shows that none does. */
+    struct disk *disk = local->options.disk;
+    if (disk->is_remote && !disk->is_leased(disk)) batch->needs = journal_ask_for_commit(local->journal);
+    return_when_settled(local, batch);
 }
 
 void batches_run(struct local_store *local)
@@ -286,18 +312,17 @@ void batches_run(struct local_store *local)
     }
 }
 
-void batches_stop_waiting(struct local_store *local, uint64_t connection)
+void batches_stop_waiting(struct local_store *local, int64_t id)
 {
-    struct batch *batch = LIST_FIRST(waiting_bucket(local, connection));
-    while (batch && batch->reply_to.id != connection) batch = LIST_NEXT(batch, held);
-    if (batch && batch->impatient) end_wait(local, batch->pending, false);
+    struct batch *batch = LIST_FIRST(waiting_bucket(local, id));
+    while (batch && batch_id(batch) != id) batch = LIST_NEXT(batch, held);
+    if (batch && batch->impatient) give_up_wait(local, batch);
 }
 
 void batches_end_waits(struct local_store *local)
 {
     for (size_t i = 0; i < WAITING_BUCKETS; i++)
-        for (struct batch *batch; (batch = LIST_FIRST(&local->waiting[i]));)
-            end_wait(local, batch->pending, false);
+        for (struct batch *batch; (batch = LIST_FIRST(&local->waiting[i]));) give_up_wait(local, batch);
 }
 
 void batches_abandon(struct local_store *local)

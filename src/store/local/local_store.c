@@ -27,6 +27,8 @@ enum {
 
 static int64_t wall_now(const struct local_store *local)
 {
+    struct disk *disk = local->options.disk;
+    if (disk->is_remote) return disk->wall_clock(disk);
     return local->options.wall_clock ? local->options.wall_clock() : clock_wall_ms();
 }
 
@@ -58,11 +60,13 @@ static saker_status run_job(saker_task *task)
 
 static void start_job(struct local_store *local, struct job *job)
 {
+    local->jobs_out++;
     job->owner = local;
     job->task = (saker_task){.run = run_job};
     saker_stage *stage = local->stages[job->kind];
     bool syncs_much = job->syncs && local->options.sync_ms != SYNC_ALWAYS;
-    bool here = job->kind == JOB_COMMIT && !job->is_long && !local->commits_off_worker && !syncs_much;
+    bool here = job->kind == JOB_COMMIT && !job->is_long && !local->commits_off_worker && !syncs_much &&
+                !local->options.disk->is_remote;
     /* A stage can be out of threads, or have been given a limit. The job must be done all the same. */
     if (job->instant || (here ? saker_stage_run_after_turn(stage, &job->task)
                               : saker_stage_submit(stage, &job->task)) != SAKER_OK)
@@ -129,10 +133,9 @@ static void dispatch(saker_actor *self, struct local_store *local, saker_msg *ms
         saker_keep(self);
         batch_accept(local, CONTAINER_OF(msg, struct batch, msg));
         break;
-    case COMMIT: local->commit_due = false; break;
     case JOB_DONE: on_job_done(local, CONTAINER_OF(msg, struct job, done)); break;
     case SAKER_MSG_TIMER: on_timer(local, (enum timer)CONTAINER_OF(msg, saker_timer_event, msg)->key); break;
-    case STORE_STOP_WAITING: batches_stop_waiting(local, (uint64_t)saker_number(msg)); break;
+    case STORE_STOP_WAITING: batches_stop_waiting(local, saker_number(msg)); break;
     case STORE_RULEBOOK: take_rulebook(local, CONTAINER_OF(msg, struct rulebook_message, msg)); break;
     case STORE_CLOSE:
         local->closing = true;
@@ -154,10 +157,22 @@ static void commit_when_idle(saker_actor *self, struct local_store *local)
     saker_send_when_idle(self, &local->commit_msg);
 }
 
+/* The actor outlasts all that is on its way to it, so that the store can be destroyed once it has stopped. */
+static saker_status end(struct local_store *local)
+{
+    if (!local->ended) batches_abandon(local);
+    local->ended = true;
+    local->store.ready = false;
+    return local->jobs_out || local->commit_due ? SAKER_OK : SAKER_STOP;
+}
+
 static saker_status receive(saker_actor *self, void *state, saker_msg *msg)
 {
     struct local_store *local = state;
     bool commit_now = msg->type == COMMIT, is_batch = msg->type == STORE_BATCH;
+    local->commit_due &= !commit_now;
+    local->jobs_out -= msg->type == JOB_DONE;
+    if (local->ended) return end(local); /* Releasing a batch sends it back unserved. */
     read_clock(local);
     dispatch(self, local, msg);
     batches_run(local);
@@ -172,14 +187,16 @@ static saker_status receive(saker_actor *self, void *state, saker_msg *msg)
         start_job(local, job);
     arm_timers(self, local);
     if (journal_failure(local->journal)) {
-        log_error("stopping, so as to acknowledge nothing that may not be stored: %s",
-                  journal_failure(local->journal));
+        /* A remote disk has logged its own trouble, and the node goes on without this store. */
+        if (!local->options.disk->is_remote || local->model->failed)
+            log_error("stopping, so as to acknowledge nothing that may not be stored: %s",
+                      journal_failure(local->journal));
         local->store.failed = true;
-        return SAKER_STOP;
+        return end(local);
     }
     if (local->store.largest_body != local->model->largest_body)
         local->store.largest_body = local->model->largest_body;
-    if (local->closing && journal_is_synced(local->journal)) return SAKER_STOP;
+    if (local->closing && journal_is_synced(local->journal)) return end(local);
     if (local->closing) journal_request_sync(local->journal, false);
     if (!local->commit_due && journal_wants_commit(local->journal)) commit_when_idle(self, local);
     return SAKER_OK;
@@ -197,9 +214,7 @@ static saker_status start(saker_actor *self, void *state)
 static void stop(saker_actor *self, void *state)
 {
     (void)self;
-    struct local_store *local = state;
-    local->store.ready = false;
-    batches_abandon(local);
+    end(state);
 }
 
 static void destroy(struct store *store)
@@ -210,8 +225,22 @@ static void destroy(struct store *store)
     free(local);
 }
 
+static bool open_disk(struct local_store *local, struct error *error)
+{
+    struct local_store_options *options = &local->options;
+    if (!options->seed && getentropy(&options->seed, sizeof options->seed) != 0)
+        return error_set(error, "the system has no random numbers");
+    if (!options->disk)
+        options->disk = local->own_disk = folder_disk_open(options->folder, FOLDER_OWN, error);
+    return options->disk != NULL;
+}
+
 static bool open_journal(struct local_store *local, struct rulebook *book, struct error *error)
 {
+    if (!open_disk(local, error)) {
+        rulebook_free(book);
+        return false;
+    }
     const struct local_store_options *options = &local->options;
     struct journal_options journal = {.segment_size = options->segment_size,
                                       .memory = options->memory,
@@ -219,21 +248,11 @@ static bool open_journal(struct local_store *local, struct rulebook *book, struc
                                       .wall_now = wall_now(local),
                                       .fresh_seed = options->seed};
     uint64_t opened_at = saker_now_ms(local->store.runtime);
-    struct disk *disk = options->disk;
-    if (!options->seed && getentropy(&journal.fresh_seed, sizeof journal.fresh_seed) != 0) {
-        error_set(error, "the system has no random numbers");
-        disk = NULL;
-    } else if (!disk) {
-        disk = local->own_disk = folder_disk_open(options->folder, FOLDER_OWN, error);
-    }
-    if (!disk) {
-        rulebook_free(book);
-        return false;
-    }
-    if (!(local->journal = journal_open(disk, &journal, book, error))) return false;
+    if (!(local->journal = journal_open(options->disk, &journal, book, error))) return false;
     /* The workers allocate from heaps of their own, and would never reuse what recovery has freed. */
     malloc_trim(0);
     local->model = journal_model(local->journal);
+    local->model->next_id = MAX(local->model->next_id, options->lowest_id);
     local->marks = journal_marks(local->journal);
     local->store.tag = model_tag(local->model);
     local->clock_base = local->model->now - (int64_t)opened_at;
@@ -244,16 +263,20 @@ static bool open_journal(struct local_store *local, struct rulebook *book, struc
 static bool start_actor(struct local_store *local, struct error *error)
 {
     static const saker_behavior behavior = {.receive = receive, .start = start, .stop = stop};
-    static const saker_stage_options stages[] = {
-        [JOB_COMMIT] = {.name = "commit", .limits.concurrency = 1, .blocking = true},
+    unsigned stores = MAX(local->options.stores, 1);
+    const saker_stage_options stages[] = {
+        [JOB_COMMIT] = {.name = "commit", .limits.concurrency = stores, .blocking = true},
         [JOB_READ] = {.name = "read", .limits.concurrency = READERS, .blocking = true},
-        [JOB_HOUSEKEEPING] = {.name = "housekeeping", .limits.concurrency = 1, .blocking = true},
+        [JOB_HOUSEKEEPING] = {.name = "housekeeping", .limits.concurrency = stores, .blocking = true},
     };
     saker_status status = SAKER_OK;
-    for (size_t i = 0; i < COUNT_OF(stages) && status == SAKER_OK; i++)
+    for (size_t i = 0; i < COUNT_OF(stages) && status == SAKER_OK; i++) {
         status = saker_stage_create(local->store.runtime, &stages[i], &local->stages[i]);
+        if (status == SAKER_EEXIST) status = SAKER_OK;
+        local->stages[i] = saker_stage_find(local->store.runtime, stages[i].name);
+    }
     local->store.ready = true;
-    saker_spawn_options options = {.state = local, .name = "store"};
+    saker_spawn_options options = {.state = local, .name = local->options.stores ? NULL : "store"};
     if (status == SAKER_OK)
         status = saker_spawn(local->store.runtime, &behavior, &options, &local->store.actor);
     return status == SAKER_OK || error_set(error, "cannot start the store: %s", saker_strerror(status));

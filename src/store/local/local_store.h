@@ -1,4 +1,4 @@
-/* local_store.h: the store that keeps queues in a journal on this machine. */
+/* local_store.h: the store that runs the queue model in this process, over a journal. */
 #ifndef STORE_LOCAL_LOCAL_STORE_H
 #define STORE_LOCAL_LOCAL_STORE_H
 
@@ -18,7 +18,9 @@ struct local_store_options {
     int64_t sync_ms;      /* SYNC_ALWAYS, SYNC_NONE, or the longest that a written change stays unsynced. */
     int64_t memory;       /* For messages and their index; at least 64 KiB. */
     int64_t segment_size; /* 64 KiB to 1 GiB. */
-    struct disk *disk;    /* For tests, in place of `folder`. It stays the caller's. */
+    struct disk *disk;    /* Optional, in place of `folder`. It stays the caller's. */
+    unsigned stores;      /* If the process has others, or opens this one again: how many run at once. */
+    int64_t lowest_id;    /* Keeps its messages' ids apart from theirs. */
     int64_t (*wall_clock)(void); /* For tests; NULL is clock_wall_ms. */
     uint64_t seed;               /* For tests: a new folder's seed, in place of a random one. */
 };

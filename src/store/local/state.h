@@ -32,11 +32,13 @@ struct local_store {
     bool tick_due;
     bool tick_stalled; /* For room, which only a job or a retry can bring: no timer is set for it. */
     bool draining, closing;
+    bool ended; /* It serves no more, and stops once its jobs are back. */
+    unsigned jobs_out;
     int64_t tick_at;
     unsigned commits_off_worker; /* Still to go, since one was slow. */
     uint64_t commit_ns;
 
-    /* For a message; by connection. The chains borrow the link of `held`, so an entry costs no memory. */
+    /* For a message; by batch_id. The chains borrow the link of `held`, so an entry costs no memory. */
     struct batch_set waiting[WAITING_BUCKETS];
 };
 
@@ -46,7 +48,7 @@ void batch_accept(struct local_store *local, struct batch *batch);
 void batches_run(struct local_store *local);
 /* Returns those whose changes have become durable. */
 void batches_release(struct local_store *local);
-void batches_stop_waiting(struct local_store *local, uint64_t connection);
+void batches_stop_waiting(struct local_store *local, int64_t id);
 void batches_end_waits(struct local_store *local);
 void batches_abandon(struct local_store *local);
 

@@ -24,6 +24,30 @@ void native_set_mode(struct http_call *call, const struct native_args *args)
     native_with_body(call, args, (const char *const[]){"mode", NULL}, set_mode);
 }
 
+static void add_node(struct buffer *out, uint64_t node)
+{
+    json_add_key(out, "node");
+    if (node)
+        buffer_printf(out, "\"" NODE_ID_FORMAT "\"", node);
+    else
+        buffer_add(out, SLICE("null"));
+}
+
+static void add_owners(struct buffer *out, const struct store *store)
+{
+    add_node(out, store->node);
+    json_add_key(out, "owners");
+    for (unsigned i = 0; i < store->partitions; i++) {
+        buffer_add(out, i ? SLICE(",{") : SLICE("[{"));
+        json_add_int_member(out, "partition", i);
+        add_node(out, store->owners[i].node);
+        json_add_int_member(out, "epoch", store->owners[i].epoch);
+        json_add_int_member(out, "replicas", store->owners[i].replicas);
+        buffer_add_char(out, '}');
+    }
+    buffer_add_char(out, ']');
+}
+
 void native_reply_server(struct client *client, struct request *request, const struct op *op,
                          struct buffer *out)
 {
@@ -32,6 +56,7 @@ void native_reply_server(struct client *client, struct request *request, const s
     json_add_string_member(out, "version", slice_of(client->service->version));
     json_add_string_member(out, "mode", slice_of(modes[op->number]));
     json_add_int_member(out, "now_at", clock_wall_ms());
+    if (client->service->store->partitions) add_owners(out, client->service->store);
     native_close(out, request, mark);
 }
 

@@ -1,0 +1,202 @@
+#include "store/engine/codec.h"
+
+/* These structs travel as rows of numbers. */
+#define NUMBERS_FROM(type, first, end) ((offsetof(type, end) - offsetof(type, first)) / sizeof(int64_t))
+enum {
+    STATS_NUMBERS = NUMBERS_FROM(struct queue_stats, ready, paused),
+    TOTALS_NUMBERS = NUMBERS_FROM(struct store_totals, queues, disk_full),
+};
+_Static_assert(STATS_NUMBERS == 24 && TOTALS_NUMBERS == 24, "raise FORWARDING_VERSION");
+
+static inline int64_t code_number(struct codec *codec, int64_t value)
+{
+    if (!codec->out) return wire_get_signed(&codec->in);
+    wire_add_signed(codec->out, value);
+    return value;
+}
+
+#define CODE(codec, field)                                                                                   \
+    ((codec)->out ? wire_add_signed((codec)->out, (int64_t)(field))                                          \
+                  : (void)((field) = (__typeof__(field))wire_get_signed(&(codec)->in)))
+
+static void require(struct codec *codec, bool sound)
+{
+    if (!sound && !codec->out) codec->in = (struct wire){.failed = true};
+}
+
+void code_numbers(struct codec *codec, int64_t *numbers, size_t count)
+{
+    for (size_t i = 0; i < count; i++) CODE(codec, numbers[i]);
+}
+
+/* No text differs from empty text. */
+static inline void code_text(struct codec *codec, struct slice *text)
+{
+    if (codec->out) {
+        wire_add(codec->out, text->data ? text->size + 1 : 0);
+        buffer_add(codec->out, *text);
+        return;
+    }
+    uint64_t size = wire_get(&codec->in);
+    *text = size ? wire_get_bytes(&codec->in, size - 1) : (struct slice){0};
+}
+
+/* Decoding makes the array, zeroed. Every item takes a byte or more, which bounds it by the input. */
+static void *code_array(struct codec *codec, const void *items, uint32_t *count, size_t item_size)
+{
+    if (codec->out) return (void *)items;
+    void *made = *count <= codec->in.rest.size ? arena_alloc(codec->arena, *count * item_size) : NULL;
+    require(codec, made);
+    if (!made) *count = 0;
+    return made ? memset(made, 0, *count * item_size) : NULL;
+}
+
+static void code_draft(struct codec *codec, struct draft *draft)
+{
+    code_text(codec, &draft->body);
+    CODE(codec, draft->checksum);
+    uint32_t has_options = code_number(codec, draft->options != NULL) != 0;
+    struct draft_options *options =
+        has_options ? code_array(codec, draft->options, &has_options, sizeof *options) : NULL;
+    if (!options) return;
+    draft->options = options;
+    CODE(codec, options->delay);
+    CODE(codec, options->ttl);
+    CODE(codec, options->key_from_content);
+    struct slice *texts[] = {&options->group, &options->dedupe_key, &options->attributes, &options->source};
+    for (size_t i = 0; i < COUNT_OF(texts); i++) code_text(codec, texts[i]);
+}
+
+static void code_fetch(struct codec *codec, struct op *op)
+{
+    CODE(codec, op->fetch.wait);
+    CODE(codec, op->fetch.lease_ms);
+    CODE(codec, op->fetch.end);
+    CODE(codec, op->fetch.target_end);
+    require(codec, op->fetch.end <= END_RIGHT && op->fetch.target_end <= END_RIGHT);
+    code_text(codec, &op->fetch.target);
+    CODE(codec, op->fetch.other_count);
+    if (op->fetch.other_count == 0) return;
+    struct slice *others = code_array(codec, op->fetch.others, &op->fetch.other_count, sizeof *others);
+    op->fetch.others = others;
+    for (size_t i = 0; i < op->fetch.other_count; i++) code_text(codec, &others[i]);
+}
+
+static void code_receipt(struct codec *codec, struct receipt *receipt)
+{
+    CODE(codec, receipt->id);
+    CODE(codec, receipt->delivery);
+    CODE(codec, receipt->store);
+}
+
+static struct setting_pair *code_pairs(struct codec *codec, const struct setting_pair *given, uint32_t *count)
+{
+    struct setting_pair *pairs = code_array(codec, given, count, sizeof *pairs);
+    for (size_t i = 0; i < *count; i++) {
+        code_text(codec, &pairs[i].name);
+        code_text(codec, &pairs[i].value);
+        CODE(codec, pairs[i].from_api);
+    }
+    return pairs;
+}
+
+static void code_request(struct codec *codec, struct op *op)
+{
+    CODE(codec, op->kind);
+    CODE(codec, op->flags);
+    CODE(codec, op->count);
+    code_text(codec, &op->queue);
+    require(codec, op->kind <= OP_END_SESSION);
+    if (op_is_delivery(op) || op->kind == OP_REDRIVE) code_fetch(codec, op);
+    switch (op->kind) {
+    case OP_PUT:
+        CODE(codec, op->put.end);
+        require(codec, op->put.end <= END_RIGHT);
+        op->put.drafts = code_array(codec, op->put.drafts, &op->count, sizeof *op->put.drafts);
+        for (size_t i = 0; i < op->count; i++) code_draft(codec, &op->put.drafts[i]);
+        break;
+    case OP_CONFIRM:
+    case OP_RELEASE:
+    case OP_EXTEND: code_receipt(codec, &op->lease.receipt), CODE(codec, op->lease.ms); break;
+    case OP_BROWSE: CODE(codec, op->browse.after), CODE(codec, op->browse.states); break;
+    case OP_RANGE: CODE(codec, op->range.start), CODE(codec, op->range.stop); break;
+    case OP_REMOVE: CODE(codec, op->id); break;
+    case OP_REMOVE_EQUAL: code_text(codec, &op->equal.body), CODE(codec, op->equal.limit); break;
+    case OP_LIST: CODE(codec, op->cursor); break;
+    case OP_CONFIGURE: op->pairs = code_pairs(codec, op->pairs, &op->count); break;
+    case OP_MODE: CODE(codec, op->mode), require(codec, op->mode <= MODE_QUIESCENT); break;
+    default: break;
+    }
+}
+
+void code_requests(struct codec *codec, struct op **ops, uint32_t *count)
+{
+    CODE(codec, *count);
+    *ops = code_array(codec, *ops, count, sizeof **ops);
+    for (size_t i = 0; i < *count; i++) code_request(codec, &(*ops)[i]);
+}
+
+static void code_message(struct codec *codec, struct message *message)
+{
+    code_receipt(codec, &message->receipt);
+    CODE(codec, message->origin);
+    code_numbers(codec, &message->put_at, NUMBERS_FROM(struct message, put_at, state));
+    CODE(codec, message->state);
+    require(codec, message->state <= MESSAGE_LEASED);
+    struct slice *texts[] = {&message->body, &message->group, &message->dedupe_key, &message->attributes,
+                             &message->source};
+    for (size_t i = 0; i < COUNT_OF(texts); i++) code_text(codec, texts[i]);
+}
+
+static void code_stats(struct codec *codec, struct queue_stats *stats)
+{
+    code_text(codec, &stats->name);
+    code_text(codec, &stats->children);
+    code_text(codec, &stats->dead_letter_queue);
+    code_numbers(codec, &stats->ready, STATS_NUMBERS);
+    CODE(codec, stats->paused);
+    CODE(codec, stats->alias);
+    CODE(codec, stats->fed_others);
+}
+
+static void code_outcome(struct codec *codec, struct op *op)
+{
+    CODE(codec, op->found);
+    if (op->kind == OP_PUT) {
+        for (size_t i = 0; i < op->count; i++)
+            CODE(codec, op->put.drafts[i].id), CODE(codec, op->put.drafts[i].duplicate);
+    } else if (op->kind == OP_CONFIGURE) {
+        op->settings = code_pairs(codec, op->settings, &op->found);
+    } else if (op->kind == OP_STATS || op->kind == OP_LIST) {
+        op->queues = code_array(codec, op->queues, &op->found, sizeof *op->queues);
+        for (size_t i = 0; i < op->found; i++) code_stats(codec, &op->queues[i]);
+    } else if (op->found) {
+        op->messages = code_array(codec, op->messages, &op->found, sizeof *op->messages);
+        for (size_t i = 0; i < op->found; i++) code_message(codec, &op->messages[i]);
+    }
+    if (op_is_delivery(op) && op->fetch.other_count) code_text(codec, &op->queue);
+    if (op->kind != OP_LIST ||
+        !(op->totals = code_array(codec, op->totals, &(uint32_t){1}, sizeof *op->totals)))
+        return;
+    code_numbers(codec, &op->totals->queues, TOTALS_NUMBERS);
+    CODE(codec, op->totals->disk_full);
+}
+
+void code_results(struct codec *codec, struct op *ops, uint32_t count)
+{
+    for (struct op *op = ops; op < ops + count; op++) {
+        CODE(codec, op->status);
+        CODE(codec, op->number);
+        CODE(codec, op->position);
+        require(codec, op->status <= OP_UNSUPPORTED);
+        if (op->status == OP_OK) {
+            code_outcome(codec, op);
+            continue;
+        }
+        struct slice cause = {0};
+        if (codec->out && op->cause) cause = (struct slice){op->cause, strlen(op->cause) + 1};
+        code_text(codec, &cause);
+        require(codec, cause.size == 0 || cause.data[cause.size - 1] == '\0');
+        op_refuse(op, op->status, cause.size ? cause.data : NULL);
+    }
+}

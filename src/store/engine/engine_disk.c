@@ -1,0 +1,311 @@
+/* engine_disk.c: the journal's file calls, as changes to the list of segments and to their keys.
+ * A handle is the segment's number, and 0 for the one that has no name yet. All segments have the same
+ * header, so the catalog has it once: opening a journal then costs no more for a long backlog. */
+#include "store/engine/engine_disk.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/search.h"
+
+enum {
+    TAG_STRIDE = 27, /* Visits every tag, and keeps neighbours far apart. */
+    LONGEST_STRING = 512 << 20,
+};
+
+static struct engine_disk *disk_of(struct disk *base)
+{
+    return CONTAINER_OF(base, struct engine_disk, disk);
+}
+
+static int64_t number_at(const void *disk, size_t index)
+{
+    return segment_key_at(disk, index)->number;
+}
+
+static size_t index_of(const struct engine_disk *disk, uint32_t number)
+{
+    return search_first(disk, 0, disk->segments.size, number, number_at);
+}
+
+struct segment_key *segment_key_find(const struct engine_disk *disk, uint32_t number)
+{
+    size_t at = index_of(disk, number);
+    return at < disk->segments.size && number_at(disk, at) == number ? segment_key_at(disk, at) : NULL;
+}
+
+struct segment_key *segment_key_add(struct engine_disk *disk, struct segment_key segment)
+{
+    struct segment_key *copy = malloc(sizeof *copy);
+    if (copy) *copy = segment;
+    pthread_mutex_lock(&disk->lock);
+    bool added =
+        copy && deque_insert(&disk->segments, index_of(disk, segment.number), (union item){.pointer = copy});
+    pthread_mutex_unlock(&disk->lock);
+    if (added) return copy;
+    free(copy);
+    engine_disk_fail(disk, "out of memory");
+    return NULL;
+}
+
+void segment_key_drop(struct engine_disk *disk, struct segment_key *segment)
+{
+    pthread_mutex_lock(&disk->lock);
+    deque_remove(&disk->segments, index_of(disk, segment->number), 1);
+    pthread_mutex_unlock(&disk->lock);
+    buffer_free(&segment->held);
+    free(segment);
+}
+
+void engine_disk_forget(struct disk *base)
+{
+    struct engine_disk *disk = disk_of(base);
+    while (disk->segments.size) segment_key_drop(disk, segment_key_at(disk, 0));
+    deque_free(&disk->segments);
+}
+
+struct word segment_key_name(const struct engine_disk *disk, const struct segment_key *segment)
+{
+    return word_of("%s:{%u}:segment:%u:%lld.%lld", disk->engine->url->prefix, tag_text(segment->tag),
+                   disk->partition, (long long)segment->epoch, (long long)segment->serial);
+}
+
+static int disk_list(struct disk *base, void (*found)(void *context, const char *name, int64_t size),
+                     void *context)
+{
+    struct engine_disk *disk = disk_of(base);
+    for (size_t at = 0; at < disk->segments.size; at++)
+        found(context, segment_name(segment_key_at(disk, at)->number).text, segment_key_at(disk, at)->size);
+    return 0;
+}
+
+static int disk_open(struct disk *base, const char *name, enum disk_mode mode)
+{
+    (void)base, (void)mode;
+    return (int)segment_number(name);
+}
+
+static void disk_close(struct disk *base, int file)
+{
+    (void)base, (void)file;
+}
+
+/* Returns how much it read, or -1 if that is not in memory. Either way, `copy` is the segment. */
+static int64_t read_held(struct engine_disk *disk, uint32_t number, char *into, size_t size, int64_t offset,
+                         struct segment_key *copy)
+{
+    pthread_mutex_lock(&disk->lock);
+    const struct segment_key *segment = segment_key_find(disk, number);
+    struct slice bytes = segment ? buffer_slice(&segment->held) : SLICE("");
+    if (segment) *copy = *segment;
+    if (segment && (segment->length == SEGMENT_HEADER_SIZE || (size_t)offset + size <= SEGMENT_HEADER_SIZE))
+        bytes = (struct slice){disk->header, SEGMENT_HEADER_SIZE};
+    bool is_held = !segment || bytes.size;
+    bytes = slice_prefix(slice_skip(bytes, MIN((size_t)offset, bytes.size)), size);
+    put_slice(into, bytes);
+    pthread_mutex_unlock(&disk->lock);
+    return is_held ? (int64_t)bytes.size : -1;
+}
+
+static int64_t disk_read(struct disk *base, int file, char *into, size_t size, int64_t offset)
+{
+    struct engine_disk *disk = disk_of(base);
+    struct segment_key segment;
+    int64_t got = read_held(disk, (uint32_t)file, into, size, offset, &segment);
+    if (got >= 0 || size == 0) return MAX(got, 0);
+    struct error error;
+    SCOPED_REPLY reply = disk->failed
+                             ? NULL
+                             : ENGINE_CALL(disk->engine, segment.tag, ENGINE_READ, &error, SLICE("GETRANGE"),
+                                           slice_of(segment_key_name(disk, &segment).text), NUMBER(offset),
+                                           NUMBER(offset + (int64_t)size - 1));
+    struct slice bytes = slice_prefix(reply_text(reply), size);
+    if (!reply || (bytes.size < size && !engine_disk_is_current(disk))) return -EIO;
+    put_slice(into, bytes);
+    return (int64_t)bytes.size;
+}
+
+static bool disk_read_cached(struct disk *base, const char *name, char *into, size_t size, int64_t offset)
+{
+    struct segment_key segment;
+    return read_held(disk_of(base), segment_number(name), into, size, offset, &segment) == (int64_t)size;
+}
+
+/* Keeps a copy of what has been acknowledged, from which a failover's losses can be mended. */
+static void hold(struct engine_disk *disk, struct segment_key *segment, struct slice bytes, int64_t offset)
+{
+    pthread_mutex_lock(&disk->lock);
+    struct buffer *held = &segment->held;
+    if (held->size == 0) {
+        struct segment_key *older = segment_key_find(disk, segment->number - 2);
+        if (older) *held = older->held, older->held = (struct buffer){0};
+        held->size = 0;
+        buffer_reserve(held, (size_t)segment->size);
+        buffer_add(held, (struct slice){disk->header, SEGMENT_HEADER_SIZE});
+    }
+    held->size = MIN(held->size, (size_t)offset);
+    buffer_add(held, bytes);
+    segment->length = offset + (int64_t)bytes.size;
+    if (held->failed) buffer_free(held);
+    pthread_mutex_unlock(&disk->lock);
+    if (held->size == 0) engine_disk_fail(disk, "out of memory");
+    disk->end = position_at(segment->number, (uint64_t)segment->length);
+}
+
+static int disk_write(struct disk *base, int file, struct slice bytes, int64_t offset)
+{
+    struct engine_disk *disk = disk_of(base);
+    int64_t began = (int64_t)saker_now_ms(disk->runtime);
+    pthread_mutex_lock(&disk->writing);
+    struct segment_key *segment = segment_key_find(disk, (uint32_t)file);
+    pthread_mutex_lock(&disk->lock);
+    if (offset == 0) memcpy(disk->header, bytes.data, SEGMENT_HEADER_SIZE);
+    if (segment && offset + (int64_t)bytes.size > segment->size) {
+        segment->size = offset + (int64_t)bytes.size;
+        disk->catalog_changed = true;
+    }
+    pthread_mutex_unlock(&disk->lock);
+    if (offset && bytes.size && segment && fenced_save_catalog(disk) &&
+        fenced_append(disk, segment, bytes, offset)) {
+        hold(disk, segment, bytes, offset);
+        disk->leased_until = began + LEASE_MS;
+    }
+    pthread_mutex_unlock(&disk->writing);
+    return offset && (disk->failed || !segment) ? -EIO : 0;
+}
+
+/* Whether the tag's server can take this much beside what the spares were promised. A string that has been
+ * appended to takes up to a quarter more than its length. */
+static bool has_room(struct engine_disk *disk, unsigned tag, int64_t bytes)
+{
+    struct error error;
+    SCOPED_REPLY info = ENGINE_CALL(disk->engine, tag, ENGINE_READ, &error, SLICE("INFO"), SLICE("memory"));
+    if (!info) return !engine_disk_fail(disk, error.text); /* The next sync reports that. */
+    pthread_mutex_lock(&disk->lock);
+    for (size_t at = disk->segments.size; at-- > 0;) {
+        const struct segment_key *segment = segment_key_at(disk, at);
+        bytes += segment->size - segment->length;
+        if (segment->length != SEGMENT_HEADER_SIZE) break;
+    }
+    pthread_mutex_unlock(&disk->lock);
+    int64_t limit = disk->ignores_limit ? 0 : info_number(info, "maxmemory");
+    int64_t used = info_number(info, "used_memory") - info_number(info, "mem_not_counted_for_evict");
+    return limit == 0 || used + bytes + bytes / 4 <= limit;
+}
+
+/* Segments take turns among the shards that have room. But shards that are not waited for can each lose a
+ * different end of the log, which no checkpoint may survive; then a journal fills one shard before the next.
+ */
+static bool place(struct engine_disk *disk, struct segment_key *segment)
+{
+    const struct engine *engine = disk->engine;
+    bool spreads = engine->is_cluster && engine->sync == ENGINE_SYNC_ALWAYS && engine->url->replicas != 0;
+    unsigned first = spreads ? disk->unfinished.tag + TAG_STRIDE : disk->tag;
+    for (unsigned turn = 0; turn < (engine->is_cluster ? SHARD_TAGS : 1); turn++) {
+        unsigned tag = (first + turn * TAG_STRIDE) % SHARD_TAGS;
+        if (!has_room(disk, tag, segment->size)) continue;
+        disk->unfinished.tag = segment->tag = tag;
+        return true;
+    }
+    return false;
+}
+
+static int disk_allocate(struct disk *base, int file, int64_t size)
+{
+    struct engine_disk *disk = disk_of(base);
+    if (size > LONGEST_STRING) return -EFBIG;
+    if (file == 0) {
+        disk->unfinished.size = size;
+        return place(disk, &disk->unfinished) || disk->segments.size == 0 ? 0 : -ENOSPC;
+    }
+    struct segment_key copy = {0};
+    read_held(disk, (uint32_t)file, NULL, 0, 0, &copy);
+    if (!has_room(disk, copy.tag, size - copy.size)) return -ENOSPC;
+    pthread_mutex_lock(&disk->lock);
+    struct segment_key *segment = segment_key_find(disk, (uint32_t)file);
+    if (segment) segment->size = MAX(segment->size, size);
+    disk->catalog_changed = true;
+    pthread_mutex_unlock(&disk->lock);
+    return 0;
+}
+
+static int disk_sync(struct disk *base, int file)
+{
+    (void)base, (void)file;
+    return 0;
+}
+
+/* A recycled segment keeps only its claim to room, and a damaged one nothing. Failure is left to the sync. */
+static int disk_rename(struct disk *base, const char *from, const char *to)
+{
+    struct engine_disk *disk = disk_of(base);
+    struct segment_key fresh = disk->unfinished;
+    if (segment_number(from)) read_held(disk, segment_number(from), NULL, 0, 0, &fresh);
+    if (segment_number(from) && segment_number(to) && disk->engine->is_cluster) place(disk, &fresh);
+    pthread_mutex_lock(&disk->writing);
+    struct segment_key *old = segment_key_find(disk, segment_number(from));
+    if (old) fenced_remove(disk, old), segment_key_drop(disk, old);
+    fresh = (struct segment_key){.number = segment_number(to),
+                                 .tag = fresh.tag,
+                                 .epoch = disk->epoch,
+                                 .serial = ++disk->serial,
+                                 .size = fresh.size,
+                                 .length = SEGMENT_HEADER_SIZE};
+    if (fresh.number && fenced_create(disk, &fresh)) segment_key_add(disk, fresh);
+    disk->catalog_changed |= old || fresh.number;
+    fenced_save_catalog(disk);
+    pthread_mutex_unlock(&disk->writing);
+    return 0;
+}
+
+static int disk_remove(struct disk *base, const char *name)
+{
+    return segment_number(name) ? disk_rename(base, name, "") : 0;
+}
+
+static int disk_sync_folder(struct disk *base)
+{
+    return disk_of(base)->failed ? -EIO : 0;
+}
+
+static int disk_exclude_readers(struct disk *base, bool take)
+{
+    (void)base, (void)take;
+    return 0;
+}
+
+static bool disk_is_leased(struct disk *base)
+{
+    return (int64_t)saker_now_ms(disk_of(base)->runtime) < disk_of(base)->leased_until;
+}
+
+static int64_t disk_wall_clock(struct disk *base)
+{
+    return (int64_t)saker_now_ms(disk_of(base)->runtime) + disk_of(base)->clock_skew;
+}
+
+static uint32_t disk_take_loss(struct disk *base)
+{
+    return atomic_exchange(&disk_of(base)->loss, 0);
+}
+
+void engine_disk_init(struct engine_disk *disk, struct engine *engine, saker_runtime *runtime,
+                      unsigned partition, uint64_t node)
+{
+    unsigned tag = partition * TAG_STRIDE % SHARD_TAGS;
+    *disk = (struct engine_disk){
+        .disk = {disk->catalog.text, disk_list, disk_open, disk_close, disk_read, disk_read_cached,
+                 disk_write, disk_allocate, disk_sync, disk_rename, disk_remove, disk_sync_folder,
+                 disk_exclude_readers, engine_disk_forget, .is_remote = true, disk_is_leased, disk_wall_clock,
+                 disk_take_loss},
+        .engine = engine,
+        .runtime = runtime,
+        .partition = partition,
+        .tag = tag,
+        .node = node,
+        .catalog = word_of("%s:{%u}:journal:%u", engine->url->prefix, tag_text(tag), partition),
+        .writing = PTHREAD_MUTEX_INITIALIZER,
+        .unfinished.tag = tag,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .failed = true};
+}

@@ -1,0 +1,336 @@
+/* fencing.c: who may write to a journal, and keeping it whole through the engine's failovers.
+ *
+ * Every change goes through journal.lua, which refuses any but the owner's token. A claim puts its token on
+ * the catalog, and then on each segment that the former owner could still write to; only then is the log
+ * read.
+ *
+ * A promoted replica may lack the end of the log. So after any disruption, and before it acknowledges
+ * anything more, the owner compares the segments with what it has written, and writes again what is missing.
+ */
+#include <openssl/rand.h>
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "base/wire.h"
+#include "store/engine/engine_disk.h"
+
+enum { LAYOUT = 2, REFUSED = -1, MOST_MENDS = 20, EPOCH_DIGITS = 16, CLOCK_SAMPLE_MS = 100 };
+
+extern const struct slice embedded_journal_lua;
+
+static struct word token_of(int64_t epoch, uint64_t node)
+{
+    return word_of("%0*lld%016llx", EPOCH_DIGITS, (long long)epoch, (unsigned long long)node);
+}
+
+#define OWN_TOKEN(disk) slice_of(token_of((disk)->epoch, (disk)->node).text)
+
+bool engine_disk_fail(struct engine_disk *disk, const char *why)
+{
+    if (!atomic_exchange(&disk->failed, true))
+        log_warn("cannot write to partition %u: %s", disk->partition, why);
+    return false;
+}
+
+/* A step on the segment, or with NULL on the catalog. Returns its number, or REFUSED. */
+static int64_t change(struct engine_disk *disk, const struct segment_key *segment, const char *step,
+                      struct slice first, struct slice second, struct slice third)
+{
+    if (disk->failed) return REFUSED;
+    struct error error;
+    struct word key = segment ? segment_key_name(disk, segment) : disk->catalog;
+    SCOPED_REPLY reply = ENGINE_CALL(disk->engine, segment ? segment->tag : disk->tag, ENGINE_WRITE, &error,
+                                     SLICE("EVAL"), embedded_journal_lua, SLICE("1"), slice_of(key.text),
+                                     slice_of(step), OWN_TOKEN(disk), first, second, third);
+    if (!reply) engine_disk_fail(disk, error.text);
+    return reply ? reply_number(reply) : REFUSED;
+}
+
+static bool is_granted(struct engine_disk *disk, int64_t result)
+{
+    return result != REFUSED || engine_disk_fail(disk, "this node no longer owns it");
+}
+
+static bool set_field(struct engine_disk *disk, const char *field, struct slice value)
+{
+    disk->version++;
+    return is_granted(disk, change(disk, NULL, "set", NUMBER(disk->version), slice_of(field), value));
+}
+
+/* Sets `found` to its length, which is at most `cut` if another token was on it. */
+static bool fence(struct engine_disk *disk, struct segment_key *segment, int64_t cut)
+{
+    segment->found = change(disk, segment, "fence", cut ? NUMBER(cut) : SLICE(""), SLICE(""), SLICE(""));
+    return is_granted(disk, segment->found);
+}
+
+static int64_t append(struct engine_disk *disk, const struct segment_key *segment, struct slice bytes,
+                      int64_t offset)
+{
+    return change(disk, segment, "append", NUMBER(offset), bytes, SLICE(""));
+}
+
+static bool remove_key(struct engine_disk *disk, const struct segment_key *segment)
+{
+    return is_granted(disk, change(disk, segment, "remove", SLICE(""), SLICE(""), SLICE("")));
+}
+
+/* The catalog's list is the layout's number, the segments' header, and five numbers for each segment. */
+static bool save_list(struct engine_disk *disk)
+{
+    struct buffer list = {0};
+    pthread_mutex_lock(&disk->lock);
+    disk->catalog_changed = false;
+    wire_add(&list, LAYOUT);
+    buffer_add(&list, (struct slice){disk->header, SEGMENT_HEADER_SIZE});
+    for (size_t at = 0; at < disk->segments.size; at++) {
+        const struct segment_key *segment = segment_key_at(disk, at);
+        const int64_t numbers[] = {segment->number, segment->tag, segment->epoch, segment->serial,
+                                   segment->size};
+        for (size_t i = 0; i < COUNT_OF(numbers); i++) wire_add(&list, (uint64_t)numbers[i]);
+    }
+    pthread_mutex_unlock(&disk->lock);
+    bool saved = list.failed ? engine_disk_fail(disk, "out of memory")
+                             : set_field(disk, "segments", buffer_slice(&list));
+    buffer_free(&list);
+    return saved;
+}
+
+static struct slice read_list_head(struct wire *list)
+{
+    list->failed |= list->rest.size && wire_get(list) != LAYOUT;
+    return list->rest.size ? wire_get_bytes(list, SEGMENT_HEADER_SIZE) : SLICE("");
+}
+
+static bool read_listed(struct wire *list, struct segment_key *segment)
+{
+    if (list->failed || list->rest.size == 0) return false;
+    *segment = (struct segment_key){.number = (uint32_t)wire_get(list)};
+    segment->tag = (unsigned)(wire_get(list) % SHARD_TAGS);
+    segment->epoch = (int64_t)wire_get(list);
+    segment->serial = (int64_t)wire_get(list);
+    segment->size = (int64_t)(uint32_t)wire_get(list);
+    return !list->failed;
+}
+
+static void note_loss(struct engine_disk *disk, uint32_t number)
+{
+    log_error("%s has lost acknowledged commits, up to segment %u, that this node cannot write again",
+              disk->catalog.text, number);
+    disk->loss = number;
+}
+
+/* Measures the segments from the newest back to one that is whole and no longer held. Returns the newest
+ * that is short and not held. With `cutting`, it drops what was written and never acknowledged. */
+static struct segment_key *measure(struct engine_disk *disk, bool cutting)
+{
+    struct segment_key *gap = NULL;
+    for (size_t at = disk->segments.size; at-- > 0;) {
+        struct segment_key *segment = segment_key_at(disk, at);
+        if (segment->length == 0 || !fence(disk, segment, cutting ? segment->length : 0)) break;
+        if (segment->held.size || segment->length == SEGMENT_HEADER_SIZE) continue;
+        if (segment->found >= segment->length) break;
+        if (!gap) gap = segment;
+        segment->length = segment->found;
+    }
+    return gap;
+}
+
+/* Brings the engine up to what this owner knows, given the list of segments that the engine has. */
+static bool restore(struct engine_disk *disk, struct slice stored)
+{
+    for (size_t at = 0; at < disk->segments.size; at++) {
+        const struct segment_key *segment = segment_key_at(disk, at);
+        if (disk->failed || (size_t)segment->found >= segment->held.size) continue;
+        struct slice missing = slice_skip(buffer_slice(&segment->held), (size_t)segment->found);
+        if (is_granted(disk, append(disk, segment, missing, segment->found)))
+            log_warn("wrote %zu bytes of partition %u again, which the engine had lost", missing.size,
+                     disk->partition);
+    }
+    struct wire list = {.rest = stored};
+    read_list_head(&list);
+    for (struct segment_key listed; read_listed(&list, &listed);) {
+        const struct segment_key *known = segment_key_find(disk, listed.number);
+        if (!known || known->epoch != listed.epoch || known->serial != listed.serial)
+            remove_key(disk, &listed);
+    }
+    /* Last, as it shows that nobody claimed the journal before the keys above had this owner's token. */
+    return save_list(disk);
+}
+
+static redisReply *read_if_owner(struct engine_disk *disk, const char *field)
+{
+    struct error error;
+    redisReply *fields = ENGINE_CALL(disk->engine, disk->tag, ENGINE_READ, &error, SLICE("HMGET"),
+                                     slice_of(disk->catalog.text), SLICE("owner"), slice_of(field));
+    if (!fields) engine_disk_fail(disk, error.text);
+    if (!is_granted(disk, slice_equal(reply_text(reply_at(fields, 0)), OWN_TOKEN(disk)) ? 0 : REFUSED))
+        reply_free(&fields);
+    return fields;
+}
+
+bool engine_disk_is_current(struct engine_disk *disk)
+{
+    SCOPED_REPLY fields = read_if_owner(disk, "version");
+    return fields && disk->checked == disk->engine->disruptions;
+}
+
+static bool mend(struct engine_disk *disk)
+{
+    uint64_t disruptions = disk->engine->disruptions;
+    SCOPED_REPLY fields = disk->failed ? NULL : read_if_owner(disk, "segments");
+    const struct segment_key *gap = fields ? measure(disk, false) : NULL;
+    if (gap) note_loss(disk, gap->number);
+    if (!fields || !restore(disk, reply_text(reply_at(fields, 1)))) return false;
+    disk->checked = disruptions;
+    return true;
+}
+
+static bool mend_if_disrupted(struct engine_disk *disk)
+{
+    return disk->checked == disk->engine->disruptions ? !disk->failed : mend(disk);
+}
+
+bool fenced_append(struct engine_disk *disk, const struct segment_key *segment, struct slice bytes,
+                   int64_t offset)
+{
+    for (int turn = 0; turn < MOST_MENDS && mend_if_disrupted(disk); turn++) {
+        if (append(disk, segment, bytes, offset) == REFUSED)
+            mend(disk);
+        else if (disk->checked == disk->engine->disruptions)
+            return true;
+    }
+    return engine_disk_fail(disk, "the engine keeps changing");
+}
+
+bool fenced_create(struct engine_disk *disk, const struct segment_key *segment)
+{
+    struct segment_key copy = *segment;
+    return fence(disk, &copy, SEGMENT_HEADER_SIZE);
+}
+
+/* The checkpoint that frees a segment must be there before the segment goes. */
+bool fenced_remove(struct engine_disk *disk, const struct segment_key *segment)
+{
+    return mend_if_disrupted(disk) && remove_key(disk, segment);
+}
+
+bool fenced_save_catalog(struct engine_disk *disk)
+{
+    return mend_if_disrupted(disk) && (!disk->catalog_changed || save_list(disk));
+}
+
+bool engine_disk_note_conversion(struct engine_disk *disk, struct slice old_tags)
+{
+    pthread_mutex_lock(&disk->writing);
+    bool noted = set_field(disk, "old_tags", old_tags);
+    pthread_mutex_unlock(&disk->writing);
+    return noted;
+}
+
+void engine_disk_release(struct engine_disk *disk)
+{
+    pthread_mutex_lock(&disk->writing);
+    set_field(disk, "owner", slice_of(token_of(disk->epoch, 0).text));
+    disk->failed = true;
+    engine_disk_forget(&disk->disk);
+    pthread_mutex_unlock(&disk->writing);
+}
+
+/* Reads the list, and fences the spares and the active segment, which it then holds. */
+static bool load(struct engine_disk *disk, struct slice stored, struct error *error)
+{
+    struct wire list = {.rest = stored};
+    put_slice(disk->header, read_list_head(&list));
+    for (struct segment_key listed; read_listed(&list, &listed);) segment_key_add(disk, listed);
+    if (list.failed) {
+        error_set(error, "%s is damaged, or was written by a later saker", disk->catalog.text);
+        error->code = ENGINE_UNFIT;
+        return false;
+    }
+    uint64_t end = 0;
+    for (size_t at = disk->segments.size; !end && at-- > 0 && fence(disk, segment_key_at(disk, at), 0);) {
+        struct segment_key *segment = segment_key_at(disk, at);
+        if ((segment->length = segment->found) == SEGMENT_HEADER_SIZE) continue;
+        SCOPED_REPLY bytes = ENGINE_CALL(disk->engine, segment->tag, ENGINE_READ, error, SLICE("GET"),
+                                         slice_of(segment_key_name(disk, segment).text));
+        buffer_add(&segment->held, reply_text(bytes));
+        if (segment->held.size != (size_t)segment->length) return false;
+        end = position_at(segment->number, (uint64_t)segment->length);
+    }
+    if (disk->failed) return false;
+    if (end < disk->end) note_loss(disk, segment_of(disk->end));
+    disk->end = end;
+    disk->opened_epoch = disk->epoch;
+    return true;
+}
+
+static bool claim(struct engine_disk *disk, const struct catalog *catalog, struct error *error)
+{
+    /* If this node was the last owner, it knows better than the engine what the log is. */
+    if (catalog->owner != disk->node || catalog->epoch < disk->opened_epoch) engine_disk_forget(&disk->disk);
+    disk->epoch = MAX(disk->epoch, catalog->epoch) + 1;
+    disk->version = disk->leased_until = 0;
+    disk->checked = disk->engine->disruptions;
+    SCOPED_REPLY stored = ENGINE_CALL(disk->engine, disk->tag, ENGINE_WRITE, error, SLICE("EVAL"),
+                                      embedded_journal_lua, SLICE("1"), slice_of(disk->catalog.text),
+                                      SLICE("claim"), OWN_TOKEN(disk), slice_of(catalog->token.text));
+    if (!stored) return false;
+    error_set(error, "another node, or trouble with the engine, got in the way of owning %s",
+              disk->catalog.text);
+    if (reply_number(stored) == REFUSED) return false;
+    disk->failed = false;
+    if (disk->segments.size && !measure(disk, true)) return restore(disk, reply_text(stored));
+    engine_disk_forget(&disk->disk);
+    if (load(disk, reply_text(stored), error) && disk->checked == disk->engine->disruptions) return true;
+    engine_disk_forget(&disk->disk);
+    return false;
+}
+
+bool engine_disk_claim(struct engine_disk *disk, const struct catalog *catalog, struct error *error)
+{
+    pthread_mutex_lock(&disk->writing);
+    bool claimed = claim(disk, catalog, error);
+    disk->failed |= !claimed;
+    pthread_mutex_unlock(&disk->writing);
+    return claimed;
+}
+
+bool engine_disk_probe(struct engine_disk *disk, struct catalog *catalog, struct error *error)
+{
+    struct engine *engine = disk->engine;
+    char secret[SECRET_SIZE];
+    if (RAND_bytes((unsigned char *)secret, sizeof secret) != 1)
+        return error_set(error, "no random bytes are to be had");
+    int64_t began = (int64_t)saker_now_ms(disk->runtime), partitions = 0;
+    SCOPED_REPLY reply =
+        ENGINE_CALL(engine, disk->tag, ENGINE_READ, error, SLICE("EVAL"), embedded_journal_lua, SLICE("1"),
+                    slice_of(disk->catalog.text), SLICE("probe"), SLICE(""), NUMBER(engine->url->partitions),
+                    (struct slice){secret, sizeof secret});
+    if (!reply) return false;
+    int64_t now = (int64_t)saker_now_ms(disk->runtime);
+    /* Taken as of now, this is behind the engine's clock if anything, so no deadline comes early. */
+    if (now - began < CLOCK_SAMPLE_MS || !disk->clock_skew)
+        disk->clock_skew = reply_number(reply_at(reply, 1)) - now;
+
+    const redisReply *fields = reply_at(reply, 0), *old_tags = reply_at(fields, 3);
+    struct slice token = reply_text(reply_at(fields, 0));
+    *catalog = (struct catalog){.token = word_of("%.*s", SLICE_ARGS(token)),
+                                .is_converted = old_tags && old_tags->type != REDIS_REPLY_NIL,
+                                .old_tags_size = MIN(reply_text(old_tags).size, sizeof catalog->old_tags)};
+    if (slice_to_int(slice_prefix(token, EPOCH_DIGITS), &catalog->epoch))
+        catalog->owner = strtoull(catalog->token.text + EPOCH_DIGITS, NULL, 16);
+    put_slice(catalog->secret, slice_prefix(reply_text(reply_at(fields, 2)), SECRET_SIZE));
+    put_slice(catalog->old_tags, slice_prefix(reply_text(old_tags), catalog->old_tags_size));
+    if (slice_to_int(reply_text(reply_at(fields, 1)), &partitions) && partitions != engine->url->partitions) {
+        error_set(error, "this prefix was first used with partitions=%lld, which the URL must give too",
+                  (long long)partitions);
+        error->code = ENGINE_UNFIT;
+        return false;
+    }
+    if (disk->failed || disk->checked == engine->disruptions) return true;
+    pthread_mutex_lock(&disk->writing);
+    mend_if_disrupted(disk);
+    pthread_mutex_unlock(&disk->writing);
+    return true;
+}

@@ -1,0 +1,278 @@
+/* monitor.c: a thread that keeps finding out which server has which tag, and how its replicas are. It never
+ * waits long for one server, since a primary that hangs, or that goes on answering, may have been replaced.
+ */
+#include <unistd.h>
+
+#include "base/log.h"
+#include "store/engine/client.h"
+
+enum { SURVEY_MS = 200, PATIENCE_MS = 1000, SURVEYS_BETWEEN_SLOTS = 5, SENTINELS_MAX = 32 };
+
+static redisReply *ask(struct engine_client *client, struct engine_server *server, const struct slice *words,
+                       size_t count, struct error *error)
+{
+    struct link *link = server ? link_take(client, server, PATIENCE_MS) : NULL;
+    if (link) link_add(link, words, count);
+    redisReply *reply = link ? link_checked(link, link_await(link)) : NULL;
+    link_return(client, link, error);
+    return reply;
+}
+
+#define ASK(client, server, error, ...)                                                                      \
+    ask(client, server, (struct slice[]){__VA_ARGS__}, COUNT_OF(((struct slice[]){__VA_ARGS__})), error)
+
+static struct engine_server *server_named(struct engine_client *client, struct slice host, struct slice port,
+                                          bool is_sentinel)
+{
+    struct engine_endpoint endpoint;
+    int64_t number;
+    bool valid = slice_to_int(port, &number) && endpoint_set(&endpoint, host, number);
+    return valid ? server_at(client, &endpoint, is_sentinel) : NULL;
+}
+
+static void route_all_to(struct engine_client *client, struct engine_server *primary)
+{
+    if (client->routes[0] && client->routes[0] != primary)
+        log_info("the store's primary is now %s:%d", primary->endpoint.host, primary->endpoint.port);
+    for (unsigned tag = 0; tag < SHARD_TAGS; tag++) route_to(client, tag, primary);
+}
+
+static int64_t field_number(const redisReply *pairs, const char *name)
+{
+    int64_t number;
+    return slice_to_int(reply_field(pairs, name), &number) ? number : 0;
+}
+
+/* Sentinel. */
+
+struct sentinel_poll {
+    struct votes votes;
+    struct engine_server *primary; /* By the newest configuration. */
+    int64_t epoch;
+};
+
+static bool poll_sentinel(struct engine_client *client, struct engine_server *sentinel,
+                          struct sentinel_poll *poll, struct error *error)
+{
+    struct slice name = slice_of(client->engine.url->sentinel);
+    SCOPED_REPLY state = ASK(client, sentinel, error, SLICE("SENTINEL"), SLICE("MASTER"), name);
+    /* In a failover this names the new primary sooner. */
+    SCOPED_REPLY address =
+        state ? ASK(client, sentinel, error, SLICE("SENTINEL"), SLICE("GET-MASTER-ADDR-BY-NAME"), name)
+              : NULL;
+    struct engine_server *named =
+        server_named(client, reply_text(reply_at(address, 0)), reply_text(reply_at(address, 1)), false);
+    if (!named && error->code == ENGINE_UNFIT) {
+        error_set(error, "no Sentinel tells of a primary named '%.*s': %s", SLICE_ARGS(name), error->text);
+        error->code = ENGINE_UNFIT;
+    }
+    if (!named) return false;
+    if (!poll->primary || field_number(state, "config-epoch") > poll->epoch) {
+        poll->primary = named;
+        poll->epoch = field_number(state, "config-epoch");
+    }
+    replicas_expect(client, named, field_number(state, "num-slaves"));
+    poll->votes.voters = MAX(poll->votes.voters, 1 + field_number(state, "num-other-sentinels"));
+    poll->votes.failing_over |= named != client->routes[0] || reply_field(state, "failover-state").size;
+    poll->votes.confirming += slice_equal(reply_field(state, "flags"), SLICE("master"));
+    return true;
+}
+
+/* If the URL names only some Sentinels, the first that answers names the rest. */
+static bool survey_sentinels(struct engine_client *client, bool is_short, struct error *error)
+{
+    const struct engine_url *url = client->engine.url;
+    struct sentinel_poll poll = {0};
+    for (size_t i = 0; i < url->host_count; i++) {
+        struct engine_server *sentinel = server_at(client, &url->hosts[i], true);
+        bool is_first = !poll.primary;
+        if (!poll_sentinel(client, sentinel, &poll, error) || !is_first ||
+            poll.votes.voters <= (int64_t)url->host_count)
+            continue;
+        SCOPED_REPLY others =
+            ASK(client, sentinel, error, SLICE("SENTINEL"), SLICE("SENTINELS"), slice_of(url->sentinel));
+        for (size_t at = 0; at < MIN(reply_count(others), SENTINELS_MAX); at++) {
+            const redisReply *other = reply_at(others, at);
+            sentinel = server_named(client, reply_field(other, "ip"), reply_field(other, "port"), true);
+            poll_sentinel(client, sentinel, &poll, error);
+        }
+        break;
+    }
+    if (is_short) replicas_excuse(client, client->routes[0], poll.votes);
+    if (poll.primary) route_all_to(client, poll.primary);
+    return poll.primary != NULL;
+}
+
+/* Cluster. */
+
+/* A range is: first slot, last slot, then the primary and its replicas, each as host, port, id and more. */
+static void route_range(struct engine_client *client, const redisReply *range)
+{
+    const redisReply *primary = reply_at(range, 2);
+    struct slice host = reply_text(reply_at(primary, 0));
+    struct engine_server *server =
+        server_named(client, host.size ? host : slice_of(client->informant->endpoint.host),
+                     NUMBER(reply_number(reply_at(primary, 1))), false);
+    if (!server) return;
+    server->is_primary = true;
+    server->cluster_id = word_of("%.*s", SLICE_ARGS(reply_text(reply_at(primary, 2))));
+    pthread_mutex_lock(&client->lock);
+    endpoint_set(&server->announced, reply_field(reply_at(primary, 3), "hostname"), server->endpoint.port);
+    pthread_mutex_unlock(&client->lock);
+    replicas_expect(client, server, (int64_t)reply_count(range) - 3);
+    for (unsigned tag = 0; tag < SHARD_TAGS; tag++)
+        if (tag_slot(tag) >= reply_number(reply_at(range, 0)) &&
+            tag_slot(tag) <= reply_number(reply_at(range, 1)))
+            route_to(client, tag, server);
+    /* So that there is somebody to ask when the primaries are gone. */
+    for (size_t at = 3; at < reply_count(range); at++)
+        server_named(client, reply_text(reply_at(reply_at(range, at), 0)),
+                     NUMBER(reply_number(reply_at(reply_at(range, at), 1))), false);
+}
+
+static bool survey_slots(struct engine_client *client, struct error *error)
+{
+    SCOPED_REPLY slots = ASK(client, client->informant, error, SLICE("CLUSTER"), SLICE("SLOTS"));
+    if (!slots) return false;
+    FOR_SERVERS (server, client) server->is_primary = false;
+    for (size_t i = 0; i < reply_count(slots); i++) route_range(client, reply_at(slots, i));
+    for (unsigned tag = 0; tag < SHARD_TAGS; tag++)
+        if (!client->routes[tag]) return error_set(error, "the cluster has slots that are not assigned");
+    return true;
+}
+
+/* A line of CLUSTER NODES is: id, address, flags, five further fields, and the slots. */
+static bool nodes_confirm(struct slice nodes, const char *id)
+{
+    while (nodes.size) {
+        struct slice line = slice_trim(slice_cut(&nodes, '\n')), fields[9];
+        for (size_t i = 0; i < COUNT_OF(fields); i++) fields[i] = slice_cut(&line, ' ');
+        if (!slice_equal(fields[0], slice_of(id))) continue;
+        bool is_primary = false, is_failing = false;
+        while (fields[2].size) {
+            struct slice flag = slice_cut(&fields[2], ',');
+            is_primary |= slice_equal(flag, SLICE("master"));
+            is_failing |= slice_starts_with(flag, SLICE("fail"));
+        }
+        return is_primary && !is_failing && fields[8].size;
+    }
+    return false;
+}
+
+static struct votes poll_primaries(struct engine_client *client, const struct engine_server *server)
+{
+    struct votes votes = {0};
+    struct error ignored;
+    FOR_SERVERS (voter, client) {
+        if (!voter->is_primary) continue;
+        SCOPED_REPLY nodes = ASK(client, voter, &ignored, SLICE("CLUSTER"), SLICE("NODES"));
+        votes.voters++;
+        votes.confirming += nodes_confirm(reply_text(nodes), server->cluster_id.text);
+    }
+    return votes;
+}
+
+/* One server. With nobody to ask, it needs a replica if it has had any. A key remembers that for nodes that
+ * start later. A promoted replica inherits the key, but has a new replication id beside its former one. */
+static void survey_lone_primary(struct engine_client *client, struct engine_server *server,
+                                const redisReply *info, bool is_short)
+{
+    struct word key = word_of("%s:replicas", client->engine.url->prefix);
+    struct slice id = info_text(info, "master_replid");
+    struct error ignored;
+    bool is_alone = server->following == 0;
+    SCOPED_REPLY mark = is_alone || !server->is_marked
+                            ? ASK(client, server, &ignored, SLICE("GET"), slice_of(key.text))
+                            : NULL;
+    bool was_promoted = info_number(info, "second_repl_offset") > 0 && !slice_equal(reply_text(mark), id);
+    bool has_had_any = !mark || (reply_text(mark).size && !was_promoted);
+    if (!is_alone && mark)
+        freeReplyObject(ASK(client, server, &ignored, SLICE("SET"), slice_of(key.text), id));
+    server->is_marked = !is_alone && (!mark || slice_equal(reply_text(mark), id));
+    if (is_alone && mark && has_had_any) replicas_expect(client, server, 1);
+    if (is_short)
+        replicas_excuse(client, server, (struct votes){.voters = 1, .confirming = !is_alone || !has_had_any});
+}
+
+static bool survey(struct engine_client *client, unsigned turn, struct error *error)
+{
+    const struct engine *engine = &client->engine;
+    if (engine->is_cluster) {
+        bool in_doubt = atomic_exchange(&client->in_doubt, false);
+        /* Any one server may be cut off, or out of date. */
+        if (in_doubt) client->informant = client->informant->next ? client->informant->next : client->servers;
+        if ((in_doubt || turn % SURVEYS_BETWEEN_SLOTS == 0) && !survey_slots(client, error)) {
+            client->in_doubt = true;
+            return false;
+        }
+    }
+    bool counted = false, is_short = false;
+    FOR_SERVERS (server, client) {
+        if (!server->is_primary && server != client->routes[0]) continue;
+        SCOPED_REPLY info = ASK(client, server, error, SLICE("INFO"), SLICE("replication"));
+        if (!(counted = info)) continue;
+        is_short = replicas_count(client, server, info);
+        if (engine->is_cluster && is_short) replicas_excuse(client, server, poll_primaries(client, server));
+        if (!engine->is_cluster && !engine->url->sentinel)
+            survey_lone_primary(client, server, info, is_short);
+    }
+    return (!engine->url->sentinel || survey_sentinels(client, is_short, error)) && counted;
+}
+
+/* Without Sentinels, the first host that answers says what kind of engine this is. */
+static bool recognise(struct engine_client *client, struct error *error)
+{
+    const struct engine_url *url = client->engine.url;
+    if (url->sentinel) return client->routes[0] || survey_sentinels(client, false, error);
+    for (size_t i = 0; i < url->host_count; i++) server_at(client, &url->hosts[i], false);
+    FOR_SERVERS (server, client) {
+        SCOPED_REPLY info = ASK(client, server, error, SLICE("INFO"));
+        if (!info) continue;
+        client->informant = server;
+        if ((client->engine.is_cluster = info_number(info, "cluster_enabled"))) return true;
+        route_all_to(client, server);
+        if (url->host_count == 1) return true;
+        error_set(error, "%s:%d is not in a cluster: name one host, or Sentinels with ?sentinel=NAME",
+                  server->endpoint.host, server->endpoint.port);
+        error->code = ENGINE_UNFIT;
+        break;
+    }
+    return false;
+}
+
+static void *monitor(void *argument)
+{
+    struct engine_client *client = argument;
+    struct error ignored; /* The calls meet the same trouble, and report it. */
+    for (unsigned turn = 1;; turn++) {
+        int64_t at = clock_monotonic_ms() + SURVEY_MS;
+        struct timespec until = {.tv_sec = at / SECOND_MS, .tv_nsec = at % SECOND_MS * NS_PER_MS};
+        pthread_mutex_lock(&client->lock);
+        if (client->monitoring) pthread_cond_clockwait(&client->wake, &client->lock, CLOCK_MONOTONIC, &until);
+        bool goes_on = client->monitoring;
+        pthread_mutex_unlock(&client->lock);
+        if (!goes_on) return NULL;
+        survey(client, turn, &ignored);
+    }
+}
+
+bool monitor_start(struct engine_client *client, struct error *error)
+{
+    for (int64_t deadline = clock_monotonic_ms() + client->engine.url->timeout;
+         !recognise(client, error) || !survey(client, 0, error); usleep(SURVEY_MS * 1000 / 4))
+        if (error->code == ENGINE_UNFIT || clock_monotonic_ms() > deadline) return false;
+    client->monitoring = true;
+    int status = pthread_create(&client->monitor, NULL, monitor, client);
+    if (status != 0) client->monitoring = false;
+    return status == 0 || error_set_errno(error, status, "cannot start a thread");
+}
+
+void monitor_stop(struct engine_client *client)
+{
+    if (!client->monitoring) return;
+    pthread_mutex_lock(&client->lock);
+    client->monitoring = false;
+    pthread_cond_signal(&client->wake);
+    pthread_mutex_unlock(&client->lock);
+    pthread_join(client->monitor, NULL);
+}

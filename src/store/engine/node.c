@@ -1,0 +1,199 @@
+/* node.c: the engine store's actor. It is pinned to one worker, where it watches the buses.
+ * Trouble with the engine never stops it: requests are held, then refused, until the engine is back. */
+#include "store/engine/node.h"
+
+#include "base/log.h"
+
+enum { EAGER_TICK_MS = 10, LONGEST_STEP_MS = 2 * HEARTBEAT_MS, COMPLAINT_GAP_MS = 10000 };
+
+void node_complain(struct node *node, const char *why, bool lasts)
+{
+    if (node->start == NODE_STARTING && lasts) {
+        error_set(&node->refusal, "%s", why);
+        node->start = NODE_REFUSED;
+        node->closing = true;
+    } else if (node->start == NODE_STARTED &&
+               (!node->complained_at || node->now - node->complained_at > COMPLAINT_GAP_MS)) {
+        node->complained_at = node->now;
+        log_write(lasts ? LOG_LEVEL_ERROR : LOG_LEVEL_WARN, "trouble with the store: %s", why);
+    }
+}
+
+void node_allow_body(struct node *node, int64_t size)
+{
+    if (size <= node->store.largest_body) return;
+    node->store.largest_body = size;
+    node->heartbeat_at = 0; /* So that the peers hear of it. */
+}
+
+struct rulebook *partition_rulebook(const struct partition *partition, struct slice packed)
+{
+    struct rulebook *book = rulebook_unpack(packed);
+    for (struct rulebook_section *section = book ? book->sections : NULL, *next; section; section = next) {
+        next = section->hh.next;
+        if (partition_of(slice_of(section->name), partition->node->store.partitions) !=
+            (int)partition->number)
+            rulebook_remove(book, section);
+    }
+    return book;
+}
+
+void partition_reload(struct partition *partition, struct slice packed)
+{
+    struct rulebook *book = partition->role == OWNING ? partition_rulebook(partition, packed) : NULL;
+    if (!book || !store_set_rulebook(partition->store, book))
+        log_warn("partition %u did not take the reloaded settings", partition->number);
+}
+
+bool node_keep_rulebook(struct node *node, const struct rulebook *book)
+{
+    struct buffer packed = {0};
+    rulebook_pack(book, &packed);
+    buffer_free(packed.failed ? &packed : &node->rulebook);
+    if (!packed.size) return false;
+    node->rulebook = packed;
+    node_allow_body(node, book->defaults.max_item_size);
+    for (const struct rulebook_section *section = book->sections; section; section = section->hh.next)
+        node_allow_body(node, section->settings.max_item_size);
+    return true;
+}
+
+/* The settings take effect at each partition's owner, ahead of any later call of this node's. */
+static void reload(struct node *node, const struct rulebook *book)
+{
+    if (!node_keep_rulebook(node, book)) log_error("out of memory: the queues' settings were not reloaded");
+    FOR_PARTITIONS (partition, node) {
+        partition->owes_rulebook = partition->role != OWNING;
+        if (partition->role == OWNING) partition_reload(partition, buffer_slice(&node->rulebook));
+        uplink_tend(partition, false);
+    }
+}
+
+/* A change of owner does not make a node unready, or a load balancer would drop all nodes at once. */
+static void update_readiness(struct node *node)
+{
+    bool started = true, ready = true;
+    FOR_PARTITIONS (partition, node) {
+        started &= partition->has_started;
+        ready &= partition->has_started && partition->is_sound && !partition->has_given_up;
+    }
+    if (ready && !node->store.ready && node->complained_at) {
+        log_info("the store is available again");
+        node->complained_at = 0;
+    }
+    node->store.ready = ready;
+    if (started && node->start == NODE_STARTING) node->start = NODE_STARTED;
+}
+
+/* Does whatever has become possible. It runs once the worker is idle, so that much shares one frame. */
+static saker_status pump(struct node *node)
+{
+    bool heartbeat = node->now >= node->heartbeat_at, is_idle = true;
+    if (heartbeat) node->heartbeat_at = node->now + HEARTBEAT_MS;
+    int64_t tick_at = node->heartbeat_at;
+    FOR_PARTITIONS (partition, node) {
+        frames_receive(partition);
+        ownership_tend(partition);
+        if (!partition_is_open(partition)) clients_expire(partition);
+        calls_dispatch(partition);
+        uplink_tend(partition, heartbeat);
+        peers_tend(partition, heartbeat);
+        if (partition->closed_since || !TAILQ_EMPTY(&partition->held) || !partition->bus)
+            tick_at = node->now + EAGER_TICK_MS;
+        is_idle &= partition->role == FOLLOWING && partition->errand.kind == ERRAND_NONE &&
+                   TAILQ_EMPTY(&partition->held);
+    }
+    update_readiness(node);
+    if (node->closing && is_idle) return SAKER_STOP;
+    if (node->tick_at && node->tick_at <= tick_at) return SAKER_OK;
+    node->tick_at = tick_at;
+    return saker_timer_start(node->actor, 0, (uint64_t)MAX(tick_at - node->now, 1), SAKER_TIMER_ONCE) ==
+                   SAKER_OK
+               ? SAKER_OK
+               : SAKER_STOP;
+}
+
+static void dispatch(saker_actor *self, struct node *node, saker_msg *msg)
+{
+    struct call *call;
+    switch (msg->type) {
+    case STORE_BATCH:
+        saker_keep(self);
+        client_accept(node, CONTAINER_OF(msg, struct batch, msg));
+        break;
+    case STORE_BATCH_DONE: call_returned(CONTAINER_OF(msg, struct call, batch.msg)); break;
+    case STORE_WAIT_BEGUN:
+    case STORE_WAIT_ENDED:
+        call = CONTAINER_OF(CONTAINER_OF(msg, saker_value, msg)->pointer, struct call, batch);
+        call_note_wait(call, msg->type == STORE_WAIT_BEGUN);
+        break;
+    case STORE_STOP_WAITING:
+        call = call_find(node->calls, saker_number(msg));
+        if (call && call->stage != CALL_IDLE && call->client->impatient) call_cancel(call);
+        break;
+    case STORE_RULEBOOK: reload(node, CONTAINER_OF(msg, struct rulebook_message, msg)->book); break;
+    case STORE_CLOSE: node->closing = true; __attribute__((fallthrough));
+    case STORE_DRAIN:
+        node->draining = true;
+        for (call = node->calls; call; call = call->hh.next) call_cancel(call);
+        break;
+    case NODE_ERRAND_DONE: ownership_errand_done(CONTAINER_OF(msg, struct partition, errand.done)); break;
+    case SAKER_MSG_TERMINATED:
+        FOR_PARTITIONS (partition, node)
+            if (partition->store && partition->store->actor.id == msg->sender.id)
+                ownership_store_ended(partition);
+        break;
+    case SAKER_MSG_IO:
+        FOR_PARTITIONS (partition, node) {
+            if (partition->bus) partition->bus->on_io(partition->bus, CONTAINER_OF(msg, saker_io_event, msg));
+            frames_receive(partition);
+            if (partition->store) calls_dispatch(partition);
+        }
+        break;
+    case SAKER_MSG_TIMER: node->tick_at = 0; break;
+    default: break;
+    }
+}
+
+static saker_status receive(saker_actor *self, void *state, saker_msg *msg)
+{
+    struct node *node = state;
+    int64_t clock = (int64_t)saker_now_ms(node->store.runtime);
+    node->now += MIN(clock - node->read_at, LONGEST_STEP_MS);
+    node->read_at = clock;
+    if (msg->type == NODE_PUMP) {
+        node->pump_due = false;
+        return pump(node);
+    }
+    bool is_batch = msg->type == STORE_BATCH;
+    dispatch(self, node, msg);
+    /* Not left to the pump, which could come after the commit that this batch should join. */
+    FOR_PARTITIONS (partition, node)
+        if (is_batch && partition->store) calls_dispatch(partition);
+    if (node->pump_due) return SAKER_OK;
+    node->pump_due = true;
+    saker_msg_init(&node->pump, NODE_PUMP, NULL);
+    saker_send_when_idle(self, &node->pump);
+    return SAKER_OK;
+}
+
+static saker_status start(saker_actor *self, void *state)
+{
+    struct node *node = state;
+    node->actor = self;
+    node->read_at = (int64_t)saker_now_ms(node->store.runtime);
+    node->now = DAY_MS; /* So that 0 is long ago. */
+    FOR_PARTITIONS (partition, node) partition->sound_at = node->now;
+    return pump(node) == SAKER_OK ? SAKER_OK : SAKER_ENOMEM;
+}
+
+static void stop(saker_actor *self, void *state)
+{
+    (void)self;
+    struct node *node = state;
+    node->store.failed = !node->closing;
+    node->store.ready = false;
+    FOR_PARTITIONS (partition, node) frames_close_bus(partition);
+}
+
+const saker_behavior node_behavior = {.receive = receive, .start = start, .stop = stop};

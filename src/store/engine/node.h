@@ -1,0 +1,207 @@
+/* node.h: the engine store's actor, and what its files offer one another. Only that actor touches this state.
+ *
+ *     a client's batch -> a call -> held -> the partition's store here, or its owner's by the uplink -> back
+ *     a peer's stream  -> a call -> held -> the partition's store here -> back over the stream
+ *
+ * Whatever blocks is an errand on the stage "engine", one at a time for each partition. */
+#ifndef STORE_ENGINE_NODE_H
+#define STORE_ENGINE_NODE_H
+
+#include "store/engine/engine_store.h"
+#include "store/engine/partitions.h"
+#include "store/engine/stream.h"
+
+enum { NODE_PUMP = STORE_MESSAGE_END, NODE_ERRAND_DONE };
+
+enum {
+    HEARTBEAT_MS = 250,
+    DOUBT_MS = 1000,    /* A node or an engine that is silent for this long is given no further work. */
+    TAKEOVER_MS = 2000, /* An owner that is silent for this long is replaced. */
+};
+
+/* What a connection has in one partition. It ends with the partition's generation. */
+struct partition_session {
+    uint64_t generation;
+    struct session *session; /* Of a forwarding node, only whether it is NULL counts. */
+    uint64_t reads;          /* The sum of a hash of the queue of each open read: 0 with none. */
+    bool is_lost;            /* Those reads have come back, and the client does not know. */
+};
+
+/* A batch on its way. Between batches, it lasts only while its connection has a session. */
+struct call {
+    struct batch batch;
+    struct batch *client; /* This node's; or else it is a peer's, or nobody's once that has gone. */
+    struct peer *peer;
+    int64_t id; /* The client's batch_id. */
+    UT_hash_handle hh;
+    struct partition *partition;
+    enum { CALL_IDLE, CALL_HELD, CALL_AWAY } stage;
+    TAILQ_ENTRY(call) link;
+    bool is_waiting; /* It is away, and known to have had no effect yet. */
+    bool is_touring;
+    int64_t held_at;
+    int64_t wait_until; /* 0 until it has waited, then OP_FROM_SETTINGS or a time. */
+    int64_t offset;     /* In the uplink. */
+    struct tour tour;
+    struct partition_session sessions[]; /* A client's. */
+};
+TAILQ_HEAD(call_list, call);
+
+/* A node that forwards to this owner. */
+struct peer {
+    struct node_stream stream;
+    UT_hash_handle hh;
+    struct call *calls;
+    int64_t waiting, partitions_owned, asked_at;
+    bool is_doubted;
+};
+
+struct errand {
+    saker_task task;
+    saker_msg done;
+    enum errand_kind { ERRAND_NONE, ERRAND_PROBE, ERRAND_CLAIM, ERRAND_RETIRE } kind;
+    saker_ref reply_to;
+    int64_t began, fenced_at;
+    bool wants_bus, releases, succeeded;
+    struct bus *bus;
+    struct store *store;
+    struct rulebook *book;
+    struct catalog catalog;
+    int64_t replicas;
+    struct error error;
+};
+
+/* In the order in which a node passes through them. */
+enum role {
+    FOLLOWING,
+    CLAIMING,
+    OWNING,
+    RESIGNING, /* It lets the calls under way end, */
+    CLOSING,   /* then its store, */
+    PARTING,   /* and tells its peers. */
+};
+
+struct partition {
+    struct node *node;
+    unsigned number;
+    struct engine_disk disk;
+    struct catalog catalog;
+    enum role role;
+    struct store *store;
+    uint64_t generation; /* Rises whenever the sessions end. */
+    struct call_list held, away;
+    size_t under_way; /* Those that are away and not waiting. */
+
+    struct errand errand;
+    int64_t probe_at, claim_at, serves_at, parted_at;
+    bool releases;
+    uint64_t heir;                 /* The peer that is to claim it, or 0 for any. */
+    bool is_sound;                 /* The engine answers, and can take writes. */
+    int64_t sound_at, troubled_at; /* When it last did, and last did not. */
+    int64_t closed_since;          /* 0 while calls can go on. */
+    bool has_given_up, has_started;
+
+    struct bus *bus;
+    struct deque receipts; /* Three numbers for each that is due: node, end of its bytes, time. */
+    struct node_stream uplink;
+    bool owner_is_serving, owes_rulebook;
+    struct peer *peers;
+};
+
+struct node {
+    struct store store;
+    struct engine *engine, *own_engine;
+    struct local_store_options options;
+    saker_actor *actor;
+    saker_stage *errands;
+    struct buffer rulebook; /* Packed. */
+    struct call *calls;     /* Its clients'. */
+    struct frame_sealer sealer;
+
+    /* This clock stands still while the process is paused, so that others are not blamed for the silence. */
+    int64_t now, read_at;
+    int64_t heartbeat_at, tick_at, handover_at, complained_at;
+    int64_t streams, owned, replicas_logged;
+    saker_msg pump;
+    bool pump_due, draining, closing;
+
+    _Atomic enum { NODE_STARTING, NODE_STARTED, NODE_REFUSED } start;
+    struct error refusal;
+    struct partition partitions[];
+};
+
+#define FOR_PARTITIONS(partition, node)                                                                      \
+    for (struct partition *partition = (node)->partitions; /* NOLINT(bugprone-macro-parentheses) */          \
+         (partition) < (node)->partitions + (node)->store.partitions; (partition)++)
+
+/* node.c */
+extern const saker_behavior node_behavior;
+/* Keeps a copy, for each store that the node will open. */
+MUST_CHECK bool node_keep_rulebook(struct node *node, const struct rulebook *book);
+/* Logs it, at a bounded rate. While the node is starting, trouble that `lasts` ends that. */
+void node_complain(struct node *node, const char *why, bool lasts);
+void node_allow_body(struct node *node, int64_t size);
+/* A copy with only this partition's queues, or NULL. */
+struct rulebook *partition_rulebook(const struct partition *partition, struct slice packed);
+void partition_reload(struct partition *partition, struct slice packed);
+
+/* ownership.c */
+bool partition_is_open(const struct partition *partition);
+void ownership_tend(struct partition *partition);
+void ownership_errand_done(struct partition *partition);
+void ownership_store_ended(struct partition *partition);
+
+/* errands.c */
+void errand_start(struct partition *partition, enum errand_kind kind);
+void errand_free(struct errand *errand);
+
+/* calls.c */
+struct call *call_find(struct call *table, int64_t id);
+/* Finds it, or adds it. NULL when out of memory. */
+struct call *call_obtain(struct call **table, int64_t id, size_t sessions);
+void call_free(struct call **table, struct call *call);
+void call_hold(struct partition *partition, struct call *call);
+void call_unlist(struct call *call);
+void call_note_wait(struct call *call, bool is_waiting);
+void call_cancel(struct call *call);
+/* Its batch is back, with `done` at `first` if it has not run. */
+void call_returned(struct call *call);
+/* Sends on those that are held, as far as it can. */
+void calls_dispatch(struct partition *partition);
+
+/* clients.c */
+void client_accept(struct node *node, struct batch *client);
+/* Just before it goes. False if it has been refused instead. */
+bool client_prepare(struct call *call);
+void client_returned(struct call *call);
+void client_refuse(struct call *call, const char *cause);
+/* For a partition that is not open: ends the held calls that cannot be held any longer. */
+void clients_expire(struct partition *partition);
+
+/* frames.c */
+struct word node_channel(const struct partition *partition, uint64_t node);
+void frames_receive(struct partition *partition);
+void frames_send(struct partition *partition, struct node_stream *stream);
+void frames_close_bus(struct partition *partition);
+/* Whether the node at its other end no longer listens, or has been silent for this long. */
+bool stream_is_dead(const struct partition *partition, const struct node_stream *stream, int64_t patience);
+
+/* uplink.c */
+void uplink_send(struct call *call);
+void uplink_take_frame(struct partition *partition, const struct frame *frame, struct slice bytes);
+/* Starts afresh, towards this node. Calls that may have run fail, and the others are held again. */
+void uplink_reset(struct partition *partition, uint64_t owner);
+void uplink_tend(struct partition *partition, bool heartbeat);
+
+/* peers.c */
+struct peer *peer_find(const struct partition *partition, uint64_t node);
+void peers_take_frame(struct partition *partition, const struct frame *frame, struct slice bytes);
+void peer_call_returned(struct call *call);
+void peer_tell_of_wait(struct call *call);
+/* Whether each peer with a waiter was still there about when the call came. If not, it finds out. */
+bool peers_are_present(struct partition *partition, const struct call *call);
+void peers_say_farewell(struct partition *partition);
+void peers_tend(struct partition *partition, bool heartbeat);
+void peers_drop_all(struct partition *partition);
+
+#endif

@@ -1,0 +1,205 @@
+/* ownership.c: when a node claims a partition, serves it, and gives it up.
+ *
+ * Every node keeps probing the catalog. It claims a partition that has no owner, or whose owner no longer
+ * listens or has been silent for too long. A wrong guess costs a pause and no data, since the fence decides
+ * (fencing.c). An owner resigns when it is fenced out, stops, loses the engine, or has more than its share.
+ */
+#include "base/log.h"
+#include "store/engine/node.h"
+
+enum { EAGER_PROBE_MS = 25, RETRY_MS = 1000, FAREWELL_MS = 250, HANDOVER_GAP_MS = 600 };
+
+bool partition_is_open(const struct partition *partition)
+{
+    const struct node *node = partition->node;
+    const struct node_stream *uplink = &partition->uplink;
+    if (partition->role == OWNING)
+        return partition->is_sound && node->read_at >= partition->serves_at && partition->store->ready &&
+               !partition->disk.failed;
+    return partition->role == FOLLOWING && partition->bus && partition->owner_is_serving &&
+           !uplink->unreachable_since && node->now - uplink->heard_at < DOUBT_MS;
+}
+
+static void publish_owner(struct partition *partition, uint64_t node, int64_t epoch)
+{
+    struct store_owner *owner = &partition->node->store.owners[partition->number];
+    bool is_news = node && (node != owner->node || epoch != owner->epoch);
+    owner->node = node;
+    owner->epoch = epoch;
+    if (is_news)
+        log_info("partition %u is owned by %s, in epoch %" PRId64, partition->number,
+                 node == partition->disk.node ? "this node" : word_of("node " NODE_ID_FORMAT, node).text,
+                 epoch);
+}
+
+static void resign(struct partition *partition, bool releases)
+{
+    struct node *node = partition->node;
+    if (partition->role != OWNING) return;
+    partition->role = RESIGNING;
+    node->owned--;
+    /* Releasing says that no lease is left, which holds of a former owner's only once it has been waited out.
+     */
+    partition->releases = releases && node->read_at >= partition->serves_at;
+    if (releases) return;
+    partition->disk.failed = true;
+    partition->disk.leased_until = 0;
+}
+
+static bool should_claim(const struct partition *partition)
+{
+    const struct node *node = partition->node;
+    uint64_t owner = partition->catalog.owner;
+    return partition->role == FOLLOWING && !node->closing && partition->bus &&
+           node->now >= partition->claim_at &&
+           (!owner || owner == node->store.node ||
+            stream_is_dead(partition, &partition->uplink, TAKEOVER_MS));
+}
+
+static void take_probe(struct partition *partition, struct errand *errand)
+{
+    struct node *node = partition->node;
+    const struct catalog *catalog = &errand->catalog;
+    partition->probe_at =
+        node->now + (errand->succeeded && !partition_is_open(partition) ? EAGER_PROBE_MS : HEARTBEAT_MS);
+    if (errand->bus) {
+        partition->bus = errand->bus;
+        errand->bus = NULL;
+        if (!partition->bus->attach(partition->bus, node->actor)) frames_close_bus(partition);
+    }
+    if (!(partition->is_sound = errand->succeeded)) {
+        node_complain(node, errand->error.text,
+                      errand->error.code == ENGINE_UNFIT ||
+                          node->now - partition->sound_at >= node->engine->url->timeout);
+        return;
+    }
+    partition->sound_at = node->now;
+    partition->catalog = *catalog;
+    node->store.owners[partition->number].replicas = errand->replicas;
+    if (node->replicas_logged != errand->replicas && partition->number == 0)
+        log_info("replicas behind an acknowledgement: %" PRId64, node->replicas_logged = errand->replicas);
+    bool is_own = catalog->owner == node->store.node;
+    if (!is_own || catalog->epoch != partition->disk.epoch) resign(partition, false);
+    if (!is_own) publish_owner(partition, catalog->owner, catalog->epoch);
+    if (partition->role != FOLLOWING) return;
+    if (partition->uplink.node != (is_own ? 0 : catalog->owner))
+        uplink_reset(partition, is_own ? 0 : catalog->owner);
+    partition->uplink.owes_frame |= !partition_is_open(partition);
+}
+
+static void take_claim(struct partition *partition, struct errand *errand)
+{
+    struct node *node = partition->node;
+    partition->probe_at = 0;
+    if (!errand->succeeded) {
+        partition->role = FOLLOWING;
+        node->owned--;
+        peers_drop_all(partition);
+        if (errand->error.code != ENGINE_UNFIT) return;
+        partition->claim_at = node->now + TAKEOVER_MS + RETRY_MS;
+        node_complain(node, errand->error.text, true);
+        return;
+    }
+    partition->role = OWNING;
+    partition->store = errand->store;
+    errand->store = NULL;
+    partition->catalog = errand->catalog;
+    partition->serves_at = errand->catalog.owner ? errand->fenced_at + SUCCESSOR_WAITS_MS : 0;
+    partition->heir = 0;
+    publish_owner(partition, node->store.node, partition->disk.epoch);
+    if (partition->number == 0) node->store.tag = partition->store->tag;
+    node_allow_body(node, partition->store->largest_body);
+    if (partition->owes_rulebook) partition_reload(partition, buffer_slice(&node->rulebook));
+    partition->owes_rulebook = false;
+    if (saker_watch(node->actor, partition->store->actor) != SAKER_OK)
+        saker_stop(node->store.runtime, saker_self(node->actor));
+}
+
+void ownership_errand_done(struct partition *partition)
+{
+    struct errand *errand = &partition->errand;
+    enum errand_kind kind = errand->kind;
+    if (kind == ERRAND_PROBE) take_probe(partition, errand);
+    if (kind == ERRAND_CLAIM) take_claim(partition, errand);
+    if (kind == ERRAND_RETIRE) {
+        partition->role = FOLLOWING;
+        partition->probe_at = 0;
+        partition->claim_at = partition->node->now + (partition->heir ? RETRY_MS : 0);
+    }
+    errand_free(errand);
+    if (kind != ERRAND_PROBE || !partition->is_sound || !should_claim(partition)) return;
+    uplink_reset(partition, 0);
+    partition->role = CLAIMING;
+    partition->node->owned++;
+    errand_start(partition, ERRAND_CLAIM);
+}
+
+void ownership_store_ended(struct partition *partition)
+{
+    resign(partition, false);
+    partition->role = PARTING;
+    partition->parted_at = partition->node->now;
+    partition->generation++;
+    struct store_owner *owner = &partition->node->store.owners[partition->number];
+    if (owner->node == partition->disk.node) owner->node = 0;
+    log_info("this node no longer owns partition %u", partition->number);
+    peers_say_farewell(partition);
+}
+
+/* Hands the partition to a peer that has at least two fewer. */
+static void share_out(struct partition *partition)
+{
+    struct node *node = partition->node;
+    for (struct peer *peer = partition->peers; peer && node->now >= node->handover_at; peer = peer->hh.next) {
+        if (peer->is_doubted || peer->partitions_owned + 2 > node->owned) continue;
+        partition->heir = peer->stream.node;
+        node->handover_at = node->now + HANDOVER_GAP_MS;
+        resign(partition, true);
+    }
+}
+
+/* Calls are held for the URL's timeout. Giving up ends the sessions too, as some of their calls are refused.
+ */
+static void tend_patience(struct partition *partition)
+{
+    struct node *node = partition->node;
+    bool is_open = partition_is_open(partition);
+    /* Peers hear at once that their calls can go on. */
+    for (struct peer *peer = partition->peers; is_open && partition->closed_since && peer;
+         peer = peer->hh.next)
+        peer->stream.owes_frame = true;
+    partition->closed_since = is_open ? 0 : partition->closed_since ? partition->closed_since : node->now;
+    partition->has_given_up &= !is_open;
+    partition->has_started |= is_open || (partition->has_given_up && partition->uplink.number);
+    if (is_open || partition->has_given_up ||
+        node->now - partition->closed_since <= node->engine->url->timeout)
+        return;
+    partition->has_given_up = true;
+    if (partition->role == FOLLOWING && partition->uplink.number)
+        uplink_reset(partition, partition->uplink.node);
+    if (!partition->is_sound) resign(partition, false);
+}
+
+void ownership_tend(struct partition *partition)
+{
+    struct node *node = partition->node;
+    const struct errand *errand = &partition->errand;
+    if (errand->kind == ERRAND_PROBE && node->now - errand->began > DOUBT_MS) partition->is_sound = false;
+    if (!partition->is_sound && partition->has_started) partition->troubled_at = node->now;
+    if (node->closing || partition->disk.failed)
+        resign(partition, partition->is_sound && !partition->disk.failed);
+    if (partition->role == OWNING && partition_is_open(partition)) share_out(partition);
+    if (node->closing && partition->role == FOLLOWING && partition->uplink.node) uplink_reset(partition, 0);
+    tend_patience(partition);
+    if (partition->role == RESIGNING && partition->under_way == 0) {
+        partition->role = CLOSING;
+        store_close(partition->store);
+    }
+    if (errand->kind != ERRAND_NONE) return;
+    if (partition->role == PARTING && (!partition->peers || node->now - partition->parted_at > FAREWELL_MS)) {
+        peers_drop_all(partition);
+        errand_start(partition, ERRAND_RETIRE);
+    } else if (!node->closing && node->now >= partition->probe_at) {
+        errand_start(partition, ERRAND_PROBE);
+    }
+}
