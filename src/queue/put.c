@@ -106,16 +106,9 @@ static bool check_target(struct request *request, struct queue *target, const st
     return request->op->status == OP_OK;
 }
 
-static struct slice apply_options(struct model *model, const struct draft_options *options,
-                                  struct entry *entry)
+struct slice pack_envelope(struct model *model, const struct draft_options *options, struct entry *entry)
 {
-    if (options->ttl) entry->expires_at = model->now + MAX(MIN(options->ttl, INT64_MAX / 4), -1);
     if (options->group.size) entry->group = hash_bytes(options->group, model->seed) | 1;
-    struct queue *source = options->source.size ? queue_find(model, options->source) : NULL;
-    if (source && queue_exists(source)) {
-        queue_keep(source);
-        entry->source = source->key;
-    }
     struct buffer *envelope = &model->scratch;
     envelope->size = 0;
     if (options->group.size || options->dedupe_key.size || options->attributes.size) {
@@ -127,6 +120,18 @@ static struct slice apply_options(struct model *model, const struct draft_option
     entry->envelope_size = (uint32_t)envelope->size;
     entry->checksum = payload_checksum(entry->checksum, buffer_slice(envelope));
     return buffer_slice(envelope);
+}
+
+static struct slice apply_options(struct model *model, const struct draft_options *options,
+                                  struct entry *entry)
+{
+    if (options->ttl) entry->expires_at = model->now + MAX(MIN(options->ttl, INT64_MAX / 4), -1);
+    struct queue *source = options->source.size ? queue_find(model, options->source) : NULL;
+    if (source && queue_exists(source)) {
+        queue_keep(source);
+        entry->source = source->key;
+    }
+    return pack_envelope(model, options, entry);
 }
 
 /* A draft with options comes alone. */

@@ -88,6 +88,8 @@ void keep_reading_ahead(struct queue *queue);
 bool must_pause(struct queue *queue);
 
 /* put.c */
+/* Sets the entry's group and envelope size, and extends its checksum. The result is in the scratch buffer. */
+struct slice pack_envelope(struct model *model, const struct draft_options *options, struct entry *entry);
 void run_put(struct model *model, struct request *request);
 
 /* arrive.c */
