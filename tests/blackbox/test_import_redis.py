@@ -32,7 +32,7 @@ def test_lists_are_copied_oldest_first_and_left_in_place(saker, start_redis):
 
 
 @pytest.mark.local_store
-def test_queues_move_to_the_redis_store_and_back(start_saker, start_redis):
+def test_queues_move_to_an_engine_and_back(start_saker, start_redis):
     first, shared, last = start_saker(), start_saker(store=start_redis(*DURABLE).url), start_saker()
     requests.put(f"{first.url}/v1/queues/q", json={"settings": {"lease": 5000}, "labels": {"team": "a"}})
     ask(first.connect("resp"), "RPUSH", "q", *BODIES)

@@ -12,15 +12,8 @@ from harness import load_transcripts, play, resp_command, wait_until
 from harness.probes import stats
 
 MIB = 1 << 20
-
-
-def is_for_the_journal(case):
-    """A Redis store has no memory-only queues, and its counters do not start again with a node."""
-    return "journal = false" in case.config or case.name == "total_items_counts_what_was_recovered"
-
-
 TRANSCRIPTS = [
-    pytest.param(case, id=case.name, marks=[pytest.mark.local_store] * (is_for_the_journal(case)))
+    pytest.param(case, id=case.name)
     for path in sorted(Path(__file__).parent.glob("transcripts/kestrel*.txt"))
     for case in load_transcripts(path)
 ]

@@ -1,7 +1,5 @@
 """The queue model's rules, as a user of the native API meets them."""
 
-import pytest
-
 from harness import wait_until
 from harness.api import bodies_of, read_response
 
@@ -183,7 +181,6 @@ def test_an_alias_cannot_name_itself_or_another_alias(api):
     assert plain.take() == ["a"]
 
 
-@pytest.mark.local_store
 def test_a_queue_without_a_journal_ends_empty(saker, api):
     queue = api.queue("q", journal=False)
     queue.put("a", "b")

@@ -25,8 +25,26 @@ def replicas_of(server):
     return [int(replica[1]) for replica in role[2]] if role[0] == "master" else []
 
 
-def start_replica(start_redis, primary):
-    replica = start_redis(*DURABLE, *QUICK_SYNC, "--replicaof", "127.0.0.1", primary.port)
+def is_primary(server):
+    try:
+        return admin(server).execute_command("ROLE")[0] == "master"
+    except redis.ConnectionError:  # Sentinel cuts a server's clients off when it changes its role.
+        return admin(server).execute_command("ROLE")[0] == "master"
+
+
+def calls_of(server, command):
+    """How often clients have run it."""
+    return admin(server).info("commandstats").get(f"cmdstat_{command}", {"calls": 0})["calls"]
+
+
+def tls_options(pem):
+    """One file is the server's certificate, its key, and all that it trusts."""
+    return [word for kind in ("cert", "key", "ca-cert") for word in (f"--tls-{kind}-file", pem)]
+
+
+def start_replica(start_redis, primary, via=None):
+    """`via` is a proxy in front of the primary."""
+    replica = start_redis(*DURABLE, *QUICK_SYNC, "--replicaof", "127.0.0.1", (via or primary).port)
     wait_until(lambda: replica.port in replicas_of(primary), "the replica to be online")
     return replica
 
@@ -41,26 +59,38 @@ class Sentinel(RedisServer):
 
     def start(self):
         self.spawn([self.program, "sentinel.conf", "--sentinel"], [self.port])
-
-        def knows_a_replica():
-            return any(
-                "ok" in replica for replica in admin(self).execute_command("SENTINEL", "REPLICAS", "jobs")
-            )
-
-        wait_until(knows_a_replica, "Sentinel to find the replica")
         return self
 
-    def primary_port(self):
-        return int(admin(self).execute_command("SENTINEL", "GET-MASTER-ADDR-BY-NAME", "jobs")[1])
+    def ask(self, subcommand):
+        return admin(self).execute_command("SENTINEL", subcommand, "jobs")
+
+    def knows(self, replicas, sentinels):
+        linked = sum("ok" in replica for replica in self.ask("REPLICAS"))
+        return (linked, len(self.ask("SENTINELS"))) == (replicas, sentinels)
+
+
+def start_sentinels(launch, primary, count):
+    """Returns once each knows the others, and the primary's replicas."""
+    sentinels, replicas = [launch(Sentinel, primary).start() for _ in range(count)], len(replicas_of(primary))
+    wait_until(lambda: all(each.knows(replicas, count - 1) for each in sentinels), "Sentinels to find all")
+    return sentinels
+
+
+def sentinel_url(sentinels):
+    return "redis://" + ",".join(f"127.0.0.1:{each.port}" for each in sentinels) + "?sentinel=jobs"
 
 
 class Cluster:
-    """Three primaries, each with a replica if asked for."""
+    """Three primaries, each with a replica if asked for. With `pem` they speak TLS too, on `tls_ports`."""
 
-    def __init__(self, start_redis, replicas):
+    def __init__(self, start_redis, replicas, pem=None):
         options = *DURABLE, *QUICK_SYNC, "--cluster-enabled", "yes", "--cluster-node-timeout", "3000"
         buses = [free_port() for _ in range(6 if replicas else 3)]
-        self.servers = [start_redis(*options, "--cluster-port", bus) for bus in buses]
+        self.tls_ports = [free_port() for _ in buses]
+        self.servers = []
+        for bus, port in zip(buses, self.tls_ports, strict=True):
+            tls = ["--tls-port", port, "--tls-cluster", "yes", *tls_options(pem)] if pem else []
+            self.servers.append(start_redis(*options, "--cluster-port", bus, *tls))
         self.primaries = self.servers[:3]
         self.url = "redis://" + ",".join(f"127.0.0.1:{server.port}" for server in self.primaries[:2])
         self.ids = {server: self.ask(server, "MYID") for server in self.servers}
@@ -92,50 +122,82 @@ class Cluster:
             {self.ask(server, "KEYSLOT", key) for key in admin(server).execute_command("KEYS", "*")}
         )
 
+    def replica_of(self, primary):
+        return self.servers[3 + self.primaries.index(primary)]
+
+    def find(self, pattern):
+        """The primary that has the one key that matches, and its slot."""
+        [(server, key)] = [
+            (each, key) for each in self.primaries for key in admin(each).execute_command("KEYS", pattern)
+        ]
+        return server, self.ask(server, "KEYSLOT", key)
+
     def move_slot(self, slot, source, target):
-        """A key at a time, which is as awkward as resharding gets."""
+        """A key at a time, which is as awkward as resharding gets. It yields after each."""
         self.ask(target, "SETSLOT", slot, "IMPORTING", self.ids[source])
         self.ask(source, "SETSLOT", slot, "MIGRATING", self.ids[target])
-        for key in self.ask(source, "GETKEYSINSLOT", slot, 100):
-            admin(source).execute_command("MIGRATE", "127.0.0.1", target.port, key, 0, PATIENCE * 1000)
+        while keys := self.ask(source, "GETKEYSINSLOT", slot, 1):
+            admin(source).execute_command("MIGRATE", "127.0.0.1", target.port, *keys, 0, PATIENCE * 1000)
             yield
         for server in target, source:
             self.ask(server, "SETSLOT", slot, "NODE", self.ids[target])
 
 
 class LossyProxy:
-    """Passes connections on to a server. Requests always get through; replies need not."""
+    """Passes connections on to a server, and fails in the ways that its attributes say."""
 
     def __init__(self, server):
         self._listener = socket.create_server(("127.0.0.1", 0))
-        self._target, self._sockets = server.port, []
-        self.url = f"redis://127.0.0.1:{self._listener.getsockname()[1]}"
+        self._sockets = []
+        self.port = self._listener.getsockname()[1]
+        self.url = f"redis://127.0.0.1:{self.port}"
+        self.server = server  # Where new connections go.
         self.loses = lambda reply: False  # If true, the connection is cut in place of passing that on.
+        self.loses_reply_to = lambda request: False  # The same, for whatever follows that request.
         self.lost = 0
+        self.is_silent = False  # Everything vanishes, and connections stay open.
         threading.Thread(target=self._accept, daemon=True).start()
 
     def _accept(self):
         with contextlib.suppress(OSError):
             while True:
                 near = self._listener.accept()[0]
-                far = socket.create_connection(("127.0.0.1", self._target))
+                try:
+                    far = socket.create_connection(("127.0.0.1", self.server.port))
+                except ConnectionError:
+                    near.close()
+                    continue
                 self._sockets += [near, far]
-                for ends in (near, far, False), (far, near, True):
+                doomed = threading.Event()
+                for ends in (near, far, False, doomed), (far, near, True, doomed):
                     threading.Thread(target=self._carry, args=ends, daemon=True).start()
 
-    def _carry(self, source, sink, is_reply):
+    def _carry(self, source, sink, is_reply, doomed):
         with contextlib.suppress(OSError):
             sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while data := source.recv(1 << 16):
-                if is_reply and self.loses(data):
+                if is_reply and (doomed.is_set() or self.loses(data)):
                     self.lost += 1
                     break
-                sink.sendall(data)
-        for end in source, sink:
+                if not is_reply and self.loses_reply_to(data):
+                    doomed.set()
+                if not self.is_silent:
+                    sink.sendall(data)
+        if not self.is_silent:
+            self._shut_down(source, sink)
+
+    @staticmethod
+    def _shut_down(*sockets):
+        for each in sockets:
             with contextlib.suppress(OSError):
-                end.shutdown(socket.SHUT_RDWR)
+                each.shutdown(socket.SHUT_RDWR)
+
+    def cut(self):
+        """Ends the connections that are open."""
+        self._shut_down(*self._sockets)
 
     def close(self):
-        self._listener.shutdown(socket.SHUT_RDWR)
+        """Ends them, and refuses new ones."""
+        self._shut_down(self._listener, *self._sockets)
         for each in self._listener, *self._sockets:
             each.close()

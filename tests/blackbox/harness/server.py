@@ -83,3 +83,33 @@ class Saker(Process):
             self.stop()
         if (self.folder / "log").exists():
             assert not SANITIZER_REPORT.search(self.log), self.log
+
+
+class ForwardingSaker(Saker):
+    """A node that passes its requests to a hidden owner with the same settings. To a test the two are one
+    server: the owner starts first, and ends after this node and in the same way. Other signals stay here."""
+
+    def __init__(self, folder, *args, **options):
+        super().__init__(folder, *args, **options)
+        self.owner = Saker(folder / "owner", store=self.store)
+        self.owner.config_file = self.config_file
+
+    def start(self, wrapper=(), **popen):
+        listeners = [at for at, word in enumerate(self.args) if str(word).removeprefix("--") in PROTOCOLS]
+        self.owner.args = [word for at, word in enumerate(self.args) if not {at, at - 1} & set(listeners)]
+        self.owner.env = self.env
+        self.owner.start()
+        return super().start(wrapper, **popen)
+
+    def wait(self):
+        status = super().wait()
+        self.owner.kill() if status == -signal.SIGKILL else self.owner.stop()
+        return status
+
+    def finish(self):
+        try:
+            super().finish()
+        finally:
+            self.owner.finish()
+        if (self.folder / "log").exists():
+            assert "owned by this node" not in self.log, f"it did not only forward:\n{self.log}"
