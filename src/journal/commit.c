@@ -210,7 +210,6 @@ void commit_done(struct journal *journal)
     journal->marks.settled = writer->written;
     journal->model->durable_id = writer->next_id;
     journal->synced = writer->synced;
-    report_loss(journal);
     checkpoint_synced(journal);
 }
 

@@ -194,9 +194,6 @@ struct journal *journal_create(struct disk *disk, const struct journal_options *
                                struct rulebook *book);
 /* Counts and logs damage, and keeps the segment's file. */
 PRINTF_LIKE(3, 4) void report_damage(struct journal *journal, uint32_t number, const char *format, ...);
-/* Whether a remote disk has lost commits. That is damage, and calls for a checkpoint that needs none of them.
- */
-bool report_loss(struct journal *journal);
 
 /* commit.c */
 MUST_CHECK bool commit_begin(struct journal *journal, uint64_t position, uint64_t sequence);

@@ -28,7 +28,7 @@ void report_damage(struct journal *journal, uint32_t number, const char *format,
         log_error("%s/%s: %s", journal->disk->name, segment_name(number).text, text);
 }
 
-bool report_loss(struct journal *journal)
+bool journal_note_loss(struct journal *journal)
 {
     uint32_t number = journal->disk->is_remote ? journal->disk->take_loss(journal->disk) : 0;
     if (number)

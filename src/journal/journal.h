@@ -50,6 +50,10 @@ struct model *journal_model(const struct journal *journal);
 /* NULL while all is well. */
 const char *journal_failure(const struct journal *journal);
 
+/* Asks a remote disk whether it has lost commits. That is damage, and calls for a checkpoint that needs none
+ * of them. */
+bool journal_note_loss(struct journal *journal);
+
 /* In the order in which they lose the right to space as the disk fills. */
 enum purpose {
     FOR_PUT,

@@ -252,7 +252,7 @@ bool recover(struct journal *journal, struct recovered *recovered, struct error 
         done = done && (recovery.last.checkpoint.size == 0 || load_checkpoint(&recovery)) &&
                replay_log(&recovery);
     }
-    if (done && (report_loss(journal) || recovery.lost_commits)) model->next_id += IDS_SKIPPED;
+    if (done && (journal_note_loss(journal) || recovery.lost_commits)) model->next_id += IDS_SKIPPED;
     buffer_free(&recovery.bytes);
     return done;
 }

@@ -100,7 +100,7 @@ static void translate_receipts(const struct partition *partition, struct batch *
 {
     for (struct op *op = batch->ops + batch->done; op < batch->ops + batch->count; op++) {
         if (op->kind < OP_CONFIRM || op->kind > OP_EXTEND) continue;
-        struct wire tags = {.rest = {partition->catalog.old_tags, partition->catalog.old_tags_size}};
+        struct wire tags = {.rest = {partition->catalog.old_tags.bytes, partition->catalog.old_tags.size}};
         while (tags.rest.size && op->lease.receipt.store != partition->store->tag)
             if (wire_get_32(&tags) == op->lease.receipt.store)
                 op->lease.receipt.store = partition->store->tag;
@@ -116,7 +116,7 @@ static void launch(struct partition *partition, struct call *call)
         uplink_send(call);
         return;
     }
-    if (partition->catalog.old_tags_size) translate_receipts(partition, &call->batch);
+    if (partition->catalog.old_tags.size) translate_receipts(partition, &call->batch);
     call->batch.relayed = true;
     call->batch.reply_to = saker_self(partition->node->actor);
     if (!store_send(partition->store, &call->batch)) call_returned(call);

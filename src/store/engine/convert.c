@@ -167,7 +167,7 @@ static void store_message(const struct conversion *conversion, const redisReply 
                           .first_delivered_at = number_at(row, 5),
                           .origin = number_at(row, 6),
                           .id = number_at(row, 11) + (is_parcel ? conversion->next_id : 0),
-                          .state = stored_states[number_at(row, 12) - 1]};
+                          .state = stored_states[(size_t)(number_at(row, 12) - 1) % COUNT_OF(stored_states)]};
     if (is_parcel)
         restore_move(conversion->queue, entry, draft, (enum list_end)number_at(row, 13));
     else

@@ -10,10 +10,15 @@
  * queues to convert and the URL asks for several partitions. */
 MUST_CHECK bool convert_check(struct engine *engine, struct error *error);
 
+/* What receipts of layout 1 carry in `store`: four bytes for each of its partitions, as from wire_put_32. */
+struct old_tags {
+    char bytes[4 * SHARD_TAGS];
+    size_t size;
+};
+
 /* Moves every queue of layout 1 into the journal on this disk, going on from wherever an earlier try ended.
- * With none, it leaves the disk alone. It adds to `old_tags` what the old receipts carry in `store`, four
- * bytes for each as wire_put_32 writes them. It takes the rulebook over, whatever the outcome. */
+ * With none, it leaves the disk alone. */
 MUST_CHECK bool convert_queues(struct engine *engine, struct disk *disk, struct journal_options options,
-                               struct rulebook *book, struct buffer *old_tags, struct error *error);
+                               struct old_tags *old_tags, struct error *error);
 
 #endif

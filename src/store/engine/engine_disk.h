@@ -11,7 +11,7 @@
 #include "base/deque.h"
 #include "journal/disk.h"
 #include "journal/format.h"
-#include "store/engine/engine.h"
+#include "store/engine/convert.h"
 
 /* After a write began, its owner may answer from its own state for this long. Its successor waits longer. */
 enum { LEASE_MS = 250, SUCCESSOR_WAITS_MS = 300 };
@@ -75,8 +75,7 @@ struct catalog {
     uint64_t owner; /* 0 if there is none. */
     char secret[SECRET_SIZE];
     bool is_converted;
-    char old_tags[4 * SHARD_TAGS];
-    size_t old_tags_size;
+    struct old_tags old_tags;
 };
 
 /* Reads the catalog, or makes it, and sets the clock by the engine's. The owner also mends the log if need
@@ -85,9 +84,12 @@ MUST_CHECK bool engine_disk_probe(struct engine_disk *disk, struct catalog *cata
 /* Takes the journal from the owner that the probe found, who can write no more once this has succeeded. */
 MUST_CHECK bool engine_disk_claim(struct engine_disk *disk, const struct catalog *catalog,
                                   struct error *error);
-MUST_CHECK bool engine_disk_note_conversion(struct engine_disk *disk, struct slice old_tags);
+MUST_CHECK bool engine_disk_note_conversion(struct engine_disk *disk, const struct old_tags *old_tags);
 /* For an owner that has stopped serving: its successor need not wait. */
 void engine_disk_release(struct engine_disk *disk);
+
+/* Logs it, and leaves it for the journal to count. It does not block. */
+void engine_disk_note_loss(struct engine_disk *disk, uint32_t number);
 
 /* For engine_disk.c, with `writing` held. On failure they log why, and set `failed`. */
 bool fenced_append(struct engine_disk *disk, const struct segment_key *segment, struct slice bytes,

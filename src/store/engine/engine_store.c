@@ -1,9 +1,9 @@
 /* engine_store.c: making a node, starting it and freeing it. */
-#include <openssl/rand.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/random.h"
 #include "store/engine/convert.h"
 #include "store/engine/node.h"
 
@@ -40,8 +40,7 @@ static void destroy(struct store *store)
 static bool prepare(struct node *node, const struct rulebook *book, struct error *error)
 {
     unsigned count = (unsigned)node->engine->url->partitions;
-    if (!node->store.node && RAND_bytes((unsigned char *)&node->store.node, sizeof node->store.node) != 1)
-        return error_set(error, "no random bytes are to be had");
+    if (!node->store.node && !random_fill(&node->store.node, sizeof node->store.node, error)) return false;
     if (!(node->store.owners = calloc(count, sizeof *node->store.owners)) || !sealer_init(&node->sealer) ||
         !node_keep_rulebook(node, book))
         return error_set(error, "out of memory");

@@ -1,4 +1,5 @@
 /* errands.c: a partition's work that blocks. An errand touches only itself, the disk and the engine. */
+#include "base/random.h"
 #include "store/engine/convert.h"
 #include "store/engine/node.h"
 
@@ -11,9 +12,11 @@ static bool probe(struct partition *partition, struct errand *errand)
 {
     struct engine *engine = partition->disk.engine;
     struct word channel = node_channel(partition, partition->disk.node);
+    if (!engine_disk_probe(&partition->disk, &errand->catalog, &errand->error)) return false;
+    if (errand->is_following && errand->catalog.owner != partition->disk.node)
+        engine_disk_forget(&partition->disk.disk);
     /* The subscription comes second, as it follows no redirection, but before any claim. */
-    return engine_disk_probe(&partition->disk, &errand->catalog, &errand->error) &&
-           (!errand->wants_bus ||
+    return (!errand->wants_bus ||
             (errand->bus = engine->subscribe(engine, partition->disk.tag, channel.text, &errand->error))) &&
            (errand->replicas = engine->replicas(engine, partition->disk.tag, &errand->error)) >= 0;
 }
@@ -35,32 +38,22 @@ static bool choose_options(struct partition *partition, struct local_store_optio
         .seed = node->options.seed,
         .stores = (unsigned)count,
         .lowest_id = (int64_t)partition->number << ID_BITS};
-    return info != NULL;
+    return info && (options->seed || random_fill(&options->seed, sizeof options->seed, error));
 }
 
-static bool convert(struct partition *partition, struct errand *errand,
+static bool convert(struct engine_disk *disk, struct errand *errand,
                     const struct local_store_options *options)
 {
-    struct engine_disk *disk = &partition->disk;
-    struct catalog *catalog = &errand->catalog;
     struct journal_options journal = {.segment_size = options->segment_size,
                                       .memory = options->memory,
-                                      .sync_always = true,
-                                      .wall_now = disk->disk.wall_clock(&disk->disk)};
-    struct buffer packed = {0}, tags = {0};
-    rulebook_pack(errand->book, &packed);
-    struct rulebook *book = packed.failed ? NULL : rulebook_unpack(buffer_slice(&packed));
+                                      .wall_now = disk->disk.wall_clock(&disk->disk),
+                                      .fresh_seed = options->seed};
     disk->ignores_limit = true; /* It frees the old keys as it goes. */
-    bool converted = (book || error_set(&errand->error, "out of memory")) &&
-                     convert_queues(disk->engine, &disk->disk, journal, book, &tags, &errand->error) &&
-                     ((!tags.failed && engine_disk_note_conversion(disk, buffer_slice(&tags))) ||
-                      error_set(&errand->error, "cannot record that the store is converted"));
+    bool converted =
+        convert_queues(disk->engine, &disk->disk, journal, &errand->catalog.old_tags, &errand->error);
     disk->ignores_limit = false;
-    catalog->old_tags_size = MIN(tags.size, sizeof catalog->old_tags);
-    put_slice(catalog->old_tags, slice_prefix(buffer_slice(&tags), catalog->old_tags_size));
-    buffer_free(&packed);
-    buffer_free(&tags);
-    return converted;
+    return converted && (engine_disk_note_conversion(disk, &errand->catalog.old_tags) ||
+                         error_set(&errand->error, "cannot record that the store is converted"));
 }
 
 static bool claim(struct partition *partition, struct errand *errand)
@@ -74,7 +67,7 @@ static bool claim(struct partition *partition, struct errand *errand)
         !engine_disk_claim(disk, &errand->catalog, &errand->error))
         return false;
     errand->fenced_at = (int64_t)saker_now_ms(disk->runtime);
-    if (!converts || convert(partition, errand, &options)) {
+    if (!converts || convert(disk, errand, &options)) {
         errand->store = local_store_open(disk->runtime, &options, errand->book, &errand->error);
         errand->book = NULL;
     }
@@ -111,6 +104,7 @@ void errand_start(struct partition *partition, enum errand_kind kind)
                               .kind = kind,
                               .began = node->now,
                               .wants_bus = !partition->bus,
+                              .is_following = partition->role == FOLLOWING,
                               .releases = partition->releases,
                               .catalog = partition->catalog};
     if (kind == ERRAND_CLAIM) errand->book = partition_rulebook(partition, buffer_slice(&node->rulebook));

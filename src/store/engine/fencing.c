@@ -7,10 +7,10 @@
  * A promoted replica may lack the end of the log. So after any disruption, and before it acknowledges
  * anything more, the owner compares the segments with what it has written, and writes again what is missing.
  */
-#include <openssl/rand.h>
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "base/random.h"
 #include "base/wire.h"
 #include "store/engine/engine_disk.h"
 
@@ -113,11 +113,11 @@ static bool read_listed(struct wire *list, struct segment_key *segment)
     return !list->failed;
 }
 
-static void note_loss(struct engine_disk *disk, uint32_t number)
+void engine_disk_note_loss(struct engine_disk *disk, uint32_t number)
 {
     log_error("%s has lost acknowledged commits, up to segment %u, that this node cannot write again",
               disk->catalog.text, number);
-    disk->loss = number;
+    disk->loss = MAX(number, 1);
 }
 
 /* Measures the segments from the newest back to one that is whole and no longer held. Returns the newest
@@ -180,7 +180,7 @@ static bool mend(struct engine_disk *disk)
     uint64_t disruptions = disk->engine->disruptions;
     SCOPED_REPLY fields = disk->failed ? NULL : read_if_owner(disk, "segments");
     const struct segment_key *gap = fields ? measure(disk, false) : NULL;
-    if (gap) note_loss(disk, gap->number);
+    if (gap) engine_disk_note_loss(disk, gap->number);
     if (!fields || !restore(disk, reply_text(reply_at(fields, 1)))) return false;
     disk->checked = disruptions;
     return true;
@@ -220,10 +220,10 @@ bool fenced_save_catalog(struct engine_disk *disk)
     return mend_if_disrupted(disk) && (!disk->catalog_changed || save_list(disk));
 }
 
-bool engine_disk_note_conversion(struct engine_disk *disk, struct slice old_tags)
+bool engine_disk_note_conversion(struct engine_disk *disk, const struct old_tags *old_tags)
 {
     pthread_mutex_lock(&disk->writing);
-    bool noted = set_field(disk, "old_tags", old_tags);
+    bool noted = set_field(disk, "old_tags", (struct slice){old_tags->bytes, old_tags->size});
     pthread_mutex_unlock(&disk->writing);
     return noted;
 }
@@ -259,7 +259,7 @@ static bool load(struct engine_disk *disk, struct slice stored, struct error *er
         end = position_at(segment->number, (uint64_t)segment->length);
     }
     if (disk->failed) return false;
-    if (end < disk->end) note_loss(disk, segment_of(disk->end));
+    if (end < disk->end) engine_disk_note_loss(disk, segment_of(disk->end));
     disk->end = end;
     disk->opened_epoch = disk->epoch;
     return true;
@@ -268,7 +268,7 @@ static bool load(struct engine_disk *disk, struct slice stored, struct error *er
 static bool claim(struct engine_disk *disk, const struct catalog *catalog, struct error *error)
 {
     /* If this node was the last owner, it knows better than the engine what the log is. */
-    if (catalog->owner != disk->node || catalog->epoch < disk->opened_epoch) engine_disk_forget(&disk->disk);
+    if (catalog->epoch < disk->opened_epoch) engine_disk_forget(&disk->disk);
     disk->epoch = MAX(disk->epoch, catalog->epoch) + 1;
     disk->version = disk->leased_until = 0;
     disk->checked = disk->engine->disruptions;
@@ -300,8 +300,7 @@ bool engine_disk_probe(struct engine_disk *disk, struct catalog *catalog, struct
 {
     struct engine *engine = disk->engine;
     char secret[SECRET_SIZE];
-    if (RAND_bytes((unsigned char *)secret, sizeof secret) != 1)
-        return error_set(error, "no random bytes are to be had");
+    if (!random_fill(secret, sizeof secret, error)) return false;
     int64_t began = (int64_t)saker_now_ms(disk->runtime), partitions = 0;
     SCOPED_REPLY reply =
         ENGINE_CALL(engine, disk->tag, ENGINE_READ, error, SLICE("EVAL"), embedded_journal_lua, SLICE("1"),
@@ -315,13 +314,14 @@ bool engine_disk_probe(struct engine_disk *disk, struct catalog *catalog, struct
 
     const redisReply *fields = reply_at(reply, 0), *old_tags = reply_at(fields, 3);
     struct slice token = reply_text(reply_at(fields, 0));
-    *catalog = (struct catalog){.token = word_of("%.*s", SLICE_ARGS(token)),
-                                .is_converted = old_tags && old_tags->type != REDIS_REPLY_NIL,
-                                .old_tags_size = MIN(reply_text(old_tags).size, sizeof catalog->old_tags)};
+    *catalog =
+        (struct catalog){.token = word_of("%.*s", SLICE_ARGS(token)),
+                         .is_converted = old_tags && old_tags->type != REDIS_REPLY_NIL,
+                         .old_tags.size = MIN(reply_text(old_tags).size, sizeof catalog->old_tags.bytes)};
     if (slice_to_int(slice_prefix(token, EPOCH_DIGITS), &catalog->epoch))
         catalog->owner = strtoull(catalog->token.text + EPOCH_DIGITS, NULL, 16);
     put_slice(catalog->secret, slice_prefix(reply_text(reply_at(fields, 2)), SECRET_SIZE));
-    put_slice(catalog->old_tags, slice_prefix(reply_text(old_tags), catalog->old_tags_size));
+    put_slice(catalog->old_tags.bytes, slice_prefix(reply_text(old_tags), catalog->old_tags.size));
     if (slice_to_int(reply_text(reply_at(fields, 1)), &partitions) && partitions != engine->url->partitions) {
         error_set(error, "this prefix was first used with partitions=%lld, which the URL must give too",
                   (long long)partitions);

@@ -62,7 +62,7 @@ struct errand {
     enum errand_kind { ERRAND_NONE, ERRAND_PROBE, ERRAND_CLAIM, ERRAND_RETIRE } kind;
     saker_ref reply_to;
     int64_t began, fenced_at;
-    bool wants_bus, releases, succeeded;
+    bool wants_bus, is_following, releases, succeeded;
     struct bus *bus;
     struct store *store;
     struct rulebook *book;
@@ -86,6 +86,10 @@ struct partition {
     unsigned number;
     struct engine_disk disk;
     struct catalog catalog;
+    struct {
+        uint64_t node;
+        int64_t epoch;
+    } last_serving; /* The latest owner known to have acknowledged anything. */
     enum role role;
     struct store *store;
     uint64_t generation; /* Rises whenever the sessions end. */

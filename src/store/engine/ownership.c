@@ -56,6 +56,18 @@ static bool should_claim(const struct partition *partition)
             stream_is_dead(partition, &partition->uplink, TAKEOVER_MS));
 }
 
+/* A failover can lose a claim, with all that its owner acknowledged. Only those who saw it serve can tell. */
+static void check_for_lost_claim(struct partition *partition)
+{
+    const struct catalog *catalog = &partition->catalog;
+    bool is_other = catalog->owner && catalog->owner != partition->last_serving.node;
+    if (catalog->epoch > partition->last_serving.epoch ||
+        (catalog->epoch == partition->last_serving.epoch && !is_other) || !partition->last_serving.node)
+        return;
+    engine_disk_note_loss(&partition->disk, segment_of(atomic_exchange(&partition->disk.end, 0)));
+    partition->last_serving.node = 0;
+}
+
 static void take_probe(struct partition *partition, struct errand *errand)
 {
     struct node *node = partition->node;
@@ -80,6 +92,7 @@ static void take_probe(struct partition *partition, struct errand *errand)
         log_info("replicas behind an acknowledgement: %" PRId64, node->replicas_logged = errand->replicas);
     bool is_own = catalog->owner == node->store.node;
     if (!is_own || catalog->epoch != partition->disk.epoch) resign(partition, false);
+    check_for_lost_claim(partition);
     if (!is_own) publish_owner(partition, catalog->owner, catalog->epoch);
     if (partition->role != FOLLOWING) return;
     if (partition->uplink.node != (is_own ? 0 : catalog->owner))
@@ -106,6 +119,8 @@ static void take_claim(struct partition *partition, struct errand *errand)
     partition->catalog = errand->catalog;
     partition->serves_at = errand->catalog.owner ? errand->fenced_at + SUCCESSOR_WAITS_MS : 0;
     partition->heir = 0;
+    partition->last_serving.node = partition->catalog.owner = node->store.node;
+    partition->last_serving.epoch = partition->catalog.epoch = partition->disk.epoch;
     publish_owner(partition, node->store.node, partition->disk.epoch);
     if (partition->number == 0) node->store.tag = partition->store->tag;
     node_allow_body(node, partition->store->largest_body);

@@ -104,6 +104,7 @@ void peers_take_frame(struct partition *partition, const struct frame *frame, st
     for (struct wire in; stream_next_message(stream, &type, &id, &in);) {
         struct call *call = type == MESSAGE_CANCEL ? call_find(peer->calls, id) : NULL;
         if (call) call_cancel(call);
+        if (type == MESSAGE_LOSS) engine_disk_note_loss(&partition->disk, (uint32_t)id);
         if (type == MESSAGE_RULEBOOK) partition_reload(partition, in.rest);
         if (type == MESSAGE_CALL && !take_call(partition, peer, id, in)) stream->in.failed = true;
     }

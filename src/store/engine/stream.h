@@ -42,7 +42,9 @@ struct node_stream {
 enum stream_message {
     MESSAGE_CALL,
     MESSAGE_CANCEL,
-    MESSAGE_RULEBOOK, /* From the owner: */
+    MESSAGE_RULEBOOK,
+    MESSAGE_LOSS, /* This node knows that acknowledged commits are gone. */
+                  /* From the owner: */
     MESSAGE_RESULT,
     MESSAGE_WAITING,
     MESSAGE_FAREWELL

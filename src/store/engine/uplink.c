@@ -83,6 +83,8 @@ void uplink_take_frame(struct partition *partition, const struct frame *frame, s
     uplink->unreachable_since = 0;
     node_allow_body(node, frame->largest_body);
     if ((partition->owner_is_serving = frame->is_serving)) {
+        partition->last_serving.node = uplink->node;
+        partition->last_serving.epoch = partition->catalog.epoch;
         partition->disk.end = MAX(partition->disk.end, (uint64_t)frame->log_end);
         if (partition->number == 0) node->store.tag = (uint32_t)frame->tag;
     }
@@ -110,6 +112,8 @@ void uplink_tend(struct partition *partition, bool heartbeat)
         stream_finish(uplink, mark);
         partition->owes_rulebook = false;
     }
+    if (partition->disk.loss && partition_is_open(partition))
+        stream_finish(uplink, stream_begin(uplink, MESSAGE_LOSS, atomic_exchange(&partition->disk.loss, 0)));
     uplink->owes_frame |= heartbeat;
     frames_send(partition, uplink);
 }

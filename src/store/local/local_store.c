@@ -6,9 +6,9 @@
  * stops. A restart recovers from the disk. */
 #include <malloc.h>
 #include <stdlib.h>
-#include <sys/random.h>
 
 #include "base/log.h"
+#include "base/random.h"
 #include "store/local/state.h"
 
 enum { COMMIT = STORE_MESSAGE_END, JOB_DONE };
@@ -174,6 +174,7 @@ static saker_status receive(saker_actor *self, void *state, saker_msg *msg)
     local->jobs_out -= msg->type == JOB_DONE;
     if (local->ended) return end(local); /* Releasing a batch sends it back unserved. */
     read_clock(local);
+    journal_note_loss(local->journal);
     dispatch(self, local, msg);
     batches_run(local);
     commit_now |= journal_has_long_commit(local->journal);
@@ -228,8 +229,7 @@ static void destroy(struct store *store)
 static bool open_disk(struct local_store *local, struct error *error)
 {
     struct local_store_options *options = &local->options;
-    if (!options->seed && getentropy(&options->seed, sizeof options->seed) != 0)
-        return error_set(error, "the system has no random numbers");
+    if (!options->seed && !random_fill(&options->seed, sizeof options->seed, error)) return false;
     if (!options->disk)
         options->disk = local->own_disk = folder_disk_open(options->folder, FOLDER_OWN, error);
     return options->disk != NULL;
