@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "connection/dry_run.h"
 #include "protocol/http/http.h"
+#include "support/dry_run.h"
 #include "support/fuzz.h"
 
 static void fill_in(struct buffer *text, const char *blank, const char *value)

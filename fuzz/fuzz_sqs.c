@@ -3,9 +3,9 @@
 #include <jansson.h>
 #include <stdlib.h>
 
-#include "connection/dry_run.h"
 #include "protocol/http/http.h"
 #include "protocol/sqs/params.h"
+#include "support/dry_run.h"
 #include "support/fuzz.h"
 
 static void require(bool truth)

@@ -2,7 +2,7 @@
 #ifndef FUZZ_SUPPORT_CODEC_H
 #define FUZZ_SUPPORT_CODEC_H
 
-#include "connection/dry_run.h"
+#include "support/dry_run.h"
 #include "support/fuzz.h"
 
 /* Runs the bytes as a client's input: once whole, and once in small pieces. */

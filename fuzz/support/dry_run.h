@@ -1,7 +1,6 @@
-/* dry_run.h: runs a protocol over given bytes as a connection would, but with no socket, store or worker.
- * For tests and fuzz targets. */
-#ifndef CONNECTION_DRY_RUN_H
-#define CONNECTION_DRY_RUN_H
+/* dry_run.h: runs a protocol over given bytes as a connection would, but with no socket, store or worker. */
+#ifndef FUZZ_SUPPORT_DRY_RUN_H
+#define FUZZ_SUPPORT_DRY_RUN_H
 
 #include "connection/protocol.h"
 

@@ -1,4 +1,4 @@
-#include "connection/dry_run.h"
+#include "support/dry_run.h"
 
 #include <stdlib.h>
 
