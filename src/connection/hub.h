@@ -1,4 +1,5 @@
-/* hub.h: the whole of what connections share. Codecs see only its `service`. */
+/* hub.h: the whole of what connections share. Codecs see only its `service`, except for the
+ * paths that report on the server itself: /metrics and /v1/stages. */
 #ifndef CONNECTION_HUB_H
 #define CONNECTION_HUB_H
 

@@ -2,7 +2,6 @@
 #ifndef CONNECTION_SERVICE_H
 #define CONNECTION_SERVICE_H
 
-#include "base/error.h"
 #include "store/store.h"
 
 struct service {
@@ -31,17 +30,5 @@ bool service_reserve(struct service *service, size_t *held, size_t size);
 
 /* NULL if the server should be sent requests; otherwise why not, as fixed ASCII text without quotes. */
 const char *service_unready(const struct service *service);
-
-/* Metrics take one operation: fill it in with the first function, and pass it to the second once it has
- * run. That writes the Prometheus text format, version 0.0.4: without `whole_server`, only the queues'. */
-void service_metrics_op(const struct service *service, struct op *op);
-void service_write_metrics(const struct service *service, const struct op *op, bool whole_server,
-                           struct buffer *out);
-
-/* Writes {"stages":[…]}, with each stage's limits, counts and latencies. */
-void service_write_stages(const struct service *service, struct buffer *out);
-/* Applies a JSON object with any of concurrency, max_concurrency, queue_limit and target_p90_us. On failure
- * `error->code` is ENOENT for an unknown stage. Call it from the reply function of a NEED_ADMIN request. */
-bool service_set_stage(struct service *service, struct slice name, struct slice json, struct error *error);
 
 #endif

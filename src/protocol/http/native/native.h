@@ -109,8 +109,13 @@ native_handler native_create, native_configure, native_pause, native_resume;
 reply_fn native_reply_settings, native_reply_setting_table;
 
 /* server.c */
-native_handler native_set_mode, native_stages, native_change_stage, native_metrics, native_openapi;
-reply_fn native_reply_server, native_reply_stages, native_reply_stage_change, native_reply_metrics,
-    native_reply_openapi;
+native_handler native_set_mode, native_openapi;
+reply_fn native_reply_server, native_reply_openapi;
+/* stages.c */
+native_handler native_stages, native_change_stage;
+reply_fn native_reply_stages, native_reply_stage_change;
+/* metrics.c */
+native_handler native_metrics;
+reply_fn native_reply_metrics;
 
 #endif

@@ -1,6 +1,4 @@
-/* server.c: the paths that concern the server rather than a queue. */
-#include <errno.h>
-
+/* server.c: /v1/server, and the API's own description. */
 #include "protocol/http/native/native.h"
 
 extern const struct slice embedded_openapi_yaml;
@@ -58,66 +56,6 @@ void native_reply_server(struct client *client, struct request *request, const s
     json_add_int_member(out, "now_at", clock_wall_ms());
     if (client->service->store->partitions) add_owners(out, client->service->store);
     native_close(out, request, mark);
-}
-
-void native_stages(struct http_call *call, const struct native_args *args)
-{
-    (void)args;
-    call->need = NEED_ALL_QUEUES;
-}
-
-void native_reply_stages(struct client *client, struct request *request, const struct op *ops,
-                         struct buffer *out)
-{
-    (void)ops;
-    size_t mark = http_open_json(out, http_record_of(request), 200);
-    service_write_stages(client->service, out);
-    http_close_body(out, http_record_of(request), mark);
-}
-
-void native_change_stage(struct http_call *call, const struct native_args *args)
-{
-    call->need = NEED_ADMIN;
-    json_t *limits = json_body_parse(call, call->request->body);
-    if (!limits) return;
-    json_decref(limits);
-    struct slice *body = client_alloc(call->client, sizeof *body);
-    if (!body) return;
-    *body = call->request->body;
-    call->record.data = body;
-    call->record.text = args->id;
-}
-
-void native_reply_stage_change(struct client *client, struct request *request, const struct op *ops,
-                               struct buffer *out)
-{
-    const struct http_record *record = http_record_of(request);
-    struct error error = {0};
-    if (service_set_stage(client->service, record->text, *(struct slice *)record->data, &error)) {
-        native_reply_stages(client, request, ops, out);
-        return;
-    }
-    bool unknown = error.code == ENOENT;
-    record->write_error(
-        out, record,
-        &(struct http_error){unknown ? 404 : 400, unknown ? "not_found" : "invalid", slice_of(error.text)});
-}
-
-void native_metrics(struct http_call *call, const struct native_args *args)
-{
-    (void)args;
-    struct op *op = request_add_ops(call->client, 1);
-    if (op) service_metrics_op(call->client->service, op);
-}
-
-void native_reply_metrics(struct client *client, struct request *request, const struct op *op,
-                          struct buffer *out)
-{
-    const struct http_record *record = http_record_of(request);
-    http_begin(out, record, 200, SLICE("text/plain; version=0.0.4; charset=utf-8"));
-    size_t mark = http_open_body(out);
-    service_write_metrics(client->service, op, client_sees_all_queues(client), out);
-    http_close_body(out, record, mark);
 }
 
 void native_openapi(struct http_call *call, const struct native_args *args)

@@ -5,6 +5,7 @@
 
 #include "base/text_file.h"
 #include "connection/hub.h"
+#include "protocol/http/native/native.h"
 
 struct metric {
     const char *name; /* A counter if it ends in _total, otherwise a gauge. */
@@ -311,14 +312,21 @@ static void write_process(struct buffer *out, const struct hub *hub)
                   (double)clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) / 1e9);
 }
 
-void service_metrics_op(const struct service *service, struct op *op)
+void native_metrics(struct http_call *call, const struct native_args *args)
 {
-    *op = (struct op){.kind = OP_LIST, .count = (uint32_t)hub_of(service)->limits.metrics_queues};
+    (void)args;
+    struct op *op = http_add_op(call, OP_LIST, (struct slice){0});
+    if (op) op->count = (uint32_t)hub_of(call->client->service)->limits.metrics_queues;
 }
 
-void service_write_metrics(const struct service *service, const struct op *op, bool whole_server,
-                           struct buffer *out)
+void native_reply_metrics(struct client *client, struct request *request, const struct op *op,
+                          struct buffer *out)
 {
+    const struct http_record *record = http_record_of(request);
+    const struct service *service = client->service;
+    bool whole_server = client_sees_all_queues(client);
+    http_begin(out, record, 200, SLICE("text/plain; version=0.0.4; charset=utf-8"));
+    size_t mark = http_open_body(out);
     write_identity(out, service);
     if (whole_server) {
         write_process(out, hub_of(service));
@@ -326,7 +334,9 @@ void service_write_metrics(const struct service *service, const struct op *op, b
         write_owners(out, service->store);
         if (service->runtime) write_stages(out, service->runtime);
     }
-    if (op->status != OP_OK) return; /* The rest is worth most just when the store is away. */
-    if (whole_server) write_store(out, op->totals);
-    write_queues(out, op->queues, op->found);
+    if (op->status == OP_OK) { /* The rest is worth most just when the store is away. */
+        if (whole_server) write_store(out, op->totals);
+        write_queues(out, op->queues, op->found);
+    }
+    http_close_body(out, record, mark);
 }

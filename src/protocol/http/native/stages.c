@@ -1,9 +1,6 @@
-/* stages.c: reads and changes the limits of the runtime's stages, in JSON. */
-#include <errno.h>
-#include <jansson.h>
-
-#include "base/json.h"
+/* stages.c: reads and changes the limits of the runtime's stages. */
 #include "connection/hub.h"
+#include "protocol/http/native/native.h"
 
 enum { MOST_CONCURRENCY = 256 };
 
@@ -39,8 +36,18 @@ static void write_stage(struct buffer *out, const saker_stage_metrics *stage)
     buffer_add_char(out, '}');
 }
 
-void service_write_stages(const struct service *service, struct buffer *out)
+void native_stages(struct http_call *call, const struct native_args *args)
 {
+    (void)args;
+    call->need = NEED_ALL_QUEUES;
+}
+
+void native_reply_stages(struct client *client, struct request *request, const struct op *ops,
+                         struct buffer *out)
+{
+    (void)ops;
+    const struct service *service = client->service;
+    size_t mark = http_open_json(out, http_record_of(request), 200);
     buffer_add(out, SLICE("{\"stages\":["));
     for (saker_stage *at = NULL; service->runtime && (at = saker_stage_next(service->runtime, at));) {
         saker_stage_metrics stage;
@@ -49,6 +56,7 @@ void service_write_stages(const struct service *service, struct buffer *out)
         write_stage(out, &stage);
     }
     buffer_add(out, SLICE("]}"));
+    http_close_body(out, http_record_of(request), mark);
 }
 
 /* The store's stages must never refuse a task, so only the admission stage has limits that can. */
@@ -81,26 +89,50 @@ static saker_stage *find_stage(const struct service *service, struct slice name,
     return NULL;
 }
 
-bool service_set_stage(struct service *service, struct slice name, struct slice json, struct error *error)
+static bool set_limits(const struct service *service, saker_stage *stage, const saker_stage_metrics *now,
+                       struct slice json, struct error *error)
 {
-    saker_stage_metrics stage;
-    saker_stage *found = find_stage(service, name, &stage);
-    if (!found) {
-        error_set(error, "there is no such stage");
-        error->code = ENOENT;
-        return false;
-    }
-    bool may_refuse = found == hub_of(service)->admission.stage;
-    saker_stage_limits limits = stage.limits;
+    bool may_refuse = stage == hub_of(service)->admission.stage;
+    saker_stage_limits limits = now->limits;
     json_t *object = json_loadb(json.data, json.size, JSON_REJECT_DUPLICATES, NULL);
     bool valid = json_is_object(object) || error_set(error, "the body must be a JSON object");
     for (void *at = json_object_iter(object); valid && at; at = json_object_iter_next(object, at))
         valid = set_limit(&limits, may_refuse, json_object_iter_key(at), json_object_iter_value(at), error);
     json_decref(object);
 
-    bool is_serial = strcmp(stage.name, "commit") == 0 || strcmp(stage.name, "housekeeping") == 0;
+    bool is_serial = strcmp(now->name, "commit") == 0 || strcmp(now->name, "housekeeping") == 0;
     if (valid && is_serial && (limits.concurrency > 1 || limits.max_concurrency > 1))
         return error_set(error, "this stage's tasks must run in order, so its concurrency is 1");
-    if (valid) saker_stage_set_limits(found, &limits);
+    if (valid) saker_stage_set_limits(stage, &limits);
     return valid;
+}
+
+/* The change is made by the reply function, which runs only if the token has passed the access check. */
+void native_change_stage(struct http_call *call, const struct native_args *args)
+{
+    call->need = NEED_ADMIN;
+    json_t *limits = json_body_parse(call, call->request->body);
+    if (!limits) return;
+    json_decref(limits);
+    struct slice *body = client_alloc(call->client, sizeof *body);
+    if (!body) return;
+    *body = call->request->body;
+    call->record.data = body;
+    call->record.text = args->id;
+}
+
+void native_reply_stage_change(struct client *client, struct request *request, const struct op *ops,
+                               struct buffer *out)
+{
+    const struct http_record *record = http_record_of(request);
+    saker_stage_metrics now;
+    saker_stage *stage = find_stage(client->service, record->text, &now);
+    struct error error;
+    if (!stage)
+        record->write_error(out, record,
+                            &(struct http_error){404, "not_found", SLICE("there is no such stage")});
+    else if (!set_limits(client->service, stage, &now, *(struct slice *)record->data, &error))
+        record->write_error(out, record, &(struct http_error){400, "invalid", slice_of(error.text)});
+    else
+        native_reply_stages(client, request, ops, out);
 }
