@@ -6,7 +6,7 @@
 void hub_init(struct hub *hub)
 {
     *hub = (struct hub){
-        .service = {.version = SAKER_VERSION, .started_at = clock_wall_ms()},
+        .service = {.started_at = clock_wall_ms()},
         .tls_lock = PTHREAD_MUTEX_INITIALIZER,
     };
 }

@@ -5,8 +5,7 @@
 #include "store/store.h"
 
 struct service {
-    const char *version; /* Such as "1.0.0". */
-    int64_t started_at;  /* Milliseconds since 1970. */
+    int64_t started_at; /* Milliseconds since 1970. */
     saker_runtime *runtime;
     struct store *store;
     /* Every listener is on loopback. With this and no tokens, refuse foreign Host names. */

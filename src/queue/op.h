@@ -84,7 +84,7 @@ enum op_flag {
         1 << 9,          /* Deliveries: end in OP_TOO_LARGE rather than give fewer to keep to OP_REPLY_MAX. */
     OP_IF_NEW = 1 << 10, /* OP_CONFIGURE: if the queue exists, change nothing, and end in OP_CONFLICT should
                             any of the pairs, labels aside, differ from what is in effect. */
-    OP_IF_READY = 1 << 11, /* OP_DELETE, OP_FLUSH: do nothing unless the queue has a ready message. */
+    OP_IF_READY = 1 << 11, /* OP_FLUSH: do nothing unless the queue has a ready message. */
 };
 
 enum op_status {

@@ -153,5 +153,5 @@ void run_delete(struct model *model, struct request *request)
     struct queue *queue = queue_for(model, op, op->queue, false);
     if (!queue) return;
     op->number = queue_waiting(queue);
-    if (op->number || !(op->flags & OP_IF_READY)) queue_delete(queue);
+    queue_delete(queue);
 }

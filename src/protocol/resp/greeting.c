@@ -191,8 +191,8 @@ void run_info(struct call *call)
     if (begin_section(call, &text, "Server"))
         buffer_printf(&text,
                       "redis_version:" REDIS_VERSION "\r\nredis_mode:standalone\r\nserver_name:saker\r\n"
-                      "saker_version:%s\r\nprocess_id:%d\r\nuptime_in_seconds:%" PRId64 "\r\n",
-                      service->version, (int)getpid(), (clock_wall_ms() - service->started_at) / SECOND_MS);
+                      "saker_version:" SAKER_VERSION "\r\nprocess_id:%d\r\nuptime_in_seconds:%" PRId64 "\r\n",
+                      (int)getpid(), (clock_wall_ms() - service->started_at) / SECOND_MS);
     if (sees_traffic && begin_section(call, &text, "Clients"))
         buffer_printf(&text, "connected_clients:%" PRId64 "\r\n", counters.connections);
     if (begin_section(call, &text, "Memory")) buffer_add(&text, SLICE("maxmemory_policy:noeviction\r\n"));

@@ -236,8 +236,7 @@ static struct slice text_of(struct sqs *sqs, const struct queue_attribute *known
 
 void sqs_write_attributes(struct sqs *sqs, const struct op *ops, struct writer *to)
 {
-    struct queue_stats stats = *ops[0].queues;
-    stats.configured_at = MAX(stats.configured_at, stats.created_at);
+    const char *stats = (const char *)ops[0].queues;
     const struct param *names = param_find(sqs->params, "AttributeNames");
     struct map_writer map = {to, "Attributes", "Attribute", .key_element = "Name"};
     for (const struct queue_attribute *known = attributes; known < attributes + COUNT_OF(attributes);
@@ -248,7 +247,8 @@ void sqs_write_attributes(struct sqs *sqs, const struct op *ops, struct writer *
             write_int_entry(&map, name,
                             (number_set(&ops[1], known->setting) + known->unit - 1) / known->unit);
         } else if (known->kind == STATISTIC) {
-            write_int_entry(&map, name, *(int64_t *)(void *)((char *)&stats + known->offset) / known->unit);
+            write_int_entry(&map, name,
+                            *(const int64_t *)(const void *)(stats + known->offset) / known->unit);
         } else {
             struct slice text = text_of(sqs, known, &ops[1]);
             if (text.size) write_text_entry(&map, name, text);

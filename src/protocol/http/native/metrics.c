@@ -278,7 +278,7 @@ static void write_stages(struct buffer *out, saker_runtime *runtime)
 static void write_identity(struct buffer *out, const struct service *service)
 {
     write_head(out, "build_info", NULL, "The version");
-    write_sample(out, "build_info", (struct label){"version", slice_of(service->version)}, 1);
+    write_sample(out, "build_info", (struct label){"version", SLICE(SAKER_VERSION)}, 1);
     write_single(out, "ready", "1 if the server can serve requests", !service_unready(service));
     write_single(out, "start_time_seconds", "When the server started", service->started_at / SECOND_MS);
 }

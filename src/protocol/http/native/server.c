@@ -51,7 +51,7 @@ void native_reply_server(struct client *client, struct request *request, const s
 {
     size_t mark = native_open(out, request, op);
     if (!mark) return;
-    json_add_string_member(out, "version", slice_of(client->service->version));
+    json_add_string_member(out, "version", SLICE(SAKER_VERSION));
     json_add_string_member(out, "mode", slice_of(modes[op->number]));
     json_add_int_member(out, "now_at", clock_wall_ms());
     if (client->service->store->partitions) add_owners(out, client->service->store);
