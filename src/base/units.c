@@ -74,12 +74,12 @@ bool parse_size(struct slice text, int64_t *bytes)
     return parse_scaled(text, sizes, 1, bytes);
 }
 
-bool parse_switch(struct slice text, bool *on)
+bool parse_switch(struct slice text, int64_t *on)
 {
     static const char *const words[] = {"false", "true", "no", "yes", "off", "on", "0", "1"};
     for (size_t i = 0; i < COUNT_OF(words); i++) {
         if (!slice_equal_nocase(slice_trim(text), slice_of(words[i]))) continue;
-        *on = i % 2;
+        *on = (int64_t)(i % 2);
         return true;
     }
     return false;

@@ -10,8 +10,8 @@ bool parse_duration(struct slice text, int64_t bare_ms, int64_t *ms);
 bool parse_duration_with_unit(struct slice text, int64_t *ms);
 /* "512", "64KiB", "1.5MiB", "2GB". KB, MB and GB are powers of ten; K, M and G are powers of two. */
 bool parse_size(struct slice text, int64_t *bytes);
-/* true, yes, on, 1 and their opposites. */
-bool parse_switch(struct slice text, bool *on);
+/* true, yes, on, 1 and their opposites, as 1 or 0. */
+bool parse_switch(struct slice text, int64_t *on);
 /* Both use the largest unit that keeps the value exact. */
 void format_duration(struct buffer *out, int64_t ms);
 void format_size(struct buffer *out, int64_t bytes);

@@ -124,8 +124,7 @@ static bool read_number(const struct command_option *option, struct slice text, 
 
 static bool check_queue_name(const char *name, struct error *error)
 {
-    return queue_name_valid(slice_of(name)) ||
-           error_set(error, "%s, unlike '%.60s'", op_cause(&(struct op){.status = OP_BAD_NAME}), name);
+    return queue_name_valid(slice_of(name)) || error_set(error, QUEUE_NAME_RULE ", unlike '%.60s'", name);
 }
 
 static bool read_value(const struct command_option *option, const char *text, struct option_value *value,

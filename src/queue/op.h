@@ -275,7 +275,8 @@ const char *op_status_name(enum op_status status);
 /* What is wrong with the options on any queue, or NULL. */
 const char *draft_options_fault(const struct draft_options *options);
 
-/* 1 to QUEUE_NAME_MAX bytes of UTF-8 without control characters. Stores check this themselves. */
+#define QUEUE_NAME_RULE "a queue name is 1 to 200 bytes of UTF-8 without control characters"
+/* Stores check this themselves. */
 bool queue_name_valid(struct slice name);
 
 #endif

@@ -54,11 +54,6 @@ const struct setting setting_table[] = {
 };
 const size_t setting_count = COUNT_OF(setting_table);
 
-static bool is_text(const struct setting *setting)
-{
-    return setting->type == SETTING_QUEUE || setting->type == SETTING_QUEUES;
-}
-
 static uint32_t bit_of(const struct setting *setting)
 {
     return UINT32_C(1) << (setting - setting_table);
@@ -95,12 +90,11 @@ const struct setting *setting_row(size_t offset)
 static bool parse_number(const struct setting *setting, struct slice text, int64_t *value,
                          struct error *error)
 {
-    bool parsed, on = false;
+    bool parsed;
     const char *wanted;
     switch (setting->type) {
     case SETTING_SWITCH:
-        parsed = parse_switch(text, &on);
-        *value = on;
+        parsed = parse_switch(text, value);
         wanted = "true or false";
         break;
     case SETTING_SIZE:
@@ -137,7 +131,7 @@ static char *parse_names(const struct setting *setting, struct slice text, struc
             if (count == MOST_ALIAS_TARGETS)
                 error_set(error, "%s may name at most %d queues", setting->name, MOST_ALIAS_TARGETS);
             else
-                error_set(error, "%s: %s", setting->name, op_cause(&(struct op){.status = OP_BAD_NAME}));
+                error_set(error, "%s: " QUEUE_NAME_RULE, setting->name);
             buffer_free(&names);
             return NULL;
         }
@@ -154,7 +148,7 @@ static char *parse_names(const struct setting *setting, struct slice text, struc
 bool settings_set(struct settings *layer, const struct setting *setting, struct slice value,
                   struct error *error)
 {
-    if (is_text(setting)) {
+    if (setting_names_queues(setting)) {
         char *names = parse_names(setting, value, error);
         if (!names) return false;
         settings_unset(layer, setting);
@@ -171,7 +165,7 @@ bool settings_set(struct settings *layer, const struct setting *setting, struct 
 void settings_unset(struct settings *layer, const struct setting *setting)
 {
     layer->given &= ~bit_of(setting);
-    if (!is_text(setting)) return;
+    if (!setting_names_queues(setting)) return;
     free(*text_in(layer, setting));
     *text_in(layer, setting) = NULL;
 }
@@ -183,7 +177,7 @@ bool settings_given(const struct settings *layer, const struct setting *setting)
 
 void settings_format(const struct settings *layer, const struct setting *setting, struct buffer *out)
 {
-    if (is_text(setting))
+    if (setting_names_queues(setting))
         buffer_add(out, slice_of(*text_in(layer, setting)));
     else if (setting->type == SETTING_SWITCH)
         buffer_add(out, *number_in(layer, setting) ? SLICE("true") : SLICE("false"));
@@ -193,7 +187,7 @@ void settings_format(const struct settings *layer, const struct setting *setting
 
 bool settings_agree(const struct settings *a, const struct settings *b, const struct setting *setting)
 {
-    if (!is_text(setting)) return *number_in(a, setting) == *number_in(b, setting);
+    if (!setting_names_queues(setting)) return *number_in(a, setting) == *number_in(b, setting);
     return slice_equal(slice_of(*text_in(a, setting)), slice_of(*text_in(b, setting)));
 }
 
@@ -218,7 +212,7 @@ struct settings settings_builtin(void)
 {
     struct settings builtin = {0};
     for (const struct setting *setting = setting_table; setting < setting_table + setting_count; setting++)
-        if (!is_text(setting)) *number_in(&builtin, setting) = setting->initial;
+        if (!setting_names_queues(setting)) *number_in(&builtin, setting) = setting->initial;
     return builtin;
 }
 
@@ -227,7 +221,7 @@ void settings_overlay(struct settings *onto, const struct settings *layer, bool 
     for (const struct setting *setting = setting_table; setting < setting_table + setting_count; setting++) {
         if (!settings_given(layer, setting) || (inherited && setting->own)) continue;
         onto->given |= bit_of(setting);
-        if (is_text(setting))
+        if (setting_names_queues(setting))
             *text_in(onto, setting) = *text_in(layer, setting);
         else
             *number_in(onto, setting) = *number_in(layer, setting);

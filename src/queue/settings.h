@@ -46,6 +46,12 @@ struct setting {
     const char *help;
 };
 
+/* Its value is then text. Any other setting's is a number. */
+static inline bool setting_names_queues(const struct setting *setting)
+{
+    return setting->type == SETTING_QUEUE || setting->type == SETTING_QUEUES;
+}
+
 extern const struct setting setting_table[];
 extern const size_t setting_count;
 

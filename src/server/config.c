@@ -104,13 +104,11 @@ static bool parse_number(const struct config_option *option, struct slice text, 
                          struct error *error)
 {
     const char *wanted = option->hint;
-    bool on = false;
     switch (option->type) {
     case OPTION_SWITCH:
         wanted = "true or false";
-        if (!parse_switch(text, &on)) break;
-        *value = on;
-        return true;
+        if (parse_switch(text, value)) return true;
+        break;
     case OPTION_CHOICE:
         if (parse_choice(slice_of(option->hint), text, value)) return true;
         break;

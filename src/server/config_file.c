@@ -52,8 +52,7 @@ static bool open_section(struct reading *reading, struct slice line)
                          "unknown section [%.*s]; expected [server], [defaults] or [queue NAME]",
                          SLICE_ARGS(slice_prefix(name, LONGEST_QUOTED)));
     name = unquote(slice_trim(slice_skip(name, word.size)));
-    if (!queue_name_valid(name))
-        return error_set(reading->error, "%s", op_cause(&(struct op){.status = OP_BAD_NAME}));
+    if (!queue_name_valid(name)) return error_set(reading->error, QUEUE_NAME_RULE);
     reading->layer = rulebook_add(reading->config->book, name);
     return reading->layer || error_set(reading->error, "out of memory");
 }

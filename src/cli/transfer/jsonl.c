@@ -68,8 +68,7 @@ static bool check_line(json_t *line, struct record *record, struct buffer *decod
                                                              error)) return false;
     struct slice queue = member_text(line, "queue");
     if (!queue.data) return error_set(error, "queue is missing");
-    if (!queue_name_valid(queue))
-        return error_set(error, "%s", op_cause(&(struct op){.status = OP_BAD_NAME}));
+    if (!queue_name_valid(queue)) return error_set(error, QUEUE_NAME_RULE);
     if (bodies == 0) return true;
     if (bodies > 1) return error_set(error, "give either body or body_base64");
     if (!record_read(record, line, decoded))

@@ -55,7 +55,7 @@ static bool consider(struct survey *survey, const char *name, struct sink *sink,
     bool is_journal = read_name(slice_of(name), &queue, &journal);
     if (!is_journal || !queue_name_valid(queue)) {
         error_set(error, "passing over %s: %s", name,
-                  is_journal ? op_cause(&(struct op){.status = OP_BAD_NAME}) : "no journal has such a name");
+                  is_journal ? QUEUE_NAME_RULE : "no journal has such a name");
         sink->warn(sink, is_journal, error->text);
         return true;
     }

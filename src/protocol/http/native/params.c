@@ -67,7 +67,6 @@ static bool read_value(struct http_call *call, struct native_args *args, enum na
 {
     const char *name = params[param].name.data, *wanted = NULL;
     int64_t *number = &args->values[param].number;
-    bool on;
     if (!url_decode_form(&text)) return native_invalid(call, "a %% in %s must be written %%25", name);
     if (native_given(args, param) && params[param].type != LIST)
         return native_invalid(call, "%s is given twice", name);
@@ -81,10 +80,9 @@ static bool read_value(struct http_call *call, struct native_args *args, enum na
         wanted = "a duration with a unit, such as 30s or 250ms";
         break;
     case SWITCH:
+        if (parse_switch(text, number)) return true;
         wanted = "true or false";
-        if (!parse_switch(text, &on)) break;
-        *number = on;
-        return true;
+        break;
     case STATES:
         if (parse_states(text, number)) return true;
         wanted = "any of ready, delayed and leased, joined by commas";

@@ -118,11 +118,6 @@ void native_resume(struct http_call *call, const struct native_args *args)
     set_paused(call, args, SLICE("false"));
 }
 
-static bool names_queues(const struct setting *setting)
-{
-    return setting->type == SETTING_QUEUE || setting->type == SETTING_QUEUES;
-}
-
 enum section { IN_EFFECT, OVERRIDES, LABELS };
 
 static void add_section(struct buffer *out, const struct op *op, const char *name, enum section section)
@@ -139,7 +134,7 @@ static void add_section(struct buffer *out, const struct op *op, const char *nam
         json_add_comma(out);
         json_add_string(out, slice_skip(pair->name, is_label ? prefix.size : 0));
         buffer_add_char(out, ':');
-        if (setting && !names_queues(setting))
+        if (setting && !setting_names_queues(setting))
             buffer_add(out, pair->value);
         else
             json_add_string(out, pair->value);
@@ -175,7 +170,7 @@ void native_reply_setting_table(struct client *client, struct request *request, 
         json_add_string_member(out, "name", slice_of(setting->name));
         json_add_string_member(out, "type", slice_of(types[setting->type]));
         json_add_key(out, "default");
-        if (names_queues(setting))
+        if (setting_names_queues(setting))
             json_add_string(out, SLICE(""));
         else
             settings_format(&builtin, setting, out);
