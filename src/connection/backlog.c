@@ -82,11 +82,7 @@ void backlog_remove(struct backlog **backlog_at, size_t count)
 void backlog_free(struct backlog **backlog)
 {
     if (!*backlog) return;
-    for (struct backlog_piece *piece = TAILQ_FIRST(&(*backlog)->pieces), *next; piece; piece = next) {
-        next = TAILQ_NEXT(piece, link);
-        buffer_free(&piece->bytes);
-        free(piece);
-    }
+    while (!TAILQ_EMPTY(&(*backlog)->pieces)) drop_front(*backlog);
     free(*backlog);
     *backlog = NULL;
 }

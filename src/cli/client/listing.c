@@ -9,10 +9,7 @@ static int by_name(const void *a, const void *b)
 
 static int against_name(const void *key, const void *queue)
 {
-    const struct slice *name = key;
-    const char *other = queue_name(*(json_t *const *)queue);
-    int order = strncmp(name->data, other, name->size);
-    return order ? order : -(other[name->size] != '\0');
+    return slice_compare(*(const struct slice *)key, slice_of(queue_name(*(json_t *const *)queue)));
 }
 
 static json_t *fetch_page(struct api *api, const char *prefix, const json_t *previous)

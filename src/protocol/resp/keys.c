@@ -48,13 +48,6 @@ void run_type(struct call *call)
     on_each_key(call, OP_COUNT, 0, write_type);
 }
 
-static void write_ok(const struct answer *answer, const struct op *op, struct buffer *out)
-{
-    (void)answer;
-    (void)op;
-    buffer_add(out, SLICE("+OK\r\n"));
-}
-
 void run_flushdb(struct call *call)
 {
     if (call->count > 2 ||
@@ -62,7 +55,8 @@ void run_flushdb(struct call *call)
         call_syntax_error(call);
         return;
     }
-    struct op *op = call_ops(call, 1, write_ok);
+    call->answer->text = SLICE("+OK\r\n");
+    struct op *op = call_ops(call, 1, resp_write_text);
     if (!op) return;
     op->kind = OP_FLUSH;
     op->flags = OP_ALL_QUEUES;

@@ -97,24 +97,12 @@ void sqs_write_sources(struct sqs *sqs, const struct op *ops, struct writer *to)
     if (cut) write_word(to, "NextToken", list.names[list.count - 1]);
 }
 
-bool sqs_purge(struct sqs *sqs, const struct param *params)
+bool sqs_on_queue(struct sqs *sqs, const struct param *params)
 {
     (void)params;
-    struct op *op = sqs_add_op(sqs, OP_FLUSH);
-    if (op) op->flags |= OP_LEASED_TOO;
+    struct op *op = sqs_add_op(sqs, sqs->action->kind);
+    if (op) op->flags |= sqs->action->flags;
     return op;
-}
-
-bool sqs_delete_queue(struct sqs *sqs, const struct param *params)
-{
-    (void)params;
-    return sqs_add_op(sqs, OP_DELETE);
-}
-
-bool sqs_read_settings(struct sqs *sqs, const struct param *params)
-{
-    (void)params;
-    return sqs_add_op(sqs, OP_CONFIGURE);
 }
 
 struct slice sqs_setting(const struct op *op, const char *name)

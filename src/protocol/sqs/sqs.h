@@ -57,6 +57,9 @@ struct sqs_action {
      * bytes. */
     bool waits;
     const char *entry; /* For a batch: the XML element of each entry's result. */
+    /* For sqs_on_queue: the action's one operation. */
+    enum op_kind kind;
+    uint16_t flags;
 };
 
 /* params.c */
@@ -118,7 +121,7 @@ action_run sqs_delete, sqs_change_visibility;
 action_judge sqs_judge_delete, sqs_judge_visibility;
 
 /* queues.c */
-action_run sqs_get_url, sqs_list, sqs_list_sources, sqs_purge, sqs_delete_queue, sqs_read_settings;
+action_run sqs_get_url, sqs_list, sqs_list_sources, sqs_on_queue;
 action_run sqs_tag, sqs_untag, sqs_refuse_permissions;
 action_write sqs_write_url, sqs_write_list, sqs_write_sources, sqs_write_tags;
 /* Appends a pair for each of `tags`: a map sets labels, and a list removes them. */
