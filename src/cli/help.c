@@ -1,8 +1,6 @@
 /* help.c: `saker help`, and the man page's account of the commands. */
 #include "cli/help.h"
 
-#include <stdlib.h>
-
 #include "cli/output.h"
 
 enum { PAGE_WIDTH = 80, OPTION_HELP_COLUMN = 28 };

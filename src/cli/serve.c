@@ -1,6 +1,5 @@
 /* serve.c: `saker serve`. */
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "cli/help.h"
 #include "cli/output.h"

@@ -1,6 +1,4 @@
 /* ls.c: `saker ls`. */
-#include <stdlib.h>
-#include <unistd.h>
 
 #include "cli/client/listing.h"
 #include "cli/grid.h"

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/units.h"
 #include "cli/client/api.h"
 #include "cli/output.h"
 #include "cli/text.h"

@@ -1,10 +1,8 @@
 /* peek.c: `saker peek`. */
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "cli/client/api.h"
 #include "cli/client/record.h"
 #include "cli/grid.h"

@@ -2,10 +2,8 @@
  * order, and then QUEUE. A file QUEUE.STAMP.pack stands in for all with that stamp or a lower one. */
 #include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/arena.h"
 #include "cli/transfer/kestrel_replay.h"

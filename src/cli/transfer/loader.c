@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
-#include "base/json.h"
 
 enum { BATCH_BYTES = 1 << 20, KEY_FILTER_BITS = 1 << 27, KEY_FILTER_PROBES = 10 };
 

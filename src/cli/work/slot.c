@@ -12,7 +12,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/json.h"
 #include "cli/client/record.h"
 #include "cli/text.h"
 #include "cli/work/crew.h"
