@@ -286,7 +286,8 @@ static int64_t disk_wall_clock(struct disk *base)
 
 static uint32_t disk_take_loss(struct disk *base)
 {
-    return atomic_exchange(&disk_of(base)->loss, 0);
+    struct engine_disk *disk = disk_of(base);
+    return disk->loss && !disk->failed ? atomic_exchange(&disk->loss, 0) : 0;
 }
 
 void engine_disk_init(struct engine_disk *disk, struct engine *engine, saker_runtime *runtime,

@@ -112,8 +112,7 @@ static bool check_rights(struct engine *engine, struct error *error)
     for (size_t i = 0; i < COUNT_OF(commands); i++) words[4 + i] = slice_of(commands[i]);
     SCOPED_REPLY missing =
         engine->call(engine, 0, ENGINE_READ, words, COUNT_OF(words) - (engine->is_cluster ? 0 : 2), error);
-    return missing &&
-           (!reply_text(missing).size || error_set(error, "NOPERM its user may not run %s", missing->str));
+    return missing && (!reply_text(missing).size || error_set(error, "NOPERM for %s", missing->str));
 }
 
 struct store *engine_store_open(saker_runtime *runtime, const struct engine_url *url,
@@ -137,9 +136,9 @@ struct store *engine_store_open(saker_runtime *runtime, const struct engine_url 
     } else if (engine) {
         engine->destroy(engine);
     }
-    error_set(error, "cannot use the store: %s%s", error->text,
-              strstr(error->text, "NOPERM")
-                  ? ". The manual's page on scaling lists the rights that saker needs"
-                  : "");
+    if (strstr(error->text, "NOPERM"))
+        error_set(error, "%s. Its user needs ~%s:* &%s:* and the commands in the manual's page on scaling",
+                  error->text, url->prefix, url->prefix);
+    error_set(error, "cannot use the store: %s", error->text);
     return NULL;
 }

@@ -268,7 +268,7 @@ static bool load(struct engine_disk *disk, struct slice stored, struct error *er
 static bool claim(struct engine_disk *disk, const struct catalog *catalog, struct error *error)
 {
     /* If this node was the last owner, it knows better than the engine what the log is. */
-    if (catalog->epoch < disk->opened_epoch) engine_disk_forget(&disk->disk);
+    if (catalog->owner != disk->node || catalog->epoch < disk->opened_epoch) engine_disk_forget(&disk->disk);
     disk->epoch = MAX(disk->epoch, catalog->epoch) + 1;
     disk->version = disk->leased_until = 0;
     disk->checked = disk->engine->disruptions;
