@@ -3,11 +3,11 @@
  */
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "journal/ledger.h"
 #include "support/check.h"
 #include "support/dice.h"
+#include "support/seeds.h"
 
 enum { DEFAULT_DISKS = 8, MOST_QUEUES = 128, ROUNDS = 4, STEPS_PER_ROUND = 400 };
 
@@ -110,10 +110,8 @@ static void try_disk(uint64_t seed)
 static void a_disk_that_is_kept_full_goes_on_draining(void **state)
 {
     (void)state;
-    int64_t first = 1, count = DEFAULT_DISKS;
-    slice_to_int(slice_of(getenv("SAKER_FIRST_SEED")), &first);
-    slice_to_int(slice_of(getenv("SAKER_FULL_DISKS")), &count);
-    for (int64_t seed = first; seed < first + count; seed++) try_disk((uint64_t)seed);
+    struct seeds seeds = seeds_from_environment("SAKER_FULL_DISKS", DEFAULT_DISKS);
+    for (uint64_t seed = seeds.first; seed < seeds.end; seed++) try_disk(seed);
 }
 
 int main(void)

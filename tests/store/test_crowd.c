@@ -6,6 +6,7 @@
 
 #include "support/check.h"
 #include "support/rig.h"
+#include "support/seeds.h"
 
 enum {
     DEFAULT_CROWDS = 8,
@@ -208,10 +209,8 @@ static void choose_disk(struct rig *rig, uint64_t seed)
 static void nothing_is_lost_or_received_twice(void **state)
 {
     (void)state;
-    int64_t first = 1, count = DEFAULT_CROWDS;
-    slice_to_int(slice_of(getenv("SAKER_FIRST_SEED")), &first);
-    slice_to_int(slice_of(getenv("SAKER_CROWDS")), &count);
-    for (uint64_t seed = (uint64_t)first; seed < (uint64_t)(first + count); seed++) {
+    struct seeds seeds = seeds_from_environment("SAKER_CROWDS", DEFAULT_CROWDS);
+    for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
         struct crowd *crowd = calloc(1, sizeof *crowd);
         assert_non_null(crowd);
         crowd->dice = (struct dice){.seed = seed};

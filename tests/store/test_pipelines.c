@@ -2,10 +2,10 @@
  * at a time, and then merged and with power cuts between the pipelines. Every result must be the same.
  * SAKER_PIPELINES sets how many seeds are tried, from SAKER_FIRST_SEED on. */
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "support/check.h"
 #include "support/rig.h"
+#include "support/seeds.h"
 
 enum { PIPELINES = 30, LONGEST_PIPELINE = 700, LONGEST_BODY = 3000, PLAIN_QUEUES = 3 };
 
@@ -155,10 +155,8 @@ static void compare_runs(uint64_t seed)
 static void pipelining_and_power_cuts_change_no_result(void **state)
 {
     (void)state;
-    int64_t first = 1, count = 4;
-    slice_to_int(slice_of(getenv("SAKER_FIRST_SEED")), &first);
-    slice_to_int(slice_of(getenv("SAKER_PIPELINES")), &count);
-    for (int64_t seed = first; seed < first + count; seed++) compare_runs((uint64_t)seed);
+    struct seeds seeds = seeds_from_environment("SAKER_PIPELINES", 4);
+    for (uint64_t seed = seeds.first; seed < seeds.end; seed++) compare_runs(seed);
 }
 
 int main(void)

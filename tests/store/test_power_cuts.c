@@ -1,11 +1,11 @@
 /* Random workloads of every operation on the real store, held to the reference through crashes and power
  * cuts. SAKER_POWER_CUTS sets how many the long test makes. */
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "store/workload.h"
 #include "support/check.h"
 #include "support/rig.h"
+#include "support/seeds.h"
 
 enum { CUTS_PER_FOLDER = 25, DEFAULT_CUTS = 250 };
 
@@ -109,8 +109,7 @@ static void store_agrees_with_the_reference_across_clean_restarts(void **state)
 static void random_power_cuts_lose_nothing_acknowledged(void **state)
 {
     (void)state;
-    int64_t wanted = DEFAULT_CUTS;
-    slice_to_int(slice_of(getenv("SAKER_POWER_CUTS")), &wanted);
+    int64_t wanted = number_from_environment("SAKER_POWER_CUTS", DEFAULT_CUTS);
     for (uint64_t seed = 100; wanted > 0; seed++, wanted -= CUTS_PER_FOLDER) {
         struct trial trial = begin_trial(seed);
         if (!survives_crashes(&trial, CUTS_PER_FOLDER))
