@@ -1,0 +1,335 @@
+/* Every field of every kind of operation reaches the owner, and every result comes back. Decoded structs are
+ * compared whole, so a field that the codec forgets shows. */
+#include "store/engine/codec.h"
+#include "support/check.h"
+
+enum { KINDS = OP_END_SESSION + 1 };
+
+/* One journey between two nodes. */
+struct trip {
+    struct buffer bytes;
+    struct arena arena;
+};
+
+static int begin_trip(void **state)
+{
+    static struct trip trip;
+    *state = &trip;
+    return 0;
+}
+
+static int end_trip(void **state)
+{
+    struct trip *trip = *state;
+    buffer_free(&trip->bytes);
+    arena_free(&trip->arena);
+    return 0;
+}
+
+/* Static, so that their padding is zero as in what is decoded. */
+static const struct draft_options options = {.delay = OP_FROM_SETTINGS,
+                                             .ttl = DAY_MS,
+                                             .group = SLICE_INIT("group"),
+                                             .dedupe_key = SLICE_INIT("key"),
+                                             .key_from_content = true,
+                                             .attributes = SLICE_INIT("\0\1\2"),
+                                             .source = SLICE_INIT("source")};
+static struct draft drafts[] = {{.body = SLICE_INIT("a\0b"), .options = &options, .checksum = UINT32_MAX},
+                                {.body = SLICE_INIT(""), .checksum = 1}};
+static const struct slice others[] = {SLICE_INIT("second"), SLICE_INIT("third")};
+static struct setting_pair pairs[] = {{SLICE_INIT("paused"), SLICE_INIT("true"), true},
+                                      {SLICE_INIT("emptied"), SLICE_INIT(""), false},
+                                      {SLICE_INIT("removed"), {0}, false}};
+static struct message messages[] = {{{INT64_MIN, 2, UINT32_MAX},
+                                     4,
+                                     SLICE_INIT("body"),
+                                     SLICE_INIT("group"),
+                                     SLICE_INIT("key"),
+                                     SLICE_INIT("attributes"),
+                                     SLICE_INIT("source"),
+                                     5,
+                                     6,
+                                     7,
+                                     INT64_MAX,
+                                     MESSAGE_LEASED},
+                                    {.receipt.id = 9, .body = SLICE_INIT(""), .state = MESSAGE_READY}};
+/* Without names, so that the compiler warns of a new field. */
+static struct queue_stats stats = {SLICE_INIT("name"),
+                                   1,
+                                   2,
+                                   3,
+                                   4,
+                                   5,
+                                   6,
+                                   7,
+                                   8,
+                                   9,
+                                   10,
+                                   11,
+                                   12,
+                                   13,
+                                   14,
+                                   {15, 16, 17, 18, 19, 20, 21, 22, 23, 24},
+                                   true,
+                                   true,
+                                   true,
+                                   SLICE_INIT("a,b"),
+                                   SLICE_INIT("dead")};
+static struct store_totals totals = {1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12,  13,
+                                     14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, true};
+
+static void make_request(struct op *op, enum op_kind kind)
+{
+    memset(op, 0, sizeof *op);
+    op->kind = (uint8_t)kind;
+    op->flags = (uint16_t)(OP_IF_READY | kind);
+    op->count = OP_COUNT_MAX;
+    op->queue = SLICE("first");
+    switch (kind) {
+    case OP_PUT:
+        op->put.drafts = drafts;
+        op->put.end = END_RIGHT;
+        op->count = COUNT_OF(drafts);
+        break;
+    case OP_TAKE:
+    case OP_LEASE:
+    case OP_OPEN:
+    case OP_PEEK:
+    case OP_MOVE:
+    case OP_REDRIVE:
+        op->fetch.wait = OP_WAIT_FOREVER;
+        op->fetch.lease_ms = OP_FROM_SETTINGS;
+        op->fetch.others = others;
+        op->fetch.other_count = COUNT_OF(others);
+        op->fetch.end = END_LEFT;
+        op->fetch.target_end = END_RIGHT;
+        op->fetch.target = SLICE("target");
+        break;
+    case OP_CONFIRM:
+    case OP_RELEASE:
+    case OP_EXTEND: op->lease.receipt = messages[0].receipt, op->lease.ms = OP_TIME_MAX; break;
+    case OP_BROWSE: op->browse.after = -3, op->browse.states = MESSAGE_DELAYED | MESSAGE_LEASED; break;
+    case OP_RANGE: op->range.start = -5, op->range.stop = INT64_MAX; break;
+    case OP_REMOVE: op->id = INT64_MIN; break;
+    case OP_REMOVE_EQUAL: op->equal.body = SLICE("equal"), op->equal.limit = -2; break;
+    case OP_LIST: op->cursor = 77; break;
+    case OP_CONFIGURE: op->pairs = pairs, op->count = COUNT_OF(pairs); break;
+    case OP_MODE: op->mode = MODE_QUIESCENT; break;
+    /* With no default, the compiler warns of a new kind. */
+    case OP_CLOSE:
+    case OP_ABORT:
+    case OP_EXPIRE:
+    case OP_FLUSH:
+    case OP_DELETE:
+    case OP_COUNT:
+    case OP_STATS:
+    case OP_END_SESSION: break;
+    }
+}
+
+static bool gives_messages(const struct op *op)
+{
+    return op_is_delivery(op) || op->kind == OP_BROWSE || op->kind == OP_RANGE;
+}
+
+static void add_results(struct op *op)
+{
+    op->number = -1 - op->kind;
+    op->position = INT64_MAX;
+    for (size_t i = 0; op->kind == OP_PUT && i < op->count; i++)
+        op->put.drafts[i].id = (int64_t)i - 10, op->put.drafts[i].duplicate = i == 0;
+    if (gives_messages(op)) op->messages = messages, op->found = COUNT_OF(messages);
+    if (op_is_delivery(op)) op->queue = others[1];
+    if (op->kind == OP_STATS || op->kind == OP_LIST) op->queues = &stats, op->found = 1;
+    if (op->kind == OP_LIST) op->totals = &totals;
+    if (op->kind == OP_CONFIGURE) op->settings = pairs, op->found = COUNT_OF(pairs);
+}
+
+/* Each of these checks what `got` points to, then points it at the original, so that the rest is plain bytes.
+ */
+
+static void match_text(struct slice *got, struct slice sent)
+{
+    assert_true(slice_equal(*got, sent));
+    assert_int_equal(got->data == NULL, sent.data == NULL);
+    *got = sent;
+}
+
+static void match_draft(struct draft *got, const struct draft *sent)
+{
+    match_text(&got->body, sent->body);
+    struct draft_options *decoded = (struct draft_options *)got->options;
+    if (decoded && decoded != sent->options && sent->options) {
+        match_text(&decoded->group, options.group);
+        match_text(&decoded->dedupe_key, options.dedupe_key);
+        match_text(&decoded->attributes, options.attributes);
+        match_text(&decoded->source, options.source);
+        assert_memory_equal(decoded, &options, sizeof options);
+        got->options = sent->options;
+    }
+    assert_memory_equal(got, sent, sizeof *got);
+}
+
+static struct setting_pair *match_pairs(struct setting_pair *got)
+{
+    for (size_t i = 0; i < COUNT_OF(pairs); i++) {
+        match_text(&got[i].name, pairs[i].name);
+        match_text(&got[i].value, pairs[i].value);
+    }
+    assert_memory_equal(got, pairs, sizeof pairs);
+    return pairs;
+}
+
+static struct message *match_messages(struct message *got)
+{
+    for (size_t i = 0; i < COUNT_OF(messages); i++) {
+        match_text(&got[i].body, messages[i].body);
+        match_text(&got[i].group, messages[i].group);
+        match_text(&got[i].dedupe_key, messages[i].dedupe_key);
+        match_text(&got[i].attributes, messages[i].attributes);
+        match_text(&got[i].source, messages[i].source);
+    }
+    assert_memory_equal(got, messages, sizeof messages);
+    return messages;
+}
+
+static struct queue_stats *match_stats(struct queue_stats *got)
+{
+    match_text(&got->name, stats.name);
+    match_text(&got->children, stats.children);
+    match_text(&got->dead_letter_queue, stats.dead_letter_queue);
+    assert_memory_equal(got, &stats, sizeof stats);
+    return &stats;
+}
+
+static void match_op(struct op *got, const struct op *sent)
+{
+    assert_int_equal(got->count, sent->count);
+    assert_int_equal(got->found, sent->found);
+    match_text(&got->queue, sent->queue);
+    if (sent->kind == OP_PUT) {
+        for (size_t i = 0; i < sent->count; i++) match_draft(&got->put.drafts[i], &sent->put.drafts[i]);
+        got->put.drafts = sent->put.drafts;
+    }
+    if (op_is_delivery(sent) || sent->kind == OP_REDRIVE) {
+        match_text(&got->fetch.target, sent->fetch.target);
+        for (size_t i = 0; i < COUNT_OF(others); i++)
+            assert_true(slice_equal(got->fetch.others[i], others[i]));
+        got->fetch.others = others;
+    }
+    if (sent->kind == OP_REMOVE_EQUAL) match_text(&got->equal.body, sent->equal.body);
+    if (sent->kind == OP_CONFIGURE) got->pairs = match_pairs((struct setting_pair *)got->pairs);
+    if (sent->kind == OP_CONFIGURE && sent->found) got->settings = match_pairs(got->settings);
+    if (gives_messages(sent) && sent->found) got->messages = match_messages(got->messages);
+    if ((sent->kind == OP_STATS || sent->kind == OP_LIST) && sent->found)
+        got->queues = match_stats(got->queues);
+    if (sent->kind == OP_LIST && sent->totals) {
+        assert_memory_equal(got->totals, &totals, sizeof totals);
+        got->totals = &totals;
+    }
+    assert_memory_equal(got, sent, sizeof *got);
+}
+
+static struct codec decoder(struct trip *trip, size_t size)
+{
+    return (struct codec){.in.rest = slice_prefix(buffer_slice(&trip->bytes), size), .arena = &trip->arena};
+}
+
+static void encode_requests(struct trip *trip, struct op *ops)
+{
+    for (enum op_kind kind = 0; kind < (enum op_kind)KINDS; kind++) make_request(&ops[kind], kind);
+    for (size_t i = 0; i < COUNT_OF(drafts); i++) drafts[i].id = drafts[i].duplicate = 0;
+    code_requests(&(struct codec){.out = &trip->bytes}, &ops, &(uint32_t){KINDS});
+}
+
+/* Leaves in `sent` the owner's operations, and in `asked` the same without their results. */
+static void encode_results(struct trip *trip, struct op *sent, struct op *asked)
+{
+    static struct draft unanswered[COUNT_OF(drafts)];
+    for (enum op_kind kind = 0; kind < (enum op_kind)KINDS; kind++) {
+        make_request(&asked[kind], kind);
+        make_request(&sent[kind], kind);
+        add_results(&sent[kind]);
+    }
+    asked[OP_PUT].put.drafts = memcpy(unanswered, drafts, sizeof drafts);
+    for (size_t i = 0; i < COUNT_OF(drafts); i++) unanswered[i].id = unanswered[i].duplicate = 0;
+    code_results(&(struct codec){.out = &trip->bytes}, sent, KINDS);
+}
+
+static void every_request_arrives_whole(void **state)
+{
+    struct op sent[KINDS], *got = NULL;
+    uint32_t count = 0;
+    encode_requests(*state, sent);
+    struct codec codec = decoder(*state, SIZE_MAX);
+    code_requests(&codec, &got, &count);
+    assert_true(!codec.in.failed && codec.in.rest.size == 0);
+    assert_int_equal(count, KINDS);
+    for (size_t i = 0; i < KINDS; i++) match_op(&got[i], &sent[i]);
+}
+
+static void every_result_comes_back_whole(void **state)
+{
+    struct op sent[KINDS], got[KINDS];
+    encode_results(*state, sent, got);
+    struct codec codec = decoder(*state, SIZE_MAX);
+    code_results(&codec, got, KINDS);
+    assert_true(!codec.in.failed && codec.in.rest.size == 0);
+    for (size_t i = 0; i < KINDS; i++) match_op(&got[i], &sent[i]);
+}
+
+static void a_refusal_keeps_its_status_and_cause(void **state)
+{
+    struct trip *trip = *state;
+    for (enum op_status status = OP_EMPTY; status <= OP_UNSUPPORTED; status++) {
+        struct op sent[] = {{.kind = OP_LEASE}, {.kind = OP_LIST}}, got[] = {sent[0], sent[1]};
+        op_refuse(&sent[0], status, "a cause of its own");
+        op_refuse(&sent[1], status, NULL);
+        trip->bytes.size = 0;
+        code_results(&(struct codec){.out = &trip->bytes}, sent, COUNT_OF(sent));
+        struct codec codec = decoder(trip, SIZE_MAX);
+        code_results(&codec, got, COUNT_OF(got));
+        assert_false(codec.in.failed);
+        for (size_t i = 0; i < COUNT_OF(got); i++) {
+            assert_int_equal(got[i].status, status);
+            assert_string_equal(op_cause(&got[i]), op_cause(&sent[i]));
+        }
+    }
+}
+
+static void requests_that_are_cut_short_fail(void **state)
+{
+    struct trip *trip = *state;
+    struct op sent[KINDS];
+    encode_requests(trip, sent);
+    for (size_t size = 0; size < trip->bytes.size; size++) {
+        struct codec codec = decoder(trip, size);
+        code_requests(&codec, &(struct op *){NULL}, &(uint32_t){0});
+        assert_true(codec.in.failed);
+    }
+}
+
+static void results_that_are_cut_short_fail(void **state)
+{
+    struct trip *trip = *state;
+    for (size_t size = 0; size == 0 || size < trip->bytes.size; size++) {
+        struct op sent[KINDS], got[KINDS];
+        trip->bytes.size = 0;
+        encode_results(trip, sent, got);
+        struct codec codec = decoder(trip, size);
+        code_results(&codec, got, KINDS);
+        assert_true(codec.in.failed);
+    }
+}
+
+#define TRIP_TEST(name) cmocka_unit_test_setup_teardown(name, begin_trip, end_trip)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TRIP_TEST(every_request_arrives_whole),          TRIP_TEST(every_result_comes_back_whole),
+        TRIP_TEST(a_refusal_keeps_its_status_and_cause), TRIP_TEST(requests_that_are_cut_short_fail),
+        TRIP_TEST(results_that_are_cut_short_fail),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
