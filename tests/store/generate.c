@@ -107,10 +107,10 @@ static bool make_action(struct workload *workload, struct action *action)
     action->count = dice_one_in(dice, 20) ? 1 + dice_roll(dice, MOST_FETCHED / 2) : 1 + dice_roll(dice, 3);
     action->ms = some_time(workload);
     action->on = dice_one_in(dice, 3);
-    if (action->queue == MEMORY && workload->no_memory_queue) return false;
+    if (action->queue == MEMORY && workload->durable_only) return false;
     /* Back-off is timed. */
-    bool may_open =
-        action->queue != BRIEF && action->queue != LIST && !(workload->timeless && action->queue == JOBS);
+    bool may_open = !workload->durable_only && action->queue != BRIEF && action->queue != LIST &&
+                    !(workload->timeless && action->queue == JOBS);
     switch (action->kind) {
     case OP_PUT:
         if (action->queue == DEAD || is_crowded(workload)) return false;
@@ -119,7 +119,7 @@ static bool make_action(struct workload *workload, struct action *action)
     case OP_OPEN: return may_open;
     case OP_LEASE: return action->queue != LIST;
     case OP_MOVE:
-        action->target = dice_one_in(dice, 3) && !workload->no_memory_queue ? MEMORY : PLAIN;
+        action->target = dice_one_in(dice, 3) && !workload->durable_only ? MEMORY : PLAIN;
         return action->queue != BRIEF && action->queue != DEAD && action->queue != action->target;
     case OP_CONFIRM:
     case OP_RELEASE:

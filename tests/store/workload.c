@@ -101,13 +101,18 @@ enum verdict workload_step(struct workload *workload)
     return run_actions(workload);
 }
 
-enum verdict workload_advance(struct workload *workload, int64_t now)
+enum verdict workload_do(struct workload *workload, struct action action)
 {
-    reference_advance(&workload->reference, now);
-    workload->actions[0] = (struct action){.kind = OP_EXPIRE, .queue = BRIEF};
+    workload->actions[0] = action;
     workload->action_count = 1;
     workload->acknowledged = 0;
     return run_actions(workload);
+}
+
+enum verdict workload_advance(struct workload *workload, int64_t now)
+{
+    reference_advance(&workload->reference, now);
+    return workload_do(workload, (struct action){.kind = OP_EXPIRE, .queue = BRIEF});
 }
 
 struct contents {

@@ -14,8 +14,8 @@ struct workload {
     /* Runs the operations on that session's connection. Results last until its next run. */
     void (*run)(void *context, size_t session, struct op *ops, size_t count);
     void *context;
-    bool timeless; /* For a store on a real clock: nothing is timed to end during the test. */
-    bool no_memory_queue;
+    bool timeless;     /* For a clock that the reference cannot follow: nothing ends within an hour. */
+    bool durable_only; /* No memory queue and no open reads, so a restart may come unannounced. */
     struct dice dice;
 
     struct reference reference;
@@ -39,6 +39,8 @@ struct workload *workload_create(uint64_t seed, int64_t now);
 void workload_destroy(struct workload *workload);
 /* One random batch. */
 enum verdict workload_step(struct workload *workload);
+/* A batch of just this. */
+enum verdict workload_do(struct workload *workload, struct action action);
 /* Call it when the store's clock has moved, to no later than reference_next_event. */
 enum verdict workload_advance(struct workload *workload, int64_t now);
 /* Compares every message of every queue. */

@@ -22,4 +22,10 @@ static inline bool dice_one_in(struct dice *dice, uint32_t chances)
     return dice_roll(dice, chances) == 0;
 }
 
+/* As that, for a fault that 0 turns off. */
+static inline bool dice_strikes(struct dice *dice, uint32_t chances)
+{
+    return chances && dice_one_in(dice, chances);
+}
+
 #endif
