@@ -40,6 +40,11 @@ static void hand_over(struct request *request, struct spot spot, struct message 
     struct queue *queue = spot.page->queue;
     struct model *model = queue->model;
     struct entry *entry = spot.entry;
+    if (request->reserves) {
+        for (size_t i = 0; i < count; i++, spot.entry++)
+            index_update(spot, ENTRY_OPEN, 0, spot.entry->deliveries);
+        return;
+    }
     queue->last_wait = model->now - entry[count - 1].put_at;
     if (op->kind == OP_TAKE || op->kind == OP_MOVE) {
         for (size_t i = 0; i < count; i++) message[i].receipt.delivery++;
@@ -67,6 +72,20 @@ static void hand_over(struct request *request, struct spot spot, struct message 
     }
     message_describe(model, entry, message);
     if (op->kind == OP_LEASE) message->receipt.store = model_tag(model);
+}
+
+void model_unreserve(struct model *model, const struct op *op)
+{
+    struct queue *queue = op->found ? queue_find(model, op->queue) : NULL;
+    model_begin(model, false);
+    for (size_t i = 0; queue && i < op->found; i++) {
+        struct spot spot = index_find_now(queue, op->messages[i].receipt.id);
+        if (!spot.entry || spot.entry->state != ENTRY_OPEN ||
+            spot.entry->deliveries != op->messages[i].receipt.delivery)
+            continue;
+        index_update(spot, ENTRY_READY, 0, spot.entry->deliveries);
+        queue_stir(queue);
+    }
 }
 
 static struct queue *find_move_target(struct request *request, struct spot head)

@@ -140,6 +140,7 @@ struct request {
     struct session **session;
     bool chained;     /* It must finish now. */
     bool merged;      /* It stands for several, and may serve only the first few of them. */
+    bool reserves;    /* A delivery only sets aside what it would give, until model_unreserve. */
     bool independent; /* Result: its reply depends on no change that is not yet durable. */
 
     /* Kept from try to try; zero at first. */
@@ -172,6 +173,8 @@ size_t model_cost(struct model *model, const struct op *op);
 /* Whether it is a lease or a move that leaves another page to be stored, and may empty none. */
 bool model_grows_index(struct model *model, const struct op *op);
 enum outcome model_run(struct model *model, struct request *request);
+/* Makes ready again, in their places, the messages that this delivery has reserved. */
+void model_unreserve(struct model *model, const struct op *op);
 /* Counts operations like this one that have had their last try. */
 void model_finish(struct model *model, const struct op *op, uint32_t count);
 /* Frees what has emptied, and brings memory back within the budget. */

@@ -16,6 +16,7 @@ struct waiter {
     struct heap_node deadline;
     struct waiter_link *links;
     size_t link_count;
+    struct op *offer; /* The owner's: what it has reserved, while it is out of the line. */
 };
 
 /* For a request whose outcome was OUTCOME_WAIT. On failure the operation says why. */

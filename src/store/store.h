@@ -20,13 +20,14 @@ enum store_message_type {
     /* To a store. */
     STORE_BATCH = 0x5300,
     STORE_STOP_WAITING,
+    STORE_ACCEPT_OFFER,
     STORE_RULEBOOK,
     STORE_DRAIN,
     STORE_CLOSE,
     /* From a store. */
     STORE_BATCH_DONE,
-    STORE_WAIT_BEGUN, /* These two are for a batch that is `relayed`. */
-    STORE_WAIT_ENDED,
+    STORE_WAIT_BEGUN, /* For a batch that is `relayed`. */
+    STORE_OFFER,      /* For one that is `distant`. */
     STORE_MESSAGE_END /* A store's own types start here. */
 };
 
@@ -51,8 +52,11 @@ struct batch {
     /* Result: it hung up during a wait. The operations behind that have not run, and `count` is `done`. */
     bool cut_short;
     /* It is sent for a client of another store, which can send it elsewhere. That one hears when a wait
-     * begins and ends, and a wait that is given up comes back as not yet run. */
+     * begins, and a wait that is given up comes back as not yet run. */
     bool relayed;
+    /* Moreover, its client is on another node, where `is_abandoned` cannot be asked at once. So a wait that
+     * could be served has its messages set aside, and goes on only once that offer has been accepted. */
+    bool distant;
 
     /* The store's, while it has the batch. */
     uint32_t first; /* `done`, as it was sent. */
@@ -102,7 +106,7 @@ void store_close(struct store *store);
 /* Once its actor has stopped after store_close or a failure, or the runtime has been destroyed. */
 void store_destroy(struct store *store);
 
-/* For stores. STORE_STOP_WAITING and the STORE_WAIT messages are saker_values that hold a batch_id. */
+/* For stores. The messages about waits and offers are saker_values that hold a batch_id. */
 static inline int64_t batch_id(const struct batch *batch)
 {
     return (int64_t)(intptr_t)batch;

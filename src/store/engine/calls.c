@@ -42,10 +42,8 @@ void call_hold(struct partition *partition, struct call *call)
 
 static void set_waiting(struct call *call, bool is_waiting)
 {
-    int change = is_waiting - call->is_waiting;
+    call->partition->under_way -= (size_t)(is_waiting - call->is_waiting);
     call->is_waiting = is_waiting;
-    call->partition->under_way -= (size_t)change;
-    if (call->peer) call->peer->waiting += change;
 }
 
 void call_unlist(struct call *call)
@@ -62,7 +60,7 @@ void call_unlist(struct call *call)
 void call_note_wait(struct call *call, bool is_waiting)
 {
     set_waiting(call, is_waiting);
-    if (call->peer) peer_tell_of_wait(call);
+    if (call->peer) stream_tell(&call->peer->stream, is_waiting ? MESSAGE_WAITING : MESSAGE_OFFER, call->id);
     if (!call->client || !is_waiting || call->wait_until) return;
     int64_t wait = call->batch.ops[call->batch.first].fetch.wait;
     call->wait_until =
@@ -78,7 +76,7 @@ void call_cancel(struct call *call)
         store_stop_waiting(partition->store, &call->batch);
     } else {
         call->batch.impatient = true;
-        stream_finish(&partition->uplink, stream_begin(&partition->uplink, MESSAGE_CANCEL, call->id));
+        stream_tell(&partition->uplink, MESSAGE_CANCEL, call->id);
     }
 }
 
@@ -118,14 +116,14 @@ static void launch(struct partition *partition, struct call *call)
     }
     if (partition->catalog.old_tags.size) translate_receipts(partition, &call->batch);
     call->batch.relayed = true;
+    call->batch.distant = !call->client;
     call->batch.reply_to = saker_self(partition->node->actor);
     if (!store_send(partition->store, &call->batch)) call_returned(call);
 }
 
 void calls_dispatch(struct partition *partition)
 {
-    for (struct call *call; (call = TAILQ_FIRST(&partition->held)) && partition_is_open(partition) &&
-                            peers_are_present(partition, call);) {
+    for (struct call *call; (call = TAILQ_FIRST(&partition->held)) && partition_is_open(partition);) {
         call_unlist(call);
         if (!call->client || client_prepare(call)) launch(partition, call);
     }

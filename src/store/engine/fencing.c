@@ -120,19 +120,30 @@ void engine_disk_note_loss(struct engine_disk *disk, uint32_t number)
     disk->loss = MAX(number, 1);
 }
 
-/* Measures the segments from the newest back to one that is whole and no longer held. Returns the newest
- * that is short and not held. With `cutting`, it drops what was written and never acknowledged. */
-static struct segment_key *measure(struct engine_disk *disk, bool cutting)
+/* Fences and measures the segments that are held, cutting off what another token wrote past what this owner
+ * knows. Then it looks back for older ones that are short, as far as the last on each shard. */
+static bool has_gap(struct engine_disk *disk)
 {
-    struct segment_key *gap = NULL;
-    for (size_t at = disk->segments.size; at-- > 0;) {
+    uint32_t gap = 0;
+    struct error error;
+    for (size_t at = disk->segments.size, whole = 0;
+         !disk->failed && whole < (disk->engine->is_cluster ? SHARD_TAGS : 1) && at-- > 0;) {
         struct segment_key *segment = segment_key_at(disk, at);
-        if (segment->length == 0 || !fence(disk, segment, cutting ? segment->length : 0)) break;
-        if (segment->held.size || segment->length == SEGMENT_HEADER_SIZE) continue;
-        if (segment->found >= segment->length) break;
-        if (!gap) gap = segment;
-        segment->length = segment->found;
+        if (segment->held.size || segment->length == SEGMENT_HEADER_SIZE) {
+            fence(disk, segment, segment->length);
+            continue;
+        }
+        SCOPED_REPLY length = ENGINE_CALL(disk->engine, segment->tag, ENGINE_READ, &error, SLICE("STRLEN"),
+                                          slice_of(segment_key_name(disk, segment).text));
+        if (!length) return engine_disk_fail(disk, error.text);
+        whole = reply_number(length) >= segment->length ? whole + 1 : 0;
+        if (whole) continue;
+        gap = MAX(gap, segment->number);
+        pthread_mutex_lock(&disk->lock);
+        segment->length = 0; /* So that it is reported once. */
+        pthread_mutex_unlock(&disk->lock);
     }
+    if (gap) engine_disk_note_loss(disk, gap);
     return gap;
 }
 
@@ -158,30 +169,49 @@ static bool restore(struct engine_disk *disk, struct slice stored)
     return save_list(disk);
 }
 
-static redisReply *read_if_owner(struct engine_disk *disk, const char *field)
+static int64_t epoch_of(struct slice token)
+{
+    int64_t epoch;
+    return slice_to_int(slice_prefix(token, EPOCH_DIGITS), &epoch) ? epoch : 0;
+}
+
+static redisReply *read_owner(struct engine_disk *disk)
 {
     struct error error;
-    redisReply *fields = ENGINE_CALL(disk->engine, disk->tag, ENGINE_READ, &error, SLICE("HMGET"),
-                                     slice_of(disk->catalog.text), SLICE("owner"), slice_of(field));
-    if (!fields) engine_disk_fail(disk, error.text);
-    if (!is_granted(disk, slice_equal(reply_text(reply_at(fields, 0)), OWN_TOKEN(disk)) ? 0 : REFUSED))
-        reply_free(&fields);
-    return fields;
+    redisReply *token = ENGINE_CALL(disk->engine, disk->tag, ENGINE_READ, &error, SLICE("HGET"),
+                                    slice_of(disk->catalog.text), SLICE("owner"));
+    if (!token) engine_disk_fail(disk, error.text);
+    return token;
 }
 
 bool engine_disk_is_current(struct engine_disk *disk)
 {
-    SCOPED_REPLY fields = read_if_owner(disk, "version");
-    return fields && disk->checked == disk->engine->disruptions;
+    SCOPED_REPLY token = read_owner(disk);
+    return slice_equal(reply_text(token), OWN_TOKEN(disk)) && disk->checked == disk->engine->disruptions;
+}
+
+/* Puts this owner's token in the place of that one, and returns the catalog's list. */
+static redisReply *replace_owner(struct engine_disk *disk, struct slice token, struct error *error)
+{
+    return ENGINE_CALL(disk->engine, disk->tag, ENGINE_WRITE, error, SLICE("EVAL"), embedded_journal_lua,
+                       SLICE("1"), slice_of(disk->catalog.text), SLICE("claim"), OWN_TOKEN(disk), token);
 }
 
 static bool mend(struct engine_disk *disk)
 {
     uint64_t disruptions = disk->engine->disruptions;
-    SCOPED_REPLY fields = disk->failed ? NULL : read_if_owner(disk, "segments");
-    const struct segment_key *gap = fields ? measure(disk, false) : NULL;
-    if (gap) engine_disk_note_loss(disk, gap->number);
-    if (!fields || !restore(disk, reply_text(reply_at(fields, 1)))) return false;
+    struct error error;
+    SCOPED_REPLY token = disk->failed ? NULL : read_owner(disk);
+    if (!token) return false;
+    bool lost_claim = epoch_of(reply_text(token)) < disk->epoch;
+    SCOPED_REPLY list = replace_owner(disk, lost_claim ? reply_text(token) : OWN_TOKEN(disk), &error);
+    if (!list) return engine_disk_fail(disk, error.text);
+    if (!is_granted(disk, reply_number(list))) return false;
+    has_gap(disk);
+    /* The former owner may have written where this one had, so no length can be trusted. */
+    for (size_t at = 0; lost_claim && at < disk->segments.size; at++)
+        segment_key_at(disk, at)->found = SEGMENT_HEADER_SIZE;
+    if (!restore(disk, reply_text(list))) return false;
     disk->checked = disruptions;
     return true;
 }
@@ -259,7 +289,7 @@ static bool load(struct engine_disk *disk, struct slice stored, struct error *er
         end = position_at(segment->number, (uint64_t)segment->length);
     }
     if (disk->failed) return false;
-    if (end < disk->end) engine_disk_note_loss(disk, segment_of(disk->end));
+    if (end < disk->end && !disk->loss) engine_disk_note_loss(disk, segment_of(disk->end));
     disk->end = end;
     disk->opened_epoch = disk->epoch;
     return true;
@@ -272,15 +302,15 @@ static bool claim(struct engine_disk *disk, const struct catalog *catalog, struc
     disk->epoch = MAX(disk->epoch, catalog->epoch) + 1;
     disk->version = disk->leased_until = 0;
     disk->checked = disk->engine->disruptions;
-    SCOPED_REPLY stored = ENGINE_CALL(disk->engine, disk->tag, ENGINE_WRITE, error, SLICE("EVAL"),
-                                      embedded_journal_lua, SLICE("1"), slice_of(disk->catalog.text),
-                                      SLICE("claim"), OWN_TOKEN(disk), slice_of(catalog->token.text));
+    SCOPED_REPLY stored = replace_owner(disk, slice_of(catalog->token.text), error);
     if (!stored) return false;
     error_set(error, "another node, or trouble with the engine, got in the way of owning %s",
               disk->catalog.text);
     if (reply_number(stored) == REFUSED) return false;
     disk->failed = false;
-    if (disk->segments.size && !measure(disk, true)) return restore(disk, reply_text(stored));
+    /* Past a gap, one server is best taken as it was at some earlier time. Shards share no such time. */
+    if (disk->segments.size && (!has_gap(disk) || disk->engine->is_cluster))
+        return restore(disk, reply_text(stored));
     engine_disk_forget(&disk->disk);
     if (load(disk, reply_text(stored), error) && disk->checked == disk->engine->disruptions) return true;
     engine_disk_forget(&disk->disk);
@@ -318,7 +348,7 @@ bool engine_disk_probe(struct engine_disk *disk, struct catalog *catalog, struct
         (struct catalog){.token = word_of("%.*s", SLICE_ARGS(token)),
                          .is_converted = old_tags && old_tags->type != REDIS_REPLY_NIL,
                          .old_tags.size = MIN(reply_text(old_tags).size, sizeof catalog->old_tags.bytes)};
-    if (slice_to_int(slice_prefix(token, EPOCH_DIGITS), &catalog->epoch))
+    if ((catalog->epoch = epoch_of(token)))
         catalog->owner = strtoull(catalog->token.text + EPOCH_DIGITS, NULL, 16);
     put_slice(catalog->secret, slice_prefix(reply_text(reply_at(fields, 2)), SECRET_SIZE));
     put_slice(catalog->old_tags.bytes, slice_prefix(reply_text(old_tags), catalog->old_tags.size));
@@ -328,6 +358,7 @@ bool engine_disk_probe(struct engine_disk *disk, struct catalog *catalog, struct
         error->code = ENGINE_UNFIT;
         return false;
     }
+    if (!disk->failed && catalog->epoch < disk->epoch) engine->disruptions++;
     if (disk->failed || disk->checked == engine->disruptions) return true;
     pthread_mutex_lock(&disk->writing);
     mend_if_disrupted(disk);

@@ -18,10 +18,10 @@ static void take_receipt(struct partition *partition, enum bus_event event)
     struct node_stream *stream = peer ? &peer->stream : &partition->uplink;
     if (stream->node != node) return;
     if (event != BUS_NO_LISTENER) stream->delivered = MAX(stream->delivered, end);
-    if (event == BUS_DELIVERED)
-        stream->reached_at = MAX(stream->reached_at, sent_at), stream->unreachable_since = 0;
-    if (event == BUS_NO_LISTENER && !stream->unreachable_since)
-        stream->unreachable_since = partition->node->now;
+    if (event == BUS_DELIVERED) stream->unreachable_since = 0;
+    if (event != BUS_NO_LISTENER) return;
+    stream->unreachable_at = sent_at;
+    if (!stream->unreachable_since) stream->unreachable_since = partition->probe_at = sent_at;
 }
 
 void frames_close_bus(struct partition *partition)
@@ -60,6 +60,7 @@ void frames_send(struct partition *partition, struct node_stream *stream)
                           .to_owner = stream == &partition->uplink,
                           .partitions_owned = node->draining ? PARTITIONS_MAX : node->owned,
                           .is_serving = partition_is_open(partition),
+                          .epoch = partition->served_epoch,
                           .largest_body = node->store.largest_body,
                           .tag = node->store.tag,
                           .log_end = (int64_t)partition->disk.end};
@@ -83,5 +84,5 @@ bool stream_is_dead(const struct partition *partition, const struct node_stream 
     /* After trouble with the engine, the other node gets time to find it again too. */
     if (!partition->bus || !partition->is_sound || now < partition->troubled_at + TAKEOVER_MS) return false;
     return now - stream->heard_at > patience ||
-           (stream->unreachable_since && now - stream->unreachable_since > RESUBSCRIBE_MS);
+           (stream->unreachable_since && stream->unreachable_at - stream->unreachable_since > RESUBSCRIBE_MS);
 }

@@ -123,7 +123,7 @@ static void dispatch(saker_actor *self, struct node *node, saker_msg *msg)
         break;
     case STORE_BATCH_DONE: call_returned(CONTAINER_OF(msg, struct call, batch.msg)); break;
     case STORE_WAIT_BEGUN:
-    case STORE_WAIT_ENDED:
+    case STORE_OFFER:
         call = CONTAINER_OF(CONTAINER_OF(msg, saker_value, msg)->pointer, struct call, batch);
         call_note_wait(call, msg->type == STORE_WAIT_BEGUN);
         break;

@@ -52,7 +52,7 @@ struct peer {
     struct node_stream stream;
     UT_hash_handle hh;
     struct call *calls;
-    int64_t waiting, partitions_owned, asked_at;
+    int64_t partitions_owned;
     bool is_doubted;
 };
 
@@ -86,10 +86,8 @@ struct partition {
     unsigned number;
     struct engine_disk disk;
     struct catalog catalog;
-    struct {
-        uint64_t node;
-        int64_t epoch;
-    } last_serving; /* The latest owner known to have acknowledged anything. */
+    uint64_t served_by;   /* The latest owner that is known to have served, */
+    int64_t served_epoch; /* and in which epoch. */
     enum role role;
     struct store *store;
     uint64_t generation; /* Rises whenever the sessions end. */
@@ -151,6 +149,7 @@ void partition_reload(struct partition *partition, struct slice packed);
 
 /* ownership.c */
 bool partition_is_open(const struct partition *partition);
+void ownership_note_serving(struct partition *partition, uint64_t node, int64_t epoch);
 void ownership_tend(struct partition *partition);
 void ownership_errand_done(struct partition *partition);
 void ownership_store_ended(struct partition *partition);
@@ -201,9 +200,6 @@ void uplink_tend(struct partition *partition, bool heartbeat);
 struct peer *peer_find(const struct partition *partition, uint64_t node);
 void peers_take_frame(struct partition *partition, const struct frame *frame, struct slice bytes);
 void peer_call_returned(struct call *call);
-void peer_tell_of_wait(struct call *call);
-/* Whether each peer with a waiter was still there about when the call came. If not, it finds out. */
-bool peers_are_present(struct partition *partition, const struct call *call);
 void peers_say_farewell(struct partition *partition);
 void peers_tend(struct partition *partition, bool heartbeat);
 void peers_drop_all(struct partition *partition);

@@ -57,15 +57,12 @@ static bool should_claim(const struct partition *partition)
 }
 
 /* A failover can lose a claim, with all that its owner acknowledged. Only those who saw it serve can tell. */
-static void check_for_lost_claim(struct partition *partition)
+void ownership_note_serving(struct partition *partition, uint64_t node, int64_t epoch)
 {
-    const struct catalog *catalog = &partition->catalog;
-    bool is_other = catalog->owner && catalog->owner != partition->last_serving.node;
-    if (catalog->epoch > partition->last_serving.epoch ||
-        (catalog->epoch == partition->last_serving.epoch && !is_other) || !partition->last_serving.node)
-        return;
-    engine_disk_note_loss(&partition->disk, segment_of(atomic_exchange(&partition->disk.end, 0)));
-    partition->last_serving.node = 0;
+    if (epoch < partition->served_epoch || (epoch == partition->served_epoch && node != partition->served_by))
+        engine_disk_note_loss(&partition->disk, segment_of(partition->disk.end));
+    partition->served_by = node;
+    partition->served_epoch = epoch;
 }
 
 static void take_probe(struct partition *partition, struct errand *errand)
@@ -86,14 +83,15 @@ static void take_probe(struct partition *partition, struct errand *errand)
         return;
     }
     partition->sound_at = node->now;
+    /* The owner whose claim was lost is given time to make it again, with what it holds. */
+    if (catalog->epoch < partition->catalog.epoch) partition->claim_at = node->now + TAKEOVER_MS;
     partition->catalog = *catalog;
     node->store.owners[partition->number].replicas = errand->replicas;
     if (node->replicas_logged != errand->replicas && partition->number == 0)
         log_info("replicas behind an acknowledgement: %" PRId64, node->replicas_logged = errand->replicas);
     bool is_own = catalog->owner == node->store.node;
-    if (!is_own || catalog->epoch != partition->disk.epoch) resign(partition, false);
-    check_for_lost_claim(partition);
-    if (!is_own) publish_owner(partition, catalog->owner, catalog->epoch);
+    if (!is_own && catalog->epoch >= partition->disk.epoch) resign(partition, false);
+    if (partition->role != OWNING && !is_own) publish_owner(partition, catalog->owner, catalog->epoch);
     if (partition->role != FOLLOWING) return;
     if (partition->uplink.node != (is_own ? 0 : catalog->owner))
         uplink_reset(partition, is_own ? 0 : catalog->owner);
@@ -119,8 +117,8 @@ static void take_claim(struct partition *partition, struct errand *errand)
     partition->catalog = errand->catalog;
     partition->serves_at = errand->catalog.owner ? errand->fenced_at + SUCCESSOR_WAITS_MS : 0;
     partition->heir = 0;
-    partition->last_serving.node = partition->catalog.owner = node->store.node;
-    partition->last_serving.epoch = partition->catalog.epoch = partition->disk.epoch;
+    ownership_note_serving(partition, node->store.node, errand->catalog.epoch + 1);
+    partition->served_epoch = partition->disk.epoch;
     publish_owner(partition, node->store.node, partition->disk.epoch);
     if (partition->number == 0) node->store.tag = partition->store->tag;
     node_allow_body(node, partition->store->largest_body);
@@ -145,6 +143,7 @@ void ownership_errand_done(struct partition *partition)
     if (kind != ERRAND_PROBE || !partition->is_sound || !should_claim(partition)) return;
     uplink_reset(partition, 0);
     partition->role = CLAIMING;
+    partition->disk.epoch = MAX(partition->disk.epoch, partition->served_epoch);
     partition->node->owned++;
     errand_start(partition, ERRAND_CLAIM);
 }

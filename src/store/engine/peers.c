@@ -4,8 +4,6 @@
 
 #include "store/engine/node.h"
 
-enum { PRESENCE_MS = 2 };
-
 struct peer *peer_find(const struct partition *partition, uint64_t node)
 {
     struct peer *peer;
@@ -94,16 +92,21 @@ void peers_take_frame(struct partition *partition, const struct frame *frame, st
     }
     if (!peer) return;
     struct node_stream *stream = &peer->stream;
-    stream->heard_at = stream->reached_at = partition->node->now;
+    stream->heard_at = partition->node->now;
     stream->unreachable_since = 0;
+    peer->is_doubted = false;
     stream->owes_frame |= !frame->number;
     peer->partitions_owned = frame->partitions_owned;
     stream_take_frame(stream, frame, bytes);
     enum stream_message type;
     int64_t id;
     for (struct wire in; stream_next_message(stream, &type, &id, &in);) {
-        struct call *call = type == MESSAGE_CANCEL ? call_find(peer->calls, id) : NULL;
-        if (call) call_cancel(call);
+        struct call *call = call_find(peer->calls, id);
+        if (type == MESSAGE_CANCEL && call) call_cancel(call);
+        if (type == MESSAGE_ACCEPT && call && call->stage == CALL_AWAY &&
+            saker_tell(partition->node->store.runtime, partition->store->actor, STORE_ACCEPT_OFFER,
+                       batch_id(&call->batch)) != SAKER_OK)
+            call_cancel(call);
         if (type == MESSAGE_LOSS) engine_disk_note_loss(&partition->disk, (uint32_t)id);
         if (type == MESSAGE_RULEBOOK) partition_reload(partition, in.rest);
         if (type == MESSAGE_CALL && !take_call(partition, peer, id, in)) stream->in.failed = true;
@@ -128,47 +131,20 @@ void peer_call_returned(struct call *call)
     if (!batch->session) call_free(&call->peer->calls, call);
 }
 
-/* The end of a wait leaves at once, ahead of the commit that may hand the waiter a message. */
-void peer_tell_of_wait(struct call *call)
-{
-    struct node_stream *stream = &call->peer->stream;
-    size_t mark = stream_begin(stream, MESSAGE_WAITING, call->id);
-    wire_add(&stream->out, call->is_waiting);
-    stream_finish(stream, mark);
-    if (!call->is_waiting) frames_send(call->partition, stream);
-}
-
-/* Its waits go back to it, so that no message is handed to a node that may be dead. */
-static bool update_doubt(const struct partition *partition, struct peer *peer)
+/* Its waits go back to it, so that no message stays set aside for a node that may be dead. */
+static void update_doubt(const struct partition *partition, struct peer *peer)
 {
     bool was_doubted = peer->is_doubted;
     peer->is_doubted =
         peer->stream.unreachable_since || partition->node->now - peer->stream.heard_at > DOUBT_MS;
     for (struct call *call = peer->calls; peer->is_doubted && !was_doubted && call; call = call->hh.next)
         call_cancel(call);
-    return peer->is_doubted;
-}
-
-bool peers_are_present(struct partition *partition, const struct call *call)
-{
-    bool present = true;
-    for (struct peer *peer = partition->peers; peer; peer = peer->hh.next) {
-        if (!peer->waiting || update_doubt(partition, peer) ||
-            peer->stream.reached_at + PRESENCE_MS >= call->held_at)
-            continue;
-        present = false;
-        if (peer->asked_at >= call->held_at) continue;
-        peer->asked_at = partition->node->now;
-        peer->stream.owes_frame = true;
-        frames_send(partition, &peer->stream);
-    }
-    return present;
 }
 
 void peers_say_farewell(struct partition *partition)
 {
     for (struct peer *peer = partition->peers; peer; peer = peer->hh.next)
-        stream_finish(&peer->stream, stream_begin(&peer->stream, MESSAGE_FAREWELL, (int64_t)partition->heir));
+        stream_tell(&peer->stream, MESSAGE_FAREWELL, (int64_t)partition->heir);
 }
 
 void peers_tend(struct partition *partition, bool heartbeat)

@@ -18,6 +18,11 @@ void stream_finish(struct node_stream *stream, size_t mark)
     if (!stream->out.failed) wire_put_64(stream->out.data + mark, stream->out.size - mark - LENGTH_SIZE);
 }
 
+void stream_tell(struct node_stream *stream, enum stream_message type, int64_t id)
+{
+    stream_finish(stream, stream_begin(stream, type, id));
+}
+
 bool stream_next_frame(struct node_stream *stream, struct frame *frame, struct slice *bytes)
 {
     int64_t size = MIN(MIN(stream_end(stream), stream->acknowledged + WINDOW) - stream->sent, FRAME_BYTES);

@@ -21,7 +21,7 @@ struct frame {
     int64_t attempt, number;
     int64_t offset, received, is_missing_some;
     /* News. All but the first are the owner's. */
-    int64_t partitions_owned, is_serving, largest_body, tag, log_end;
+    int64_t partitions_owned, is_serving, epoch, largest_body, tag, log_end;
 };
 
 struct node_stream {
@@ -34,19 +34,22 @@ struct node_stream {
     bool is_missing_some, owes_frame;
 
     /* From the bus's receipts. */
-    int64_t delivered;            /* No byte past this can have reached the other end. */
-    int64_t heard_at, reached_at; /* `reached_at`: it was still listening then. */
-    int64_t unreachable_since;
+    int64_t delivered; /* No byte past this can have reached the other end. */
+    int64_t heard_at;
+    int64_t unreachable_since,
+        unreachable_at; /* When the first and last of the frames that nobody got were sent. */
 };
 
 enum stream_message {
     MESSAGE_CALL,
     MESSAGE_CANCEL,
+    MESSAGE_ACCEPT,
     MESSAGE_RULEBOOK,
     MESSAGE_LOSS, /* This node knows that acknowledged commits are gone. */
                   /* From the owner: */
     MESSAGE_RESULT,
     MESSAGE_WAITING,
+    MESSAGE_OFFER,
     MESSAGE_FAREWELL
 };
 
@@ -55,6 +58,8 @@ static inline int64_t stream_end(const struct node_stream *stream)
     return stream->out_start + (int64_t)stream->out.size;
 }
 
+/* For a message that is only a type and a number. */
+void stream_tell(struct node_stream *stream, enum stream_message type, int64_t id);
 /* Add the rest of the message to `out`, then end it with what this returned. */
 size_t stream_begin(struct node_stream *stream, enum stream_message type, int64_t id);
 void stream_finish(struct node_stream *stream, size_t mark);

@@ -57,6 +57,17 @@ static void take_result(struct call *call, struct wire in)
         call_returned(call);
 }
 
+/* Until it accepts, this node knows that the wait has taken nothing, whatever becomes of the owner. */
+static void take_offer(struct call *call)
+{
+    if (batch_has_hung_up(call->client) || call->batch.impatient) {
+        call_cancel(call);
+        return;
+    }
+    call_note_wait(call, false);
+    stream_tell(&call->partition->uplink, MESSAGE_ACCEPT, call->id);
+}
+
 /* The owner has answered all that it ran. */
 static void take_farewell(struct partition *partition, uint64_t heir)
 {
@@ -83,8 +94,7 @@ void uplink_take_frame(struct partition *partition, const struct frame *frame, s
     uplink->unreachable_since = 0;
     node_allow_body(node, frame->largest_body);
     if ((partition->owner_is_serving = frame->is_serving)) {
-        partition->last_serving.node = uplink->node;
-        partition->last_serving.epoch = partition->catalog.epoch;
+        ownership_note_serving(partition, uplink->node, frame->epoch);
         partition->disk.end = MAX(partition->disk.end, (uint64_t)frame->log_end);
         if (partition->number == 0) node->store.tag = (uint32_t)frame->tag;
     }
@@ -97,7 +107,8 @@ void uplink_take_frame(struct partition *partition, const struct frame *frame, s
         if (type == MESSAGE_FAREWELL || !call || call->stage != CALL_AWAY || call->partition != partition)
             continue;
         if (type == MESSAGE_RESULT) take_result(call, in);
-        if (type == MESSAGE_WAITING) call_note_wait(call, wire_get(&in));
+        if (type == MESSAGE_WAITING) call_note_wait(call, true);
+        if (type == MESSAGE_OFFER) take_offer(call);
     }
 }
 
@@ -113,7 +124,7 @@ void uplink_tend(struct partition *partition, bool heartbeat)
         partition->owes_rulebook = false;
     }
     if (partition->disk.loss && partition_is_open(partition))
-        stream_finish(uplink, stream_begin(uplink, MESSAGE_LOSS, atomic_exchange(&partition->disk.loss, 0)));
+        stream_tell(uplink, MESSAGE_LOSS, atomic_exchange(&partition->disk.loss, 0));
     uplink->owes_frame |= heartbeat;
     frames_send(partition, uplink);
 }

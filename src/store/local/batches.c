@@ -82,7 +82,8 @@ static void leave_line(struct local_store *local, struct waiter *waiter)
 {
     struct batch *batch = batch_of(waiter);
     waiter_remove(local->model, waiter);
-    tell_of_wait(local, batch, STORE_WAIT_ENDED);
+    /* Its node still takes it for waiting, so nothing behind the wait may run. */
+    if (batch->distant) batch->count = batch->done + 1;
     move_batch(batch, &local->held);
     STAILQ_INSERT_TAIL(&local->runnable, batch, link);
 }
@@ -95,12 +96,19 @@ static void end_wait(struct local_store *local, struct waiter *waiter, bool serv
     if (!served) batch_end_wait(batch_of(waiter));
 }
 
+static void withdraw_offer(struct local_store *local, struct waiter *waiter)
+{
+    if (waiter->offer) model_unreserve(local->model, waiter->offer);
+    waiter->offer = NULL;
+}
+
 static void give_up_wait(struct local_store *local, struct batch *batch)
 {
     if (!batch->relayed) {
         end_wait(local, batch->pending, false);
         return;
     }
+    withdraw_offer(local, batch->pending);
     waiter_remove(local->model, batch->pending);
     LIST_REMOVE(batch, held);
     batch_return(batch);
@@ -124,6 +132,25 @@ static enum room room_for(struct local_store *local, const struct op *op)
     return journal_room(local->journal, cost, purpose_of(local->model, op));
 }
 
+/* Tries a copy of its operation, which only reserves. Unless that would still wait, the waiter leaves the
+ * line and keeps what it has reserved until its node answers. */
+static void make_offer(struct local_store *local, struct waiter *waiter)
+{
+    struct batch *batch = batch_of(waiter);
+    struct request trial = waiter->request;
+    struct op copy = *trial.op;
+    trial.op = &copy;
+    trial.reserves = true;
+    if (room_for(local, &copy) == ROOM_READY && attempt(local, &trial) != OUTCOME_DONE) {
+        waiter->request.attempts = trial.attempts;
+        return;
+    }
+    waiter_remove(local->model, waiter);
+    if ((waiter->offer = model_need(local->model, arena_alloc(&batch->arena, sizeof copy))))
+        *waiter->offer = copy;
+    tell_of_wait(local, batch, STORE_OFFER);
+}
+
 /* Runs after each request, so that nobody who comes later can overtake a waiter. */
 static void serve_waiters(struct local_store *local)
 {
@@ -133,7 +160,9 @@ static void serve_waiters(struct local_store *local)
             give_up_wait(local, batch_of(waiter));
             continue;
         }
-        if (room_for(local, waiter->request.op) != ROOM_READY)
+        if (batch_of(waiter)->distant && waiter->request.op->kind != OP_PEEK)
+            make_offer(local, waiter);
+        else if (room_for(local, waiter->request.op) != ROOM_READY)
             leave_line(local, waiter); /* It waits for room like any other request. */
         else if (attempt(local, &waiter->request) == OUTCOME_DONE)
             end_wait(local, waiter, true);
@@ -149,6 +178,7 @@ static struct waiter *make_pending(struct batch *batch, const struct request *re
     struct waiter *waiter = batch->pending ? batch->pending : arena_alloc(&batch->arena, sizeof *waiter);
     if (!waiter) return NULL;
     waiter->request = *request;
+    waiter->offer = NULL;
     return batch->pending = waiter;
 }
 
@@ -312,11 +342,27 @@ void batches_run(struct local_store *local)
     }
 }
 
-void batches_stop_waiting(struct local_store *local, int64_t id)
+static struct batch *find_waiting(struct local_store *local, int64_t id)
 {
     struct batch *batch = LIST_FIRST(waiting_bucket(local, id));
     while (batch && batch_id(batch) != id) batch = LIST_NEXT(batch, held);
+    return batch;
+}
+
+void batches_stop_waiting(struct local_store *local, int64_t id)
+{
+    struct batch *batch = find_waiting(local, id);
     if (batch && batch->impatient) give_up_wait(local, batch);
+}
+
+/* It runs at once, before another waiter can have the messages. */
+void batches_accept_offer(struct local_store *local, int64_t id)
+{
+    struct batch *batch = find_waiting(local, id);
+    if (!batch || !((struct waiter *)batch->pending)->offer) return;
+    withdraw_offer(local, batch->pending);
+    move_batch(batch, &local->held);
+    run_batch(local, batch);
 }
 
 void batches_end_waits(struct local_store *local)

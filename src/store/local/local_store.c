@@ -136,6 +136,7 @@ static void dispatch(saker_actor *self, struct local_store *local, saker_msg *ms
     case JOB_DONE: on_job_done(local, CONTAINER_OF(msg, struct job, done)); break;
     case SAKER_MSG_TIMER: on_timer(local, (enum timer)CONTAINER_OF(msg, saker_timer_event, msg)->key); break;
     case STORE_STOP_WAITING: batches_stop_waiting(local, saker_number(msg)); break;
+    case STORE_ACCEPT_OFFER: batches_accept_offer(local, saker_number(msg)); break;
     case STORE_RULEBOOK: take_rulebook(local, CONTAINER_OF(msg, struct rulebook_message, msg)); break;
     case STORE_CLOSE:
         local->closing = true;

@@ -49,6 +49,7 @@ void batches_run(struct local_store *local);
 /* Returns those whose changes have become durable. */
 void batches_release(struct local_store *local);
 void batches_stop_waiting(struct local_store *local, int64_t id);
+void batches_accept_offer(struct local_store *local, int64_t id);
 void batches_end_waits(struct local_store *local);
 void batches_abandon(struct local_store *local);
 
