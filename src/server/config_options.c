@@ -12,7 +12,7 @@
 const struct config_option config_options[] = {
     {ROW(config, TEXT, "FILE"), .help = "The settings file"},
     {ROW(data, TEXT, "DIR"), .initial = "./saker-data", .help = "The folder for the journal"},
-    {ROW(store, TEXT, "URL"), .help = "Keep the queues in this Valkey or Redis, in place of the journal"},
+    {ROW(store, TEXT, "URL"), .help = "Keep the journal in this Valkey or Redis, in place of a folder"},
     {ROW(sync, SYNC, "always|none|TIME"), .initial = "always", .least = 1, .most = HOUR_MS,
      .help = "Sync before each reply, never, or this often"},
     {ROW(memcache, ADDRESS, "ADDR"), .initial = "127.0.0.1:22133",
