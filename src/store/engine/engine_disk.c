@@ -13,11 +13,6 @@ enum {
     LONGEST_STRING = 512 << 20,
 };
 
-static struct engine_disk *disk_of(struct disk *base)
-{
-    return CONTAINER_OF(base, struct engine_disk, disk);
-}
-
 static int64_t number_at(const void *disk, size_t index)
 {
     return segment_key_at(disk, index)->number;
@@ -62,12 +57,23 @@ void engine_disk_forget(struct disk *base)
     struct engine_disk *disk = disk_of(base);
     while (disk->segments.size) segment_key_drop(disk, segment_key_at(disk, 0));
     deque_free(&disk->segments);
+    free(disk->blocks);
+    disk->blocks = NULL;
 }
 
 struct word segment_key_name(const struct engine_disk *disk, const struct segment_key *segment)
 {
     return word_of("%s:{%u}:segment:%u:%lld.%lld", disk->engine->url->prefix, tag_text(segment->tag),
                    disk->partition, (long long)segment->epoch, (long long)segment->serial);
+}
+
+struct segment_key segment_key_copy(struct engine_disk *disk, uint32_t number)
+{
+    pthread_mutex_lock(&disk->lock);
+    const struct segment_key *segment = segment_key_find(disk, number);
+    struct segment_key copy = segment ? *segment : (struct segment_key){0};
+    pthread_mutex_unlock(&disk->lock);
+    return copy;
 }
 
 static int disk_list(struct disk *base, void (*found)(void *context, const char *name, int64_t size),
@@ -88,47 +94,6 @@ static int disk_open(struct disk *base, const char *name, enum disk_mode mode)
 static void disk_close(struct disk *base, int file)
 {
     (void)base, (void)file;
-}
-
-/* Returns how much it read, or -1 if that is not in memory. Either way, `copy` is the segment. */
-static int64_t read_held(struct engine_disk *disk, uint32_t number, char *into, size_t size, int64_t offset,
-                         struct segment_key *copy)
-{
-    pthread_mutex_lock(&disk->lock);
-    const struct segment_key *segment = segment_key_find(disk, number);
-    struct slice bytes = segment ? buffer_slice(&segment->held) : SLICE("");
-    if (segment) *copy = *segment;
-    if (segment && (segment->length == SEGMENT_HEADER_SIZE || (size_t)offset + size <= SEGMENT_HEADER_SIZE))
-        bytes = (struct slice){disk->header, SEGMENT_HEADER_SIZE};
-    bool is_held = !segment || bytes.size;
-    bytes = slice_prefix(slice_skip(bytes, MIN((size_t)offset, bytes.size)), size);
-    put_slice(into, bytes);
-    pthread_mutex_unlock(&disk->lock);
-    return is_held ? (int64_t)bytes.size : -1;
-}
-
-static int64_t disk_read(struct disk *base, int file, char *into, size_t size, int64_t offset)
-{
-    struct engine_disk *disk = disk_of(base);
-    struct segment_key segment;
-    int64_t got = read_held(disk, (uint32_t)file, into, size, offset, &segment);
-    if (got >= 0 || size == 0) return MAX(got, 0);
-    struct error error;
-    SCOPED_REPLY reply = disk->failed
-                             ? NULL
-                             : ENGINE_CALL(disk->engine, segment.tag, ENGINE_READ, &error, SLICE("GETRANGE"),
-                                           slice_of(segment_key_name(disk, &segment).text), NUMBER(offset),
-                                           NUMBER(offset + (int64_t)size - 1));
-    struct slice bytes = slice_prefix(reply_text(reply), size);
-    if (!reply || (bytes.size < size && !engine_disk_is_current(disk))) return -EIO;
-    put_slice(into, bytes);
-    return (int64_t)bytes.size;
-}
-
-static bool disk_read_cached(struct disk *base, const char *name, char *into, size_t size, int64_t offset)
-{
-    struct segment_key segment;
-    return read_held(disk_of(base), segment_number(name), into, size, offset, &segment) == (int64_t)size;
 }
 
 /* Keeps a copy of what has been acknowledged, from which a failover's losses can be mended. */
@@ -165,6 +130,8 @@ static int disk_write(struct disk *base, int file, struct slice bytes, int64_t o
         disk->catalog_changed = true;
     }
     pthread_mutex_unlock(&disk->lock);
+    if (segment && offset > segment->length)
+        engine_disk_fail(disk, "a segment does not hold what saker wrote");
     if (offset && bytes.size && segment && fenced_save_catalog(disk) &&
         fenced_append(disk, segment, bytes, offset)) {
         hold(disk, segment, bytes, offset);
@@ -218,8 +185,7 @@ static int disk_allocate(struct disk *base, int file, int64_t size)
         disk->unfinished.size = size;
         return place(disk, &disk->unfinished) || disk->segments.size == 0 ? 0 : -ENOSPC;
     }
-    struct segment_key copy = {0};
-    read_held(disk, (uint32_t)file, NULL, 0, 0, &copy);
+    struct segment_key copy = segment_key_copy(disk, (uint32_t)file);
     if (!has_room(disk, copy.tag, size - copy.size)) return -ENOSPC;
     pthread_mutex_lock(&disk->lock);
     struct segment_key *segment = segment_key_find(disk, (uint32_t)file);
@@ -239,8 +205,8 @@ static int disk_sync(struct disk *base, int file)
 static int disk_rename(struct disk *base, const char *from, const char *to)
 {
     struct engine_disk *disk = disk_of(base);
-    struct segment_key fresh = disk->unfinished;
-    if (segment_number(from)) read_held(disk, segment_number(from), NULL, 0, 0, &fresh);
+    struct segment_key fresh =
+        segment_number(from) ? segment_key_copy(disk, segment_number(from)) : disk->unfinished;
     if (segment_number(from) && segment_number(to) && disk->engine->is_cluster) place(disk, &fresh);
     pthread_mutex_lock(&disk->writing);
     struct segment_key *old = segment_key_find(disk, segment_number(from));
@@ -295,10 +261,10 @@ void engine_disk_init(struct engine_disk *disk, struct engine *engine, saker_run
 {
     unsigned tag = partition * TAG_STRIDE % SHARD_TAGS;
     *disk = (struct engine_disk){
-        .disk = {disk->catalog.text, disk_list, disk_open, disk_close, disk_read, disk_read_cached,
-                 disk_write, disk_allocate, disk_sync, disk_rename, disk_remove, disk_sync_folder,
-                 disk_exclude_readers, engine_disk_forget, .is_remote = true, disk_is_leased, disk_wall_clock,
-                 disk_take_loss},
+        .disk = {disk->catalog.text, disk_list, disk_open, disk_close, engine_disk_read,
+                 engine_disk_read_cached, disk_write, disk_allocate, disk_sync, disk_rename, disk_remove,
+                 disk_sync_folder, disk_exclude_readers, engine_disk_forget, .is_remote = true,
+                 disk_is_leased, disk_wall_clock, disk_take_loss},
         .engine = engine,
         .runtime = runtime,
         .partition = partition,

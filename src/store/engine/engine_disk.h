@@ -44,6 +44,7 @@ struct engine_disk {
     /* Never held while waiting. Holding `writing` is enough to read all but `header` and the sizes. */
     pthread_mutex_t lock;
     struct deque segments; /* By number. */
+    struct block *blocks;  /* Of reading.c; NULL until it needs them. */
     char header[SEGMENT_HEADER_SIZE];
 
     _Atomic bool failed, catalog_changed;
@@ -52,6 +53,11 @@ struct engine_disk {
     _Atomic uint32_t loss;
     _Atomic int64_t leased_until, clock_skew;
 };
+
+static inline struct engine_disk *disk_of(struct disk *base)
+{
+    return CONTAINER_OF(base, struct engine_disk, disk);
+}
 
 static inline struct segment_key *segment_key_at(const struct engine_disk *disk, size_t index)
 {
@@ -62,11 +68,17 @@ static inline struct segment_key *segment_key_at(const struct engine_disk *disk,
 void engine_disk_init(struct engine_disk *disk, struct engine *engine, saker_runtime *runtime,
                       unsigned partition, uint64_t node);
 struct segment_key *segment_key_find(const struct engine_disk *disk, uint32_t number);
+/* For those who hold no lock. Its number is 0 if there is none. */
+struct segment_key segment_key_copy(struct engine_disk *disk, uint32_t number);
 struct segment_key *segment_key_add(struct engine_disk *disk, struct segment_key segment);
 void segment_key_drop(struct engine_disk *disk, struct segment_key *segment);
 struct word segment_key_name(const struct engine_disk *disk, const struct segment_key *segment);
 /* Drops what it knows of the segments. */
 void engine_disk_forget(struct disk *base);
+
+/* reading.c */
+int64_t engine_disk_read(struct disk *base, int file, char *into, size_t size, int64_t offset);
+bool engine_disk_read_cached(struct disk *base, const char *name, char *into, size_t size, int64_t offset);
 
 /* fencing.c. All of these block. */
 struct catalog {
