@@ -146,6 +146,18 @@ def test_a_put_right_after_a_nodes_death_is_not_given_to_its_waiter(start_pair):
     wait_until(lambda: contents(owner, "q") == [b"x"], "the message to be in its queue")
 
 
+@pytest.mark.threads
+def test_a_put_that_overtakes_the_news_of_a_hang_up_is_not_given_to_that_waiter(start_pair):
+    owner, other = start_pair()
+    wires = [node.connect("resp") for node in (owner, other)]
+    for number in range(100):
+        waiter, wire = other.connect("resp").send("BLPOP q 0\r\n"), wires[number % 2]
+        wait_for_waiters(owner, 1)
+        waiter.close()
+        wire.send("RPUSH q x\r\nBLPOP q 10\r\n").expect(b":1\r\n" + resp_command("q", "x"))
+        wait_for_waiters(owner, 0)
+
+
 def test_an_idle_nodes_open_reads_last_as_long_as_it_does(start_pair, start_saker):
     owner, other = start_pair(query="?timeout=2s")
     holder = other.connect("memcache").send("set q 0 0 1\r\nx\r\nget q/open\r\n")

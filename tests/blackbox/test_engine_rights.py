@@ -4,10 +4,11 @@ import re
 
 import pytest
 
-from harness import ROOT
-from harness.engines import Cluster, admin, calls_of, start_replica
+from harness import ROOT, wait_until
+from harness.engines import Cluster, admin, calls_of, sentinel_url, start_replica, start_sentinels
 from harness.ledger import Load
 from harness.nodes import owner_among, refusal
+from harness.resp import ask
 
 pytestmark = pytest.mark.local_store
 FOR_CLUSTERS = {"+asking", "+cluster|slots", "+cluster|nodes"}
@@ -83,6 +84,22 @@ def test_the_listed_rights_suffice_on_a_cluster_that_is_resharded(start_redis, m
     load.drain(survivor)
     survivor.stop()
     assert [denials(server) for server in cluster.servers] == [[]] * 3
+
+
+def test_the_listed_rights_suffice_for_sentinels(engine, launch, start_redis, make_saker):
+    """The URL names one of three, so the node must ask it for the others to find a majority."""
+    [rights] = re.findall("A Sentinel's user needs `(.*?)`", (ROOT / "docs/scaling.md").read_text())
+    replica = start_replica(start_redis, engine)
+    sentinels = start_sentinels(launch, engine, 3)
+    for sentinel in sentinels:
+        grant(sentinel, rights.split())
+    url = f"{sentinel_url(sentinels[:1])}&sentinel_user=saker&sentinel_password=secret"
+    assert "WRONGPASS" in refusal(url + "-not")
+    wire = make_saker(env={"SAKER_STORE": url}).start().connect("resp")
+    replica.kill()
+    wait_until(lambda: ask(wire, "RPUSH", "q", "x").startswith(b":"), "service without the replica")
+    assert [denials(sentinel) for sentinel in sentinels[1:]] == [[]] * 2
+    assert [denial for denial in denials(sentinels[0]) if "auth" not in denial] == []
 
 
 def test_a_missing_right_is_named_at_start(engine):

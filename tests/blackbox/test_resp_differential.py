@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from harness import resp_command
+from harness import RedisServer, resp_command
 from harness.resp import ask, read_reply
 
 KEYS = ["a", "b", "ab", "job:1", "é[x]"]
@@ -61,8 +61,10 @@ class Dice(random.Random):
 
 
 @pytest.fixture(params=[2, 3], ids=["resp2", "resp3"])
-def both(request, saker, redis_server):
-    with redis_server.connect() as theirs:
+def both(request, saker, launch):
+    reference = launch(RedisServer)
+    reference.program = "redis-server"  # Whatever the store is. Valkey words some errors otherwise.
+    with reference.start().connect() as theirs:
         wires = saker.connect("resp"), theirs
         for wire in wires:
             ask(wire, "HELLO", request.param)
