@@ -17,12 +17,14 @@ export SAKER = $(abspath $(BUILD))/saker
 CONFIGURE = cmake -S . -B $(BUILD) -G Ninja -DCMAKE_INSTALL_PREFIX=$(abspath $(PREFIX)) \
 	-DSAKER_LTO=$(LTO) -DSAKER_SANITIZE=$(SANITIZE) -DSAKER_WERROR=$(WERROR) >/dev/null
 COMPILE = cmake --build $(BUILD) -j $(JOBS) $(if $(TARGET),--target $(TARGET))
-PYTEST = $(PYTHON) -m pytest tests/blackbox -q
+PYTEST = $(PYTHON) -m pytest -q
+# Black-box tests mostly wait, so more of them run at once than there are cores.
+PARALLEL_PYTEST = $(PYTEST) -n $$(($(JOBS) + 2)) --maxprocesses 8 --dist loadgroup
 TSAN = $(filter thread,$(SANITIZE))
 # Tests on the simulated disk have one thread: ThreadSanitizer would take minutes, and could find nothing.
 ONE_THREAD = journal|store_(crowd|pipelines|power_cuts|rules)
 
-.PHONY: all deps run tests test test-redis cluster soak fuzz bench lint format install deb clean help
+.PHONY: all deps run tests test test-engine test-valkey cluster soak fuzz bench lint format install deb clean help
 .NOTPARALLEL:
 
 all: ## Build build/saker and the library. LTO=OFF builds faster
@@ -41,17 +43,25 @@ tests: ## Build the test programs too. TARGET=NAME builds one
 	@$(CONFIGURE) -DSAKER_TESTS=ON
 	@$(COMPILE)
 
-# Black-box tests mostly wait, so more of them run at once than there are cores.
 test: deps $(if $(CURRENT),deps-current) tests ## Run the tests. SANITIZE=address,undefined or thread wants its own BUILD folder
 	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error $(if $(TSAN),-E '$(ONE_THREAD)')
-	$(PYTEST) -n $$(($(JOBS) + 2)) --maxprocesses 8 --dist loadgroup $(if $(CURRENT),--current-clients) \
+	$(PARALLEL_PYTEST) $(if $(CURRENT),--current-clients) \
 		$(if $(SANITIZE),-m 'not plain_build$(if $(TSAN), and threads)') $(ARGS)
 
-PROTOCOL_SUITES = memcache resp resp_differential nettyqueue httpsqs native_api native_model sqs_actions \
-	sqs_wire crashes
-test-redis: deps all ## Run the protocols' tests on the Redis store. REDIS_SERVER=valkey-server picks the engine
-	$(PYTHON) -m pytest -q -n $$(($(JOBS) + 2)) --maxprocesses 8 --dist loadgroup --store=redis $(ARGS) \
-		$(PROTOCOL_SUITES:%=tests/blackbox/test_%.py)
+PROTOCOL_SUITES = memcache resp resp_clients resp_differential nettyqueue httpsqs native_api native_model \
+	native_faults sqs_actions sqs_wire access lifecycle crashes
+CLUSTER_SUITES = resp native_model native_faults crashes
+suites = $(patsubst %,tests/blackbox/test_%.py,$(1))
+
+test-engine: deps all ## Run the protocols' tests on Redis: through the owner, through another node, and on a Cluster
+	$(PARALLEL_PYTEST) --store=owner $(call suites,$(PROTOCOL_SUITES)) $(ARGS)
+	$(PARALLEL_PYTEST) --store=forwarder $(call suites,$(PROTOCOL_SUITES)) $(ARGS)
+	$(PARALLEL_PYTEST) --store=cluster $(call suites,$(CLUSTER_SUITES)) $(ARGS)
+
+test-valkey: export REDIS_SERVER = $(abspath build/tools/bin/valkey-server)
+test-valkey: deps deps-valkey tests test-engine ## The same on Valkey, and the tests of the engine store itself
+	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error -R 'store_(engine|forwarding)'
+	$(PARALLEL_PYTEST) $(call suites,engine_*) $(ARGS)
 
 cluster: deps all ## Run three Redis primaries, three replicas and two saker nodes on loopback
 	@$(PYTHON) scripts/cluster.py
@@ -89,4 +99,4 @@ clean: ## Remove what was built
 	rm -rf $(BUILD) build-*/
 
 help:
-	@awk -F ':.*## ' 'NF == 2 && /^[a-z]/ { printf "make %-8s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' 'NF == 2 && /^[a-z]/ { printf "make %-12s %s\n", $$1, $$2 }' Makefile
