@@ -234,6 +234,32 @@ static enum verdict wake_replaced_owner(struct trial *trial)
     return verdict == STORE_STOPPED ? recover(trial) : verdict;
 }
 
+/* Nobody hears the owner, which is well and keeps its lease by writing. Its successor is asked for a change
+ * as soon as it has claimed, and then the former owner for a read. */
+static enum verdict usurp_busy_owner(struct trial *trial)
+{
+    enum { WRITE_EVERY_MS = 100 };
+    struct fleet *fleet = trial->fleet;
+    struct fleet_node *owner = trial->through = fleet_owner(fleet);
+    int64_t claims = fleet->engine.claims, deadline = fleet->engine.now + 2 * fleet->engine.url.timeout;
+    enum verdict verdict = AGREES;
+    fleet->engine.pubsub.faults.drops = 1;
+    while (verdict == AGREES && fleet->engine.claims == claims) {
+        assert_true(fleet->engine.now < deadline);
+        if (fleet->engine.now % WRITE_EVERY_MS == 0) verdict = workload_step(trial->workload);
+        fleet_advance(fleet, 1);
+    }
+    fleet->engine.pubsub.faults.drops = 0;
+    /* So that it does not learn of the claim in the meantime. */
+    fleet_pause(owner, HOUR_MS);
+    trial->through = fleet_owner(fleet);
+    if (verdict == AGREES) verdict = workload_step(trial->workload);
+    fleet_pause(trial->through = owner, 0);
+    if (verdict == AGREES) verdict = workload_compare(trial->workload);
+    trial->through = NULL;
+    return verdict == STORE_STOPPED ? recover(trial) : verdict;
+}
+
 /* The replica lacks no more than the owner holds. Clients may notice a delay, and nothing else. */
 static enum verdict fail_over(struct trial *trial)
 {
@@ -270,7 +296,8 @@ static enum verdict calm_down(struct trial *trial)
 static enum verdict run_episodes(uint64_t seed, struct sabotage sabotage, struct tally *tally,
                                  struct error *error)
 {
-    static enum verdict (*const episodes[])(struct trial *) = {storm, fail_over, storm, wake_replaced_owner};
+    static enum verdict (*const episodes[])(struct trial *) = {storm, fail_over, storm, wake_replaced_owner,
+                                                               usurp_busy_owner};
     struct trial *trial = begin_trial(seed, true);
     sim_engine_sabotage(&trial->fleet->engine, sabotage);
     enum verdict verdict = AGREES;
@@ -297,21 +324,40 @@ static void no_fault_loses_or_repeats_what_was_acknowledged(void **state)
     assert_true(tally.dropped && tally.repeated && tally.broken);
 }
 
-/* The replica lacks more segments than the owner holds, or the owner's very claim. */
-static enum verdict lose_too_much(struct trial *trial, bool loses_claim, bool *is_damaged)
+/* What a failover can take beyond the reach of ordinary mending. */
+enum loss { MANY_SEGMENTS = 0, CLAIM = 1, OWNER = 2, LOSS_MIXES = 4 };
+
+static bool nodes_refuse_to_start(struct fleet *fleet)
 {
-    struct sim_engine *engine = &trial->fleet->engine;
-    struct dice *dice = &trial->fleet->dice;
-    enum verdict verdict = take_turns(trial, dice_roll(dice, 5 * TURNS));
-    sim_replica_lag(engine, dice_roll(dice, sim_engine_shards(engine)));
-    if (verdict == AGREES && loses_claim) verdict = replace_owner(trial);
-    if (verdict == AGREES) verdict = take_turns(trial, 1 + dice_roll(dice, TURNS));
-    while (verdict == AGREES && !loses_claim && engine->replica.segments <= HELD_SEGMENTS + 1)
+    FOR_NODES(node, fleet) fleet_kill(node);
+    fleet->has_failed_node = false;
+    fleet_start(fleet);
+    return !fleet_settle(fleet) && fleet->has_failed_node;
+}
+
+static enum verdict lose_too_much(struct trial *trial, unsigned loss, bool *is_damaged)
+{
+    struct fleet *fleet = trial->fleet;
+    struct sim_engine *engine = &fleet->engine;
+    enum verdict verdict = take_turns(trial, dice_roll(&fleet->dice, 5 * TURNS));
+    sim_replica_lag(engine, dice_roll(&fleet->dice, sim_engine_shards(engine)));
+    if (verdict == AGREES && loss & CLAIM) verdict = replace_owner(trial);
+    if (verdict == AGREES) verdict = take_turns(trial, 1 + dice_roll(&fleet->dice, TURNS));
+    while (verdict == AGREES && loss == MANY_SEGMENTS && engine->replica.segments <= HELD_SEGMENTS + 1)
         verdict = take_turn(trial);
+    /* Nobody could know of a loss unless the others have heard how far the log goes. */
+    if (verdict == AGREES && loss & OWNER && (verdict = settle(trial)) == AGREES)
+        fleet_kill(fleet_owner(fleet));
     sim_replica_promote(engine);
+    fleet_start(fleet);
     /* Twice, as it is the next owner that shows what the engine has. */
     for (int owner = 0; owner < 2 && verdict == AGREES; owner++) {
         verdict = owner ? replace_owner(trial) : settle(trial);
+        /* One shard may have lost the checkpoint that the others' commits need, and nobody can write another.
+         */
+        if (verdict == STORE_STOPPED && !owner && engine->is_cluster && loss & OWNER &&
+            nodes_refuse_to_start(fleet))
+            return AGREES;
         if (verdict != AGREES || *is_damaged) continue;
         /* A lost body may come to light only when it is read. */
         verdict = workload_compare(trial->workload);
@@ -323,20 +369,20 @@ static enum verdict lose_too_much(struct trial *trial, bool loses_claim, bool *i
 static void a_loss_that_cannot_be_mended_is_reported_and_service_goes_on(void **state)
 {
     (void)state;
-    int64_t damaged[2] = {0};
+    int64_t damaged[LOSS_MIXES] = {0};
     struct seeds seeds = seeds_from_environment("SAKER_FLEETS", DEFAULT_FLEETS);
     for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
-        for (int loses_claim = 0; loses_claim < 2; loses_claim++) {
+        for (unsigned loss = 0; loss < LOSS_MIXES; loss++) {
             struct trial *trial = begin_trial(seed, true);
             bool is_damaged = false;
-            if (lose_too_much(trial, loses_claim, &is_damaged) != AGREES)
-                fail_msg("seed %" PRIu64 ", %s lost: %s", seed, loses_claim ? "claim" : "segments",
-                         trial->workload->error.text);
-            damaged[loses_claim] += is_damaged;
+            if (lose_too_much(trial, loss, &is_damaged) != AGREES)
+                fail_msg("seed %" PRIu64 ", loss %u: %s", seed, loss, trial->workload->error.text);
+            damaged[loss] += is_damaged;
             end_trial(trial, &(struct tally){0});
         }
     }
-    if (seeds.end - seeds.first >= DEFAULT_FLEETS) assert_true(damaged[0] && damaged[1]);
+    if (seeds.end - seeds.first >= DEFAULT_FLEETS)
+        assert_true(damaged[MANY_SEGMENTS] && damaged[OWNER] && damaged[CLAIM | OWNER]);
 }
 
 static void assert_noticed(struct sabotage sabotage)
