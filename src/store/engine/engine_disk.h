@@ -49,7 +49,7 @@ struct engine_disk {
 
     _Atomic bool failed, catalog_changed;
     _Atomic uint64_t checked; /* The engine's disruptions when the log was last known to be whole. */
-    _Atomic uint64_t end;     /* The position up to which an owner, this or another, has acknowledged. */
+    _Atomic uint64_t end;     /* The position up to which the log is known to be stored. */
     _Atomic uint32_t loss;
     _Atomic int64_t leased_until, clock_skew;
 };

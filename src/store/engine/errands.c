@@ -67,6 +67,7 @@ static bool claim(struct partition *partition, struct errand *errand)
         !engine_disk_claim(disk, &errand->catalog, &errand->error))
         return false;
     errand->fenced_at = (int64_t)saker_now_ms(disk->runtime);
+    errand->claimed_end = disk->end;
     if (!converts || convert(disk, errand, &options)) {
         errand->store = local_store_open(disk->runtime, &options, errand->book, &errand->error);
         errand->book = NULL;

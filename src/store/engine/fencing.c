@@ -289,7 +289,6 @@ static bool load(struct engine_disk *disk, struct slice stored, struct error *er
         end = position_at(segment->number, (uint64_t)segment->length);
     }
     if (disk->failed) return false;
-    if (end < disk->end && !disk->loss) engine_disk_note_loss(disk, segment_of(disk->end));
     disk->end = end;
     disk->opened_epoch = disk->epoch;
     return true;

@@ -63,6 +63,7 @@ void frames_send(struct partition *partition, struct node_stream *stream)
                           .epoch = partition->served_epoch,
                           .largest_body = node->store.largest_body,
                           .tag = node->store.tag,
+                          .claimed_end = (int64_t)partition->claimed_end,
                           .log_end = (int64_t)partition->disk.end};
     for (struct slice bytes; partition->bus && stream_next_frame(stream, &frame, &bytes);) {
         const int64_t receipt[RECEIPT_ITEMS] = {(int64_t)stream->node, bytes.size ? stream->sent : 0,

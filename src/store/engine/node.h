@@ -62,6 +62,7 @@ struct errand {
     enum errand_kind { ERRAND_NONE, ERRAND_PROBE, ERRAND_CLAIM, ERRAND_RETIRE } kind;
     saker_ref reply_to;
     int64_t began, fenced_at;
+    uint64_t claimed_end;
     bool wants_bus, is_following, releases, succeeded;
     struct bus *bus;
     struct store *store;
@@ -86,8 +87,10 @@ struct partition {
     unsigned number;
     struct engine_disk disk;
     struct catalog catalog;
-    uint64_t served_by;   /* The latest owner that is known to have served, */
-    int64_t served_epoch; /* and in which epoch. */
+    /* The latest owner that is known to have served: who, in which epoch, and up to where in the log. */
+    uint64_t served_by, served_end;
+    int64_t served_epoch;
+    uint64_t claimed_end; /* Of the log, as this node found it. */
     enum role role;
     struct store *store;
     uint64_t generation; /* Rises whenever the sessions end. */
@@ -149,7 +152,7 @@ void partition_reload(struct partition *partition, struct slice packed);
 
 /* ownership.c */
 bool partition_is_open(const struct partition *partition);
-void ownership_note_serving(struct partition *partition, uint64_t node, int64_t epoch);
+void ownership_note_serving(struct partition *partition, uint64_t node, int64_t epoch, uint64_t claimed_end);
 void ownership_tend(struct partition *partition);
 void ownership_errand_done(struct partition *partition);
 void ownership_store_ended(struct partition *partition);

@@ -56,11 +56,12 @@ static bool should_claim(const struct partition *partition)
             stream_is_dead(partition, &partition->uplink, TAKEOVER_MS));
 }
 
-/* A failover can lose a claim, with all that its owner acknowledged. Only those who saw it serve can tell. */
-void ownership_note_serving(struct partition *partition, uint64_t node, int64_t epoch)
+/* A failover can lose the end of the log, or a claim and all that its owner acknowledged. The next owner need
+ * not know that, but any node that heard from the last one does. */
+void ownership_note_serving(struct partition *partition, uint64_t node, int64_t epoch, uint64_t claimed_end)
 {
-    if (epoch < partition->served_epoch || (epoch == partition->served_epoch && node != partition->served_by))
-        engine_disk_note_loss(&partition->disk, segment_of(partition->disk.end));
+    if (epoch <= partition->served_epoch || claimed_end < partition->served_end)
+        engine_disk_note_loss(&partition->disk, segment_of(partition->served_end));
     partition->served_by = node;
     partition->served_epoch = epoch;
 }
@@ -117,7 +118,8 @@ static void take_claim(struct partition *partition, struct errand *errand)
     partition->catalog = errand->catalog;
     partition->serves_at = errand->catalog.owner ? errand->fenced_at + SUCCESSOR_WAITS_MS : 0;
     partition->heir = 0;
-    ownership_note_serving(partition, node->store.node, errand->catalog.epoch + 1);
+    partition->claimed_end = errand->claimed_end;
+    ownership_note_serving(partition, node->store.node, errand->catalog.epoch + 1, errand->claimed_end);
     partition->served_epoch = partition->disk.epoch;
     publish_owner(partition, node->store.node, partition->disk.epoch);
     if (partition->number == 0) node->store.tag = partition->store->tag;
@@ -154,6 +156,7 @@ void ownership_store_ended(struct partition *partition)
     partition->role = PARTING;
     partition->parted_at = partition->node->now;
     partition->generation++;
+    partition->served_end = partition->disk.end;
     struct store_owner *owner = &partition->node->store.owners[partition->number];
     if (owner->node == partition->disk.node) owner->node = 0;
     log_info("this node no longer owns partition %u", partition->number);

@@ -74,8 +74,11 @@ static int64_t read_engine(struct engine_disk *disk, uint64_t position, char *in
                                      slice_of(segment_key_name(disk, &segment).text),
                                      NUMBER(offset_of(start)), NUMBER(offset_of(start) + wanted - 1));
     struct slice bytes = slice_prefix(reply_text(reply), wanted);
-    if (!reply || (bytes.size < wanted && !engine_disk_is_current(disk))) return -EIO;
-    if (is_small) keep_block(disk, start, bytes);
+    /* A block may be short because the segment ends there, or because a failover has yet to be mended. */
+    bool is_whole = bytes.size >= MIN(wanted, position - start + size);
+    if (!reply || (!is_whole && !engine_disk_is_current(disk))) return -EIO;
+    if (is_small && (bytes.size == wanted || disk->checked == disk->engine->disruptions))
+        keep_block(disk, start, bytes);
     bytes = slice_prefix(slice_skip(bytes, MIN(position - start, bytes.size)), size);
     put_slice(into, bytes);
     return (int64_t)bytes.size;

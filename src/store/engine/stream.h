@@ -21,7 +21,7 @@ struct frame {
     int64_t attempt, number;
     int64_t offset, received, is_missing_some;
     /* News. All but the first are the owner's. */
-    int64_t partitions_owned, is_serving, epoch, largest_body, tag, log_end;
+    int64_t partitions_owned, is_serving, epoch, largest_body, tag, log_end, claimed_end;
 };
 
 struct node_stream {

@@ -94,8 +94,9 @@ void uplink_take_frame(struct partition *partition, const struct frame *frame, s
     uplink->unreachable_since = 0;
     node_allow_body(node, frame->largest_body);
     if ((partition->owner_is_serving = frame->is_serving)) {
-        ownership_note_serving(partition, uplink->node, frame->epoch);
-        partition->disk.end = MAX(partition->disk.end, (uint64_t)frame->log_end);
+        if (uplink->node != partition->served_by || frame->epoch != partition->served_epoch)
+            ownership_note_serving(partition, uplink->node, frame->epoch, (uint64_t)frame->claimed_end);
+        partition->served_end = (uint64_t)frame->log_end;
         if (partition->number == 0) node->store.tag = (uint32_t)frame->tag;
     }
     stream_take_frame(uplink, frame, bytes);
