@@ -127,7 +127,6 @@ def test_a_client_that_does_not_read_is_paused_and_then_dropped(start_saker):
     wait_until(lambda: metric(saker, "buffer_bytes") == 0)
 
 
-@pytest.mark.local_store
 @pytest.mark.plain_build
 def test_a_pipeline_of_takes_holds_little_more_than_max_output(saker):
     body, rounds, each = b"x" * 100_000, 100, 20

@@ -86,7 +86,6 @@ def test_long_times_are_held_or_refused_and_never_wrap(saker, api):
     assert (queue.depths(), leases.depths()) == ((0, 3, 0), (0, 0, 3))
 
 
-@pytest.mark.local_store
 @pytest.mark.plain_build
 @pytest.mark.parametrize("step", [3600, -3600])
 def test_a_step_of_the_wall_clock_moves_no_deadline(start_saker, tmp_path, step):
@@ -171,7 +170,6 @@ def test_a_huge_reply_comes_in_pages(saker, api):
     assert len(first) <= 32 and bodies_of(first + rest) == [body] * 40
 
 
-@pytest.mark.local_store
 @pytest.mark.plain_build
 def test_unread_huge_replies_cost_bounded_memory(saker, api):
     queue = api.queue("q")

@@ -37,9 +37,12 @@ def test_resident_memory_is_what_the_kernel_reports(saker):
     )
 
 
-def test_the_manual_names_only_real_metrics_and_its_alerts_parse(saker, tmp_path):
+def test_the_manual_names_only_real_metrics_and_its_alerts_parse(saker, engine, start_saker, tmp_path):
     manual = (ROOT / "docs/operations.md").read_text()
-    served = set(re.findall(r"^# TYPE (\w+)", requests.get(f"{saker.url}/metrics").text, re.MULTILINE))
+    text = "".join(
+        requests.get(f"{each.url}/metrics").text for each in (saker, start_saker(store=engine.url))
+    )
+    served = set(re.findall(r"^# TYPE (\w+)", text, re.MULTILINE))
     assert {name.removesuffix("_bucket") for name in re.findall(r"\bsaker_\w+", manual)} == served
     (tmp_path / "alerts.yml").write_text(re.search("```yaml\n(groups:.*?)```", manual, re.DOTALL)[1])
     subprocess.run(["promtool", "check", "rules", tmp_path / "alerts.yml"], check=True, capture_output=True)

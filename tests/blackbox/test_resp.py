@@ -155,7 +155,6 @@ def test_throwaway_names_leave_no_queue(saker):
 
 
 @pytest.mark.plain_build
-@pytest.mark.local_store
 def test_a_million_throwaway_names_leave_no_memory(saker):
     wires = [saker.connect("resp") for _ in range(10)]
 
