@@ -11,7 +11,7 @@ enum {
     LONGEST_HANG_MS = 4000, /* Twice what it takes to be replaced. */
     SETTLING_MS = 260,      /* In which every node reads the catalog, and hears from the others. */
     SETTLING_ROUNDS = 40,
-    MOST_STEPS_AT_ONCE = 1000000,
+    MOST_STEPS_AT_ONCE = 20000,
 };
 
 static saker_status on_batch_done(saker_actor *self, void *state, saker_msg *msg)
@@ -227,7 +227,7 @@ void fleet_await(struct fleet_node *node, size_t index)
         if (!connection->out)
             submit(node, connection);
         else if (!fleet_step(fleet))
-            pass_a_millisecond(fleet);
+            pass_a_millisecond(fleet), steps = 0;
     }
 }
 

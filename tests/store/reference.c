@@ -2,7 +2,7 @@
 
 #include <assert.h>
 
-enum { MAX_DELIVERIES = 3, BACKOFF_MS = 100, BRIEF_ITEMS = 40, COPY_ITEMS = 900, DEDUPE_MS = 3000 };
+enum { BACKOFF_MS = 100, BRIEF_ITEMS = 40, COPY_ITEMS = 900, DEDUPE_MS = 3000 };
 
 const char *const queue_names[QUEUE_COUNT] = {"plain", "jobs", "dead", "brief",
                                               "topic", "copy", "list", "memory"};

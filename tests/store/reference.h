@@ -23,6 +23,7 @@ enum {
     MOST_MESSAGES = 3000,
     SESSIONS = 3,
     MOST_OPEN = 8,
+    MAX_DELIVERIES = 3, /* In JOBS. */
     KEY_COUNT = 8,
     MOST_DRAFTS = 700,
     MOST_FETCHED = 600

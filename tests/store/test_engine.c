@@ -131,14 +131,30 @@ static enum verdict replace_owner(struct trial *trial)
     return verdict == AGREES ? settle(trial) : verdict;
 }
 
+/* No timer runs while there is no owner. The next one does at once all that has come due, in no promised
+ * order. That shows in which expired messages have left, and in the order of dead letters if there are
+ * several. */
+static enum verdict remove_what_depends_on_timers(struct workload *workload)
+{
+    enum verdict verdict =
+        workload_do(workload, (struct action){.kind = OP_FLUSH, .queue = BRIEF, .on = true});
+    if (verdict == AGREES) verdict = workload_compare(workload); /* For the ids. */
+    const struct plain_queue *jobs = &workload->reference.queues[JOBS];
+    for (size_t at = jobs->count, dying = 0; verdict == AGREES && at-- > 0;) {
+        const struct plain_message *job = &jobs->messages[at];
+        if (job->state == MESSAGE_LEASED && !job->open && job->deliveries >= MAX_DELIVERIES && dying++)
+            verdict =
+                workload_do(workload, (struct action){.kind = OP_REMOVE, .queue = JOBS, .subject = *job});
+    }
+    return verdict;
+}
+
 /* With leases, delays, dedupe keys and open reads, and the time checked to the millisecond. */
 static enum verdict replace_owner_in_time(struct trial *trial)
 {
     struct workload *workload = trial->workload;
     struct reference *reference = &workload->reference;
-    /* When expired messages leave depends on a timer, which does not run while there is no owner. */
-    enum verdict verdict =
-        workload_do(workload, (struct action){.kind = OP_FLUSH, .queue = BRIEF, .on = true});
+    enum verdict verdict = remove_what_depends_on_timers(workload);
     if (verdict == AGREES) verdict = replace_owner(trial);
     while (reference->now < trial->fleet->engine.now)
         reference_advance(reference, MIN(reference_next_event(reference), trial->fleet->engine.now));
