@@ -93,7 +93,8 @@ struct catalog {
 /* Reads the catalog, or makes it, and sets the clock by the engine's. The owner also mends the log if need
  * be. */
 MUST_CHECK bool engine_disk_probe(struct engine_disk *disk, struct catalog *catalog, struct error *error);
-/* Takes the journal from the owner that the probe found, who can write no more once this has succeeded. */
+/* Takes the journal from the owner that the probe found, who can write no more once this has succeeded. The
+ * error is EBUSY if another node was quicker. */
 MUST_CHECK bool engine_disk_claim(struct engine_disk *disk, const struct catalog *catalog,
                                   struct error *error);
 MUST_CHECK bool engine_disk_note_conversion(struct engine_disk *disk, const struct old_tags *old_tags);

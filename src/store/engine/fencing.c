@@ -7,6 +7,7 @@
  * A promoted replica may lack the end of the log. So after any disruption, and before it acknowledges
  * anything more, the owner compares the segments with what it has written, and writes again what is missing.
  */
+#include <errno.h>
 #include <stdlib.h>
 
 #include "base/log.h"
@@ -303,9 +304,8 @@ static bool claim(struct engine_disk *disk, const struct catalog *catalog, struc
     disk->checked = disk->engine->disruptions;
     SCOPED_REPLY stored = replace_owner(disk, slice_of(catalog->token.text), error);
     if (!stored) return false;
-    error_set(error, "another node, or trouble with the engine, got in the way of owning %s",
-              disk->catalog.text);
-    if (reply_number(stored) == REFUSED) return false;
+    if (reply_number(stored) == REFUSED) return error_set_errno(error, EBUSY, "another node has claimed it");
+    error_set(error, "cannot open %s, as the engine keeps changing or failing", disk->catalog.text);
     disk->failed = false;
     /* Past a gap, one server is best taken as it was at some earlier time. Shards share no such time. */
     if (disk->segments.size && (!has_gap(disk) || disk->engine->is_cluster))

@@ -4,6 +4,8 @@
  * listens or has been silent for too long. A wrong guess costs a pause and no data, since the fence decides
  * (fencing.c). An owner resigns when it is fenced out, stops, loses the engine, or has more than its share.
  */
+#include <errno.h>
+
 #include "base/log.h"
 #include "store/engine/node.h"
 
@@ -107,9 +109,11 @@ static void take_claim(struct partition *partition, struct errand *errand)
         partition->role = FOLLOWING;
         node->owned--;
         peers_drop_all(partition);
-        if (errand->error.code != ENGINE_UNFIT) return;
-        partition->claim_at = node->now + TAKEOVER_MS + RETRY_MS;
-        node_complain(node, errand->error.text, true);
+        if (errand->error.code == EBUSY) return;
+        /* After a lasting fault, the other nodes get their turn. */
+        bool lasts = errand->error.code == ENGINE_UNFIT || partition->has_given_up;
+        partition->claim_at = node->now + (lasts ? TAKEOVER_MS + RETRY_MS : HEARTBEAT_MS);
+        node_complain(node, errand->error.text, lasts);
         return;
     }
     partition->role = OWNING;
