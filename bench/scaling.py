@@ -5,7 +5,9 @@ The workloads are those of compare.py. Only ratios within one run mean anything.
 """
 
 import argparse
+import os
 import resource
+import shutil
 import statistics
 import subprocess
 
@@ -49,17 +51,20 @@ def main() -> None:
     args = parser.parse_args()
     if unknown := set(args.workloads) - set(TARGETS):
         parser.error(f"unknown workload {unknown.pop()}: use {', '.join(TARGETS)}")
+    if not (found := shutil.which(args.engine)):
+        parser.error(f"cannot find the program {args.engine}")
+    program = os.path.abspath(found)  # It runs in a scratch folder.
 
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    for program in SAKER, args.engine:
-        subprocess.run([program, "--version"], check=True)
+    for each in SAKER, program:
+        subprocess.run([each, "--version"], check=True)
 
     print(f"\nMessages a second, medians of {args.rounds}")
     heads = f"{'owner':>10} {'/ engine':>8} {'target':13} {'other node':>10} {'/ owner':>8} target"
     print(f"{'':10} {'engine':>10} {heads}", flush=True)
     for name in args.workloads or TARGETS:
-        engine, owner, other = median_rates(WORKLOADS[name], args.engine, args.rounds, args.seconds)
+        engine, owner, other = median_rates(WORKLOADS[name], program, args.rounds, args.seconds)
         both = columns(owner, engine, TARGETS[name]), columns(other, owner, FORWARDED_TARGET)
         print(f"{name:10} {engine:10,.0f} {' '.join(both)}".rstrip(), flush=True)
 
