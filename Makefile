@@ -22,7 +22,7 @@ PYTEST = $(PYTHON) -m pytest -q
 PARALLEL_PYTEST = $(PYTEST) -n $$(($(JOBS) + 2)) --maxprocesses 8 --dist loadgroup
 TSAN = $(filter thread,$(SANITIZE))
 # Tests on the simulated disk have one thread: ThreadSanitizer would take minutes, and could find nothing.
-ONE_THREAD = journal|store_(crowd|pipelines|power_cuts|rules)
+ONE_THREAD = journal|store_(codec|crowd|engine|fence|forwarding|pipelines|power_cuts|rules)
 
 .PHONY: all deps run tests test test-engine test-valkey cluster soak fuzz bench lint format install deb clean help
 .NOTPARALLEL:
@@ -70,6 +70,8 @@ soak: deps tests ## Run the long tests. ARGS=--soak-minutes=N sets the length of
 	SAKER_POWER_CUTS=10000 $(BUILD)/tests/test_store_power_cuts
 	SAKER_CROWDS=600 $(BUILD)/tests/test_store_crowd
 	SAKER_PIPELINES=300 $(BUILD)/tests/test_store_pipelines
+	SAKER_FLEETS=200 $(BUILD)/tests/test_store_engine
+	SAKER_FLEETS=200 $(BUILD)/tests/test_store_forwarding
 	SAKER_FULL_DISKS=2000 $(BUILD)/tests/test_journal_reclaim
 	$(PYTEST) -s --soak -m soak $(ARGS)
 

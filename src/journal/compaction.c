@@ -30,6 +30,13 @@ void compaction_begin(struct journal *journal)
     journal->next_id = INT64_MIN;
 }
 
+/* Space is kept below twice the live bytes. In an engine a segment takes up to a quarter more than its size.
+ */
+static bool is_sparse(const struct journal *journal, const struct segment *segment)
+{
+    return segment->live < (journal->disk->is_remote ? segment->size / 3 * 2 : segment->size / 2);
+}
+
 void compaction_consider(struct journal *journal, uint32_t before)
 {
     int64_t allowed = compaction_allowance(journal), gain = 0;
@@ -37,7 +44,7 @@ void compaction_consider(struct journal *journal, uint32_t before)
     struct segment **segments = segments_by_live_bytes(journal, before, &count);
     for (size_t at = 0; at < count && segments[at]->live <= allowed; at++) {
         struct segment *segment = segments[at];
-        if (segment->live >= segment->size / 2) continue;
+        if (!is_sparse(journal, segment)) continue;
         segment->victim = true;
         allowed -= segment->live;
         gain += segment->size - segment->live;

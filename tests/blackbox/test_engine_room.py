@@ -5,7 +5,7 @@ import requests
 
 from harness import resp_command, wait_until
 from harness.engines import admin
-from harness.nodes import contents, owner_among
+from harness.nodes import owner_among
 from harness.resp import ask
 
 pytestmark = pytest.mark.local_store
@@ -23,17 +23,24 @@ def test_an_empty_store_takes_little(engine, start_saker, partitions):
     assert used_memory(engine) < 16 * MIB
 
 
-def test_a_busy_store_settles_below_twice_its_live_data_and_a_margin(redis_server, start_saker):
-    """Every segment holds something that stays, so only compaction can free any."""
+@pytest.mark.parametrize(
+    ("rounds", "kept_size"), [(160, 32_000), pytest.param(500, MIB, marks=pytest.mark.plain_build)]
+)
+def test_a_busy_store_settles_below_twice_its_live_data_and_a_margin(
+    redis_server, start_saker, rounds, kept_size
+):
+    """Every segment holds something that stays, so only compaction can free any, be it a little or over half."""
     node = start_saker("--sync", "none", store=redis_server.url)
-    wire, passing, kept = node.connect("resp"), [b"x" * (MIB // 8)] * 8, []
-    for round_number in range(160):
-        kept.append(b"%04d" % round_number * 8000)
+    wire, passing, kept = node.connect("resp"), [b"x" * (MIB // 10)] * 8, []
+    for round_number in range(rounds):
+        kept.append(b"%04d" % round_number * (kept_size // 4))
         wire.send(resp_command("RPUSH", "passing", *passing) + resp_command("RPUSH", "kept", kept[-1]))
         wire.send("LPOP passing 8\r\n").expect(b":8\r\n:%d\r\n" % len(kept) + resp_command(*passing))
     bound = 2 * sum(map(len, kept)) + 64 * MIB
     wait_until(lambda: used_memory(redis_server) < bound, "the engine's memory to be given back")
-    assert contents(node.restart(), "kept") == kept
+    wire = node.restart().connect("resp")
+    for body in kept:
+        wire.send("LPOP kept\r\n").expect(b"$%d\r\n%s\r\n" % (len(body), body))
 
 
 def test_deleted_queues_give_their_room_back(redis_server, start_saker):

@@ -140,7 +140,7 @@ static redisReply *call(struct engine *engine, unsigned tag, enum engine_access 
         struct link *link = link_take(client, server, engine->url->timeout);
         if (!link) return error_set(error, "out of memory"), NULL;
         link->route = importer ? NULL : &client->routes[tag];
-        fitness_check(engine, link);
+        fitness_check(client, link);
         struct attempt attempt = {.client = client, .link = link};
         if (access == ENGINE_WRITE) {
             attempt.awaits_log = engine->sync == ENGINE_SYNC_ALWAYS && server->has_waitaof;
@@ -160,7 +160,6 @@ static redisReply *call(struct engine *engine, unsigned tag, enum engine_access 
 
         freeReplyObject(reply);
         if (other) error_set(error, "the cluster keeps sending saker to another server");
-        if (!importer) engine->disruptions++;
         client->in_doubt = true;
         if (error->code == ENGINE_UNFIT || clock_monotonic_ms() > deadline) return NULL;
         if (tries > 1) usleep(RETRY_MS * 1000);

@@ -15,6 +15,7 @@ struct engine_server {
     int64_t idle_count;
     bool is_sentinel;
     _Atomic bool has_waitaof;
+    _Atomic uint64_t history;         /* A hash of its process's and its replication's ids. */
     struct engine_endpoint announced; /* Its name in a cluster. */
 
     /* Its replicas. Those that `follow` are online and keeping up. */
@@ -62,7 +63,7 @@ struct link *link_take(struct engine_client *client, struct engine_server *serve
 bool link_return(struct engine_client *client, struct link *link, struct error *error);
 
 /* fitness.c: fails the link unless its server can keep the promises. */
-void fitness_check(const struct engine *engine, struct link *link);
+void fitness_check(struct engine_client *client, struct link *link);
 
 /* replicas.c */
 /* How many must have a write, now that this many are online. */

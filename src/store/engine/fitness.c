@@ -1,5 +1,6 @@
 /* fitness.c: whether a server can keep saker's promises. It is checked on every new link, since a failover or
  * a restart can bring other settings. */
+#include "base/hash.h"
 #include "store/engine/client.h"
 
 #define OR_ACCEPT_LOSS ", or accept losing messages with --sync none"
@@ -42,14 +43,20 @@ static const char *fault_in(enum engine_sync sync, const redisReply *info, const
            "allow CONFIG GET, or accept with --sync 1s that a power cut loses what it had not synced";
 }
 
-void fitness_check(const struct engine *engine, struct link *link)
+void fitness_check(struct engine_client *client, struct link *link)
 {
     if (link->is_fit) return;
     SCOPED_REPLY info = LINK_ASK(link, SLICE("INFO"));
     LINK_ADD(link, SLICE("CONFIG"), SLICE("GET"), SLICE("appendfsync"), SLICE("no-appendfsync-on-rewrite"));
     SCOPED_REPLY config = link_await(link);
-    const char *fault = fault_in(engine->sync, info, config);
+    const char *fault = fault_in(client->engine.sync, info, config);
     if (info_number(info, "loading")) link_fail(link, 0, "it is loading its data");
     if (fault) link_fail(link, ENGINE_UNFIT, "%s", fault);
-    if ((link->is_fit = !link->failed)) link->server->has_waitaof = is_at_least(info, 7, 2);
+    if (!(link->is_fit = !link->failed)) return;
+    link->server->has_waitaof = is_at_least(info, 7, 2);
+    /* If it has restarted, or been a replica, it may have lost writes. A broken connection alone loses none.
+     */
+    uint64_t history = hash_bytes(info_text(info, "master_replid"), hash_bytes(info_text(info, "run_id"), 0));
+    if (link->server->history != history) client->engine.disruptions++;
+    link->server->history = history;
 }
