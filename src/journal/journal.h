@@ -50,8 +50,8 @@ struct model *journal_model(const struct journal *journal);
 /* NULL while all is well. */
 const char *journal_failure(const struct journal *journal);
 
-/* Asks a remote disk whether it has lost commits. That is damage, and calls for a checkpoint that needs none
- * of them. */
+/* Asks a remote disk whether it has lost commits. That is damage. The last checkpoint may be among them, so
+ * another follows. */
 bool journal_note_loss(struct journal *journal);
 
 /* In the order in which they lose the right to space as the disk fills. */

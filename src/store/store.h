@@ -21,6 +21,7 @@ enum store_message_type {
     STORE_BATCH = 0x5300,
     STORE_STOP_WAITING,
     STORE_ACCEPT_OFFER,
+    STORE_WAKE, /* Its disk has news. */
     STORE_RULEBOOK,
     STORE_DRAIN,
     STORE_CLOSE,
@@ -30,6 +31,8 @@ enum store_message_type {
     STORE_OFFER,      /* For one that is `distant`. */
     STORE_MESSAGE_END /* A store's own types start here. */
 };
+
+enum { RESULTS_PER_ROUND = 4 << 20 }; /* Past this a batch goes back, for its replies to be sent. */
 
 struct batch {
     saker_msg msg;
@@ -49,7 +52,8 @@ struct batch {
      * none goes to a client that has hung up unnoticed. */
     bool (*is_abandoned)(const struct batch *batch);
     _Atomic bool impatient; /* Set once the client is known to have hung up, and never cleared. */
-    /* Result: it hung up during a wait. The operations behind that have not run, and `count` is `done`. */
+    /* Result: the connection is to close, as when it hung up during a wait. The operations from `done` on
+     * have not run, and `count` is `done`. */
     bool cut_short;
     /* It is sent for a client of another store, which can send it elsewhere. That one hears when a wait
      * begins, and a wait that is given up comes back as not yet run. */

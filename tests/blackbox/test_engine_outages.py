@@ -1,5 +1,6 @@
 """An engine that goes away, or whose replies do not arrive."""
 
+import itertools
 import signal
 
 import pytest
@@ -18,18 +19,14 @@ def test_a_lost_reply_neither_stores_twice_nor_loses_a_message(engine, start_pro
     proxy = start_proxy(engine)
     node = start_saker(store=proxy.url)
     wire = node.connect("resp")
-
-    def ask_and_lose_the_first_reply(*words):
-        lost = proxy.lost
-        proxy.loses_reply_to = lambda request: b":segment:" in request and proxy.lost == lost
-        reply = ask(wire, *words)
-        assert proxy.lost > lost
-        return reply
-
+    every_other = itertools.cycle([True, False])
+    proxy.loses_reply_to = lambda request: b":segment:" in request and next(every_other)
     for n in range(1, 5):
-        assert ask_and_lose_the_first_reply("RPUSH", "q", n) == b":%d\r\n" % n
+        assert ask(wire, "RPUSH", "q", n) == b":%d\r\n" % n
     for n in range(1, 4):
-        assert ask_and_lose_the_first_reply("LPOP", "q") == b"$1\r\n%d\r\n" % n
+        assert ask(wire, "LPOP", "q") == b"$1\r\n%d\r\n" % n
+    assert proxy.lost >= 6
+    proxy.loses_reply_to = lambda request: False
     assert contents(node.restart(), "q") == [b"4"]
 
 

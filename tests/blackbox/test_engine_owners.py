@@ -83,7 +83,9 @@ def test_a_read_that_was_open_when_the_owner_changed_comes_back_and_cannot_be_cl
     FAULTS[fault](owner)
     wait_to_own(heir)
     assert holder.send("get q/close\r\n").read_line().startswith(b"SERVER_ERROR")
-    holder.send("get q/open\r\nget q/close\r\n").expect("VALUE q 0 1\r\nx\r\nEND\r\nEND\r\n")
+    holder.expect_closed()
+    holder = heir.connect("memcache").send("get q/open\r\nget q/close\r\n")
+    holder.expect("VALUE q 0 1\r\nx\r\nEND\r\nEND\r\n")
     assert Api(heir).queue("q").depths() == (0, 0, 0)
 
 

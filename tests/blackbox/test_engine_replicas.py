@@ -83,6 +83,39 @@ def test_a_lone_primary_that_has_had_replicas_needs_one(engine, start_redis, sta
     assert ask(wire, "RPUSH", "q", "more") == b":2\r\n"
 
 
+def promote(replica):
+    admin(replica).execute_command("REPLICAOF", "NO", "ONE")
+
+
+def test_a_promoted_replica_goes_on_alone_after_it_forgets_its_promotion(engine, start_redis, start_saker):
+    replica = start_replica(start_redis, engine)
+    node = start_saker(store=engine.url)
+    node.connect("resp").send("RPUSH q before\r\n").expect(":1\r\n")
+    node.stop()
+    engine.kill()
+    promote(replica)
+    node = start_saker(store=f"{replica.url}?timeout=2s")
+    admin(replica).config_set("repl-backlog-ttl", 1)
+    wait_until(lambda: admin(replica).info("replication")["second_repl_offset"] < 0, "the backlog to go")
+    assert ask(node.restart().connect("resp"), "RPUSH", "q", "after") == b":2\r\n"
+
+
+def test_a_promoted_replica_that_loses_its_own_replica_stops(engine, start_redis, start_proxy, start_saker):
+    first, second = (start_replica(start_redis, engine) for _ in range(2))
+    address = start_proxy(engine)
+    node = start_saker(store=f"{address.url}?timeout=2s")
+    wire = node.connect("resp").send("RPUSH q x\r\n").expect(":1\r\n")
+    engine.kill()
+    promote(first)
+    admin(second).execute_command("REPLICAOF", "127.0.0.1", first.port)
+    wait_until(lambda: admin(second).info("replication")["master_link_status"] == "up", "the replica")
+    address.server = first
+    wait_until(lambda: ask(wire, "RPUSH", "other", "x").startswith(b":"), "service to resume")
+    wait_for_replicas(node, 1)
+    promote(second)
+    assert ask(wire, "RPUSH", "q", "on the former primary only").startswith(b"-TRYAGAIN")
+
+
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP], ids=["dead", "hung"])
 def test_only_a_majority_of_sentinels_lets_a_node_go_on_without_a_replica(
     engine, launch, start_redis, start_saker, fault
@@ -118,7 +151,7 @@ class LaggingReplica:
 
     def promote(self):
         self.primary.kill()
-        admin(self.replica).execute_command("REPLICAOF", "NO", "ONE")
+        promote(self.replica)
         self.address.server = self.replica
 
 
@@ -155,3 +188,14 @@ def test_a_gap_too_large_to_mend_is_logged_and_counted(lagging):
     wait_until_ready(node)
     assert metric(node, "disk_damaged_total") > 0 and " error " in node.log[logged:]
     assert contents(node, "q")[0] == b"replicated"
+
+
+def test_after_a_gap_too_large_to_mend_the_journal_still_opens(lagging):
+    node = lagging.node
+    ask(lagging.wire, "RPUSH", "q", "replicated")
+    lagging.fall_behind()
+    for _ in range(30):
+        assert ask(lagging.wire, "RPUSH", "q", "x" * 100_000).startswith(b":")
+    lagging.promote()
+    wait_until(lambda: "cannot write again" in node.log, "the idle owner to notice")
+    assert contents(node.restart(), "q") == [b"replicated"]

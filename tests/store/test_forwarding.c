@@ -182,6 +182,7 @@ static void a_close_that_was_meant_for_a_lost_read_confirms_no_other(struct scen
 
     assert_int_equal(run_on(node, 0, on_queue(OP_OPEN, 0)).status, OP_UNAVAILABLE);
     assert_int_equal(run_on(node, 0, on_queue(OP_CLOSE, 0)).status, OP_UNAVAILABLE);
+    assert_int_equal(run_on(node, 0, (struct op){.kind = OP_END_SESSION}).status, OP_OK);
     assert_gave(run_on(node, 0, on_queue(OP_OPEN, 0)), 1);
     assert_int_equal(run_on(node, 0, on_queue(OP_CLOSE, 0)).status, OP_OK);
     assert_int_equal(run_on(node, 0, (struct op){.kind = OP_END_SESSION}).status, OP_OK);

@@ -25,6 +25,15 @@ struct engine_server *server_at(struct engine_client *client, const struct engin
     return server;
 }
 
+void server_close_idle(struct engine_client *client, struct engine_server *server)
+{
+    pthread_mutex_lock(&client->lock);
+    for (struct link *link; (link = SLIST_FIRST(&server->idle)); link_free(link))
+        SLIST_REMOVE_HEAD(&server->idle, idle);
+    server->idle_count = 0;
+    pthread_mutex_unlock(&client->lock);
+}
+
 void route_to(struct engine_client *client, unsigned tag, struct engine_server *server)
 {
     if (!server || client->routes[tag] == server) return;
@@ -171,8 +180,7 @@ static void destroy(struct engine *engine)
     struct engine_client *client = client_of(engine);
     monitor_stop(client);
     for (struct engine_server *server = client->servers, *next; server; server = next) {
-        for (struct link *link; (link = SLIST_FIRST(&server->idle)); link_free(link))
-            SLIST_REMOVE_HEAD(&server->idle, idle);
+        server_close_idle(client, server);
         next = server->next;
         free(server);
     }

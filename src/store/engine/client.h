@@ -25,8 +25,9 @@ struct engine_server {
     int64_t excused_for, excused_until; /* Until then, that many will do in place of `expected`. */
 
     /* The monitor's alone. */
-    bool is_primary, is_marked;
+    bool is_primary, is_member; /* Of the cluster, as last heard. */
     struct word cluster_id;
+    struct word replicated_as; /* A lone primary's replication id, once it has been seen with a replica. */
 };
 
 struct engine_client {
@@ -56,6 +57,7 @@ static inline struct engine_client *client_of(struct engine *engine)
 /* NULL when out of memory. */
 struct engine_server *server_at(struct engine_client *client, const struct engine_endpoint *endpoint,
                                 bool is_sentinel);
+void server_close_idle(struct engine_client *client, struct engine_server *server);
 void route_to(struct engine_client *client, unsigned tag, struct engine_server *server);
 /* Blocks. An idle link, or a new one that has logged in and may have failed. NULL when out of memory. */
 struct link *link_take(struct engine_client *client, struct engine_server *server, int64_t patience);

@@ -1,12 +1,9 @@
 /* clients.c: the batches of this node's own connections, and what they notice of a change of owner.
  *
  * A call that has not run, or was only waiting, goes on to the next owner. Open reads do not: they come back.
- * A close that was meant for one must not confirm another, so their connection is refused further reads until
- * it has tried to close them all. */
+ * A close that was meant for one of them must not confirm a later read. So a connection that had some gets an
+ * error when it next uses its session, and is closed, as it would have been by a lone server's restart. */
 #include "store/engine/node.h"
-
-#define READS_LOST                                                                                           \
-    "this connection's open reads came back when the store changed owner: close them, or connect again"
 
 static bool is_abandoned(const struct batch *batch)
 {
@@ -17,7 +14,7 @@ static struct partition_session *session_in(struct call *call, const struct part
 {
     struct partition_session *own = &call->sessions[partition->number];
     if (own->generation != partition->generation)
-        *own = (struct partition_session){partition->generation, NULL, own->reads, own->reads != 0};
+        *own = (struct partition_session){partition->generation, NULL, own->open_reads, own->open_reads > 0};
     return own;
 }
 
@@ -28,8 +25,7 @@ static void give_back(struct node *node, struct call *call)
     call->batch.arena = (struct arena){0};
     client->session = NULL;
     for (size_t i = 0; i < node->store.partitions; i++)
-        if (call->sessions[i].session || call->sessions[i].reads)
-            client->session = (struct session *)(void *)call;
+        if (call->sessions[i].session || call->sessions[i].open_reads) client->session = SOME_SESSION(call);
     if (!client->session) call_free(&node->calls, call);
     batch_return(client);
 }
@@ -45,37 +41,47 @@ static void send_to(struct partition *partition, struct call *call, struct op *o
         op_refuse(&ops[call->batch.done++], OP_OK, NULL);
         client_returned(call);
     } else if (partition->has_given_up || partition->node->closing) {
-        client_refuse(call, NULL);
+        client_refuse(call);
     } else {
         call_hold(partition, call);
+        /* Not left to the pump, which could come after the commit that it should join. */
+        if (partition->store) calls_dispatch(partition);
     }
 }
 
-void client_accept(struct node *node, struct batch *client)
+/* Sends the client's next operations, as many as go to one partition. */
+static void route_next(struct node *node, struct call *call)
 {
+    struct batch *client = call->client;
     struct op *ops = client->ops + client->done;
     uint32_t count = client->count - client->done;
     int route = count ? route_ops(ops, &count, node->store.partitions) : ROUTE_REFUSED;
-    struct call *call =
-        route == ROUTE_REFUSED ? NULL : call_obtain(&node->calls, batch_id(client), node->store.partitions);
-    if (!call) {
-        for (; count--; client->done++)
-            op_refuse(ops++, route == ROUTE_REFUSED ? OP_UNSUPPORTED : OP_UNAVAILABLE,
-                      route == ROUTE_REFUSED ? SPANS_PARTITIONS : NULL);
-        batch_return(client);
+    if (route == ROUTE_REFUSED) {
+        for (; count--; client->done++) op_refuse(ops++, OP_UNSUPPORTED, SPANS_PARTITIONS);
+        give_back(node, call);
         return;
     }
-    call->client = client;
     call->wait_until = 0;
-    call->batch.arena = client->arena;
-    call->batch.is_abandoned = is_abandoned;
-    client->arena = (struct arena){0};
     if ((call->is_touring = route == ROUTE_EVERYWHERE)) {
         tour_begin(&call->tour, ops, node->store.partitions);
         route = (int)call->tour.partition;
         ops = &call->tour.part;
     }
     send_to(&node->partitions[route], call, ops, count);
+}
+
+void client_accept(struct node *node, struct batch *client)
+{
+    struct call *call = call_obtain(&node->calls, batch_id(client), node->store.partitions);
+    if (!call) {
+        batch_return_unserved(client);
+        return;
+    }
+    call->client = client;
+    call->batch.arena = client->arena;
+    call->batch.is_abandoned = is_abandoned;
+    client->arena = (struct arena){0};
+    route_next(node, call);
 }
 
 static bool is_impatient(const struct call *call)
@@ -88,12 +94,24 @@ static bool uses_session(const struct op *op)
     return op->kind == OP_OPEN || op->kind == OP_CLOSE || op->kind == OP_ABORT;
 }
 
+static void close_connection(struct call *call)
+{
+    struct batch *client = call->client;
+    while (client->done < client->count) op_refuse(&client->ops[client->done++], OP_UNAVAILABLE, NULL);
+    client->cut_short = true;
+    give_back(call->partition->node, call);
+}
+
 bool client_prepare(struct call *call)
 {
     struct batch *batch = &call->batch;
     const struct partition_session *own = session_in(call, call->partition);
-    for (uint32_t i = 0; own->is_lost && i < batch->count; i++)
-        if (uses_session(&batch->ops[i])) return client_refuse(call, READS_LOST), false;
+    for (uint32_t i = 0; own->has_lost_reads && i < batch->count; i++)
+        if (uses_session(&batch->ops[i])) batch->count = i;
+    if (batch->count == 0) {
+        close_connection(call);
+        return false;
+    }
     batch->session = own->session;
     batch->impatient = is_impatient(call);
     if (call->wait_until > 0) batch->ops->fetch.wait = MAX(call->wait_until - call->partition->node->now, 1);
@@ -103,13 +121,8 @@ bool client_prepare(struct call *call)
 static void count_reads(struct partition_session *own, const struct op *op)
 {
     if (op->kind == OP_END_SESSION) *own = (struct partition_session){0};
-    if (!uses_session(op) || (op->status != OP_OK && op->status != OP_UNAVAILABLE)) return;
-    uint64_t each = hash_bytes(op->queue, 0) | 1;
-    if (op->kind == OP_OPEN)
-        own->reads += each * op->found;
-    else if (own->reads)
-        own->reads -= each * MAX(op->count, 1);
-    own->is_lost &= own->reads != 0;
+    if (op->status == OP_OK && uses_session(op))
+        own->open_reads += op->kind == OP_OPEN ? op->found : -(int64_t)MAX(op->count, 1);
 }
 
 static void finish(struct call *call, bool ends_wait)
@@ -125,15 +138,20 @@ static void finish(struct call *call, bool ends_wait)
     }
     client->done += batch->done;
     if (ends_wait) batch_end_wait(client);
-    give_back(node, call);
+    /* Replies leave before a wait, once they are large, and after trouble. */
+    const struct op *next = &client->ops[client->done];
+    bool goes_on = client->done < client->count && batch->done == batch->count &&
+                   next[-1].status != OP_UNAVAILABLE && next->kind != OP_END_SESSION &&
+                   !(op_is_delivery(next) && next->fetch.wait) && batch->arena.used < RESULTS_PER_ROUND;
+    (goes_on ? route_next : give_back)(node, call);
 }
 
-void client_refuse(struct call *call, const char *cause)
+void client_refuse(struct call *call)
 {
     struct batch *batch = &call->batch;
     call_unlist(call);
     for (batch->done = 0; batch->done < batch->count; batch->done++)
-        op_refuse(&batch->ops[batch->done], OP_UNAVAILABLE, cause);
+        op_refuse(&batch->ops[batch->done], OP_UNAVAILABLE, NULL);
     finish(call, false);
 }
 
@@ -168,7 +186,6 @@ void clients_expire(struct partition *partition)
     for (struct call *call = TAILQ_FIRST(&partition->held), *next; call; call = next) {
         next = TAILQ_NEXT(call, link);
         if (!call->client || end_wait(call)) continue;
-        if (partition->node->closing || (partition->has_given_up && !call->wait_until))
-            client_refuse(call, NULL);
+        if (partition->node->closing || (partition->has_given_up && !call->wait_until)) client_refuse(call);
     }
 }

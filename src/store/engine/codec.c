@@ -8,13 +8,6 @@ enum {
 };
 _Static_assert(STATS_NUMBERS == 24 && TOTALS_NUMBERS == 24, "raise FORWARDING_VERSION");
 
-static inline int64_t code_number(struct codec *codec, int64_t value)
-{
-    if (!codec->out) return wire_get_signed(&codec->in);
-    wire_add_signed(codec->out, value);
-    return value;
-}
-
 #define CODE(codec, field)                                                                                   \
     ((codec)->out ? wire_add_signed((codec)->out, (int64_t)(field))                                          \
                   : (void)((field) = (__typeof__(field))wire_get_signed(&(codec)->in)))
@@ -29,7 +22,7 @@ void code_numbers(struct codec *codec, int64_t *numbers, size_t count)
     for (size_t i = 0; i < count; i++) CODE(codec, numbers[i]);
 }
 
-/* No text differs from empty text. */
+/* NULL text is encoded differently from empty text. */
 static inline void code_text(struct codec *codec, struct slice *text)
 {
     if (codec->out) {
@@ -55,9 +48,10 @@ static void code_draft(struct codec *codec, struct draft *draft)
 {
     code_text(codec, &draft->body);
     CODE(codec, draft->checksum);
-    uint32_t has_options = code_number(codec, draft->options != NULL) != 0;
+    bool has_options = draft->options;
+    CODE(codec, has_options);
     struct draft_options *options =
-        has_options ? code_array(codec, draft->options, &has_options, sizeof *options) : NULL;
+        has_options ? code_array(codec, draft->options, &(uint32_t){1}, sizeof *options) : NULL;
     if (!options) return;
     draft->options = options;
     CODE(codec, options->delay);

@@ -103,7 +103,11 @@ static void hold(struct engine_disk *disk, struct segment_key *segment, struct s
     struct buffer *held = &segment->held;
     if (held->size == 0) {
         struct segment_key *older = segment_key_find(disk, segment->number - 2);
-        if (older) *held = older->held, older->held = (struct buffer){0};
+        if (older) {
+            *held = older->held;
+            older->held = (struct buffer){0};
+        }
+        if (held->capacity > 4 * (size_t)segment->size) buffer_free(held);
         held->size = 0;
         buffer_reserve(held, (size_t)segment->size);
         buffer_add(held, (struct slice){disk->header, SEGMENT_HEADER_SIZE});
@@ -141,9 +145,9 @@ static int disk_write(struct disk *base, int file, struct slice bytes, int64_t o
     return offset && (disk->failed || !segment) ? -EIO : 0;
 }
 
-/* Whether the tag's server can take this much beside what the spares were promised. A string that has been
- * appended to takes up to a quarter more than its length. */
-static bool has_room(struct engine_disk *disk, unsigned tag, int64_t bytes)
+/* Asks whether the tag's server can take this much beside what the spares were promised. A string that has
+ * been appended to takes up to a quarter more than its length, and a short one up to double. */
+static bool ask_for_room(struct engine_disk *disk, unsigned tag, int64_t bytes)
 {
     struct error error;
     SCOPED_REPLY info = ENGINE_CALL(disk->engine, tag, ENGINE_READ, &error, SLICE("INFO"), SLICE("memory"));
@@ -157,7 +161,8 @@ static bool has_room(struct engine_disk *disk, unsigned tag, int64_t bytes)
     pthread_mutex_unlock(&disk->lock);
     int64_t limit = disk->ignores_limit ? 0 : info_number(info, "maxmemory");
     int64_t used = info_number(info, "used_memory") - info_number(info, "mem_not_counted_for_evict");
-    return limit == 0 || used + bytes + bytes / 4 <= limit;
+    return limit == 0 ||
+           used + bytes + (disk->unfinished.size < LARGEST_SEGMENT ? bytes : bytes / 4) <= limit;
 }
 
 /* Segments take turns among the shards that have room. But shards that are not waited for can each lose a
@@ -170,7 +175,7 @@ static bool place(struct engine_disk *disk, struct segment_key *segment)
     unsigned first = spreads ? disk->unfinished.tag + TAG_STRIDE : disk->tag;
     for (unsigned turn = 0; turn < (engine->is_cluster ? SHARD_TAGS : 1); turn++) {
         unsigned tag = (first + turn * TAG_STRIDE) % SHARD_TAGS;
-        if (!has_room(disk, tag, segment->size)) continue;
+        if (!ask_for_room(disk, tag, segment->size)) continue;
         disk->unfinished.tag = segment->tag = tag;
         return true;
     }
@@ -186,7 +191,7 @@ static int disk_allocate(struct disk *base, int file, int64_t size)
         return place(disk, &disk->unfinished) || disk->segments.size == 0 ? 0 : -ENOSPC;
     }
     struct segment_key copy = segment_key_copy(disk, (uint32_t)file);
-    if (!has_room(disk, copy.tag, size - copy.size)) return -ENOSPC;
+    if (!ask_for_room(disk, copy.tag, size - copy.size)) return -ENOSPC;
     pthread_mutex_lock(&disk->lock);
     struct segment_key *segment = segment_key_find(disk, (uint32_t)file);
     if (segment) segment->size = MAX(segment->size, size);
@@ -201,32 +206,41 @@ static int disk_sync(struct disk *base, int file)
     return 0;
 }
 
-/* A recycled segment keeps only its claim to room, and a damaged one nothing. Failure is left to the sync. */
-static int disk_rename(struct disk *base, const char *from, const char *to)
+/* These two leave a failure to the folder's sync, so that it is not taken for a full disk. */
+
+static int disk_remove(struct disk *base, const char *name)
 {
     struct engine_disk *disk = disk_of(base);
-    struct segment_key fresh =
-        segment_number(from) ? segment_key_copy(disk, segment_number(from)) : disk->unfinished;
-    if (segment_number(from) && segment_number(to) && disk->engine->is_cluster) place(disk, &fresh);
     pthread_mutex_lock(&disk->writing);
-    struct segment_key *old = segment_key_find(disk, segment_number(from));
-    if (old) fenced_remove(disk, old), segment_key_drop(disk, old);
-    fresh = (struct segment_key){.number = segment_number(to),
-                                 .tag = fresh.tag,
-                                 .epoch = disk->epoch,
-                                 .serial = ++disk->serial,
-                                 .size = fresh.size,
-                                 .length = SEGMENT_HEADER_SIZE};
-    if (fresh.number && fenced_create(disk, &fresh)) segment_key_add(disk, fresh);
-    disk->catalog_changed |= old || fresh.number;
-    fenced_save_catalog(disk);
+    struct segment_key *segment = segment_key_find(disk, segment_number(name));
+    if (segment) {
+        fenced_remove(disk, segment);
+        segment_key_drop(disk, segment);
+        disk->catalog_changed = true; /* Until the next write, it lists a dead segment that reads as empty. */
+    }
     pthread_mutex_unlock(&disk->writing);
     return 0;
 }
 
-static int disk_remove(struct disk *base, const char *name)
+/* A recycled segment gets a new, empty key, and keeps only its promise of room. A damaged one is removed. */
+static int disk_rename(struct disk *base, const char *from, const char *to)
 {
-    return segment_number(name) ? disk_rename(base, name, "") : 0;
+    struct engine_disk *disk = disk_of(base);
+    bool is_recycled = segment_number(from) && segment_number(to);
+    struct segment_key old = is_recycled ? segment_key_copy(disk, segment_number(from)) : disk->unfinished;
+    struct segment_key segment = {
+        .number = segment_number(to), .tag = old.tag, .size = old.size, .length = SEGMENT_HEADER_SIZE};
+    disk_remove(base, from);
+    if (!segment.number) return 0;
+    if (is_recycled && disk->engine->is_cluster) place(disk, &segment);
+    pthread_mutex_lock(&disk->writing);
+    segment.epoch = disk->epoch;
+    segment.serial = ++disk->serial;
+    if (fenced_create(disk, &segment)) segment_key_add(disk, segment);
+    disk->catalog_changed = true;
+    fenced_save_catalog(disk);
+    pthread_mutex_unlock(&disk->writing);
+    return 0;
 }
 
 static int disk_sync_folder(struct disk *base)

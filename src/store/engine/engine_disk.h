@@ -16,6 +16,8 @@
 /* After a write began, its owner may answer from its own state for this long. Its successor waits longer. */
 enum { LEASE_MS = 250, SUCCESSOR_WAITS_MS = 300 };
 enum { SECRET_SIZE = 32 };
+/* Small, as the journal keeps about a dozen beyond its live data, and here they take memory. */
+#define LARGEST_SEGMENT (4 * MIB)
 
 struct segment_key {
     uint32_t number;

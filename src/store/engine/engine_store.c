@@ -50,6 +50,7 @@ static bool prepare(struct node *node, const struct rulebook *book, struct error
         partition->number = (unsigned)(partition - node->partitions);
         TAILQ_INIT(&partition->held);
         TAILQ_INIT(&partition->away);
+        STAILQ_INIT(&partition->publications);
         engine_disk_init(&partition->disk, node->engine, node->store.runtime, partition->number,
                          node->store.node);
     }

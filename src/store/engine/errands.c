@@ -3,8 +3,6 @@
 #include "store/engine/convert.h"
 #include "store/engine/node.h"
 
-/* Small, as the journal keeps about a dozen beyond its live data, and here they take memory. */
-#define LARGEST_SEGMENT (4 * MIB)
 #define SMALLEST_SEGMENT (64 * KIB)
 enum { SEGMENTS_IN_MAXMEMORY = 32, ID_BITS = 46 /* Each partition's ids are a range of their own. */ };
 
@@ -29,9 +27,9 @@ static bool choose_options(struct partition *partition, struct local_store_optio
         ENGINE_CALL(node->engine, partition->disk.tag, ENGINE_READ, error, SLICE("INFO"), SLICE("memory"));
     int64_t count = node->store.partitions,
             limit = info_number(info, "maxmemory") / SEGMENTS_IN_MAXMEMORY / count;
-    int64_t size = MIN(MAX(LARGEST_SEGMENT / count, LARGEST_SEGMENT / 4), node->options.segment_size);
+    int64_t size = MIN(LARGEST_SEGMENT, node->options.segment_size);
     *options = (struct local_store_options){
-        .sync_ms = SYNC_ALWAYS, /* What a write waits for is the engine's affair. */
+        .sync_ms = SYNC_ALWAYS, /* Every commit is written at once; engine.sync says what it waits for. */
         .memory = MAX(node->options.memory / count, MIN(node->options.memory, MIB)),
         .segment_size = MAX(limit ? MIN(size, limit) : size, SMALLEST_SEGMENT),
         .disk = &partition->disk.disk,
@@ -109,7 +107,10 @@ void errand_start(struct partition *partition, enum errand_kind kind)
                               .releases = partition->releases,
                               .catalog = partition->catalog};
     if (kind == ERRAND_CLAIM) errand->book = partition_rulebook(partition, buffer_slice(&node->rulebook));
-    if (kind == ERRAND_RETIRE) errand->store = partition->store, partition->store = NULL;
+    if (kind == ERRAND_RETIRE) {
+        errand->store = partition->store;
+        partition->store = NULL;
+    }
     /* A stage can be out of threads, or have been given a limit. The errand must be done all the same. */
     if (saker_stage_submit(node->errands, &errand->task) != SAKER_OK) run(&errand->task);
 }

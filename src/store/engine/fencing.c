@@ -116,14 +116,20 @@ static bool read_listed(struct wire *list, struct segment_key *segment)
 
 void engine_disk_note_loss(struct engine_disk *disk, uint32_t number)
 {
-    log_error("%s has lost acknowledged commits, up to segment %u, that this node cannot write again",
-              disk->catalog.text, number);
+    if (!disk->loss)
+        log_error("%s has lost acknowledged commits, up to segment %u, that this node cannot write again",
+                  disk->catalog.text, number);
     disk->loss = MAX(number, 1);
 }
 
-/* Fences and measures the segments that are held, cutting off what another token wrote past what this owner
- * knows. Then it looks back for older ones that are short, as far as the last on each shard. */
-static bool has_gap(struct engine_disk *disk)
+/* Fences and measures the retained segments, and cuts off what another token wrote past what this owner
+ * knows. Then it looks back for older ones that are short, as far as the last on each shard, and reports that
+ * gap.
+ *
+ * Returns false if the owner's state must be dropped for it. One server's keys are then an earlier state of
+ * the journal, which opens. A cluster's shards go back separately, so there the owner's state is the better
+ * one. */
+static bool fence_and_measure(struct engine_disk *disk)
 {
     uint32_t gap = 0;
     struct error error;
@@ -136,16 +142,17 @@ static bool has_gap(struct engine_disk *disk)
         }
         SCOPED_REPLY length = ENGINE_CALL(disk->engine, segment->tag, ENGINE_READ, &error, SLICE("STRLEN"),
                                           slice_of(segment_key_name(disk, segment).text));
-        if (!length) return engine_disk_fail(disk, error.text);
-        whole = reply_number(length) >= segment->length ? whole + 1 : 0;
+        if (!length) engine_disk_fail(disk, error.text);
+        whole = !length || reply_number(length) >= segment->length ? whole + 1 : 0;
         if (whole) continue;
         gap = MAX(gap, segment->number);
+        if (!disk->engine->is_cluster) break;
         pthread_mutex_lock(&disk->lock);
         segment->length = 0; /* So that it is reported once. */
         pthread_mutex_unlock(&disk->lock);
     }
     if (gap) engine_disk_note_loss(disk, gap);
-    return gap;
+    return !gap || disk->engine->is_cluster;
 }
 
 /* Brings the engine up to what this owner knows, given the list of segments that the engine has. */
@@ -166,7 +173,8 @@ static bool restore(struct engine_disk *disk, struct slice stored)
         if (!known || known->epoch != listed.epoch || known->serial != listed.serial)
             remove_key(disk, &listed);
     }
-    /* Last, as it shows that nobody claimed the journal before the keys above had this owner's token. */
+    /* The catalog comes last. If it still has this owner's token, then nobody can have claimed the journal
+     * before the segments above were fenced. */
     return save_list(disk);
 }
 
@@ -208,7 +216,8 @@ static bool mend(struct engine_disk *disk)
     SCOPED_REPLY list = replace_owner(disk, lost_claim ? reply_text(token) : OWN_TOKEN(disk), &error);
     if (!list) return engine_disk_fail(disk, error.text);
     if (!is_granted(disk, reply_number(list))) return false;
-    has_gap(disk);
+    if (!fence_and_measure(disk))
+        return engine_disk_fail(disk, "the engine has gone back to an earlier state");
     /* The former owner may have written where this one had, so no length can be trusted. */
     for (size_t at = 0; lost_claim && at < disk->segments.size; at++)
         segment_key_at(disk, at)->found = SEGMENT_HEADER_SIZE;
@@ -307,9 +316,7 @@ static bool claim(struct engine_disk *disk, const struct catalog *catalog, struc
     if (reply_number(stored) == REFUSED) return error_set_errno(error, EBUSY, "another node has claimed it");
     error_set(error, "cannot open %s, as the engine keeps changing or failing", disk->catalog.text);
     disk->failed = false;
-    /* Past a gap, one server is best taken as it was at some earlier time. Shards share no such time. */
-    if (disk->segments.size && (!has_gap(disk) || disk->engine->is_cluster))
-        return restore(disk, reply_text(stored));
+    if (disk->segments.size && fence_and_measure(disk)) return restore(disk, reply_text(stored));
     engine_disk_forget(&disk->disk);
     if (load(disk, reply_text(stored), error) && disk->checked == disk->engine->disruptions) return true;
     engine_disk_forget(&disk->disk);

@@ -1,8 +1,9 @@
-/* frames.c: a partition's bus: frames to and from the streams, and what the receipts say of who is listening.
- */
+/* frames.c: a partition's bus: frames to and from the streams, and whether anybody was listening to them. */
+#include <stdlib.h>
+
 #include "store/engine/node.h"
 
-enum { RECEIPT_ITEMS = 3, RESUBSCRIBE_MS = 150 /* A live node that has lost its subscription needs less. */ };
+enum { RESUBSCRIBE_MS = 150 }; /* A live node that has lost its subscription is back sooner. */
 
 struct word node_channel(const struct partition *partition, uint64_t node)
 {
@@ -10,28 +11,38 @@ struct word node_channel(const struct partition *partition, uint64_t node)
                    tag_text(partition->disk.tag), partition->number, node);
 }
 
-static void take_receipt(struct partition *partition, enum bus_event event)
+/* The other nodes may then not have found the engine again yet. */
+static bool is_after_trouble(const struct partition *partition)
 {
-    uint64_t node = (uint64_t)deque_pop(&partition->receipts).number;
-    int64_t end = deque_pop(&partition->receipts).number, sent_at = deque_pop(&partition->receipts).number;
-    struct peer *peer = peer_find(partition, node);
+    return !partition->bus || !partition->is_sound ||
+           partition->node->now < partition->troubled_at + TAKEOVER_MS;
+}
+
+static void take_publish_reply(struct partition *partition, enum bus_event event)
+{
+    struct publication *sent = STAILQ_FIRST(&partition->publications);
+    STAILQ_REMOVE_HEAD(&partition->publications, link);
+    struct peer *peer = peer_find(partition, sent->node);
     struct node_stream *stream = peer ? &peer->stream : &partition->uplink;
-    if (stream->node != node) return;
-    if (event != BUS_NO_LISTENER) stream->delivered = MAX(stream->delivered, end);
-    if (event == BUS_DELIVERED) stream->unreachable_since = 0;
-    if (event != BUS_NO_LISTENER) return;
-    stream->unreachable_at = sent_at;
-    if (!stream->unreachable_since) stream->unreachable_since = partition->probe_at = sent_at;
+    if (stream->node == sent->node) {
+        /* In a failover the listener may be on a replica, which gets the frame and is not counted. */
+        if (event != BUS_NO_LISTENER || is_after_trouble(partition))
+            stream->delivered = MAX(stream->delivered, sent->end);
+        if (event == BUS_DELIVERED) stream->unreachable_since = 0;
+        if (event == BUS_NO_LISTENER) stream->unreachable_at = sent->at;
+        if (event == BUS_NO_LISTENER && !stream->unreachable_since)
+            stream->unreachable_since = partition->probe_at = sent->at;
+    }
+    free(sent);
 }
 
 void frames_close_bus(struct partition *partition)
 {
     if (partition->bus) partition->bus->close(partition->bus);
-    partition->troubled_at = partition->node->now;
     partition->bus = NULL;
+    partition->troubled_at = partition->node->now;
     partition->probe_at = 0;
-    while (partition->receipts.size >= RECEIPT_ITEMS) take_receipt(partition, BUS_BROKEN);
-    deque_free(&partition->receipts);
+    while (!STAILQ_EMPTY(&partition->publications)) take_publish_reply(partition, BUS_BROKEN);
 }
 
 void frames_receive(struct partition *partition)
@@ -43,7 +54,7 @@ void frames_receive(struct partition *partition)
         if (event == BUS_BROKEN)
             frames_close_bus(partition);
         else if (event != BUS_MESSAGE)
-            take_receipt(partition, event);
+            take_publish_reply(partition, event);
         else if (!frame_open(&partition->node->sealer, partition->catalog.secret, sealed, &frame, &bytes))
             node_complain(partition->node, "ignored a message that is not from a node of this version",
                           false);
@@ -66,24 +77,22 @@ void frames_send(struct partition *partition, struct node_stream *stream)
                           .claimed_end = (int64_t)partition->claimed_end,
                           .log_end = (int64_t)partition->disk.end};
     for (struct slice bytes; partition->bus && stream_next_frame(stream, &frame, &bytes);) {
-        const int64_t receipt[RECEIPT_ITEMS] = {(int64_t)stream->node, bytes.size ? stream->sent : 0,
-                                                node->now};
         struct slice sealed = frame_seal(&node->sealer, partition->catalog.secret, &frame, bytes);
-        bool sound = sealed.size;
-        for (size_t i = 0; i < RECEIPT_ITEMS; i++)
-            sound = sound && deque_push(&partition->receipts, (union item){.number = receipt[i]});
-        if (sound)
-            partition->bus->publish(partition->bus, node_channel(partition, stream->node).text, sealed);
-        else
+        struct publication *sent = sealed.size ? malloc(sizeof *sent) : NULL;
+        if (!sent) {
             frames_close_bus(partition);
+            return;
+        }
+        *sent =
+            (struct publication){.node = stream->node, .end = bytes.size ? stream->sent : 0, .at = node->now};
+        STAILQ_INSERT_TAIL(&partition->publications, sent, link);
+        partition->bus->publish(partition->bus, node_channel(partition, stream->node).text, sealed);
     }
 }
 
 bool stream_is_dead(const struct partition *partition, const struct node_stream *stream, int64_t patience)
 {
-    int64_t now = partition->node->now;
-    /* After trouble with the engine, the other node gets time to find it again too. */
-    if (!partition->bus || !partition->is_sound || now < partition->troubled_at + TAKEOVER_MS) return false;
-    return now - stream->heard_at > patience ||
+    if (is_after_trouble(partition)) return false;
+    return partition->node->now - stream->heard_at > patience ||
            (stream->unreachable_since && stream->unreachable_at - stream->unreachable_since > RESUBSCRIBE_MS);
 }

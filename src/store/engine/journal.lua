@@ -36,6 +36,7 @@ if step == 'claim' then -- the token that is to be replaced
     return redis.call('HGET', key, 'segments')
 end
 
--- 'set': a version, a field and its value. The version turns away a copy that was delayed on its way.
+-- It takes a version, a field and its value. The version turns away a copy that was delayed on its way.
+assert(step == 'set')
 if owner ~= token or tonumber(ARGV[3]) < tonumber(redis.call('HGET', key, 'version')) then return REFUSED end
 return redis.call('HSET', key, 'version', ARGV[3], ARGV[4], ARGV[5])

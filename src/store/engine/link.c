@@ -232,14 +232,14 @@ redisReply *link_await(struct link *link)
 
 redisReply *link_checked(struct link *link, redisReply *reply)
 {
-    static const char *const lasting[] = {"ERR", "NOPERM", "WRONG"};
     if (!reply_is_error(reply, "")) return reply;
-    int code = 0;
-    for (size_t i = 0; i < COUNT_OF(lasting); i++)
-        if (reply_is_error(reply, lasting[i])) code = ENGINE_UNFIT;
+    /* The second is the answer of a primary that has just been demoted. */
+    bool passes = reply_is_error(reply, "ERR max number") || reply_is_error(reply, "ERR WAIT");
+    bool lasts =
+        reply_is_error(reply, "ERR") || reply_is_error(reply, "NOPERM") || reply_is_error(reply, "WRONG");
     if (reply_is_error(reply, "NOAUTH"))
         link_fail(link, ENGINE_UNFIT, "it needs a password: put it in the URL, as in redis://:PASSWORD@HOST");
-    link_fail(link, code, "%s", reply->str);
+    link_fail(link, lasts && !passes ? ENGINE_UNFIT : 0, "%s", reply->str);
     freeReplyObject(reply);
     return NULL;
 }

@@ -8,6 +8,8 @@
 
 enum { SURVEY_MS = 200, PATIENCE_MS = 1000, SURVEYS_BETWEEN_SLOTS = 5, SENTINELS_MAX = 32 };
 
+#define SET_EVEN_IF_FULL "#!lua flags=allow-oom\nreturn redis.call('SET', KEYS[1], ARGV[1])"
+
 static redisReply *ask(struct engine_client *client, struct engine_server *server, const struct slice *words,
                        size_t count, struct error *error)
 {
@@ -114,7 +116,7 @@ static void route_range(struct engine_client *client, const redisReply *range)
         server_named(client, host.size ? host : slice_of(client->informant->endpoint.host),
                      NUMBER(reply_number(reply_at(primary, 1))), false);
     if (!server) return;
-    server->is_primary = true;
+    server->is_primary = server->is_member = true;
     server->cluster_id = word_of("%.*s", SLICE_ARGS(reply_text(reply_at(primary, 2))));
     pthread_mutex_lock(&client->lock);
     endpoint_set(&server->announced, reply_field(reply_at(primary, 3), "hostname"), server->endpoint.port);
@@ -125,17 +127,22 @@ static void route_range(struct engine_client *client, const redisReply *range)
             tag_slot(tag) <= reply_number(reply_at(range, 1)))
             route_to(client, tag, server);
     /* So that there is somebody to ask when the primaries are gone. */
-    for (size_t at = 3; at < reply_count(range); at++)
-        server_named(client, reply_text(reply_at(reply_at(range, at), 0)),
-                     NUMBER(reply_number(reply_at(reply_at(range, at), 1))), false);
+    for (size_t at = 3; at < reply_count(range); at++) {
+        const redisReply *replica = reply_at(range, at);
+        server = server_named(client, reply_text(reply_at(replica, 0)),
+                              NUMBER(reply_number(reply_at(replica, 1))), false);
+        if (server) server->is_member = true;
+    }
 }
 
 static bool survey_slots(struct engine_client *client, struct error *error)
 {
     SCOPED_REPLY slots = ASK(client, client->informant, error, SLICE("CLUSTER"), SLICE("SLOTS"));
     if (!slots) return false;
-    FOR_SERVERS (server, client) server->is_primary = false;
+    FOR_SERVERS (server, client) server->is_primary = server->is_member = false;
     for (size_t i = 0; i < reply_count(slots); i++) route_range(client, reply_at(slots, i));
+    FOR_SERVERS (server, client)
+        if (!server->is_member) server_close_idle(client, server);
     for (unsigned tag = 0; tag < SHARD_TAGS; tag++)
         if (!client->routes[tag]) return error_set(error, "the cluster has slots that are not assigned");
     return true;
@@ -172,26 +179,56 @@ static struct votes poll_primaries(struct engine_client *client, const struct en
     return votes;
 }
 
-/* One server. With nobody to ask, it needs a replica if it has had any. A key remembers that for nodes that
- * start later. A promoted replica inherits the key, but has a new replication id beside its former one. */
-static void survey_lone_primary(struct engine_client *client, struct engine_server *server,
-                                const redisReply *info, bool is_short)
+/* One server. With nobody to ask, it needs a replica if it has had any. A key with its replication id
+ * remembers that for nodes that start later. A replica inherits the key, but gets a new id when it is
+ * promoted. */
+static bool has_had_replicas(struct engine_client *client, struct engine_server *server,
+                             const redisReply *info)
 {
     struct word key = word_of("%s:replicas", client->engine.url->prefix);
-    struct slice id = info_text(info, "master_replid");
+    struct slice id = info_text(info, "master_replid"), name = slice_of(key.text);
     struct error ignored;
-    bool is_alone = server->following == 0;
-    SCOPED_REPLY mark = is_alone || !server->is_marked
-                            ? ASK(client, server, &ignored, SLICE("GET"), slice_of(key.text))
-                            : NULL;
-    bool was_promoted = info_number(info, "second_repl_offset") > 0 && !slice_equal(reply_text(mark), id);
-    bool has_had_any = !mark || (reply_text(mark).size && !was_promoted);
-    if (!is_alone && mark)
-        freeReplyObject(ASK(client, server, &ignored, SLICE("SET"), slice_of(key.text), id));
-    server->is_marked = !is_alone && (!mark || slice_equal(reply_text(mark), id));
-    if (is_alone && mark && has_had_any) replicas_expect(client, server, 1);
-    if (is_short)
-        replicas_excuse(client, server, (struct votes){.voters = 1, .confirming = !is_alone || !has_had_any});
+    bool is_known = slice_equal(id, slice_of(server->replicated_as.text));
+    if (server->following && is_known) return true;
+    if (server->following) {
+        SCOPED_REPLY set =
+            ASK(client, server, &ignored, SLICE("EVAL"), SLICE(SET_EVEN_IF_FULL), SLICE("1"), name, id);
+        if (set) server->replicated_as = word_of("%.*s", SLICE_ARGS(id));
+        return true;
+    }
+    SCOPED_REPLY mark = ASK(client, server, &ignored, SLICE("GET"), name);
+    if (!mark) return true;
+    bool is_inherited =
+        !is_known && info_number(info, "second_repl_offset") > 0 && !slice_equal(reply_text(mark), id);
+    if (reply_text(mark).size && !is_inherited) return true;
+    if (reply_text(mark).size) freeReplyObject(ASK(client, server, &ignored, SLICE("UNLINK"), name));
+    server->replicated_as = (struct word){0};
+    return false;
+}
+
+static void survey_lone_primary(struct engine_client *client, struct engine_server *server,
+                                const redisReply *info)
+{
+    bool needs_one = has_had_replicas(client, server, info);
+    replicas_expect(client, server, needs_one);
+    replicas_excuse(client, server,
+                    (struct votes){.voters = 1, .confirming = server->following || !needs_one});
+}
+
+static bool is_in_url(const struct engine_url *url, const struct engine_server *server)
+{
+    for (size_t i = 0; i < url->host_count; i++)
+        if (endpoint_equal(&url->hosts[i], &server->endpoint)) return true;
+    return false;
+}
+
+/* Any one server may be cut off, or out of date. */
+static void choose_next_source(struct engine_client *client)
+{
+    struct engine_server *source = client->informant;
+    do source = source->next ? source->next : client->servers;
+    while (!source->is_member && !is_in_url(client->engine.url, source));
+    client->informant = source;
 }
 
 static bool survey(struct engine_client *client, unsigned turn, struct error *error)
@@ -199,8 +236,7 @@ static bool survey(struct engine_client *client, unsigned turn, struct error *er
     const struct engine *engine = &client->engine;
     if (engine->is_cluster) {
         bool in_doubt = atomic_exchange(&client->in_doubt, false);
-        /* Any one server may be cut off, or out of date. */
-        if (in_doubt) client->informant = client->informant->next ? client->informant->next : client->servers;
+        if (in_doubt) choose_next_source(client);
         if ((in_doubt || turn % SURVEYS_BETWEEN_SLOTS == 0) && !survey_slots(client, error)) {
             client->in_doubt = true;
             return false;
@@ -210,11 +246,11 @@ static bool survey(struct engine_client *client, unsigned turn, struct error *er
     FOR_SERVERS (server, client) {
         if (!server->is_primary && server != client->routes[0]) continue;
         SCOPED_REPLY info = ASK(client, server, error, SLICE("INFO"), SLICE("replication"));
-        if (!(counted = info)) continue;
+        if (!info) continue;
+        counted = true;
         is_short = replicas_count(client, server, info);
         if (engine->is_cluster && is_short) replicas_excuse(client, server, poll_primaries(client, server));
-        if (!engine->is_cluster && !engine->url->sentinel)
-            survey_lone_primary(client, server, info, is_short);
+        if (!engine->is_cluster && !engine->url->sentinel) survey_lone_primary(client, server, info);
     }
     return (!engine->url->sentinel || survey_sentinels(client, is_short, error)) && counted;
 }
@@ -243,7 +279,7 @@ static bool recognise(struct engine_client *client, struct error *error)
 static void *monitor(void *argument)
 {
     struct engine_client *client = argument;
-    struct error ignored; /* The calls meet the same trouble, and report it. */
+    struct error ignored = {0}; /* The calls meet the same trouble, and report it. */
     for (unsigned turn = 1;; turn++) {
         int64_t at = clock_monotonic_ms() + SURVEY_MS;
         struct timespec until = {.tv_sec = at / SECOND_MS, .tv_nsec = at % SECOND_MS * NS_PER_MS};

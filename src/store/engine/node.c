@@ -58,14 +58,13 @@ bool node_keep_rulebook(struct node *node, const struct rulebook *book)
     return true;
 }
 
-/* The settings take effect at each partition's owner, ahead of any later call of this node's. */
+/* The settings take effect at each partition's owner. */
 static void reload(struct node *node, const struct rulebook *book)
 {
     if (!node_keep_rulebook(node, book)) log_error("out of memory: the queues' settings were not reloaded");
     FOR_PARTITIONS (partition, node) {
         partition->owes_rulebook = partition->role != OWNING;
         if (partition->role == OWNING) partition_reload(partition, buffer_slice(&node->rulebook));
-        uplink_tend(partition, false);
     }
 }
 
@@ -90,11 +89,13 @@ static saker_status pump(struct node *node)
 {
     bool heartbeat = node->now >= node->heartbeat_at, is_idle = true;
     if (heartbeat) node->heartbeat_at = node->now + HEARTBEAT_MS;
+    bool expires =
+        !node->tick_at || node->draining; /* Only as often as the timer, as it walks every held call. */
     int64_t tick_at = node->heartbeat_at;
     FOR_PARTITIONS (partition, node) {
         frames_receive(partition);
         ownership_tend(partition);
-        if (!partition_is_open(partition)) clients_expire(partition);
+        if (expires && !partition_is_open(partition)) clients_expire(partition);
         calls_dispatch(partition);
         uplink_tend(partition, heartbeat);
         peers_tend(partition, heartbeat);
@@ -165,11 +166,7 @@ static saker_status receive(saker_actor *self, void *state, saker_msg *msg)
         node->pump_due = false;
         return pump(node);
     }
-    bool is_batch = msg->type == STORE_BATCH;
     dispatch(self, node, msg);
-    /* Not left to the pump, which could come after the commit that this batch should join. */
-    FOR_PARTITIONS (partition, node)
-        if (is_batch && partition->store) calls_dispatch(partition);
     if (node->pump_due) return SAKER_OK;
     node->pump_due = true;
     saker_msg_init(&node->pump, NODE_PUMP, NULL);

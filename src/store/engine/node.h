@@ -22,15 +22,19 @@ enum {
 /* What a connection has in one partition. It ends with the partition's generation. */
 struct partition_session {
     uint64_t generation;
-    struct session *session; /* Of a forwarding node, only whether it is NULL counts. */
-    uint64_t reads;          /* The sum of a hash of the queue of each open read: 0 with none. */
-    bool is_lost;            /* Those reads have come back, and the client does not know. */
+    struct session *session; /* The store's, if that is on this node. */
+    int64_t open_reads;      /* At most this many. */
+    bool has_lost_reads;     /* They have come back, and the client does not know. */
 };
+
+/* Stands for a session where it only matters that there is one. */
+#define SOME_SESSION(call) ((struct session *)(void *)(call))
 
 /* A batch on its way. Between batches, it lasts only while its connection has a session. */
 struct call {
     struct batch batch;
-    struct batch *client; /* This node's; or else it is a peer's, or nobody's once that has gone. */
+    /* It is for one of these two, or for neither once its peer has gone. */
+    struct batch *client;
     struct peer *peer;
     int64_t id; /* The client's batch_id. */
     UT_hash_handle hh;
@@ -54,6 +58,14 @@ struct peer {
     struct call *calls;
     int64_t partitions_owned;
     bool is_doubted;
+};
+
+/* A frame to which the engine has yet to reply. */
+struct publication {
+    STAILQ_ENTRY(publication) link;
+    uint64_t node;
+    int64_t end; /* Of its bytes in the stream, or 0. */
+    int64_t at;
 };
 
 struct errand {
@@ -107,7 +119,7 @@ struct partition {
     bool has_given_up, has_started;
 
     struct bus *bus;
-    struct deque receipts; /* Three numbers for each that is due: node, end of its bytes, time. */
+    STAILQ_HEAD(, publication) publications;
     struct node_stream uplink;
     bool owner_is_serving, owes_rulebook;
     struct peer *peers;
@@ -180,7 +192,7 @@ void client_accept(struct node *node, struct batch *client);
 /* Just before it goes. False if it has been refused instead. */
 bool client_prepare(struct call *call);
 void client_returned(struct call *call);
-void client_refuse(struct call *call, const char *cause);
+void client_refuse(struct call *call);
 /* For a partition that is not open: ends the held calls that cannot be held any longer. */
 void clients_expire(struct partition *partition);
 

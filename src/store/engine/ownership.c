@@ -40,7 +40,7 @@ static void resign(struct partition *partition, bool releases)
     if (partition->role != OWNING) return;
     partition->role = RESIGNING;
     node->owned--;
-    /* Releasing says that no lease is left, which holds of a former owner's only once it has been waited out.
+    /* A successor does not wait after a release, so the lease of the owner before this one must have ended.
      */
     partition->releases = releases && node->read_at >= partition->serves_at;
     if (releases) return;
@@ -95,6 +95,8 @@ static void take_probe(struct partition *partition, struct errand *errand)
     bool is_own = catalog->owner == node->store.node;
     if (!is_own && catalog->epoch >= partition->disk.epoch) resign(partition, false);
     if (partition->role != OWNING && !is_own) publish_owner(partition, catalog->owner, catalog->epoch);
+    if (partition->role == OWNING && partition->disk.loss)
+        saker_tell(node->store.runtime, partition->store->actor, STORE_WAKE, 0);
     if (partition->role != FOLLOWING) return;
     if (partition->uplink.node != (is_own ? 0 : catalog->owner))
         uplink_reset(partition, is_own ? 0 : catalog->owner);
@@ -124,7 +126,7 @@ static void take_claim(struct partition *partition, struct errand *errand)
     partition->heir = 0;
     partition->claimed_end = errand->claimed_end;
     ownership_note_serving(partition, node->store.node, errand->catalog.epoch + 1, errand->claimed_end);
-    partition->served_epoch = partition->disk.epoch;
+    partition->served_epoch = partition->disk.epoch; /* Higher than the above, if a claim was lost. */
     publish_owner(partition, node->store.node, partition->disk.epoch);
     if (partition->number == 0) node->store.tag = partition->store->tag;
     node_allow_body(node, partition->store->largest_body);
@@ -189,7 +191,7 @@ static void tend_patience(struct partition *partition)
     for (struct peer *peer = partition->peers; is_open && partition->closed_since && peer;
          peer = peer->hh.next)
         peer->stream.owes_frame = true;
-    partition->closed_since = is_open ? 0 : partition->closed_since ? partition->closed_since : node->now;
+    if (is_open || !partition->closed_since) partition->closed_since = is_open ? 0 : node->now;
     partition->has_given_up &= !is_open;
     partition->has_started |= is_open || (partition->has_given_up && partition->uplink.number);
     if (is_open || partition->has_given_up ||

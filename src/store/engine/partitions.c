@@ -64,7 +64,7 @@ int route_ops(const struct op *ops, uint32_t *count, unsigned partitions)
     return route;
 }
 
-/* With no queue the layer holds for all, so it can name none. */
+/* The defaults, for which `queue` is NULL, apply in every partition, and so may name no queue. */
 static bool layer_suits(const struct settings *layer, const char *queue, unsigned partitions,
                         struct error *error)
 {
@@ -114,7 +114,10 @@ static bool add_listing(struct tour *tour, struct op *op, unsigned partitions, s
     if (op->found + part->found >= tour->capacity) {
         tour->capacity = 2 * (size_t)(op->found + part->found) + 1;
         struct queue_stats *queues = arena_alloc(arena, tour->capacity * sizeof *queues);
-        if (!queues) return op_refuse(op, OP_UNAVAILABLE, "the server is out of memory"), false;
+        if (!queues) {
+            op_refuse(op, OP_UNAVAILABLE, "the server is out of memory");
+            return false;
+        }
         op->queues = op->found ? memcpy(queues, op->queues, op->found * sizeof *queues) : queues;
     }
     for (size_t i = 0; i < part->found; i++) op->queues[op->found++] = part->queues[i];
@@ -131,8 +134,10 @@ static bool add_listing(struct tour *tour, struct op *op, unsigned partitions, s
 bool tour_advance(struct tour *tour, struct op *op, unsigned partitions, struct arena *arena)
 {
     const struct op *part = &tour->part;
-    if (part->status != OP_OK && op->kind != OP_END_SESSION)
-        return op_refuse(op, part->status, part->cause), false;
+    if (part->status != OP_OK && op->kind != OP_END_SESSION) {
+        op_refuse(op, part->status, part->cause);
+        return false;
+    }
     if (op->kind == OP_LIST && !add_listing(tour, op, partitions, arena)) return false;
     if (op->kind != OP_LIST)
         op->number = op->kind == OP_MODE ? MAX(op->number, part->number) : op->number + part->number;

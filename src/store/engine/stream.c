@@ -39,7 +39,7 @@ bool stream_next_frame(struct node_stream *stream, struct frame *frame, struct s
     return true;
 }
 
-/* Only once that moves no more than it drops, so that a large message costs linear time. */
+/* It waits until more is dropped than must be moved, so that a large message costs linear time. */
 static size_t drop_front(struct buffer *buffer, size_t count)
 {
     if (count < buffer->size - count || buffer->failed) return 0;

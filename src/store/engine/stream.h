@@ -13,14 +13,14 @@
 #include "store/engine/codec.h"
 #include "store/engine/engine_disk.h"
 
-/* A row of numbers. */
+/* The head of a frame. It is encoded as a row of numbers. */
 struct frame {
     int64_t version, node, to_owner;
     /* The forwarding node counts its attempts to connect, and the owner numbers each that it accepts. A frame
      * with no number asks for one, or from the owner says that the stream is gone. */
     int64_t attempt, number;
     int64_t offset, received, is_missing_some;
-    /* News. All but the first are the owner's. */
+    /* The sender's state. Only an owner's frames give more than the first. */
     int64_t partitions_owned, is_serving, epoch, largest_body, tag, log_end, claimed_end;
 };
 
@@ -31,9 +31,10 @@ struct node_stream {
     int64_t out_start, acknowledged, sent; /* Offsets in the stream; the first is that of `out`. */
     int64_t received, told;                /* `told`: how much of that has been acknowledged. */
     size_t read;                           /* Of `in`. */
+    int64_t rulebook_end;                  /* Of the last reload sent. */
     bool is_missing_some, owes_frame;
 
-    /* From the bus's receipts. */
+    /* From the engine's replies to what was published. */
     int64_t delivered; /* No byte past this can have reached the other end. */
     int64_t heard_at;
     int64_t unreachable_since,

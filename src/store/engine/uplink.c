@@ -3,8 +3,21 @@
 
 enum { HEIR_MS = 1000 }; /* Left to the node that an owner has handed a partition to. */
 
+/* A reload takes effect ahead of any later call. */
+static void send_rulebook(struct partition *partition)
+{
+    struct node_stream *uplink = &partition->uplink;
+    if (!partition->owes_rulebook) return;
+    size_t mark = stream_begin(uplink, MESSAGE_RULEBOOK, 0);
+    buffer_add(&uplink->out, buffer_slice(&partition->node->rulebook));
+    stream_finish(uplink, mark);
+    uplink->rulebook_end = stream_end(uplink);
+    partition->owes_rulebook = false;
+}
+
 void uplink_send(struct call *call)
 {
+    send_rulebook(call->partition);
     struct node_stream *uplink = &call->partition->uplink;
     call->offset = stream_end(uplink);
     size_t mark = stream_begin(uplink, MESSAGE_CALL, call->id);
@@ -18,12 +31,13 @@ static void restart(struct partition *partition, uint64_t owner, int64_t reached
 {
     struct node_stream *uplink = &partition->uplink;
     partition->generation++;
+    partition->owes_rulebook |= uplink->rulebook_end > uplink->acknowledged;
     for (struct call *call; (call = TAILQ_FIRST(&partition->away));) {
         call->batch.session = NULL;
         if (call->is_waiting || call->offset >= reached)
             call_returned(call);
         else
-            client_refuse(call, NULL);
+            client_refuse(call);
     }
     struct node_stream fresh = {.node = owner, .attempt = ++partition->node->streams, .owes_frame = true};
     fresh.heard_at = owner == uplink->node ? uplink->heard_at : partition->node->now;
@@ -37,9 +51,8 @@ void uplink_reset(struct partition *partition, uint64_t owner)
 {
     const struct node_stream *uplink = &partition->uplink;
     int64_t reached = MAX(uplink->delivered, uplink->acknowledged);
-    /* A frame whose receipt is still due may have arrived. */
-    for (size_t at = 1; at < partition->receipts.size; at += 3)
-        reached = MAX(reached, deque_at(&partition->receipts, at)->number);
+    const struct publication *unanswered;
+    STAILQ_FOREACH (unanswered, &partition->publications, link) reached = MAX(reached, unanswered->end);
     restart(partition, owner, reached);
 }
 
@@ -47,7 +60,7 @@ static void take_result(struct call *call, struct wire in)
 {
     struct batch *batch = &call->batch;
     struct codec codec = {.in.rest = arena_copy(&batch->arena, in.rest), .arena = &batch->arena};
-    batch->session = wire_get(&codec.in) ? (struct session *)(void *)call : NULL;
+    batch->session = wire_get(&codec.in) ? SOME_SESSION(call) : NULL;
     uint64_t done = wire_get(&codec.in);
     batch->done = (uint32_t)MIN(done, batch->count);
     code_results(&codec, batch->ops, batch->done);
@@ -118,12 +131,7 @@ void uplink_tend(struct partition *partition, bool heartbeat)
     struct node_stream *uplink = &partition->uplink;
     if (partition->role != FOLLOWING || !uplink->node) return;
     if (uplink->out.failed || uplink->in.failed) uplink_reset(partition, uplink->node);
-    if (partition->owes_rulebook && partition_is_open(partition)) {
-        size_t mark = stream_begin(uplink, MESSAGE_RULEBOOK, 0);
-        buffer_add(&uplink->out, buffer_slice(&partition->node->rulebook));
-        stream_finish(uplink, mark);
-        partition->owes_rulebook = false;
-    }
+    if (partition_is_open(partition)) send_rulebook(partition);
     if (partition->disk.loss && partition_is_open(partition))
         stream_tell(uplink, MESSAGE_LOSS, atomic_exchange(&partition->disk.loss, 0));
     uplink->owes_frame |= heartbeat;

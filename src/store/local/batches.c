@@ -5,10 +5,7 @@
 #include "queue/waiters.h"
 #include "store/local/state.h"
 
-enum {
-    RESULTS_PER_ROUND = 4 << 20, /* Past this a batch goes back, for its replies to be sent. */
-    RESULTS_PER_CHAIN = 4 * OP_REPLY_MAX,
-};
+enum { RESULTS_PER_CHAIN = 4 * OP_REPLY_MAX };
 
 /* An operation that cannot finish at once is kept as a waiter in its batch's arena, at `batch->pending`. */
 static struct batch *batch_of(const struct waiter *waiter)
