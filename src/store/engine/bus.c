@@ -9,8 +9,8 @@ struct engine_bus {
     struct link *listener, *sender;
     saker_io *listener_io, *sender_io;
     redisReply *latest;
-    size_t receipts_due;
-    int64_t heard_at; /* From the sender's link, while receipts are due. */
+    size_t replies_due;
+    int64_t heard_at; /* From the sender's link, while replies are due. */
 };
 
 static struct engine_bus *bus_of(struct bus *bus)
@@ -47,7 +47,7 @@ static enum bus_event next(struct bus *base, struct slice *message)
     struct link *sender = bus->sender;
     reply_free(&bus->latest);
     if ((bus->latest = link_checked(sender, link_next(sender)))) {
-        bus->receipts_due--;
+        bus->replies_due--;
         return reply_number(bus->latest) ? BUS_DELIVERED : BUS_NO_LISTENER;
     }
     if ((bus->latest = link_next(bus->listener))) {
@@ -56,15 +56,15 @@ static enum bus_event next(struct bus *base, struct slice *message)
         return slice_equal(reply_text(reply_at(bus->latest, 0)), SLICE("smessage")) ? BUS_MESSAGE
                                                                                     : BUS_BROKEN;
     }
-    bool is_late = bus->receipts_due && clock_monotonic_ms() - bus->heard_at > sender->patience;
-    bool is_astray = *sender->route != sender->server;
-    return sender->failed || bus->listener->failed || is_late || is_astray ? BUS_BROKEN : BUS_QUIET;
+    bool is_late = bus->replies_due && clock_monotonic_ms() - bus->heard_at > sender->timeout_ms;
+    bool has_moved = *sender->route != sender->server;
+    return sender->failed || bus->listener->failed || is_late || has_moved ? BUS_BROKEN : BUS_QUIET;
 }
 
 static void publish(struct bus *base, const char *channel, struct slice message)
 {
     struct engine_bus *bus = bus_of(base);
-    if (bus->receipts_due++ == 0) bus->heard_at = clock_monotonic_ms();
+    if (bus->replies_due++ == 0) bus->heard_at = clock_monotonic_ms();
     LINK_ADD(bus->sender, SLICE("SPUBLISH"), slice_of(channel), message);
     flush(bus);
 }

@@ -34,7 +34,7 @@ void call_free(struct call **table, struct call *call)
 void call_hold(struct partition *partition, struct call *call)
 {
     call->partition = partition;
-    call->stage = CALL_HELD;
+    call->state = CALL_HELD;
     call->held_at = partition->node->now;
     call->batch.first = call->batch.done;
     TAILQ_INSERT_TAIL(&partition->held, call, link);
@@ -48,19 +48,19 @@ static void set_waiting(struct call *call, bool is_waiting)
 
 void call_unlist(struct call *call)
 {
-    if (call->stage == CALL_HELD) TAILQ_REMOVE(&call->partition->held, call, link);
-    if (call->stage == CALL_AWAY) {
+    if (call->state == CALL_HELD) TAILQ_REMOVE(&call->partition->held, call, link);
+    if (call->state == CALL_AWAY) {
         set_waiting(call, false);
         call->partition->under_way--;
         TAILQ_REMOVE(&call->partition->away, call, link);
     }
-    call->stage = CALL_IDLE;
+    call->state = CALL_IDLE;
 }
 
 void call_note_wait(struct call *call, bool is_waiting)
 {
     set_waiting(call, is_waiting);
-    if (call->peer) stream_tell(&call->peer->stream, is_waiting ? MESSAGE_WAITING : MESSAGE_OFFER, call->id);
+    if (call->peer) stream_tell(&call->peer->stream, is_waiting ? STREAM_WAITING : STREAM_OFFER, call->id);
     if (!call->client || !is_waiting || call->wait_until) return;
     int64_t wait = call->batch.ops[call->batch.first].fetch.wait;
     call->wait_until =
@@ -70,13 +70,13 @@ void call_note_wait(struct call *call, bool is_waiting)
 void call_cancel(struct call *call)
 {
     struct partition *partition = call->partition;
-    if (call->stage != CALL_AWAY || call->batch.impatient) {
+    if (call->state != CALL_AWAY || call->batch.impatient) {
         call->batch.impatient = true;
     } else if (partition->store) {
         store_stop_waiting(partition->store, &call->batch);
     } else {
         call->batch.impatient = true;
-        stream_tell(&partition->uplink, MESSAGE_CANCEL, call->id);
+        stream_tell(&partition->uplink, STREAM_CANCEL, call->id);
     }
 }
 
@@ -107,7 +107,7 @@ static void translate_receipts(const struct partition *partition, struct batch *
 
 static void launch(struct partition *partition, struct call *call)
 {
-    call->stage = CALL_AWAY;
+    call->state = CALL_AWAY;
     partition->under_way++;
     TAILQ_INSERT_TAIL(&partition->away, call, link);
     if (!partition->store) {

@@ -18,7 +18,7 @@ struct engine_server *server_at(struct engine_client *client, const struct engin
     while (server && !endpoint_equal(&server->endpoint, endpoint)) server = server->next;
     if (!server && (server = malloc(sizeof *server))) {
         *server = (struct engine_server){
-            .endpoint = *endpoint, .next = client->servers, .is_sentinel = is_sentinel, .following = -1};
+            .endpoint = *endpoint, .next = client->servers, .is_sentinel = is_sentinel, .in_sync = -1};
         client->servers = server;
     }
     pthread_mutex_unlock(&client->lock);
@@ -41,7 +41,7 @@ void route_to(struct engine_client *client, unsigned tag, struct engine_server *
     client->engine.disruptions++;
 }
 
-struct link *link_take(struct engine_client *client, struct engine_server *server, int64_t patience)
+struct link *link_take(struct engine_client *client, struct engine_server *server, int64_t timeout_ms)
 {
     const struct engine_url *url = client->engine.url;
     pthread_mutex_lock(&client->lock);
@@ -50,10 +50,10 @@ struct link *link_take(struct engine_client *client, struct engine_server *serve
     if (link) SLIST_REMOVE_HEAD(&server->idle, idle);
     server->idle_count -= link != NULL;
     pthread_mutex_unlock(&client->lock);
-    if (link) link->patience = patience;
+    if (link) link->timeout_ms = timeout_ms;
     if (link || !(link = malloc(sizeof *link))) return link;
 
-    *link = (struct link){.endpoint = server->endpoint, .server = server, .patience = patience};
+    *link = (struct link){.endpoint = server->endpoint, .server = server, .timeout_ms = timeout_ms};
     link_connect(link, client->tls, announced.host, url);
     const char *user = server->is_sentinel ? url->sentinel_user : url->user;
     const char *password = server->is_sentinel ? url->sentinel_password : url->password;
@@ -88,7 +88,7 @@ struct attempt {
     int64_t online;
 };
 
-static void ask_how_safe(const struct attempt *attempt)
+static void request_durability(const struct attempt *attempt)
 {
     struct link *link = attempt->link;
     if (attempt->awaits_log) LINK_ADD(link, SLICE("WAITAOF"), SLICE("1"), SLICE("0"), NUMBER(WAIT_MS));
@@ -96,7 +96,7 @@ static void ask_how_safe(const struct attempt *attempt)
     LINK_ADD(link, SLICE("ROLE"));
 }
 
-static void hear_how_safe(struct attempt *attempt)
+static void await_durability(struct attempt *attempt)
 {
     struct link *link = attempt->link;
     SCOPED_REPLY logged = attempt->awaits_log ? link_checked(link, link_await(link)) : NULL;
@@ -119,8 +119,8 @@ static void await_safety(struct attempt *attempt, int64_t deadline)
         if (link->route && *link->route != link->server) link_fail(link, 0, "it is no longer the primary");
         if (clock_monotonic_ms() > deadline)
             link_fail(link, 0, "a write was not %s in time", attempt->awaits_log ? "synced" : "replicated");
-        ask_how_safe(attempt);
-        hear_how_safe(attempt);
+        request_durability(attempt);
+        await_durability(attempt);
     }
 }
 
@@ -157,19 +157,19 @@ static redisReply *call(struct engine *engine, unsigned tag, enum engine_access 
         }
         if (importer) freeReplyObject(LINK_ASK(link, SLICE("ASKING")));
         link_add(link, words, count);
-        ask_how_safe(&attempt);
+        request_durability(&attempt);
         redisReply *reply = link_await(link);
         struct engine_server *other = redirection(client, link, reply);
         if (reply_is_error(reply, "MOVED")) route_to(client, tag, other);
         importer = reply_is_error(reply, "ASK") ? other : NULL;
         if (!other) reply = link_checked(link, reply);
-        hear_how_safe(&attempt);
+        await_durability(&attempt);
         if (!other && access == ENGINE_WRITE) await_safety(&attempt, deadline);
         if (link_return(client, link, error) && !other) return reply;
 
         freeReplyObject(reply);
         if (other) error_set(error, "the cluster keeps sending saker to another server");
-        client->in_doubt = true;
+        client->routes_stale = true;
         if (error->code == ENGINE_UNFIT || clock_monotonic_ms() > deadline) return NULL;
         if (tries > 1) usleep(RETRY_MS * 1000);
     }

@@ -18,10 +18,10 @@ struct engine_server {
     _Atomic uint64_t history;         /* A hash of its process's and its replication's ids. */
     struct engine_endpoint announced; /* Its name in a cluster. */
 
-    /* Its replicas. Those that `follow` are online and keeping up. */
+    /* Its replicas. Those `in_sync` are online and keeping up. */
     int64_t expected;                   /* The most that it is known to have had. */
-    int64_t following, lagging;         /* `following` is -1 until the monitor has counted. */
-    int64_t short_since;                /* When `following` last fell. */
+    int64_t in_sync, lagging;           /* `in_sync` is -1 until the monitor has counted. */
+    int64_t short_since;                /* When `in_sync` last fell. */
     int64_t excused_for, excused_until; /* Until then, that many will do in place of `expected`. */
 
     /* The monitor's alone. */
@@ -40,8 +40,8 @@ struct engine_client {
     pthread_t monitor;
     pthread_cond_t wake;
     bool monitoring;
-    _Atomic bool in_doubt;           /* A call has failed, so the routes may be out of date. */
-    struct engine_server *informant; /* The one to ask for a cluster's slots. */
+    _Atomic bool routes_stale;          /* A call has failed, so the routes may be out of date. */
+    struct engine_server *slots_source; /* The one to ask for a cluster's slots. */
 };
 
 #define FOR_SERVERS(server, client)                                                                          \
@@ -60,7 +60,7 @@ struct engine_server *server_at(struct engine_client *client, const struct engin
 void server_close_idle(struct engine_client *client, struct engine_server *server);
 void route_to(struct engine_client *client, unsigned tag, struct engine_server *server);
 /* Blocks. An idle link, or a new one that has logged in and may have failed. NULL when out of memory. */
-struct link *link_take(struct engine_client *client, struct engine_server *server, int64_t patience);
+struct link *link_take(struct engine_client *client, struct engine_server *server, int64_t timeout_ms);
 /* Closes it if it has failed, and then returns false with its error. */
 bool link_return(struct engine_client *client, struct link *link, struct error *error);
 

@@ -62,10 +62,10 @@ static void route_next(struct node *node, struct call *call)
         return;
     }
     call->wait_until = 0;
-    if ((call->is_touring = route == ROUTE_EVERYWHERE)) {
-        tour_begin(&call->tour, ops, node->store.partitions);
-        route = (int)call->tour.partition;
-        ops = &call->tour.part;
+    if ((call->is_sweeping = route == ROUTE_EVERYWHERE)) {
+        sweep_begin(&call->sweep, ops, node->store.partitions);
+        route = (int)call->sweep.partition;
+        ops = &call->sweep.part;
     }
     send_to(&node->partitions[route], call, ops, count);
 }
@@ -131,9 +131,9 @@ static void finish(struct call *call, bool ends_wait)
     struct batch *batch = &call->batch, *client = call->client;
     struct partition_session *own = session_in(call, call->partition);
     for (uint32_t i = 0; i < batch->done; i++) count_reads(own, &batch->ops[i]);
-    if (call->is_touring &&
-        tour_advance(&call->tour, &client->ops[client->done], node->store.partitions, &batch->arena)) {
-        send_to(&node->partitions[call->tour.partition], call, &call->tour.part, 1);
+    if (call->is_sweeping &&
+        sweep_advance(&call->sweep, &client->ops[client->done], node->store.partitions, &batch->arena)) {
+        send_to(&node->partitions[call->sweep.partition], call, &call->sweep.part, 1);
         return;
     }
     client->done += batch->done;
@@ -162,7 +162,7 @@ static bool end_wait(struct call *call)
     struct op *op = call->batch.ops;
     int64_t until =
         call->wait_until == OP_FROM_SETTINGS ? call->held_at + node->engine->url->timeout : call->wait_until;
-    bool is_over = is_impatient(call) || (until && node->now > until && call->stage == CALL_HELD);
+    bool is_over = is_impatient(call) || (until && node->now > until && call->state == CALL_HELD);
     if (!is_over || !op_is_delivery(op) || !op->fetch.wait || op->flags & OP_CHAINED) return false;
     call_unlist(call);
     op_refuse(op, OP_EMPTY, NULL);

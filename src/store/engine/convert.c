@@ -91,7 +91,7 @@ bool convert_check(struct engine *engine, struct error *error)
     return survey(&(struct conversion){.engine = engine, .error = error}, false);
 }
 
-static bool is_sound(const struct conversion *conversion)
+static bool has_not_failed(const struct conversion *conversion)
 {
     const char *failure = journal_failure(conversion->journal);
     return !failure || error_set(conversion->error, "cannot convert the queues: %s", failure);
@@ -114,7 +114,7 @@ static bool make_room(const struct conversion *conversion, size_t bytes)
     enum room room;
     while ((room = journal_room(conversion->journal, bytes, FOR_PUT)) == ROOM_SOON)
         if (!run_jobs(conversion->journal)) break;
-    return is_sound(conversion) &&
+    return has_not_failed(conversion) &&
            (room == ROOM_READY || error_set(conversion->error, "cannot convert the queues: no room"));
 }
 
@@ -187,7 +187,7 @@ static bool store_row(struct conversion *conversion, const redisReply *row)
                     &(struct draft_options){.group = text_at(row, 1), .dedupe_key = text_at(row, 2)},
                     number_at(row, 3), number_at(row, 4), number_at(row, 5));
     model_settle(model);
-    return is_sound(conversion);
+    return has_not_failed(conversion);
 }
 
 static bool move_chunks(struct conversion *conversion, unsigned partition, const char *step)
@@ -202,7 +202,7 @@ static bool move_chunks(struct conversion *conversion, unsigned partition, const
         for (size_t i = 0; i < reply_count(reply_at(chunk, 0)); i++)
             if (!store_row(conversion, reply_at(reply_at(chunk, 0), i))) return false;
         run_jobs(conversion->journal);
-        if (!chunk || !is_sound(conversion)) return false;
+        if (!chunk || !has_not_failed(conversion)) return false;
     } while (reply_count(reply_at(chunk, 0)));
     return true;
 }

@@ -48,7 +48,7 @@ void segment_key_drop(struct engine_disk *disk, struct segment_key *segment)
     pthread_mutex_lock(&disk->lock);
     deque_remove(&disk->segments, index_of(disk, segment->number), 1);
     pthread_mutex_unlock(&disk->lock);
-    buffer_free(&segment->held);
+    buffer_free(&segment->retained);
     free(segment);
 }
 
@@ -100,24 +100,24 @@ static void disk_close(struct disk *base, int file)
 static void hold(struct engine_disk *disk, struct segment_key *segment, struct slice bytes, int64_t offset)
 {
     pthread_mutex_lock(&disk->lock);
-    struct buffer *held = &segment->held;
-    if (held->size == 0) {
+    struct buffer *retained = &segment->retained;
+    if (retained->size == 0) {
         struct segment_key *older = segment_key_find(disk, segment->number - 2);
         if (older) {
-            *held = older->held;
-            older->held = (struct buffer){0};
+            *retained = older->retained;
+            older->retained = (struct buffer){0};
         }
-        if (held->capacity > 4 * (size_t)segment->size) buffer_free(held);
-        held->size = 0;
-        buffer_reserve(held, (size_t)segment->size);
-        buffer_add(held, (struct slice){disk->header, SEGMENT_HEADER_SIZE});
+        if (retained->capacity > 4 * (size_t)segment->size) buffer_free(retained);
+        retained->size = 0;
+        buffer_reserve(retained, (size_t)segment->size);
+        buffer_add(retained, (struct slice){disk->header, SEGMENT_HEADER_SIZE});
     }
-    held->size = MIN(held->size, (size_t)offset);
-    buffer_add(held, bytes);
+    retained->size = MIN(retained->size, (size_t)offset);
+    buffer_add(retained, bytes);
     segment->length = offset + (int64_t)bytes.size;
-    if (held->failed) buffer_free(held);
+    if (retained->failed) buffer_free(retained);
     pthread_mutex_unlock(&disk->lock);
-    if (held->size == 0) engine_disk_fail(disk, "out of memory");
+    if (retained->size == 0) engine_disk_fail(disk, "out of memory");
     disk->end = position_at(segment->number, (uint64_t)segment->length);
 }
 

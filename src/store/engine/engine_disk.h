@@ -22,11 +22,11 @@ enum { SECRET_SIZE = 32 };
 struct segment_key {
     uint32_t number;
     unsigned tag;
-    int64_t epoch, serial; /* Together they name the key, so that no two owners ever make the same. */
-    int64_t size;          /* Allocated, which in the engine is only a promise. */
-    int64_t length;        /* Acknowledged; 0 if this owner has not looked. */
-    int64_t found;         /* While mending. */
-    struct buffer held;    /* All of it, for the active segment and the one before. */
+    int64_t epoch, serial;  /* Together they name the key, so that no two owners ever make the same. */
+    int64_t size;           /* Allocated, which in the engine is only a promise. */
+    int64_t length;         /* Acknowledged; 0 if this owner has not looked. */
+    int64_t measured;       /* Its length in the engine, while mending. */
+    struct buffer retained; /* All of it, for the active segment and the one before. */
 };
 
 struct engine_disk {
@@ -50,8 +50,8 @@ struct engine_disk {
     char header[SEGMENT_HEADER_SIZE];
 
     _Atomic bool failed, catalog_changed;
-    _Atomic uint64_t checked; /* The engine's disruptions when the log was last known to be whole. */
-    _Atomic uint64_t end;     /* The position up to which the log is known to be stored. */
+    _Atomic uint64_t mended_at; /* The engine's disruptions when the log was last known to be whole. */
+    _Atomic uint64_t end;       /* The position up to which the log is known to be stored. */
     _Atomic uint32_t loss;
     _Atomic int64_t leased_until, clock_skew;
 };

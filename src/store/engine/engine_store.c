@@ -17,7 +17,7 @@ static void destroy(struct store *store)
     /* The stores go first, as they may still have calls if the runtime was destroyed under them. */
     FOR_PARTITIONS (partition, node) {
         store_destroy(partition->store);
-        errand_free(&partition->errand);
+        engine_task_free(&partition->task);
         partition->store = NULL;
         partition->role = FOLLOWING;
         for (struct call *call = TAILQ_FIRST(&partition->away), *next; call; call = next) {
@@ -60,7 +60,7 @@ static bool prepare(struct node *node, const struct rulebook *book, struct error
     log_info("this node is " NODE_ID_FORMAT, node->store.node);
     const saker_stage_options stage = {.name = "engine", .limits.concurrency = count, .blocking = true};
     const saker_spawn_options options = {.state = node, .name = "store", .placement = SAKER_ON_WORKER};
-    saker_status status = saker_stage_create(node->store.runtime, &stage, &node->errands);
+    saker_status status = saker_stage_create(node->store.runtime, &stage, &node->stage);
     if (status == SAKER_OK)
         status = saker_spawn(node->store.runtime, &node_behavior, &options, &node->store.actor);
     return status == SAKER_OK || error_set(error, "%s", saker_strerror(status));

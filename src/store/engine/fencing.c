@@ -58,11 +58,11 @@ static bool set_field(struct engine_disk *disk, const char *field, struct slice 
     return is_granted(disk, change(disk, NULL, "set", NUMBER(disk->version), slice_of(field), value));
 }
 
-/* Sets `found` to its length, which is at most `cut` if another token was on it. */
+/* Sets `measured` to its length, which is at most `cut` if another token was on it. */
 static bool fence(struct engine_disk *disk, struct segment_key *segment, int64_t cut)
 {
-    segment->found = change(disk, segment, "fence", cut ? NUMBER(cut) : SLICE(""), SLICE(""), SLICE(""));
-    return is_granted(disk, segment->found);
+    segment->measured = change(disk, segment, "fence", cut ? NUMBER(cut) : SLICE(""), SLICE(""), SLICE(""));
+    return is_granted(disk, segment->measured);
 }
 
 static int64_t append(struct engine_disk *disk, const struct segment_key *segment, struct slice bytes,
@@ -136,7 +136,7 @@ static bool fence_and_measure(struct engine_disk *disk)
     for (size_t at = disk->segments.size, whole = 0;
          !disk->failed && whole < (disk->engine->is_cluster ? SHARD_TAGS : 1) && at-- > 0;) {
         struct segment_key *segment = segment_key_at(disk, at);
-        if (segment->held.size || segment->length == SEGMENT_HEADER_SIZE) {
+        if (segment->retained.size || segment->length == SEGMENT_HEADER_SIZE) {
             fence(disk, segment, segment->length);
             continue;
         }
@@ -160,9 +160,9 @@ static bool restore(struct engine_disk *disk, struct slice stored)
 {
     for (size_t at = 0; at < disk->segments.size; at++) {
         const struct segment_key *segment = segment_key_at(disk, at);
-        if (disk->failed || (size_t)segment->found >= segment->held.size) continue;
-        struct slice missing = slice_skip(buffer_slice(&segment->held), (size_t)segment->found);
-        if (is_granted(disk, append(disk, segment, missing, segment->found)))
+        if (disk->failed || (size_t)segment->measured >= segment->retained.size) continue;
+        struct slice missing = slice_skip(buffer_slice(&segment->retained), (size_t)segment->measured);
+        if (is_granted(disk, append(disk, segment, missing, segment->measured)))
             log_warn("wrote %zu bytes of partition %u again, which the engine had lost", missing.size,
                      disk->partition);
     }
@@ -196,7 +196,7 @@ static redisReply *read_owner(struct engine_disk *disk)
 bool engine_disk_is_current(struct engine_disk *disk)
 {
     SCOPED_REPLY token = read_owner(disk);
-    return slice_equal(reply_text(token), OWN_TOKEN(disk)) && disk->checked == disk->engine->disruptions;
+    return slice_equal(reply_text(token), OWN_TOKEN(disk)) && disk->mended_at == disk->engine->disruptions;
 }
 
 /* Puts this owner's token in the place of that one, and returns the catalog's list. */
@@ -220,15 +220,15 @@ static bool mend(struct engine_disk *disk)
         return engine_disk_fail(disk, "the engine has gone back to an earlier state");
     /* The former owner may have written where this one had, so no length can be trusted. */
     for (size_t at = 0; lost_claim && at < disk->segments.size; at++)
-        segment_key_at(disk, at)->found = SEGMENT_HEADER_SIZE;
+        segment_key_at(disk, at)->measured = SEGMENT_HEADER_SIZE;
     if (!restore(disk, reply_text(list))) return false;
-    disk->checked = disruptions;
+    disk->mended_at = disruptions;
     return true;
 }
 
 static bool mend_if_disrupted(struct engine_disk *disk)
 {
-    return disk->checked == disk->engine->disruptions ? !disk->failed : mend(disk);
+    return disk->mended_at == disk->engine->disruptions ? !disk->failed : mend(disk);
 }
 
 bool fenced_append(struct engine_disk *disk, const struct segment_key *segment, struct slice bytes,
@@ -237,7 +237,7 @@ bool fenced_append(struct engine_disk *disk, const struct segment_key *segment, 
     for (int turn = 0; turn < MOST_MENDS && mend_if_disrupted(disk); turn++) {
         if (append(disk, segment, bytes, offset) == REFUSED)
             mend(disk);
-        else if (disk->checked == disk->engine->disruptions)
+        else if (disk->mended_at == disk->engine->disruptions)
             return true;
     }
     return engine_disk_fail(disk, "the engine keeps changing");
@@ -291,11 +291,11 @@ static bool load(struct engine_disk *disk, struct slice stored, struct error *er
     uint64_t end = 0;
     for (size_t at = disk->segments.size; !end && at-- > 0 && fence(disk, segment_key_at(disk, at), 0);) {
         struct segment_key *segment = segment_key_at(disk, at);
-        if ((segment->length = segment->found) == SEGMENT_HEADER_SIZE) continue;
+        if ((segment->length = segment->measured) == SEGMENT_HEADER_SIZE) continue;
         SCOPED_REPLY bytes = ENGINE_CALL(disk->engine, segment->tag, ENGINE_READ, error, SLICE("GET"),
                                          slice_of(segment_key_name(disk, segment).text));
-        buffer_add(&segment->held, reply_text(bytes));
-        if (segment->held.size != (size_t)segment->length) return false;
+        buffer_add(&segment->retained, reply_text(bytes));
+        if (segment->retained.size != (size_t)segment->length) return false;
         end = position_at(segment->number, (uint64_t)segment->length);
     }
     if (disk->failed) return false;
@@ -310,7 +310,7 @@ static bool claim(struct engine_disk *disk, const struct catalog *catalog, struc
     if (catalog->owner != disk->node || catalog->epoch < disk->opened_epoch) engine_disk_forget(&disk->disk);
     disk->epoch = MAX(disk->epoch, catalog->epoch) + 1;
     disk->version = disk->leased_until = 0;
-    disk->checked = disk->engine->disruptions;
+    disk->mended_at = disk->engine->disruptions;
     SCOPED_REPLY stored = replace_owner(disk, slice_of(catalog->token.text), error);
     if (!stored) return false;
     if (reply_number(stored) == REFUSED) return error_set_errno(error, EBUSY, "another node has claimed it");
@@ -318,7 +318,7 @@ static bool claim(struct engine_disk *disk, const struct catalog *catalog, struc
     disk->failed = false;
     if (disk->segments.size && fence_and_measure(disk)) return restore(disk, reply_text(stored));
     engine_disk_forget(&disk->disk);
-    if (load(disk, reply_text(stored), error) && disk->checked == disk->engine->disruptions) return true;
+    if (load(disk, reply_text(stored), error) && disk->mended_at == disk->engine->disruptions) return true;
     engine_disk_forget(&disk->disk);
     return false;
 }
@@ -365,7 +365,7 @@ bool engine_disk_probe(struct engine_disk *disk, struct catalog *catalog, struct
         return false;
     }
     if (!disk->failed && catalog->epoch < disk->epoch) engine->disruptions++;
-    if (disk->failed || disk->checked == engine->disruptions) return true;
+    if (disk->failed || disk->mended_at == engine->disruptions) return true;
     pthread_mutex_lock(&disk->writing);
     mend_if_disrupted(disk);
     pthread_mutex_unlock(&disk->writing);

@@ -14,8 +14,8 @@ struct word node_channel(const struct partition *partition, uint64_t node)
 /* The other nodes may then not have found the engine again yet. */
 static bool is_after_trouble(const struct partition *partition)
 {
-    return !partition->bus || !partition->is_sound ||
-           partition->node->now < partition->troubled_at + TAKEOVER_MS;
+    return !partition->bus || !partition->engine_is_up ||
+           partition->node->now < partition->down_at + TAKEOVER_MS;
 }
 
 static void take_publish_reply(struct partition *partition, enum bus_event event)
@@ -40,7 +40,7 @@ void frames_close_bus(struct partition *partition)
 {
     if (partition->bus) partition->bus->close(partition->bus);
     partition->bus = NULL;
-    partition->troubled_at = partition->node->now;
+    partition->down_at = partition->node->now;
     partition->probe_at = 0;
     while (!STAILQ_EMPTY(&partition->publications)) take_publish_reply(partition, BUS_BROKEN);
 }
@@ -90,9 +90,9 @@ void frames_send(struct partition *partition, struct node_stream *stream)
     }
 }
 
-bool stream_is_dead(const struct partition *partition, const struct node_stream *stream, int64_t patience)
+bool stream_is_dead(const struct partition *partition, const struct node_stream *stream, int64_t timeout_ms)
 {
     if (is_after_trouble(partition)) return false;
-    return partition->node->now - stream->heard_at > patience ||
+    return partition->node->now - stream->heard_at > timeout_ms ||
            (stream->unreachable_since && stream->unreachable_at - stream->unreachable_since > RESUBSCRIBE_MS);
 }

@@ -55,13 +55,13 @@ SSL_CTX *link_tls_context(const struct engine_url *url, struct error *error)
     return NULL;
 }
 
-/* Patience is counted in polls, so that a pause of this process is not held against the server. */
+/* The timeout is counted in polls, so that a pause of this process is not held against the server. */
 static bool wait_for(struct link *link, short events)
 {
     for (int64_t waited = 0; !link->failed; waited += POLL_MS) {
         if (poll(&(struct pollfd){.fd = link->fd, .events = events}, 1, POLL_MS) > 0) return true;
         if (link->route && *link->route != link->server) link_fail(link, 0, "it is no longer the primary");
-        if (waited >= link->patience) link_fail(link, 0, "no answer came in time");
+        if (waited >= link->timeout_ms) link_fail(link, 0, "no answer came in time");
     }
     return false;
 }
@@ -235,11 +235,11 @@ redisReply *link_checked(struct link *link, redisReply *reply)
     if (!reply_is_error(reply, "")) return reply;
     /* The second is the answer of a primary that has just been demoted. */
     bool passes = reply_is_error(reply, "ERR max number") || reply_is_error(reply, "ERR WAIT");
-    bool lasts =
+    bool is_permanent =
         reply_is_error(reply, "ERR") || reply_is_error(reply, "NOPERM") || reply_is_error(reply, "WRONG");
     if (reply_is_error(reply, "NOAUTH"))
         link_fail(link, ENGINE_UNFIT, "it needs a password: put it in the URL, as in redis://:PASSWORD@HOST");
-    link_fail(link, lasts && !passes ? ENGINE_UNFIT : 0, "%s", reply->str);
+    link_fail(link, is_permanent && !passes ? ENGINE_UNFIT : 0, "%s", reply->str);
     freeReplyObject(reply);
     return NULL;
 }

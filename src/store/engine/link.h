@@ -10,7 +10,7 @@
 
 struct link {
     struct engine_endpoint endpoint;
-    int64_t patience; /* How long the server may be silent while it is waited for. */
+    int64_t timeout_ms; /* How long the server may be silent while it is waited for. */
     /* Optional: a wait also ends once `*route` is no longer `server`. */
     struct engine_server *_Atomic const *route;
     struct engine_server *server;

@@ -6,14 +6,14 @@
 #include "base/log.h"
 #include "store/engine/client.h"
 
-enum { SURVEY_MS = 200, PATIENCE_MS = 1000, SURVEYS_BETWEEN_SLOTS = 5, SENTINELS_MAX = 32 };
+enum { SURVEY_MS = 200, SURVEY_TIMEOUT_MS = 1000, SURVEYS_BETWEEN_SLOTS = 5, SENTINELS_MAX = 32 };
 
 #define SET_EVEN_IF_FULL "#!lua flags=allow-oom\nreturn redis.call('SET', KEYS[1], ARGV[1])"
 
 static redisReply *ask(struct engine_client *client, struct engine_server *server, const struct slice *words,
                        size_t count, struct error *error)
 {
-    struct link *link = server ? link_take(client, server, PATIENCE_MS) : NULL;
+    struct link *link = server ? link_take(client, server, SURVEY_TIMEOUT_MS) : NULL;
     if (link) link_add(link, words, count);
     redisReply *reply = link ? link_checked(link, link_await(link)) : NULL;
     link_return(client, link, error);
@@ -113,7 +113,7 @@ static void route_range(struct engine_client *client, const redisReply *range)
     const redisReply *primary = reply_at(range, 2);
     struct slice host = reply_text(reply_at(primary, 0));
     struct engine_server *server =
-        server_named(client, host.size ? host : slice_of(client->informant->endpoint.host),
+        server_named(client, host.size ? host : slice_of(client->slots_source->endpoint.host),
                      NUMBER(reply_number(reply_at(primary, 1))), false);
     if (!server) return;
     server->is_primary = server->is_member = true;
@@ -137,7 +137,7 @@ static void route_range(struct engine_client *client, const redisReply *range)
 
 static bool survey_slots(struct engine_client *client, struct error *error)
 {
-    SCOPED_REPLY slots = ASK(client, client->informant, error, SLICE("CLUSTER"), SLICE("SLOTS"));
+    SCOPED_REPLY slots = ASK(client, client->slots_source, error, SLICE("CLUSTER"), SLICE("SLOTS"));
     if (!slots) return false;
     FOR_SERVERS (server, client) server->is_primary = server->is_member = false;
     for (size_t i = 0; i < reply_count(slots); i++) route_range(client, reply_at(slots, i));
@@ -189,8 +189,8 @@ static bool has_had_replicas(struct engine_client *client, struct engine_server 
     struct slice id = info_text(info, "master_replid"), name = slice_of(key.text);
     struct error ignored;
     bool is_known = slice_equal(id, slice_of(server->replicated_as.text));
-    if (server->following && is_known) return true;
-    if (server->following) {
+    if (server->in_sync && is_known) return true;
+    if (server->in_sync) {
         SCOPED_REPLY set =
             ASK(client, server, &ignored, SLICE("EVAL"), SLICE(SET_EVEN_IF_FULL), SLICE("1"), name, id);
         if (set) server->replicated_as = word_of("%.*s", SLICE_ARGS(id));
@@ -211,8 +211,7 @@ static void survey_lone_primary(struct engine_client *client, struct engine_serv
 {
     bool needs_one = has_had_replicas(client, server, info);
     replicas_expect(client, server, needs_one);
-    replicas_excuse(client, server,
-                    (struct votes){.voters = 1, .confirming = server->following || !needs_one});
+    replicas_excuse(client, server, (struct votes){.voters = 1, .confirming = server->in_sync || !needs_one});
 }
 
 static bool is_in_url(const struct engine_url *url, const struct engine_server *server)
@@ -225,20 +224,20 @@ static bool is_in_url(const struct engine_url *url, const struct engine_server *
 /* Any one server may be cut off, or out of date. */
 static void choose_next_source(struct engine_client *client)
 {
-    struct engine_server *source = client->informant;
+    struct engine_server *source = client->slots_source;
     do source = source->next ? source->next : client->servers;
     while (!source->is_member && !is_in_url(client->engine.url, source));
-    client->informant = source;
+    client->slots_source = source;
 }
 
 static bool survey(struct engine_client *client, unsigned turn, struct error *error)
 {
     const struct engine *engine = &client->engine;
     if (engine->is_cluster) {
-        bool in_doubt = atomic_exchange(&client->in_doubt, false);
-        if (in_doubt) choose_next_source(client);
-        if ((in_doubt || turn % SURVEYS_BETWEEN_SLOTS == 0) && !survey_slots(client, error)) {
-            client->in_doubt = true;
+        bool routes_stale = atomic_exchange(&client->routes_stale, false);
+        if (routes_stale) choose_next_source(client);
+        if ((routes_stale || turn % SURVEYS_BETWEEN_SLOTS == 0) && !survey_slots(client, error)) {
+            client->routes_stale = true;
             return false;
         }
     }
@@ -264,7 +263,7 @@ static bool recognise(struct engine_client *client, struct error *error)
     FOR_SERVERS (server, client) {
         SCOPED_REPLY info = ASK(client, server, error, SLICE("INFO"));
         if (!info) continue;
-        client->informant = server;
+        client->slots_source = server;
         if ((client->engine.is_cluster = info_number(info, "cluster_enabled"))) return true;
         route_all_to(client, server);
         if (url->host_count == 1) return true;

@@ -6,16 +6,16 @@
 
 enum { EAGER_TICK_MS = 10, LONGEST_STEP_MS = 2 * HEARTBEAT_MS, COMPLAINT_GAP_MS = 10000 };
 
-void node_complain(struct node *node, const char *why, bool lasts)
+void node_complain(struct node *node, const char *why, bool is_permanent)
 {
-    if (node->start == NODE_STARTING && lasts) {
+    if (node->start == NODE_STARTING && is_permanent) {
         error_set(&node->refusal, "%s", why);
         node->start = NODE_REFUSED;
         node->closing = true;
     } else if (node->start == NODE_STARTED &&
                (!node->complained_at || node->now - node->complained_at > COMPLAINT_GAP_MS)) {
         node->complained_at = node->now;
-        log_write(lasts ? LOG_LEVEL_ERROR : LOG_LEVEL_WARN, "trouble with the store: %s", why);
+        log_write(is_permanent ? LOG_LEVEL_ERROR : LOG_LEVEL_WARN, "trouble with the store: %s", why);
     }
 }
 
@@ -74,7 +74,7 @@ static void update_readiness(struct node *node)
     bool started = true, ready = true;
     FOR_PARTITIONS (partition, node) {
         started &= partition->has_started;
-        ready &= partition->has_started && partition->is_sound && !partition->has_given_up;
+        ready &= partition->has_started && partition->engine_is_up && !partition->has_given_up;
     }
     if (ready && !node->store.ready && node->complained_at) {
         log_info("the store is available again");
@@ -101,7 +101,7 @@ static saker_status pump(struct node *node)
         peers_tend(partition, heartbeat);
         if (partition->closed_since || !TAILQ_EMPTY(&partition->held) || !partition->bus)
             tick_at = node->now + EAGER_TICK_MS;
-        is_idle &= partition->role == FOLLOWING && partition->errand.kind == ERRAND_NONE &&
+        is_idle &= partition->role == FOLLOWING && partition->task.kind == TASK_NONE &&
                    TAILQ_EMPTY(&partition->held);
     }
     update_readiness(node);
@@ -130,7 +130,7 @@ static void dispatch(saker_actor *self, struct node *node, saker_msg *msg)
         break;
     case STORE_STOP_WAITING:
         call = call_find(node->calls, saker_number(msg));
-        if (call && call->stage != CALL_IDLE && call->client->impatient) call_cancel(call);
+        if (call && call->state != CALL_IDLE && call->client->impatient) call_cancel(call);
         break;
     case STORE_RULEBOOK: reload(node, CONTAINER_OF(msg, struct rulebook_message, msg)->book); break;
     case STORE_CLOSE: node->closing = true; __attribute__((fallthrough));
@@ -138,7 +138,7 @@ static void dispatch(saker_actor *self, struct node *node, saker_msg *msg)
         node->draining = true;
         for (call = node->calls; call; call = call->hh.next) call_cancel(call);
         break;
-    case NODE_ERRAND_DONE: ownership_errand_done(CONTAINER_OF(msg, struct partition, errand.done)); break;
+    case NODE_TASK_DONE: ownership_task_done(CONTAINER_OF(msg, struct partition, task.done)); break;
     case SAKER_MSG_TERMINATED:
         FOR_PARTITIONS (partition, node)
             if (partition->store && partition->store->actor.id == msg->sender.id)
@@ -180,7 +180,7 @@ static saker_status start(saker_actor *self, void *state)
     node->actor = self;
     node->read_at = (int64_t)saker_now_ms(node->store.runtime);
     node->now = DAY_MS; /* So that 0 is long ago. */
-    FOR_PARTITIONS (partition, node) partition->sound_at = node->now;
+    FOR_PARTITIONS (partition, node) partition->up_at = node->now;
     return pump(node) == SAKER_OK ? SAKER_OK : SAKER_ENOMEM;
 }
 

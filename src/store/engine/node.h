@@ -3,7 +3,7 @@
  *     a client's batch -> a call -> held -> the partition's store here, or its owner's by the uplink -> back
  *     a peer's stream  -> a call -> held -> the partition's store here -> back over the stream
  *
- * Whatever blocks is an errand on the stage "engine", one at a time for each partition. */
+ * Whatever blocks is a task on the stage "engine", one at a time for each partition. */
 #ifndef STORE_ENGINE_NODE_H
 #define STORE_ENGINE_NODE_H
 
@@ -11,11 +11,11 @@
 #include "store/engine/partitions.h"
 #include "store/engine/stream.h"
 
-enum { NODE_PUMP = STORE_MESSAGE_END, NODE_ERRAND_DONE };
+enum { NODE_PUMP = STORE_MESSAGE_END, NODE_TASK_DONE };
 
 enum {
     HEARTBEAT_MS = 250,
-    DOUBT_MS = 1000,    /* A node or an engine that is silent for this long is given no further work. */
+    SUSPECT_MS = 1000,  /* A node or an engine that is silent for this long is given no further work. */
     TAKEOVER_MS = 2000, /* An owner that is silent for this long is replaced. */
 };
 
@@ -39,14 +39,14 @@ struct call {
     int64_t id; /* The client's batch_id. */
     UT_hash_handle hh;
     struct partition *partition;
-    enum { CALL_IDLE, CALL_HELD, CALL_AWAY } stage;
+    enum { CALL_IDLE, CALL_HELD, CALL_AWAY } state;
     TAILQ_ENTRY(call) link;
     bool is_waiting; /* It is away, and known to have had no effect yet. */
-    bool is_touring;
+    bool is_sweeping;
     int64_t held_at;
     int64_t wait_until; /* 0 until it has waited, then OP_FROM_SETTINGS or a time. */
     int64_t offset;     /* In the uplink. */
-    struct tour tour;
+    struct sweep sweep;
     struct partition_session sessions[]; /* A client's. */
 };
 TAILQ_HEAD(call_list, call);
@@ -57,7 +57,7 @@ struct peer {
     UT_hash_handle hh;
     struct call *calls;
     int64_t partitions_owned;
-    bool is_doubted;
+    bool is_suspect;
 };
 
 /* A frame to which the engine has yet to reply. */
@@ -68,10 +68,10 @@ struct publication {
     int64_t at;
 };
 
-struct errand {
-    saker_task task;
+struct engine_task {
+    saker_task base;
     saker_msg done;
-    enum errand_kind { ERRAND_NONE, ERRAND_PROBE, ERRAND_CLAIM, ERRAND_RETIRE } kind;
+    enum task_kind { TASK_NONE, TASK_PROBE, TASK_CLAIM, TASK_RETIRE } kind;
     saker_ref reply_to;
     int64_t began, fenced_at;
     uint64_t claimed_end;
@@ -109,13 +109,13 @@ struct partition {
     struct call_list held, away;
     size_t under_way; /* Those that are away and not waiting. */
 
-    struct errand errand;
+    struct engine_task task;
     int64_t probe_at, claim_at, serves_at, parted_at;
     bool releases;
-    uint64_t heir;                 /* The peer that is to claim it, or 0 for any. */
-    bool is_sound;                 /* The engine answers, and can take writes. */
-    int64_t sound_at, troubled_at; /* When it last did, and last did not. */
-    int64_t closed_since;          /* 0 while calls can go on. */
+    uint64_t successor;     /* The peer that is to claim it, or 0 for any. */
+    bool engine_is_up;      /* It answers, and can take writes. */
+    int64_t up_at, down_at; /* When it last did, and last did not. */
+    int64_t closed_since;   /* 0 while calls can go on. */
     bool has_given_up, has_started;
 
     struct bus *bus;
@@ -130,7 +130,7 @@ struct node {
     struct engine *engine, *own_engine;
     struct local_store_options options;
     saker_actor *actor;
-    saker_stage *errands;
+    saker_stage *stage;
     struct buffer rulebook; /* Packed. */
     struct call *calls;     /* Its clients'. */
     struct frame_sealer sealer;
@@ -155,8 +155,8 @@ struct node {
 extern const saker_behavior node_behavior;
 /* Keeps a copy, for each store that the node will open. */
 MUST_CHECK bool node_keep_rulebook(struct node *node, const struct rulebook *book);
-/* Logs it, at a bounded rate. While the node is starting, trouble that `lasts` ends that. */
-void node_complain(struct node *node, const char *why, bool lasts);
+/* Logs it, at a bounded rate. While the node is starting, permanent trouble ends that. */
+void node_complain(struct node *node, const char *why, bool is_permanent);
 void node_allow_body(struct node *node, int64_t size);
 /* A copy with only this partition's queues, or NULL. */
 struct rulebook *partition_rulebook(const struct partition *partition, struct slice packed);
@@ -166,12 +166,12 @@ void partition_reload(struct partition *partition, struct slice packed);
 bool partition_is_open(const struct partition *partition);
 void ownership_note_serving(struct partition *partition, uint64_t node, int64_t epoch, uint64_t claimed_end);
 void ownership_tend(struct partition *partition);
-void ownership_errand_done(struct partition *partition);
+void ownership_task_done(struct partition *partition);
 void ownership_store_ended(struct partition *partition);
 
-/* errands.c */
-void errand_start(struct partition *partition, enum errand_kind kind);
-void errand_free(struct errand *errand);
+/* tasks.c */
+void engine_task_start(struct partition *partition, enum task_kind kind);
+void engine_task_free(struct engine_task *task);
 
 /* calls.c */
 struct call *call_find(struct call *table, int64_t id);
@@ -202,7 +202,7 @@ void frames_receive(struct partition *partition);
 void frames_send(struct partition *partition, struct node_stream *stream);
 void frames_close_bus(struct partition *partition);
 /* Whether the node at its other end no longer listens, or has been silent for this long. */
-bool stream_is_dead(const struct partition *partition, const struct node_stream *stream, int64_t patience);
+bool stream_is_dead(const struct partition *partition, const struct node_stream *stream, int64_t timeout_ms);
 
 /* uplink.c */
 void uplink_send(struct call *call);

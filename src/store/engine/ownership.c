@@ -16,10 +16,10 @@ bool partition_is_open(const struct partition *partition)
     const struct node *node = partition->node;
     const struct node_stream *uplink = &partition->uplink;
     if (partition->role == OWNING)
-        return partition->is_sound && node->read_at >= partition->serves_at && partition->store->ready &&
+        return partition->engine_is_up && node->read_at >= partition->serves_at && partition->store->ready &&
                !partition->disk.failed;
     return partition->role == FOLLOWING && partition->bus && partition->owner_is_serving &&
-           !uplink->unreachable_since && node->now - uplink->heard_at < DOUBT_MS;
+           !uplink->unreachable_since && node->now - uplink->heard_at < SUSPECT_MS;
 }
 
 static void publish_owner(struct partition *partition, uint64_t node, int64_t epoch)
@@ -68,30 +68,30 @@ void ownership_note_serving(struct partition *partition, uint64_t node, int64_t 
     partition->served_epoch = epoch;
 }
 
-static void take_probe(struct partition *partition, struct errand *errand)
+static void take_probe(struct partition *partition, struct engine_task *task)
 {
     struct node *node = partition->node;
-    const struct catalog *catalog = &errand->catalog;
+    const struct catalog *catalog = &task->catalog;
     partition->probe_at =
-        node->now + (errand->succeeded && !partition_is_open(partition) ? EAGER_PROBE_MS : HEARTBEAT_MS);
-    if (errand->bus) {
-        partition->bus = errand->bus;
-        errand->bus = NULL;
+        node->now + (task->succeeded && !partition_is_open(partition) ? EAGER_PROBE_MS : HEARTBEAT_MS);
+    if (task->bus) {
+        partition->bus = task->bus;
+        task->bus = NULL;
         if (!partition->bus->attach(partition->bus, node->actor)) frames_close_bus(partition);
     }
-    if (!(partition->is_sound = errand->succeeded)) {
-        node_complain(node, errand->error.text,
-                      errand->error.code == ENGINE_UNFIT ||
-                          node->now - partition->sound_at >= node->engine->url->timeout);
+    if (!(partition->engine_is_up = task->succeeded)) {
+        node_complain(node, task->error.text,
+                      task->error.code == ENGINE_UNFIT ||
+                          node->now - partition->up_at >= node->engine->url->timeout);
         return;
     }
-    partition->sound_at = node->now;
+    partition->up_at = node->now;
     /* The owner whose claim was lost is given time to make it again, with what it holds. */
     if (catalog->epoch < partition->catalog.epoch) partition->claim_at = node->now + TAKEOVER_MS;
     partition->catalog = *catalog;
-    node->store.owners[partition->number].replicas = errand->replicas;
-    if (node->replicas_logged != errand->replicas && partition->number == 0)
-        log_info("replicas behind an acknowledgement: %" PRId64, node->replicas_logged = errand->replicas);
+    node->store.owners[partition->number].replicas = task->replicas;
+    if (node->replicas_logged != task->replicas && partition->number == 0)
+        log_info("replicas behind an acknowledgement: %" PRId64, node->replicas_logged = task->replicas);
     bool is_own = catalog->owner == node->store.node;
     if (!is_own && catalog->epoch >= partition->disk.epoch) resign(partition, false);
     if (partition->role != OWNING && !is_own) publish_owner(partition, catalog->owner, catalog->epoch);
@@ -103,29 +103,29 @@ static void take_probe(struct partition *partition, struct errand *errand)
     partition->uplink.owes_frame |= !partition_is_open(partition);
 }
 
-static void take_claim(struct partition *partition, struct errand *errand)
+static void take_claim(struct partition *partition, struct engine_task *task)
 {
     struct node *node = partition->node;
     partition->probe_at = 0;
-    if (!errand->succeeded) {
+    if (!task->succeeded) {
         partition->role = FOLLOWING;
         node->owned--;
         peers_drop_all(partition);
-        if (errand->error.code == EBUSY) return;
+        if (task->error.code == EBUSY) return;
         /* After a lasting fault, the other nodes get their turn. */
-        bool lasts = errand->error.code == ENGINE_UNFIT || partition->has_given_up;
-        partition->claim_at = node->now + (lasts ? TAKEOVER_MS + RETRY_MS : HEARTBEAT_MS);
-        node_complain(node, errand->error.text, lasts);
+        bool is_permanent = task->error.code == ENGINE_UNFIT || partition->has_given_up;
+        partition->claim_at = node->now + (is_permanent ? TAKEOVER_MS + RETRY_MS : HEARTBEAT_MS);
+        node_complain(node, task->error.text, is_permanent);
         return;
     }
     partition->role = OWNING;
-    partition->store = errand->store;
-    errand->store = NULL;
-    partition->catalog = errand->catalog;
-    partition->serves_at = errand->catalog.owner ? errand->fenced_at + SUCCESSOR_WAITS_MS : 0;
-    partition->heir = 0;
-    partition->claimed_end = errand->claimed_end;
-    ownership_note_serving(partition, node->store.node, errand->catalog.epoch + 1, errand->claimed_end);
+    partition->store = task->store;
+    task->store = NULL;
+    partition->catalog = task->catalog;
+    partition->serves_at = task->catalog.owner ? task->fenced_at + SUCCESSOR_WAITS_MS : 0;
+    partition->successor = 0;
+    partition->claimed_end = task->claimed_end;
+    ownership_note_serving(partition, node->store.node, task->catalog.epoch + 1, task->claimed_end);
     partition->served_epoch = partition->disk.epoch; /* Higher than the above, if a claim was lost. */
     publish_owner(partition, node->store.node, partition->disk.epoch);
     if (partition->number == 0) node->store.tag = partition->store->tag;
@@ -136,24 +136,24 @@ static void take_claim(struct partition *partition, struct errand *errand)
         saker_stop(node->store.runtime, saker_self(node->actor));
 }
 
-void ownership_errand_done(struct partition *partition)
+void ownership_task_done(struct partition *partition)
 {
-    struct errand *errand = &partition->errand;
-    enum errand_kind kind = errand->kind;
-    if (kind == ERRAND_PROBE) take_probe(partition, errand);
-    if (kind == ERRAND_CLAIM) take_claim(partition, errand);
-    if (kind == ERRAND_RETIRE) {
+    struct engine_task *task = &partition->task;
+    enum task_kind kind = task->kind;
+    if (kind == TASK_PROBE) take_probe(partition, task);
+    if (kind == TASK_CLAIM) take_claim(partition, task);
+    if (kind == TASK_RETIRE) {
         partition->role = FOLLOWING;
         partition->probe_at = 0;
-        partition->claim_at = partition->node->now + (partition->heir ? RETRY_MS : 0);
+        partition->claim_at = partition->node->now + (partition->successor ? RETRY_MS : 0);
     }
-    errand_free(errand);
-    if (kind != ERRAND_PROBE || !partition->is_sound || !should_claim(partition)) return;
+    engine_task_free(task);
+    if (kind != TASK_PROBE || !partition->engine_is_up || !should_claim(partition)) return;
     uplink_reset(partition, 0);
     partition->role = CLAIMING;
     partition->disk.epoch = MAX(partition->disk.epoch, partition->served_epoch);
     partition->node->owned++;
-    errand_start(partition, ERRAND_CLAIM);
+    engine_task_start(partition, TASK_CLAIM);
 }
 
 void ownership_store_ended(struct partition *partition)
@@ -174,8 +174,8 @@ static void share_out(struct partition *partition)
 {
     struct node *node = partition->node;
     for (struct peer *peer = partition->peers; peer && node->now >= node->handover_at; peer = peer->hh.next) {
-        if (peer->is_doubted || peer->partitions_owned + 2 > node->owned) continue;
-        partition->heir = peer->stream.node;
+        if (peer->is_suspect || peer->partitions_owned + 2 > node->owned) continue;
+        partition->successor = peer->stream.node;
         node->handover_at = node->now + HANDOVER_GAP_MS;
         resign(partition, true);
     }
@@ -183,7 +183,7 @@ static void share_out(struct partition *partition)
 
 /* Calls are held for the URL's timeout. Giving up ends the sessions too, as some of their calls are refused.
  */
-static void tend_patience(struct partition *partition)
+static void tend_timeout(struct partition *partition)
 {
     struct node *node = partition->node;
     bool is_open = partition_is_open(partition);
@@ -200,29 +200,29 @@ static void tend_patience(struct partition *partition)
     partition->has_given_up = true;
     if (partition->role == FOLLOWING && partition->uplink.number)
         uplink_reset(partition, partition->uplink.node);
-    if (!partition->is_sound) resign(partition, false);
+    if (!partition->engine_is_up) resign(partition, false);
 }
 
 void ownership_tend(struct partition *partition)
 {
     struct node *node = partition->node;
-    const struct errand *errand = &partition->errand;
-    if (errand->kind == ERRAND_PROBE && node->now - errand->began > DOUBT_MS) partition->is_sound = false;
-    if (!partition->is_sound && partition->has_started) partition->troubled_at = node->now;
+    const struct engine_task *task = &partition->task;
+    if (task->kind == TASK_PROBE && node->now - task->began > SUSPECT_MS) partition->engine_is_up = false;
+    if (!partition->engine_is_up && partition->has_started) partition->down_at = node->now;
     if (node->closing || partition->disk.failed)
-        resign(partition, partition->is_sound && !partition->disk.failed);
+        resign(partition, partition->engine_is_up && !partition->disk.failed);
     if (partition->role == OWNING && partition_is_open(partition)) share_out(partition);
     if (node->closing && partition->role == FOLLOWING && partition->uplink.node) uplink_reset(partition, 0);
-    tend_patience(partition);
+    tend_timeout(partition);
     if (partition->role == RESIGNING && partition->under_way == 0) {
         partition->role = CLOSING;
         store_close(partition->store);
     }
-    if (errand->kind != ERRAND_NONE) return;
+    if (task->kind != TASK_NONE) return;
     if (partition->role == PARTING && (!partition->peers || node->now - partition->parted_at > FAREWELL_MS)) {
         peers_drop_all(partition);
-        errand_start(partition, ERRAND_RETIRE);
+        engine_task_start(partition, TASK_RETIRE);
     } else if (!node->closing && node->now >= partition->probe_at) {
-        errand_start(partition, ERRAND_PROBE);
+        engine_task_start(partition, TASK_PROBE);
     }
 }

@@ -90,30 +90,30 @@ bool partitions_suit(const struct rulebook *book, unsigned partitions, struct er
 }
 
 /* A listing's cursor is a partition's own, times their number, plus that partition's. */
-void tour_begin(struct tour *tour, struct op *op, unsigned partitions)
+void sweep_begin(struct sweep *sweep, struct op *op, unsigned partitions)
 {
-    *tour = (struct tour){.part = *op};
+    *sweep = (struct sweep){.part = *op};
     op_refuse(op, OP_OK, NULL);
     op->number = 0;
     if (op->kind != OP_LIST) return;
-    tour->partition = op->cursor < 0 ? partitions - 1 : (unsigned)(op->cursor % partitions);
-    tour->part.cursor = op->cursor < 0 ? -1 : op->cursor / partitions;
+    sweep->partition = op->cursor < 0 ? partitions - 1 : (unsigned)(op->cursor % partitions);
+    sweep->part.cursor = op->cursor < 0 ? -1 : op->cursor / partitions;
     op->totals = NULL;
 }
 
 /* True if the listing goes on. A first page visits every partition even once it is full, for the totals. */
-static bool add_listing(struct tour *tour, struct op *op, unsigned partitions, struct arena *arena)
+static bool add_listing(struct sweep *sweep, struct op *op, unsigned partitions, struct arena *arena)
 {
-    struct op *part = &tour->part;
+    struct op *part = &sweep->part;
     for (size_t i = 0; op->totals && i < offsetof(struct store_totals, disk_full) / sizeof(int64_t); i++)
         ((int64_t *)op->totals)[i] += ((const int64_t *)part->totals)[i];
     if (!op->totals) op->totals = part->totals;
     op->totals->disk_full |= part->totals->disk_full;
-    if (tour->is_page_full) return true;
+    if (sweep->is_page_full) return true;
 
-    if (op->found + part->found >= tour->capacity) {
-        tour->capacity = 2 * (size_t)(op->found + part->found) + 1;
-        struct queue_stats *queues = arena_alloc(arena, tour->capacity * sizeof *queues);
+    if (op->found + part->found >= sweep->capacity) {
+        sweep->capacity = 2 * (size_t)(op->found + part->found) + 1;
+        struct queue_stats *queues = arena_alloc(arena, sweep->capacity * sizeof *queues);
         if (!queues) {
             op_refuse(op, OP_UNAVAILABLE, "the server is out of memory");
             return false;
@@ -121,25 +121,25 @@ static bool add_listing(struct tour *tour, struct op *op, unsigned partitions, s
         op->queues = op->found ? memcpy(queues, op->queues, op->found * sizeof *queues) : queues;
     }
     for (size_t i = 0; i < part->found; i++) op->queues[op->found++] = part->queues[i];
-    tour->is_page_full = op->count && op->found == op->count;
-    if (tour->is_page_full)
+    sweep->is_page_full = op->count && op->found == op->count;
+    if (sweep->is_page_full)
         op->number =
-            part->number ? part->number * partitions + tour->partition : (tour->partition + 1) % partitions;
+            part->number ? part->number * partitions + sweep->partition : (sweep->partition + 1) % partitions;
     part->cursor = 0;
-    part->count = tour->is_page_full ? 1 : op->count ? op->count - op->found : 0;
-    if (tour->is_page_full) part->queue = SLICE("");
-    return !tour->is_page_full || op->cursor == 0;
+    part->count = sweep->is_page_full ? 1 : op->count ? op->count - op->found : 0;
+    if (sweep->is_page_full) part->queue = SLICE("");
+    return !sweep->is_page_full || op->cursor == 0;
 }
 
-bool tour_advance(struct tour *tour, struct op *op, unsigned partitions, struct arena *arena)
+bool sweep_advance(struct sweep *sweep, struct op *op, unsigned partitions, struct arena *arena)
 {
-    const struct op *part = &tour->part;
+    const struct op *part = &sweep->part;
     if (part->status != OP_OK && op->kind != OP_END_SESSION) {
         op_refuse(op, part->status, part->cause);
         return false;
     }
-    if (op->kind == OP_LIST && !add_listing(tour, op, partitions, arena)) return false;
+    if (op->kind == OP_LIST && !add_listing(sweep, op, partitions, arena)) return false;
     if (op->kind != OP_LIST)
         op->number = op->kind == OP_MODE ? MAX(op->number, part->number) : op->number + part->number;
-    return ++tour->partition < partitions;
+    return ++sweep->partition < partitions;
 }

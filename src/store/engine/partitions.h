@@ -19,15 +19,15 @@ int route_ops(const struct op *ops, uint32_t *count, unsigned partitions);
 MUST_CHECK bool partitions_suit(const struct rulebook *book, unsigned partitions, struct error *error);
 
 /* An operation on its way through all partitions. */
-struct tour {
+struct sweep {
     unsigned partition;
     struct op part; /* To be run there. */
     size_t capacity;
     bool is_page_full;
 };
 
-void tour_begin(struct tour *tour, struct op *op, unsigned partitions);
+void sweep_begin(struct sweep *sweep, struct op *op, unsigned partitions);
 /* Adds the part's results to the operation's. True if there is a further part to run. */
-bool tour_advance(struct tour *tour, struct op *op, unsigned partitions, struct arena *arena);
+bool sweep_advance(struct sweep *sweep, struct op *op, unsigned partitions, struct arena *arena);
 
 #endif

@@ -18,8 +18,8 @@ static void end_session(struct call *call)
         call_free(NULL, call);
         return;
     }
-    call->tour.part = (struct op){.kind = OP_END_SESSION};
-    call->batch.ops = &call->tour.part;
+    call->sweep.part = (struct op){.kind = OP_END_SESSION};
+    call->batch.ops = &call->sweep.part;
     call->batch.count = 1;
     call->batch.done = 0;
     call_hold(call->partition, call);
@@ -31,7 +31,7 @@ static void drop(struct partition *partition, struct peer *peer)
         HASH_DELETE(hh, peer->calls, call);
         call->peer = NULL;
         call_cancel(call);
-        if (call->stage == CALL_AWAY) continue;
+        if (call->state == CALL_AWAY) continue;
         call_unlist(call);
         end_session(call);
     }
@@ -52,7 +52,7 @@ void peers_drop_all(struct partition *partition)
 static bool take_call(struct partition *partition, struct peer *peer, int64_t id, struct wire in)
 {
     struct call *call = call_obtain(&peer->calls, id, 0);
-    if (!call || call->stage != CALL_IDLE) return false;
+    if (!call || call->state != CALL_IDLE) return false;
     struct batch *batch = &call->batch;
     struct codec codec = {.in.rest = arena_copy(&batch->arena, in.rest), .arena = &batch->arena};
     call->peer = peer;
@@ -94,7 +94,7 @@ void peers_take_frame(struct partition *partition, const struct frame *frame, st
     struct node_stream *stream = &peer->stream;
     stream->heard_at = partition->node->now;
     stream->unreachable_since = 0;
-    peer->is_doubted = false;
+    peer->is_suspect = false;
     stream->owes_frame |= !frame->number;
     peer->partitions_owned = frame->partitions_owned;
     stream_take_frame(stream, frame, bytes);
@@ -102,14 +102,14 @@ void peers_take_frame(struct partition *partition, const struct frame *frame, st
     int64_t id;
     for (struct wire in; stream_next_message(stream, &type, &id, &in);) {
         struct call *call = call_find(peer->calls, id);
-        if (type == MESSAGE_CANCEL && call) call_cancel(call);
-        if (type == MESSAGE_ACCEPT && call && call->stage == CALL_AWAY &&
+        if (type == STREAM_CANCEL && call) call_cancel(call);
+        if (type == STREAM_ACCEPT && call && call->state == CALL_AWAY &&
             saker_tell(partition->node->store.runtime, partition->store->actor, STORE_ACCEPT_OFFER,
                        batch_id(&call->batch)) != SAKER_OK)
             call_cancel(call);
-        if (type == MESSAGE_LOSS) engine_disk_note_loss(&partition->disk, (uint32_t)id);
-        if (type == MESSAGE_RULEBOOK) partition_reload(partition, in.rest);
-        if (type == MESSAGE_CALL && !take_call(partition, peer, id, in)) stream->in.failed = true;
+        if (type == STREAM_LOSS) engine_disk_note_loss(&partition->disk, (uint32_t)id);
+        if (type == STREAM_RULEBOOK) partition_reload(partition, in.rest);
+        if (type == STREAM_CALL && !take_call(partition, peer, id, in)) stream->in.failed = true;
     }
 }
 
@@ -122,7 +122,7 @@ void peer_call_returned(struct call *call)
         return;
     }
     struct node_stream *stream = &call->peer->stream;
-    size_t mark = stream_begin(stream, MESSAGE_RESULT, call->id);
+    size_t mark = stream_begin(stream, STREAM_RESULT, call->id);
     wire_add(&stream->out, batch->session != NULL);
     wire_add(&stream->out, batch->done);
     code_results(&(struct codec){.out = &stream->out}, batch->ops, batch->done);
@@ -134,17 +134,17 @@ void peer_call_returned(struct call *call)
 /* Its waits go back to it, so that no message stays set aside for a node that may be dead. */
 static void update_doubt(const struct partition *partition, struct peer *peer)
 {
-    bool was_doubted = peer->is_doubted;
-    peer->is_doubted =
-        peer->stream.unreachable_since || partition->node->now - peer->stream.heard_at > DOUBT_MS;
-    for (struct call *call = peer->calls; peer->is_doubted && !was_doubted && call; call = call->hh.next)
+    bool was_suspect = peer->is_suspect;
+    peer->is_suspect =
+        peer->stream.unreachable_since || partition->node->now - peer->stream.heard_at > SUSPECT_MS;
+    for (struct call *call = peer->calls; peer->is_suspect && !was_suspect && call; call = call->hh.next)
         call_cancel(call);
 }
 
 void peers_say_farewell(struct partition *partition)
 {
     for (struct peer *peer = partition->peers; peer; peer = peer->hh.next)
-        stream_tell(&peer->stream, MESSAGE_FAREWELL, (int64_t)partition->heir);
+        stream_tell(&peer->stream, STREAM_FAREWELL, (int64_t)partition->successor);
 }
 
 void peers_tend(struct partition *partition, bool heartbeat)

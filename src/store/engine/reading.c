@@ -38,8 +38,8 @@ static int64_t read_memory(struct engine_disk *disk, uint64_t position, char *in
         bytes = SLICE("");
     } else if (segment->length == SEGMENT_HEADER_SIZE || offset < SEGMENT_HEADER_SIZE) {
         bytes = (struct slice){disk->header, SEGMENT_HEADER_SIZE};
-    } else if (segment->held.size) {
-        bytes = buffer_slice(&segment->held);
+    } else if (segment->retained.size) {
+        bytes = buffer_slice(&segment->retained);
     } else if (block && block->position == block_start(position)) {
         bytes = (struct slice){block->bytes, block->size};
         offset %= BLOCK_SIZE;
@@ -77,7 +77,7 @@ static int64_t read_engine(struct engine_disk *disk, uint64_t position, char *in
     /* A block may be short because the segment ends there, or because a failover has yet to be mended. */
     bool is_whole = bytes.size >= MIN(wanted, position - start + size);
     if (!reply || (!is_whole && !engine_disk_is_current(disk))) return -EIO;
-    if (is_small && (bytes.size == wanted || disk->checked == disk->engine->disruptions))
+    if (is_small && (bytes.size == wanted || disk->mended_at == disk->engine->disruptions))
         keep_block(disk, start, bytes);
     bytes = slice_prefix(slice_skip(bytes, MIN(position - start, bytes.size)), size);
     put_slice(into, bytes);

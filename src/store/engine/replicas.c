@@ -42,7 +42,7 @@ void replicas_expect(struct engine_client *client, struct engine_server *server,
 
 bool replicas_count(struct engine_client *client, struct engine_server *server, const redisReply *info)
 {
-    int64_t following = 0, lagging = 0;
+    int64_t in_sync = 0, lagging = 0;
     for (int64_t i = 0, lag = 0; i < info_number(info, "connected_slaves"); i++) {
         bool online = false;
         for (struct slice fields = info_text(info, word_of("slave%d", (int)i).text); fields.size;) {
@@ -50,14 +50,14 @@ bool replicas_count(struct engine_client *client, struct engine_server *server, 
             online |= slice_equal(name, SLICE("state")) && slice_equal(value, SLICE("online"));
             if (slice_equal(name, SLICE("lag"))) slice_to_int(value, &lag);
         }
-        *(lag < LAGGING_SECONDS ? &following : &lagging) += online;
+        *(lag < LAGGING_SECONDS ? &in_sync : &lagging) += online;
     }
     pthread_mutex_lock(&client->lock);
-    if (following < server->following || server->following < 0) server->short_since = clock_monotonic_ms();
-    server->following = following;
+    if (in_sync < server->in_sync || server->in_sync < 0) server->short_since = clock_monotonic_ms();
+    server->in_sync = in_sync;
     server->lagging = lagging;
-    server->expected = MAX(server->expected, following + lagging);
-    bool is_short = following < server->expected;
+    server->expected = MAX(server->expected, in_sync + lagging);
+    bool is_short = in_sync < server->expected;
     if (!is_short) server->excused_until = 0;
     pthread_mutex_unlock(&client->lock);
     return is_short && waits_for_all(&client->engine);
@@ -70,7 +70,7 @@ void replicas_excuse(struct engine_client *client, struct engine_server *server,
     bool confirmed = !votes.failing_over && votes.confirming > votes.voters / 2;
     if (!confirmed) server->excused_until = 0;
     if (confirmed && (votes.confirming == votes.voters || now - server->short_since > GOSSIP_MS)) {
-        server->excused_for = server->following;
+        server->excused_for = server->in_sync;
         server->excused_until = now + EXCUSE_MS;
     }
     pthread_mutex_unlock(&client->lock);
@@ -81,8 +81,8 @@ static void explain_shortage(const struct engine *engine, const struct engine_se
 {
     const struct engine_url *url = engine->url;
     error_set(error, "%s:%d: it has %lld replicas", server->endpoint.host, server->endpoint.port,
-              (long long)server->following);
-    if (server->following < url->replicas)
+              (long long)server->in_sync);
+    if (server->in_sync < url->replicas)
         error_set(error, "%s, and the URL asks for %lld", error->text, (long long)url->replicas);
     else if (url->sentinel || engine->is_cluster)
         error_set(error, "%s of %lld, and no majority of the %s confirms that it is still the primary",
@@ -103,7 +103,7 @@ int64_t replicas_behind_writes(struct engine *engine, unsigned tag, struct error
     for (unsigned each = 0; each < SHARD_TAGS; each++)
         fewest = MIN(fewest, needed(engine, client->routes[each]));
     const struct engine_server *server = client->routes[tag];
-    if (server->following >= 0 && server->following < needed(engine, server)) {
+    if (server->in_sync >= 0 && server->in_sync < needed(engine, server)) {
         explain_shortage(engine, server, error);
         fewest = -1;
     }

@@ -42,16 +42,17 @@ struct node_stream {
 };
 
 enum stream_message {
-    MESSAGE_CALL,
-    MESSAGE_CANCEL,
-    MESSAGE_ACCEPT,
-    MESSAGE_RULEBOOK,
-    MESSAGE_LOSS, /* This node knows that acknowledged commits are gone. */
-                  /* From the owner: */
-    MESSAGE_RESULT,
-    MESSAGE_WAITING,
-    MESSAGE_OFFER,
-    MESSAGE_FAREWELL
+    STREAM_CALL,
+    STREAM_CANCEL,
+    STREAM_ACCEPT,
+    STREAM_RULEBOOK,
+    STREAM_LOSS, /* This node knows that acknowledged commits are gone. */
+
+    /* From the owner: */
+    STREAM_RESULT,
+    STREAM_WAITING,
+    STREAM_OFFER,
+    STREAM_FAREWELL
 };
 
 static inline int64_t stream_end(const struct node_stream *stream)

@@ -1,14 +1,14 @@
 /* uplink.c: the stream over which a node forwards its clients' calls to a partition's owner. */
 #include "store/engine/node.h"
 
-enum { HEIR_MS = 1000 }; /* Left to the node that an owner has handed a partition to. */
+enum { SUCCESSOR_MS = 1000 }; /* Left to the node that an owner has handed a partition to. */
 
 /* A reload takes effect ahead of any later call. */
 static void send_rulebook(struct partition *partition)
 {
     struct node_stream *uplink = &partition->uplink;
     if (!partition->owes_rulebook) return;
-    size_t mark = stream_begin(uplink, MESSAGE_RULEBOOK, 0);
+    size_t mark = stream_begin(uplink, STREAM_RULEBOOK, 0);
     buffer_add(&uplink->out, buffer_slice(&partition->node->rulebook));
     stream_finish(uplink, mark);
     uplink->rulebook_end = stream_end(uplink);
@@ -20,7 +20,7 @@ void uplink_send(struct call *call)
     send_rulebook(call->partition);
     struct node_stream *uplink = &call->partition->uplink;
     call->offset = stream_end(uplink);
-    size_t mark = stream_begin(uplink, MESSAGE_CALL, call->id);
+    size_t mark = stream_begin(uplink, STREAM_CALL, call->id);
     wire_add(&uplink->out, call->batch.impatient);
     code_requests(&(struct codec){.out = &uplink->out}, &call->batch.ops, &call->batch.count);
     stream_finish(uplink, mark);
@@ -78,14 +78,14 @@ static void take_offer(struct call *call)
         return;
     }
     call_note_wait(call, false);
-    stream_tell(&call->partition->uplink, MESSAGE_ACCEPT, call->id);
+    stream_tell(&call->partition->uplink, STREAM_ACCEPT, call->id);
 }
 
 /* The owner has answered all that it ran. */
-static void take_farewell(struct partition *partition, uint64_t heir)
+static void take_farewell(struct partition *partition, uint64_t successor)
 {
     struct node *node = partition->node;
-    partition->claim_at = node->now + (heir && heir != node->store.node ? HEIR_MS : 0);
+    partition->claim_at = node->now + (successor && successor != node->store.node ? SUCCESSOR_MS : 0);
     partition->uplink.owes_frame = true;
     frames_send(partition, &partition->uplink);
     restart(partition, partition->uplink.node, 0);
@@ -117,12 +117,12 @@ void uplink_take_frame(struct partition *partition, const struct frame *frame, s
     int64_t id;
     for (struct wire in; stream_next_message(uplink, &type, &id, &in);) {
         struct call *call = call_find(node->calls, id);
-        if (type == MESSAGE_FAREWELL) take_farewell(partition, (uint64_t)id);
-        if (type == MESSAGE_FAREWELL || !call || call->stage != CALL_AWAY || call->partition != partition)
+        if (type == STREAM_FAREWELL) take_farewell(partition, (uint64_t)id);
+        if (type == STREAM_FAREWELL || !call || call->state != CALL_AWAY || call->partition != partition)
             continue;
-        if (type == MESSAGE_RESULT) take_result(call, in);
-        if (type == MESSAGE_WAITING) call_note_wait(call, true);
-        if (type == MESSAGE_OFFER) take_offer(call);
+        if (type == STREAM_RESULT) take_result(call, in);
+        if (type == STREAM_WAITING) call_note_wait(call, true);
+        if (type == STREAM_OFFER) take_offer(call);
     }
 }
 
@@ -133,7 +133,7 @@ void uplink_tend(struct partition *partition, bool heartbeat)
     if (uplink->out.failed || uplink->in.failed) uplink_reset(partition, uplink->node);
     if (partition_is_open(partition)) send_rulebook(partition);
     if (partition->disk.loss && partition_is_open(partition))
-        stream_tell(uplink, MESSAGE_LOSS, atomic_exchange(&partition->disk.loss, 0));
+        stream_tell(uplink, STREAM_LOSS, atomic_exchange(&partition->disk.loss, 0));
     uplink->owes_frame |= heartbeat;
     frames_send(partition, uplink);
 }
