@@ -98,7 +98,10 @@ class Contender:
             time.sleep(0.3)  # Lets start-up work end.
 
             cpu_before = cpu_seconds(pids)
-            result = self.load(port, work, seconds)
+            try:
+                result = self.load(port, work, seconds)
+            except subprocess.CalledProcessError:
+                raise SystemExit(f"{self.name} failed under load:\n{(folder / 'log').read_text()}") from None
             cpu_us = (cpu_seconds(pids) - cpu_before) * 1e6 / result["messages"]
         return Figures(result["rate"], result["p50_us"], result["p99_us"], cpu_us)
 

@@ -41,6 +41,19 @@ def test_nothing_is_acknowledged_before_every_replica_has_it(engine, start_redis
         wire.expect(f":{count}\r\n")
 
 
+def test_a_command_that_arrives_in_two_parts_behind_a_wait_is_answered(
+    engine, start_redis, start_proxy, start_saker
+):
+    """Valkey 9.1 does not run it until it reads something more."""
+    replica, proxy = start_replica(start_redis, engine), start_proxy(engine)
+    wire = start_saker(store=proxy.url).connect("resp")
+    proxy.splits = True
+    replica.signal(signal.SIGSTOP)
+    wire.send("RPUSH q x\r\n").expect_silence(0.4)
+    replica.signal(signal.SIGCONT)
+    wire.expect(":1\r\n")
+
+
 @pytest.mark.parametrize(
     ("query", "args"), [("?replicas=0", ()), ("", ("--sync", "1s"))], ids=["0", "relaxed"]
 )

@@ -96,12 +96,21 @@ static void request_durability(const struct attempt *attempt)
     LINK_ADD(link, SLICE("ROLE"));
 }
 
+/* Valkey 9.1 does not run a command that arrived in two reads, behind one that blocked, until it reads
+ * something more. A blank line is enough, and gets no reply. */
+static redisReply *await_pipelined(struct link *link)
+{
+    redisReply *reply = link_next(link);
+    if (!reply) buffer_add(&link->out, SLICE("\r\n"));
+    return link_checked(link, reply ? reply : link_await(link));
+}
+
 static void await_durability(struct attempt *attempt)
 {
     struct link *link = attempt->link;
-    SCOPED_REPLY logged = attempt->awaits_log ? link_checked(link, link_await(link)) : NULL;
-    SCOPED_REPLY acknowledged = attempt->needed ? link_checked(link, link_await(link)) : NULL;
-    SCOPED_REPLY role = link_checked(link, link_await(link));
+    SCOPED_REPLY logged = attempt->awaits_log ? await_pipelined(link) : NULL;
+    SCOPED_REPLY acknowledged = attempt->needed ? await_pipelined(link) : NULL;
+    SCOPED_REPLY role = await_pipelined(link);
     attempt->awaits_log &= reply_number(reply_at(logged, 0)) == 0;
     attempt->acknowledged = reply_number(acknowledged);
     attempt->online = (int64_t)reply_count(reply_at(role, 2));

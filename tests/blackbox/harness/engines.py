@@ -3,6 +3,7 @@
 import contextlib
 import socket
 import threading
+import time
 
 import redis
 
@@ -156,6 +157,7 @@ class LossyProxy:
         self.loses_reply_to = lambda request: False  # The same, for whatever follows that request.
         self.lost = 0
         self.is_silent = False  # Everything vanishes, and connections stay open.
+        self.splits = False  # The last bytes of each request arrive a little later.
         threading.Thread(target=self._accept, daemon=True).start()
 
     def _accept(self):
@@ -181,6 +183,10 @@ class LossyProxy:
                     break
                 if not is_reply and self.loses_reply_to(data):
                     doomed.set()
+                if self.splits and not is_reply:
+                    sink.sendall(data[:-4])
+                    time.sleep(0.01)
+                    data = data[-4:]
                 if not self.is_silent:
                     sink.sendall(data)
         if not self.is_silent:
