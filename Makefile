@@ -45,7 +45,7 @@ tests: ## Build the test programs too. TARGET=NAME builds one
 
 test: deps $(if $(CURRENT),deps-current) tests ## Run the tests. SANITIZE=address,undefined or thread wants its own BUILD folder
 	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error $(if $(TSAN),-E '$(ONE_THREAD)')
-	$(PARALLEL_PYTEST) $(if $(CURRENT),--current-clients) \
+	$(PARALLEL_PYTEST) tests/blackbox $(if $(CURRENT),--current-clients) \
 		$(if $(SANITIZE),-m 'not plain_build$(if $(TSAN), and threads)') $(ARGS)
 
 PROTOCOL_SUITES = memcache resp resp_clients resp_differential nettyqueue httpsqs native_api native_model \
@@ -73,7 +73,7 @@ soak: deps tests ## Run the long tests. ARGS=--soak-minutes=N sets the length of
 	SAKER_FLEETS=200 $(BUILD)/tests/test_store_engine
 	SAKER_FLEETS=200 $(BUILD)/tests/test_store_forwarding
 	SAKER_FULL_DISKS=2000 $(BUILD)/tests/test_journal_reclaim
-	$(PYTEST) -s --soak -m soak $(ARGS)
+	$(PYTEST) tests/blackbox -s --soak -m soak $(ARGS)
 
 fuzz: deps-build deps-fuzz ## Fuzz each target, or TARGET=fuzz_NAME, for FUZZ_SECONDS
 	@cmake -S . -B build-fuzz -G Ninja -DCMAKE_C_COMPILER=clang -DSAKER_FUZZ=ON \

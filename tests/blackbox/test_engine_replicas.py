@@ -162,6 +162,12 @@ class LaggingReplica:
         )
         self.link.is_silent = True
 
+    def fall_far_behind(self):
+        ask(self.wire, "RPUSH", "q", "replicated")
+        self.fall_behind()
+        for _ in range(30):
+            assert ask(self.wire, "RPUSH", "q", "x" * 100_000).startswith(b":")
+
     def promote(self):
         self.primary.kill()
         promote(self.replica)
@@ -191,10 +197,7 @@ def test_the_owner_writes_again_what_a_promoted_replica_lacks(lagging, size):
 
 def test_a_gap_too_large_to_mend_is_logged_and_counted(lagging):
     node = lagging.node
-    ask(lagging.wire, "RPUSH", "q", "replicated")
-    lagging.fall_behind()
-    for _ in range(30):
-        assert ask(lagging.wire, "RPUSH", "q", "x" * 100_000).startswith(b":")
+    lagging.fall_far_behind()
     logged = len(node.log)
     lagging.promote()
     wait_until(lambda: ask(lagging.wire, "RPUSH", "other", "x").startswith(b":"), "service to resume")
@@ -205,10 +208,7 @@ def test_a_gap_too_large_to_mend_is_logged_and_counted(lagging):
 
 def test_after_a_gap_too_large_to_mend_the_journal_still_opens(lagging):
     node = lagging.node
-    ask(lagging.wire, "RPUSH", "q", "replicated")
-    lagging.fall_behind()
-    for _ in range(30):
-        assert ask(lagging.wire, "RPUSH", "q", "x" * 100_000).startswith(b":")
+    lagging.fall_far_behind()
     lagging.promote()
     wait_until(lambda: "cannot write again" in node.log, "the idle owner to notice")
     assert contents(node.restart(), "q") == [b"replicated"]

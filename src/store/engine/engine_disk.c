@@ -97,7 +97,7 @@ static void disk_close(struct disk *base, int file)
 }
 
 /* Keeps a copy of what has been acknowledged, from which a failover's losses can be mended. */
-static void hold(struct engine_disk *disk, struct segment_key *segment, struct slice bytes, int64_t offset)
+static void retain(struct engine_disk *disk, struct segment_key *segment, struct slice bytes, int64_t offset)
 {
     pthread_mutex_lock(&disk->lock);
     struct buffer *retained = &segment->retained;
@@ -138,7 +138,7 @@ static int disk_write(struct disk *base, int file, struct slice bytes, int64_t o
         engine_disk_fail(disk, "a segment does not hold what saker wrote");
     if (offset && bytes.size && segment && fenced_save_catalog(disk) &&
         fenced_append(disk, segment, bytes, offset)) {
-        hold(disk, segment, bytes, offset);
+        retain(disk, segment, bytes, offset);
         disk->leased_until = began + LEASE_MS;
     }
     pthread_mutex_unlock(&disk->writing);

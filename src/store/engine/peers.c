@@ -132,7 +132,7 @@ void peer_call_returned(struct call *call)
 }
 
 /* Its waits go back to it, so that no message stays set aside for a node that may be dead. */
-static void update_doubt(const struct partition *partition, struct peer *peer)
+static void update_suspicion(const struct partition *partition, struct peer *peer)
 {
     bool was_suspect = peer->is_suspect;
     peer->is_suspect =
@@ -153,7 +153,7 @@ void peers_tend(struct partition *partition, bool heartbeat)
     for (struct peer *peer = partition->peers, *next; peer; peer = next) {
         struct node_stream *stream = &peer->stream;
         next = peer->hh.next;
-        update_doubt(partition, peer);
+        update_suspicion(partition, peer);
         stream->owes_frame |= heartbeat;
         frames_send(partition, stream);
         if (stream_is_dead(partition, stream, MAX(node->engine->url->timeout, TAKEOVER_MS)) ||

@@ -5,6 +5,7 @@
  * When the journal fails, or memory runs out in the middle of a change, it acknowledges nothing further and
  * stops. A restart recovers from the disk. */
 #include <malloc.h>
+#include <pthread.h>
 #include <stdlib.h>
 
 #include "base/log.h"
@@ -236,6 +237,16 @@ static bool open_disk(struct local_store *local, struct error *error)
     return options->disk != NULL;
 }
 
+/* The workers allocate from heaps of their own, and would never reuse what recovery has freed. Partitions
+ * take turns: under another allocator, the first call sets up glibc's, which is not safe from two threads. */
+static void return_free_memory(void)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&lock);
+    malloc_trim(0);
+    pthread_mutex_unlock(&lock);
+}
+
 static bool open_journal(struct local_store *local, struct rulebook *book, struct error *error)
 {
     if (!open_disk(local, error)) {
@@ -250,8 +261,7 @@ static bool open_journal(struct local_store *local, struct rulebook *book, struc
                                       .fresh_seed = options->seed};
     uint64_t opened_at = saker_now_ms(local->store.runtime);
     if (!(local->journal = journal_open(options->disk, &journal, book, error))) return false;
-    /* The workers allocate from heaps of their own, and would never reuse what recovery has freed. */
-    malloc_trim(0);
+    return_free_memory();
     local->model = journal_model(local->journal);
     local->model->next_id = MAX(local->model->next_id, options->lowest_id);
     local->marks = journal_marks(local->journal);
