@@ -29,7 +29,7 @@ def test_an_empty_store_takes_little(engine, start_saker, partitions):
 def test_a_busy_store_settles_below_twice_its_live_data_and_a_margin(
     redis_server, start_saker, rounds, kept_size
 ):
-    """Every segment holds something that stays, so only compaction can free any, be it a little or over half."""
+    """Every segment holds something that stays, a little or over half, so only compaction can free any."""
     node = start_saker("--sync", "none", store=redis_server.url)
     wire, passing, kept = node.connect("resp"), [b"x" * (MIB // 10)] * 8, []
     for round_number in range(rounds):

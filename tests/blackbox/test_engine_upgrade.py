@@ -49,7 +49,9 @@ class OldStore:
 
     def journal_bytes(self):
         script = """local sum = 0
-            for _, key in ipairs(redis.call('KEYS', '*:segment:*')) do sum = sum + redis.call('STRLEN', key) end
+            for _, key in ipairs(redis.call('KEYS', '*:segment:*')) do
+                sum = sum + redis.call('STRLEN', key)
+            end
             return sum"""
         return self.clients[0].eval(script, 0)
 
@@ -160,7 +162,7 @@ def test_an_engine_at_its_memory_limit_is_converted(old_single, start_saker):
 
 
 def test_kills_all_through_the_conversion_lose_nothing(old_single, proxy, make_saker):
-    """Each run is killed once it has freed a chunk, or written its allowance. That grows until one is freed."""
+    """Each run is killed once it frees a chunk, or writes its allowance, which grows until one is freed."""
     old, saker = old_single, make_saker(*SMALL_SEGMENTS, store=proxy.url)
     sizes, frees, kills, allowance = old.sizes(), 0, 0, 0
     while sum(sizes.values()) > 1:

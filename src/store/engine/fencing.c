@@ -309,7 +309,8 @@ static bool claim(struct engine_disk *disk, const struct catalog *catalog, struc
     /* If this node was the last owner, it knows better than the engine what the log is. */
     if (catalog->owner != disk->node || catalog->epoch < disk->opened_epoch) engine_disk_forget(&disk->disk);
     disk->epoch = MAX(disk->epoch, catalog->epoch) + 1;
-    disk->version = disk->leased_until = 0;
+    disk->version = 0;
+    disk->leased_until = 0;
     disk->mended_at = disk->engine->disruptions;
     SCOPED_REPLY stored = replace_owner(disk, slice_of(catalog->token.text), error);
     if (!stored) return false;
