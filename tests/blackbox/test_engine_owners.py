@@ -24,7 +24,7 @@ FAULTS = {
 
 @pytest.fixture
 def pair(engine, start_saker):
-    """The owner, and its heir."""
+    """The owner, and its successor."""
     return [start_saker(store=engine.url) for _ in range(2)]
 
 
@@ -34,12 +34,12 @@ def wait_to_own(node):
 
 @pytest.mark.threads
 @pytest.mark.parametrize("fault", FAULTS)
-def test_the_heir_holds_requests_and_its_consumers_go_on_waiting(pair, fault):
-    owner, heir = pair
-    epoch = describe(heir)["owners"][0]["epoch"]
-    waiter = heir.connect("resp").send("BLPOP later 0\r\n")
+def test_the_successor_holds_requests_and_its_consumers_go_on_waiting(pair, fault):
+    owner, successor = pair
+    epoch = describe(successor)["owners"][0]["epoch"]
+    waiter = successor.connect("resp").send("BLPOP later 0\r\n")
     wait_for_waiters(owner, 1)
-    wire = heir.connect("resp").send("RPUSH q a\r\n").expect(":1\r\n")
+    wire = successor.connect("resp").send("RPUSH q a\r\n").expect(":1\r\n")
     FAULTS[fault](owner)
     # Only a request that was sent to the old owner may fail.
     if (reply := ask(wire, "LLEN", "q")).startswith(b"-TRYAGAIN"):
@@ -47,21 +47,21 @@ def test_the_heir_holds_requests_and_its_consumers_go_on_waiting(pair, fault):
     assert reply == b":1\r\n"
     assert ask(wire, "RPUSH", "later", "x") == b":1\r\n"
     waiter.expect(resp_command("later", "x"))
-    [now] = describe(heir)["owners"]
-    assert now["node"] == describe(heir)["node"] and now["epoch"] > epoch
-    assert f"partition 0 is owned by this node, in epoch {now['epoch']}" in heir.log
+    [now] = describe(successor)["owners"]
+    assert now["node"] == describe(successor)["node"] and now["epoch"] > epoch
+    assert f"partition 0 is owned by this node, in epoch {now['epoch']}" in successor.log
 
 
 @pytest.mark.threads
 def test_an_owner_that_wakes_up_replaced_answers_nothing_from_its_own_state(pair):
-    owner, heir = pair
+    owner, successor = pair
     commands = ["LPOP q", "LLEN q", "LINDEX q 0", "RPUSH other x"]
     wires = [owner.connect("resp").send("PING\r\n").expect("+PONG\r\n") for _ in commands]
     waiter = owner.connect("resp").send("RPUSH q stale\r\nBLPOP later 0\r\n").expect(":1\r\n")
     wait_for_waiters(owner, 1)
     owner.signal(signal.SIGSTOP)
-    wait_to_own(heir)
-    heir.connect("resp").send("LPOP q\r\nRPUSH other y\r\n").expect("$5\r\nstale\r\n:1\r\n")
+    wait_to_own(successor)
+    successor.connect("resp").send("LPOP q\r\nRPUSH other y\r\n").expect("$5\r\nstale\r\n:1\r\n")
     for wire, command in zip(wires, commands, strict=True):
         wire.send(command + "\r\n")
     owner.signal(signal.SIGCONT)
@@ -69,33 +69,33 @@ def test_an_owner_that_wakes_up_replaced_answers_nothing_from_its_own_state(pair
     for reply, fresh in zip(replies, [b"$-1\r\n", b":0\r\n", b"$-1\r\n", b":2\r\n"], strict=True):
         assert reply == fresh or reply.startswith(b"-TRYAGAIN")
 
-    assert owner_among(pair) is heir and metric(owner, 'partition_owned{partition="0"}') == 0
+    assert owner_among(pair) is successor and metric(owner, 'partition_owned{partition="0"}') == 0
     assert contents(owner, "other") == [b"y", b"x"][: 2 if replies[-1] == b":2\r\n" else 1]
-    ask(heir.connect("resp"), "RPUSH", "later", "z")
+    ask(successor.connect("resp"), "RPUSH", "later", "z")
     waiter.expect(resp_command("later", "z"))
 
 
 @pytest.mark.parametrize("fault", ["kill", "SIGTERM"])
 def test_a_read_that_was_open_when_the_owner_changed_comes_back_and_cannot_be_closed(pair, fault):
-    owner, heir = pair
-    holder = heir.connect("memcache").send("set q 0 0 1\r\nx\r\nget q/open\r\n")
+    owner, successor = pair
+    holder = successor.connect("memcache").send("set q 0 0 1\r\nx\r\nget q/open\r\n")
     holder.expect("STORED\r\nVALUE q 0 1\r\nx\r\nEND\r\n")
     FAULTS[fault](owner)
-    wait_to_own(heir)
+    wait_to_own(successor)
     assert holder.send("get q/close\r\n").read_line().startswith(b"SERVER_ERROR")
     holder.expect_closed()
-    holder = heir.connect("memcache").send("get q/open\r\nget q/close\r\n")
+    holder = successor.connect("memcache").send("get q/open\r\nget q/close\r\n")
     holder.expect("VALUE q 0 1\r\nx\r\nEND\r\nEND\r\n")
-    assert Api(heir).queue("q").depths() == (0, 0, 0)
+    assert Api(successor).queue("q").depths() == (0, 0, 0)
 
 
 def test_a_memory_only_queue_is_shared_and_ends_with_its_owner(pair):
-    owner, heir = pair
-    queue = Api(heir).queue("q", journal=False)
+    owner, successor = pair
+    queue = Api(successor).queue("q", journal=False)
     queue.put("a", "b")
     assert Api(owner).queue("q").take(1) == ["a"]
     owner.stop()
-    wait_to_own(heir)
+    wait_to_own(successor)
     assert queue.take() == []
 
 
@@ -107,12 +107,12 @@ def clock_off_by(offset):
 @pytest.mark.parametrize(
     "offsets",
     [None, *(pytest.param(pair, marks=pytest.mark.plain_build) for pair in [("+1d", "-1d"), ("-1d", "+1d")])],
-    ids=["same clocks", "heir behind", "heir ahead"],
+    ids=["same clocks", "successor behind", "successor ahead"],
 )
 def test_leases_receipts_delays_keys_and_ids_outlive_the_owner(engine, start_saker, offsets):
     clocks = map(clock_off_by, offsets) if offsets else [None, None]
-    owner, heir = (start_saker(store=engine.url, env=env) for env in clocks)
-    queue, brief = Api(heir).queue("q", lease="10m"), Api(heir).queue("brief")
+    owner, successor = (start_saker(store=engine.url, env=env) for env in clocks)
+    queue, brief = Api(successor).queue("q", lease="10m"), Api(successor).queue("brief")
     first = queue.put("leased", dedupe_key="k")
     [leased] = queue.lease()
     queue.put("delayed", delay="10m")
@@ -125,7 +125,7 @@ def test_leases_receipts_delays_keys_and_ids_outlive_the_owner(engine, start_sak
     brief.put("falls due", delay="2s")
     owner.kill()
 
-    wait_to_own(heir)
+    wait_to_own(successor)
     assert queue.depths() == (1, 1, 1)
     assert queue.post("messages", "again", dedupe_key="k").json == {"id": first, "duplicate": True}
     assert queue.put("new") > last

@@ -277,7 +277,7 @@ void engine_disk_release(struct engine_disk *disk)
     pthread_mutex_unlock(&disk->writing);
 }
 
-/* Reads the list, and fences the spares and the active segment, which it then holds. */
+/* Reads the list, and fences the spares and the active segment, which it then retains. */
 static bool load(struct engine_disk *disk, struct slice stored, struct error *error)
 {
     struct wire list = {.rest = stored};

@@ -33,8 +33,7 @@ static const char *fault_in(enum engine_sync sync, const redisReply *info, const
     if (sync != ENGINE_SYNC_ALWAYS) return NULL;
     if (config_says(config, "appendfsync", "no"))
         return "it leaves syncing to the kernel: set appendfsync always, or accept with --sync 1s that a "
-               "power "
-               "cut loses whatever the kernel had not written, often half a minute's messages";
+               "power cut loses whatever the kernel had not written, often half a minute's messages";
     /* Hosted services often hide CONFIG. WAITAOF then has to do alone. */
     if (is_at_least(info, 7, 2) || (config_says(config, "appendfsync", "always") &&
                                     config_says(config, "no-appendfsync-on-rewrite", "no")))
