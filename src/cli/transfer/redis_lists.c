@@ -86,10 +86,10 @@ static bool find_lists(const struct source *source, json_t *names)
         redisReply *reply =
             checked(source, redisCommand(source->context, "SCAN %lld MATCH %b COUNT 1000 TYPE list",
                                          (long long)cursor, source->match.data, source->match.size));
-        bool read = reply && (slice_to_int(reply_text(reply_at(reply, 0)), &cursor) ||
+        bool read = reply && (slice_to_int(reply_text_at(reply, 0), &cursor) ||
                               error_set(source->error, "Redis: SCAN gave no cursor"));
         for (size_t i = 0; read && i < reply_at(reply, 1)->elements; i++) {
-            struct slice name = reply_text(reply_at(reply_at(reply, 1), i));
+            struct slice name = reply_text_at(reply_at(reply, 1), i);
             if (!queue_name_valid(name))
                 source->sink->warn(source->sink, true,
                                    "passed over a list whose key cannot be a queue's name");

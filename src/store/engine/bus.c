@@ -51,10 +51,9 @@ static enum bus_event next(struct bus *base, struct slice *message)
         return reply_number(bus->latest) ? BUS_DELIVERED : BUS_NO_LISTENER;
     }
     if ((bus->latest = link_next(bus->listener))) {
-        *message = reply_text(reply_at(bus->latest, 2));
+        *message = reply_text_at(bus->latest, 2);
         /* Anything else ends the subscription, as when its slot has moved. */
-        return slice_equal(reply_text(reply_at(bus->latest, 0)), SLICE("smessage")) ? BUS_MESSAGE
-                                                                                    : BUS_BROKEN;
+        return slice_equal(reply_text_at(bus->latest, 0), SLICE("smessage")) ? BUS_MESSAGE : BUS_BROKEN;
     }
     bool is_late = bus->replies_due && clock_monotonic_ms() - bus->heard_at > sender->timeout_ms;
     bool has_moved = *sender->route != sender->server;

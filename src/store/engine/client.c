@@ -111,11 +111,10 @@ static void await_durability(struct attempt *attempt)
     SCOPED_REPLY logged = attempt->awaits_log ? await_pipelined(link) : NULL;
     SCOPED_REPLY acknowledged = attempt->needed ? await_pipelined(link) : NULL;
     SCOPED_REPLY role = await_pipelined(link);
-    attempt->awaits_log &= reply_number(reply_at(logged, 0)) == 0;
+    attempt->awaits_log &= reply_number_at(logged, 0) == 0;
     attempt->acknowledged = reply_number(acknowledged);
     attempt->online = (int64_t)reply_count(reply_at(role, 2));
-    if (!slice_equal(reply_text(reply_at(role, 0)), SLICE("master")))
-        link_fail(link, 0, "it is not a primary");
+    if (!slice_equal(reply_text_at(role, 0), SLICE("master"))) link_fail(link, 0, "it is not a primary");
 }
 
 /* Goes on asking until the write that has been made is safe. */

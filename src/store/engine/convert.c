@@ -10,8 +10,6 @@
  * Only `m` is left, in a format that old nodes refuse. */
 #include "store/engine/convert.h"
 
-#include <inttypes.h>
-
 #include "base/log.h"
 #include "queue/attributes.h"
 #include "queue/restore.h"
@@ -46,16 +44,6 @@ static struct word old_key(const struct engine *engine, unsigned partition, cons
 
 #define OLD_KEY(name) slice_of(old_key(engine, partition, name).text)
 
-static int64_t number_at(const redisReply *row, size_t index)
-{
-    return reply_number(reply_at(row, index));
-}
-
-static struct slice text_at(const redisReply *row, size_t index)
-{
-    return reply_text(reply_at(row, index));
-}
-
 static bool survey(struct conversion *conversion, bool lock)
 {
     struct engine *engine = conversion->engine;
@@ -65,8 +53,8 @@ static bool survey(struct conversion *conversion, bool lock)
                                          conversion->error, SLICE("EVAL"), embedded_convert_lua, SLICE("1"),
                                          OLD_KEY("records"), slice_of(lock ? "lock" : "look"));
         if (!found) return false;
-        bool unfinished = number_at(found, UNFINISHED), alive = number_at(found, LISTENERS);
-        bool has_queues = number_at(found, QUEUE_COUNT) || number_at(found, PARCEL_COUNT);
+        bool unfinished = reply_number_at(found, UNFINISHED), alive = reply_number_at(found, LISTENERS);
+        bool has_queues = reply_number_at(found, QUEUE_COUNT) || reply_number_at(found, PARCEL_COUNT);
         if (alive || (unfinished && has_queues && engine->url->partitions > 1)) {
             error_set(conversion->error, "the prefix '%s' has the queues of an earlier saker: %s",
                       engine->url->prefix,
@@ -76,12 +64,12 @@ static bool survey(struct conversion *conversion, bool lock)
             return false;
         }
         conversion->unfinished |= unfinished;
-        conversion->mode = MAX(conversion->mode, (enum server_mode)number_at(found, MODE));
-        conversion->tags[partition] = (uint32_t)number_at(found, RECEIPT_TAG);
-        conversion->parcel_counts[partition] = number_at(found, PARCEL_COUNT);
+        conversion->mode = MAX(conversion->mode, (enum server_mode)reply_number_at(found, MODE));
+        conversion->tags[partition] = (uint32_t)reply_number_at(found, RECEIPT_TAG);
+        conversion->parcel_counts[partition] = reply_number_at(found, PARCEL_COUNT);
         /* A partition's nth message had the id n * partitions + partition. */
         conversion->next_id =
-            MAX(conversion->next_id, (number_at(found, MESSAGE_COUNT) + 1) * conversion->partitions);
+            MAX(conversion->next_id, (reply_number_at(found, MESSAGE_COUNT) + 1) * conversion->partitions);
     }
     return true;
 }
@@ -130,21 +118,21 @@ static size_t cost_of(const redisReply *reply)
 /* Each chunk of a queue begins with its row. */
 static struct queue *store_queue(struct model *model, const redisReply *row)
 {
-    struct queue *queue = queue_obtain(model, text_at(row, 1));
+    struct queue *queue = queue_obtain(model, reply_text_at(row, 1));
     if (!queue || queue->described) return queue;
-    queue->kept = number_at(row, 2);
-    queue->subscribed = number_at(row, 3);
-    queue->may_expire = number_at(row, 4);
-    queue->consuming_end = (enum list_end)number_at(row, 5);
-    queue->created_at = number_at(row, 6);
-    queue->configured_at = number_at(row, 7);
-    queue->position = number_at(row, 8);
+    queue->kept = reply_number_at(row, 2);
+    queue->subscribed = reply_number_at(row, 3);
+    queue->may_expire = reply_number_at(row, 4);
+    queue->consuming_end = (enum list_end)reply_number_at(row, 5);
+    queue->created_at = reply_number_at(row, 6);
+    queue->configured_at = reply_number_at(row, 7);
+    queue->position = reply_number_at(row, 8);
     struct buffer settings = {0};
     const redisReply *pairs = reply_at(row, 9);
     for (size_t i = 1; i < reply_count(pairs); i += 2) {
-        struct word number = word_of("%" PRId64, number_at(pairs, i));
-        struct slice value = reply_at(pairs, i)->str ? text_at(pairs, i) : slice_of(number.text);
-        attributes_add(&settings, &(struct attribute){.name = text_at(pairs, i - 1), .value = value});
+        struct word number = word_of("%lld", (long long)reply_number_at(pairs, i));
+        struct slice value = reply_at(pairs, i)->str ? reply_text_at(pairs, i) : slice_of(number.text);
+        attributes_add(&settings, &(struct attribute){.name = reply_text_at(pairs, i - 1), .value = value});
     }
     restore_queue(queue, &settings);
     buffer_free(&settings);
@@ -154,22 +142,25 @@ static struct queue *store_queue(struct model *model, const redisReply *row)
 static void store_message(const struct conversion *conversion, const redisReply *row, bool is_parcel)
 {
     /* The old payload is the dedupe key and the attributes, if there is either, and then the body. */
-    struct wire payload = {.rest = text_at(row, 10)};
-    struct wire envelope = {.rest = wire_get_bytes(&payload, (uint64_t)number_at(row, 9))};
+    struct wire payload = {.rest = reply_text_at(row, 10)};
+    struct wire envelope = {.rest = wire_get_bytes(&payload, (uint64_t)reply_number_at(row, 9))};
     struct slice key = wire_get_slice(&envelope);
-    struct draft_options options = {
-        .group = text_at(row, 7), .source = text_at(row, 8), .dedupe_key = key, .attributes = envelope.rest};
+    struct draft_options options = {.group = reply_text_at(row, 7),
+                                    .source = reply_text_at(row, 8),
+                                    .dedupe_key = key,
+                                    .attributes = envelope.rest};
     struct draft draft = {.body = payload.rest, .options = &options};
-    struct entry entry = {.put_at = number_at(row, 1),
-                          .deliveries = (uint32_t)number_at(row, 2),
-                          .until = number_at(row, 3),
-                          .expires_at = number_at(row, 4),
-                          .first_delivered_at = number_at(row, 5),
-                          .origin = number_at(row, 6),
-                          .id = number_at(row, 11) + (is_parcel ? conversion->next_id : 0),
-                          .state = stored_states[(size_t)(number_at(row, 12) - 1) % COUNT_OF(stored_states)]};
+    struct entry entry = {
+        .put_at = reply_number_at(row, 1),
+        .deliveries = (uint32_t)reply_number_at(row, 2),
+        .until = reply_number_at(row, 3),
+        .expires_at = reply_number_at(row, 4),
+        .first_delivered_at = reply_number_at(row, 5),
+        .origin = reply_number_at(row, 6),
+        .id = reply_number_at(row, 11) + (is_parcel ? conversion->next_id : 0),
+        .state = stored_states[(size_t)(reply_number_at(row, 12) - 1) % COUNT_OF(stored_states)]};
     if (is_parcel)
-        restore_move(conversion->queue, entry, draft, (enum list_end)number_at(row, 13));
+        restore_move(conversion->queue, entry, draft, (enum list_end)reply_number_at(row, 13));
     else
         restore_message(conversion->queue, entry, draft);
 }
@@ -178,14 +169,16 @@ static bool store_row(struct conversion *conversion, const redisReply *row)
 {
     struct model *model = journal_model(conversion->journal);
     if (!make_room(conversion, cost_of(row))) return false;
-    int64_t kind = number_at(row, 0);
+    int64_t kind = reply_number_at(row, 0);
     if (kind == ROW_QUEUE) conversion->queue = store_queue(model, row);
-    if (kind == ROW_TARGET) conversion->queue = restore_target(model, text_at(row, 1), number_at(row, 2));
+    if (kind == ROW_TARGET)
+        conversion->queue = restore_target(model, reply_text_at(row, 1), reply_number_at(row, 2));
     if (kind == ROW_MESSAGE || kind == ROW_PARCEL) store_message(conversion, row, kind == ROW_PARCEL);
     if (kind == ROW_KEY)
-        restore_key(conversion->queue,
-                    &(struct draft_options){.group = text_at(row, 1), .dedupe_key = text_at(row, 2)},
-                    number_at(row, 3), number_at(row, 4), number_at(row, 5));
+        restore_key(
+            conversion->queue,
+            &(struct draft_options){.group = reply_text_at(row, 1), .dedupe_key = reply_text_at(row, 2)},
+            reply_number_at(row, 3), reply_number_at(row, 4), reply_number_at(row, 5));
     model_settle(model);
     return has_not_failed(conversion);
 }
@@ -198,7 +191,7 @@ static bool move_chunks(struct conversion *conversion, unsigned partition, const
         SCOPED_REPLY stored = chunk;
         chunk = ENGINE_CALL(engine, partition, ENGINE_WRITE, conversion->error, SLICE("EVAL"),
                             embedded_convert_lua, SLICE("3"), OLD_KEY("records"), OLD_KEY("index"),
-                            OLD_KEY("timers"), slice_of(step), text_at(stored, 1));
+                            OLD_KEY("timers"), slice_of(step), reply_text_at(stored, 1));
         for (size_t i = 0; i < reply_count(reply_at(chunk, 0)); i++)
             if (!store_row(conversion, reply_at(reply_at(chunk, 0), i))) return false;
         run_jobs(conversion->journal);

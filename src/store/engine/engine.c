@@ -19,8 +19,8 @@ struct word word_of(const char *format, ...)
 struct slice reply_field(const redisReply *pairs, const char *name)
 {
     size_t at = 0;
-    while (at < reply_count(pairs) && !slice_equal(reply_text(reply_at(pairs, at)), slice_of(name))) at += 2;
-    return reply_text(reply_at(pairs, at + 1));
+    while (at < reply_count(pairs) && !slice_equal(reply_text_at(pairs, at), slice_of(name))) at += 2;
+    return reply_text_at(pairs, at + 1);
 }
 
 struct slice info_text(const redisReply *info, const char *name)

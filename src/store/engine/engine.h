@@ -114,6 +114,16 @@ static inline const redisReply *reply_at(const redisReply *reply, size_t index)
     return index < reply_count(reply) ? reply->element[index] : NULL;
 }
 
+static inline int64_t reply_number_at(const redisReply *reply, size_t index)
+{
+    return reply_number(reply_at(reply, index));
+}
+
+static inline struct slice reply_text_at(const redisReply *reply, size_t index)
+{
+    return reply_text(reply_at(reply, index));
+}
+
 static inline bool reply_is_error(const redisReply *reply, const char *start)
 {
     return reply && reply->type == REDIS_REPLY_ERROR && slice_starts_with(reply_text(reply), slice_of(start));

@@ -347,19 +347,19 @@ bool engine_disk_probe(struct engine_disk *disk, struct catalog *catalog, struct
     int64_t now = (int64_t)saker_now_ms(disk->runtime);
     /* Taken as of now, this is behind the engine's clock if anything, so no deadline comes early. */
     if (now - began < CLOCK_SAMPLE_MS || !disk->clock_skew)
-        disk->clock_skew = reply_number(reply_at(reply, 1)) - now;
+        disk->clock_skew = reply_number_at(reply, 1) - now;
 
     const redisReply *fields = reply_at(reply, 0), *old_tags = reply_at(fields, 3);
-    struct slice token = reply_text(reply_at(fields, 0));
+    struct slice token = reply_text_at(fields, 0);
     *catalog =
         (struct catalog){.token = word_of("%.*s", SLICE_ARGS(token)),
                          .is_converted = old_tags && old_tags->type != REDIS_REPLY_NIL,
                          .old_tags.size = MIN(reply_text(old_tags).size, sizeof catalog->old_tags.bytes)};
     if ((catalog->epoch = epoch_of(token)))
         catalog->owner = strtoull(catalog->token.text + EPOCH_DIGITS, NULL, 16);
-    put_slice(catalog->secret, slice_prefix(reply_text(reply_at(fields, 2)), SECRET_SIZE));
+    put_slice(catalog->secret, slice_prefix(reply_text_at(fields, 2), SECRET_SIZE));
     put_slice(catalog->old_tags.bytes, slice_prefix(reply_text(old_tags), catalog->old_tags.size));
-    if (slice_to_int(reply_text(reply_at(fields, 1)), &partitions) && partitions != engine->url->partitions) {
+    if (slice_to_int(reply_text_at(fields, 1), &partitions) && partitions != engine->url->partitions) {
         error_set(error, "this prefix was first used with partitions=%lld, which the URL must give too",
                   (long long)partitions);
         error->code = ENGINE_UNFIT;

@@ -63,7 +63,7 @@ static bool poll_sentinel(struct engine_client *client, struct engine_server *se
         state ? ASK(client, sentinel, error, SLICE("SENTINEL"), SLICE("GET-MASTER-ADDR-BY-NAME"), name)
               : NULL;
     struct engine_server *named =
-        server_named(client, reply_text(reply_at(address, 0)), reply_text(reply_at(address, 1)), false);
+        server_named(client, reply_text_at(address, 0), reply_text_at(address, 1), false);
     if (!named && error->code == ENGINE_UNFIT) {
         error_set(error, "no Sentinel tells of a primary named '%.*s': %s", SLICE_ARGS(name), error->text);
         error->code = ENGINE_UNFIT;
@@ -111,26 +111,24 @@ static bool survey_sentinels(struct engine_client *client, bool is_short, struct
 static void route_range(struct engine_client *client, const redisReply *range)
 {
     const redisReply *primary = reply_at(range, 2);
-    struct slice host = reply_text(reply_at(primary, 0));
+    struct slice host = reply_text_at(primary, 0);
     struct engine_server *server =
         server_named(client, host.size ? host : slice_of(client->slots_source->endpoint.host),
-                     NUMBER(reply_number(reply_at(primary, 1))), false);
+                     NUMBER(reply_number_at(primary, 1)), false);
     if (!server) return;
     server->is_primary = server->is_member = true;
-    server->cluster_id = word_of("%.*s", SLICE_ARGS(reply_text(reply_at(primary, 2))));
+    server->cluster_id = word_of("%.*s", SLICE_ARGS(reply_text_at(primary, 2)));
     pthread_mutex_lock(&client->lock);
     endpoint_set(&server->announced, reply_field(reply_at(primary, 3), "hostname"), server->endpoint.port);
     pthread_mutex_unlock(&client->lock);
     replicas_expect(client, server, (int64_t)reply_count(range) - 3);
     for (unsigned tag = 0; tag < SHARD_TAGS; tag++)
-        if (tag_slot(tag) >= reply_number(reply_at(range, 0)) &&
-            tag_slot(tag) <= reply_number(reply_at(range, 1)))
+        if (tag_slot(tag) >= reply_number_at(range, 0) && tag_slot(tag) <= reply_number_at(range, 1))
             route_to(client, tag, server);
     /* So that there is somebody to ask when the primaries are gone. */
     for (size_t at = 3; at < reply_count(range); at++) {
         const redisReply *replica = reply_at(range, at);
-        server = server_named(client, reply_text(reply_at(replica, 0)),
-                              NUMBER(reply_number(reply_at(replica, 1))), false);
+        server = server_named(client, reply_text_at(replica, 0), NUMBER(reply_number_at(replica, 1)), false);
         if (server) server->is_member = true;
     }
 }

@@ -49,8 +49,11 @@ bool node_keep_rulebook(struct node *node, const struct rulebook *book)
 {
     struct buffer packed = {0};
     rulebook_pack(book, &packed);
-    buffer_free(packed.failed ? &packed : &node->rulebook);
-    if (!packed.size) return false;
+    if (packed.failed) {
+        buffer_free(&packed);
+        return false;
+    }
+    buffer_free(&node->rulebook);
     node->rulebook = packed;
     node_allow_body(node, book->defaults.max_item_size);
     for (const struct rulebook_section *section = book->sections; section; section = section->hh.next)
@@ -89,8 +92,8 @@ static saker_status pump(struct node *node)
 {
     bool heartbeat = node->now >= node->heartbeat_at, is_idle = true;
     if (heartbeat) node->heartbeat_at = node->now + HEARTBEAT_MS;
-    bool expires =
-        !node->tick_at || node->draining; /* Only as often as the timer, as it walks every held call. */
+    /* Only as often as the timer, as it walks every held call. */
+    bool expires = !node->tick_at || node->draining;
     int64_t tick_at = node->heartbeat_at;
     FOR_PARTITIONS (partition, node) {
         frames_receive(partition);
