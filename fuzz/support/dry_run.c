@@ -59,23 +59,23 @@ static bool serve(const struct protocol *protocol, struct tokens *tokens, struct
                   size_t piece_size, dry_run_fn *run, struct buffer *out)
 {
     struct store store = {.ready = true, .largest_body = DRY_RUN_LARGEST_BODY};
-    struct hub hub;
+    struct frontend frontend;
     void *state = calloc(1, protocol->state_size + 1);
-    hub_init(&hub);
-    hub_set_tokens(&hub, tokens);
-    bool open = hub_make_lanes(&hub, 1) && state;
+    frontend_init(&frontend);
+    frontend_set_tokens(&frontend, tokens);
+    bool open = frontend_add_workers(&frontend, 1) && state;
     if (open) {
-        hub.service.store = &store;
-        hub.service.loopback_only = true;
-        hub.limits.pipeline = PIPELINE;
-        hub.limits.buffers = INT64_MAX;
-        hub.doors[0].protocol = protocol;
+        frontend.service.store = &store;
+        frontend.service.loopback_only = true;
+        frontend.limits.pipeline = PIPELINE;
+        frontend.limits.buffers = INT64_MAX;
+        frontend.ports[0].protocol = protocol;
         struct pipeline pipeline;
-        pipeline_init(&pipeline, hub.lanes, 0, state);
+        pipeline_init(&pipeline, frontend.workers, 0, state);
         open = feed(&pipeline, input, piece_size, run, out);
         pipeline_close(&pipeline);
     }
-    hub_free(&hub);
+    frontend_free(&frontend);
     free(state);
     return open;
 }

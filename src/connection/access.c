@@ -24,16 +24,17 @@ static const uint8_t rights_for[OP_END_SESSION + 1] = {
     [OP_COUNT] = RIGHTS_ALL,
     [OP_STATS] = RIGHTS_ALL,
     [OP_LIST] = RIGHTS_ALL,
-    [OP_CONFIGURE] = RIGHTS_ALL, /* Only to read; see allows. */
+    [OP_CONFIGURE] = RIGHTS_ALL, /* Reading only: `allows` checks for changes. */
     [OP_MODE] = RIGHTS_ALL,      /* Likewise. */
 };
 
-static bool rules_server(const struct token *token)
+static bool is_server_admin(const struct token *token)
 {
     return (token->rights & RIGHT_ADMIN) && !token->patterns.size;
 }
 
-/* Naming `a+b` may subscribe it to `a`, whose messages it then receives. */
+/* Whether the token may use this queue. Naming `a+b` can subscribe it to `a`, whose messages it then
+ * receives, so the token must cover `a` too. */
 static bool covers(const struct token *token, const struct op *op, struct slice queue)
 {
     if (!token_covers(token, queue)) return false;
@@ -42,7 +43,7 @@ static bool covers(const struct token *token, const struct op *op, struct slice 
     return true;
 }
 
-/* A setting that names other queues would pass messages to or from them. */
+/* A setting that names other queues moves messages to or from them, so the token must cover those too. */
 static bool covers_setting(const struct token *token, const struct setting_pair *pair)
 {
     struct error ignored;
@@ -61,7 +62,7 @@ static bool covers_other_queues(const struct token *token, const struct op *op)
             if (!covers_setting(token, &op->pairs[i])) return false;
     }
     for (uint32_t i = 0; op->kind == OP_PUT && i < op->count; i++) {
-        /* A redrive would send the message there. */
+        /* A redrive would send the message to its `source` queue. */
         const struct draft_options *options = op->put.drafts[i].options;
         if (options && options->source.size && !token_covers(token, options->source)) return false;
     }
@@ -76,7 +77,7 @@ static bool covers_other_queues(const struct token *token, const struct op *op)
 static bool allows(const struct token *token, const struct op *op)
 {
     if (op->kind >= COUNT_OF(rights_for) || !(token->rights & rights_for[op->kind])) return false;
-    if (op->kind == OP_MODE) return op->mode == MODE_UNCHANGED || rules_server(token);
+    if (op->kind == OP_MODE) return op->mode == MODE_UNCHANGED || is_server_admin(token);
     if (op->kind == OP_CONFIGURE && op->count && !(token->rights & RIGHT_ADMIN)) return false;
     if (op->kind == OP_LIST || !token->patterns.size) return true;
     return !(op->flags & OP_ALL_QUEUES) && covers(token, op, op->queue) && covers_other_queues(token, op);
@@ -88,15 +89,16 @@ enum refusal access_check(const struct token *token, const struct request *reque
         bool harmless = request->need == NEED_NOTHING && !request->op_count && !request->action;
         return harmless ? REFUSAL_NONE : REFUSAL_NO_TOKEN;
     }
-    if ((request->need == NEED_ADMIN || request->action) && !rules_server(token)) return REFUSAL_FORBIDDEN;
+    if ((request->need == NEED_ADMIN || request->action) && !is_server_admin(token)) return REFUSAL_FORBIDDEN;
     if (request->need == NEED_ALL_QUEUES && token->patterns.size) return REFUSAL_FORBIDDEN;
     for (uint32_t i = 0; i < request->op_count; i++)
         if (!allows(token, &ops[i])) return REFUSAL_FORBIDDEN;
     return REFUSAL_NONE;
 }
 
-/* Where a page ends shows whether any name has the prefix, so one that reaches past the patterns would let
- * a client spell out other queues' names. The store gets the start that all the patterns share instead. */
+/* A listing's cursor reveals whether any queue has the requested prefix. With a prefix outside its patterns,
+ * a client could discover other queues' names one letter at a time. So the store is given the prefix that all
+ * the patterns share, and access_filter applies the client's own. */
 void access_narrow(const struct token *token, struct op *op)
 {
     op->asked_prefix = op->queue;

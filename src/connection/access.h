@@ -1,15 +1,17 @@
-/* access.h: the one access check. It looks at operations, so it cannot differ between protocols. */
+/* access.h: checks a request against the client's token. The check looks at the request's operations rather
+ * than its bytes, so every protocol gets the same rules. */
 #ifndef CONNECTION_ACCESS_H
 #define CONNECTION_ACCESS_H
 
 #include "connection/protocol.h"
 #include "connection/tokens.h"
 
-/* For a server that has tokens. `token` is NULL for a client that has shown none. */
+/* Call it only on a server that has tokens. `token` is NULL if the client has not logged in. */
 enum refusal access_check(const struct token *token, const struct request *request, const struct op *ops);
 
-/* A listing for a token with patterns passes through both of these, before and after it runs. It then holds
- * only queues that the token may touch, and its `totals` is NULL. */
+/* A token with queue patterns must see only its own queues in an OP_LIST. Call access_narrow before the
+ * listing runs and access_filter after it. The result then holds only queues that the token may use, and its
+ * `totals` is NULL. */
 void access_narrow(const struct token *token, struct op *op);
 void access_filter(const struct token *token, struct op *op);
 

@@ -1,8 +1,10 @@
-/* admission.h: holds producers back when the store cannot keep up. Nothing else passes through here.
+/* admission.h: admission control, which holds producers back when the store cannot keep up. Only batches with
+ * puts pass through it.
  *
- * Puts at the store, and not yet durable, may weigh only so much. That bounds each commit, and so the time
- * that a consumer waits behind producers. Further batches queue in the stage "admission", whose queue limit
- * and response-time controller decide when waiting has become pointless. Any thread may call. */
+ * A batch's weight is the size of its bodies plus a fixed cost for each. The total weight of puts that are at
+ * the store and not yet durable is limited by max_pending_puts. That bounds each commit, and so the time that
+ * a consumer waits behind producers. Further batches queue in the stage "admission", whose queue limit and
+ * response-time controller decide when to refuse them instead. Any thread may call. */
 #ifndef CONNECTION_ADMISSION_H
 #define CONNECTION_ADMISSION_H
 
@@ -27,7 +29,7 @@ enum admission_verdict {
 
 SAKER_MUST_CHECK saker_status admission_open(struct admission *admission, saker_runtime *runtime);
 void admission_configure(struct admission *admission, int64_t limit);
-/* Whatever is admitted must be released. */
+/* Weight that is admitted, now or later, must be given back with admission_release. */
 enum admission_verdict admission_request(struct admission *admission, int64_t weight, saker_ref to,
                                          uint16_t type);
 void admission_release(struct admission *admission, int64_t weight);

@@ -2,7 +2,7 @@
 
 #include <poll.h>
 
-#include "connection/stream.h"
+#include "connection/socket.h"
 
 enum { MESSAGE_WEIGHT = 256 }; /* A put costs a worker about as much time as this many bytes of body. */
 
@@ -14,9 +14,9 @@ static struct connection *connection_of(const struct batch *batch)
 void batching_yield(struct connection *connection)
 {
     struct batch *batch = &connection->pipeline.client.batch;
-    connection->away = true;
+    connection->suspended = true;
     saker_msg_init(&batch->msg, RESUME, NULL);
-    saker_send(hub_for(connection)->service.runtime, batch->reply_to, &batch->msg);
+    saker_send(connection_frontend(connection)->service.runtime, batch->reply_to, &batch->msg);
 }
 
 bool batching_is_abandoned(const struct batch *batch)
@@ -29,35 +29,37 @@ void batching_stop_waiting(struct connection *connection)
 {
     struct batch *batch = &connection->pipeline.client.batch;
     if (batch->impatient) return;
-    if (connection->away && connection->may_wait)
-        store_stop_waiting(hub_for(connection)->service.store, batch);
+    if (connection->suspended && connection->may_wait)
+        store_stop_waiting(connection_frontend(connection)->service.store, batch);
     else
         batch->impatient = true;
 }
 
-void batching_take_back(struct connection *connection)
+void batching_on_return(struct connection *connection)
 {
-    if (connection->admitted) admission_release(&hub_for(connection)->admission, connection->admitted);
+    if (connection->admitted)
+        admission_release(&connection_frontend(connection)->admission, connection->admitted);
     connection->admitted = 0;
-    connection->away = false;
+    connection->suspended = false;
 }
 
 void batching_send(struct connection *connection)
 {
     struct batch *batch = &connection->pipeline.client.batch;
     if (connection->may_wait)
-        stream_repay(connection);
+        socket_end_over_budget_read(connection);
     else if (!batch->arena.blocks)
-        batch->arena = pool_get_arena(&connection->pipeline.lane->pool);
-    connection->away = true;
-    if (store_submit(hub_for(connection)->service.store, batch)) return;
+        batch->arena = pool_get_arena(&connection->pipeline.worker->pool);
+    connection->suspended = true;
+    if (store_submit(connection_frontend(connection)->service.store, batch)) return;
     for (; batch->done < batch->count; batch->done++) batch->ops[batch->done].status = OP_UNAVAILABLE;
     batch->session = NULL;
-    batching_take_back(connection);
+    batching_on_return(connection);
 }
 
-/* Puts behind an operation that may wait are left out: they could hold their share for ever. */
-static uint32_t weigh(struct connection *connection)
+/* Returns the weight of the batch's puts, and sets `may_wait`. Puts behind an operation that may wait for a
+ * message are not counted, as they could hold their share of max_pending_puts for ever. */
+static uint32_t scan_batch(struct connection *connection)
 {
     const struct batch *batch = &connection->pipeline.client.batch;
     uint64_t weight = 0;
@@ -75,19 +77,19 @@ static uint32_t weigh(struct connection *connection)
 void batching_submit(saker_actor *self, struct connection *connection)
 {
     struct pipeline *pipeline = &connection->pipeline;
-    uint32_t weight = weigh(connection);
+    uint32_t weight = scan_batch(connection);
     enum admission_verdict verdict = ADMISSION_NOW;
     if (weight)
-        verdict = admission_request(&hub_for(connection)->admission, weight, pipeline->client.batch.reply_to,
-                                    ADMITTED);
+        verdict = admission_request(&connection_frontend(connection)->admission, weight,
+                                    pipeline->client.batch.reply_to, ADMITTED);
     if (verdict != ADMISSION_REFUSED) connection->admitted = weight;
 
     if (verdict == ADMISSION_NOW) {
         batching_send(connection);
     } else if (verdict == ADMISSION_LATER) {
-        connection->away = true;
+        connection->suspended = true;
     } else if (!pipeline_protocol(pipeline)->is_http || !pipeline_shed_puts(pipeline)) {
-        connection->away = true;
+        connection->suspended = true;
         if (saker_timer_start(self, TIMER_RETRY, RETRY_MS, SAKER_TIMER_ONCE) != SAKER_OK)
             batching_yield(connection);
     }
@@ -99,24 +101,24 @@ void batching_finish_reload(struct connection *connection, const char *failure)
     const char *copy =
         failure ? client_copy(&pipeline->client, (struct slice){failure, strlen(failure) + 1}).data : NULL;
     client_newest(&pipeline->client)->reload_error = failure && !copy ? "out of memory" : copy;
-    connection->away = false;
+    connection->suspended = false;
 }
 
 void batching_act(struct connection *connection)
 {
-    struct hub *hub = hub_for(connection);
-    saker_runtime *runtime = hub->service.runtime;
+    struct frontend *frontend = connection_frontend(connection);
+    saker_runtime *runtime = frontend->service.runtime;
     struct request *request = &connection->pipeline.client.requests[connection->pipeline.answered];
     enum request_action action = request->action;
     request->action = ACTION_NONE;
     if (action == ACTION_SHUTDOWN) {
         client_log(&connection->pipeline.client, "asked the server to shut down");
-        if (saker_tell(runtime, hub->control, CONTROL_SHUTDOWN, 0) != SAKER_OK) stream_break(connection);
+        if (saker_tell(runtime, frontend->control, CONTROL_SHUTDOWN, 0) != SAKER_OK) socket_abort(connection);
         return;
     }
     struct reload_message *reload = saker_msg_new(runtime, CONTROL_RELOAD, sizeof *reload);
-    connection->away = reload && saker_send(runtime, hub->control, &reload->msg) == SAKER_OK;
-    if (!connection->away) batching_finish_reload(connection, "out of memory");
+    connection->suspended = reload && saker_send(runtime, frontend->control, &reload->msg) == SAKER_OK;
+    if (!connection->suspended) batching_finish_reload(connection, "out of memory");
 }
 
 static void log_slow(const struct connection *connection, int64_t took_ms)
@@ -127,7 +129,7 @@ static void log_slow(const struct connection *connection, int64_t took_ms)
     client_log(
         &pipeline->client,
         "slow request: total_ms=%lld admission_ms=%u store_ms=%lld requests=%u trace_id=%.*s queue=%.*s",
-        (long long)took_ms, pipeline->held_ms, (long long)took_ms - pipeline->held_ms,
+        (long long)took_ms, pipeline->admission_ms, (long long)took_ms - pipeline->admission_ms,
         pipeline->client.request_count, SLICE_ARGS(trace), SLICE_ARGS(slice_prefix(queue, QUEUE_NAME_MAX)));
 }
 
@@ -136,27 +138,28 @@ void batching_end(struct connection *connection)
     struct pipeline *pipeline = &connection->pipeline;
     if (!connection->may_wait) {
         int64_t took = clock_monotonic_ns() - connection->since_ns;
-        struct door_tally *tally = pipeline_tally(pipeline);
-        pthread_mutex_lock(&tally->latency_lock);
-        saker_histogram_record_many(&tally->latency, (uint64_t)took, pipeline->client.request_count);
-        pthread_mutex_unlock(&tally->latency_lock);
-        int64_t slow_ms = hub_for(connection)->limits.slow_request;
+        struct port_stats *stats = pipeline_stats(pipeline);
+        pthread_mutex_lock(&stats->latency_lock);
+        saker_histogram_record_many(&stats->latency, (uint64_t)took, pipeline->client.request_count);
+        pthread_mutex_unlock(&stats->latency_lock);
+        int64_t slow_ms = connection_frontend(connection)->limits.slow_request;
         if (slow_ms && took >= slow_ms * NS_PER_MS) log_slow(connection, took / NS_PER_MS);
     }
-    connection->since_ns = pipeline->held_ms = 0;
+    connection->since_ns = pipeline->admission_ms = 0;
     connection->may_wait = false;
     pipeline_clear(pipeline);
-    stream_repay(connection);
+    socket_end_over_budget_read(connection);
 }
 
 bool batching_begin(struct connection *connection)
 {
     struct pipeline *pipeline = &connection->pipeline;
-    if (!pipeline_held(pipeline) || pipeline->client.closing || hub_for(connection)->draining) return false;
+    if (!pipeline_unparsed(pipeline) || pipeline->client.closing || connection_frontend(connection)->draining)
+        return false;
     pipeline_parse(pipeline);
     if (!pipeline_is_busy(pipeline)) {
         if (!pipeline->client.closing && pipeline_is_overfull(pipeline))
-            stream_refuse(connection, REFUSAL_TOO_LARGE);
+            socket_refuse(connection, REFUSAL_TOO_LARGE);
         return false;
     }
     connection->since_ns = clock_monotonic_ns();

@@ -1,5 +1,6 @@
-/* batching.h: a connection's batch on its way through admission and the store, and its other errands.
- * Whatever sets `away` is followed by exactly one message to the connection, which ends that. */
+/* batching.h: sends a connection's batch through admission control to the store, and carries out requests to
+ * reload or shut down. A function here that sets `suspended` guarantees exactly one later message to the
+ * connection, which clears it. */
 #ifndef CONNECTION_BATCHING_H
 #define CONNECTION_BATCHING_H
 
@@ -7,23 +8,25 @@
 
 /* Parses the input. Returns whether there are requests to answer now. */
 bool batching_begin(struct connection *connection);
-/* After the last reply: records how long they took, and releases them. */
+/* Call after the batch's last reply. Records the requests' latency and frees them. */
 void batching_end(struct connection *connection);
 
-/* Sends the batch through admission. Later comes STORE_BATCH_DONE, ADMITTED or TIMER_RETRY; if it is not
- * `away`, some requests can be answered at once. */
+/* Sends the batch through admission control. If the connection is then `suspended`, it will get
+ * STORE_BATCH_DONE, ADMITTED or TIMER_RETRY. Otherwise some requests were refused, and can be answered at
+ * once. */
 void batching_submit(saker_actor *self, struct connection *connection);
-/* Sends it straight to the store. */
+/* Sends the batch to the store, bypassing admission control. */
 void batching_send(struct connection *connection);
-void batching_take_back(struct connection *connection);
-/* Ends the batch's waits, and those of all later ones. */
+void batching_on_return(struct connection *connection);
+/* Ends any wait for a message, in this batch and in all later ones. */
 void batching_stop_waiting(struct connection *connection);
 bool batching_is_abandoned(const struct batch *batch);
 
 /* Carries out the next request's action. A reload is answered by CONTROL_RELOAD. */
 void batching_act(struct connection *connection);
 void batching_finish_reload(struct connection *connection, const char *failure);
-/* Has RESUME come after the worker's other actors have had a turn. It cannot fail. */
+/* Suspends the connection until the worker's other actors have had a turn; it then gets RESUME. This cannot
+ * fail, as it allocates nothing. */
 void batching_yield(struct connection *connection);
 
 #endif

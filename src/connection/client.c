@@ -11,7 +11,7 @@ enum { LOG_LINES_A_SECOND = 20, LONGEST_LOGGED = 600, ADDRESS_SIZE = 64 };
 
 bool client_is_ending(const struct client *client)
 {
-    return client->batch.impatient || hub_of(client->service)->draining;
+    return client->batch.impatient || frontend_of(client->service)->draining;
 }
 
 uint64_t client_id(const struct client *client)
@@ -19,23 +19,23 @@ uint64_t client_id(const struct client *client)
     return pipeline_of(client)->id;
 }
 
-static bool may_log(struct lane *lane)
+static bool try_count_log_line(struct frontend_worker *worker)
 {
     int64_t second = clock_monotonic_ms() / SECOND_MS;
-    if (second != lane->log_second) {
-        if (lane->log_lines > LOG_LINES_A_SECOND)
-            log_warn("left out %lld lines about clients", (long long)lane->log_lines - LOG_LINES_A_SECOND);
-        lane->log_second = second;
-        lane->log_lines = 0;
+    if (second != worker->log_second) {
+        if (worker->log_lines > LOG_LINES_A_SECOND)
+            log_warn("left out %lld lines about clients", (long long)worker->log_lines - LOG_LINES_A_SECOND);
+        worker->log_second = second;
+        worker->log_lines = 0;
     }
-    return ++lane->log_lines <= LOG_LINES_A_SECOND;
+    return ++worker->log_lines <= LOG_LINES_A_SECOND;
 }
 
 void client_log(const struct client *client, const char *format, ...)
 {
     const struct pipeline *pipeline = pipeline_of(client);
-    if (pipeline->fd < 0 || !may_log(pipeline->lane)) return;
-    char text[LONGEST_LOGGED], host[ADDRESS_SIZE] = "gone", port[ADDRESS_SIZE] = "0";
+    if (pipeline->fd < 0 || !try_count_log_line(pipeline->worker)) return;
+    char text[LONGEST_LOGGED], host[ADDRESS_SIZE] = "gone", peer_port[ADDRESS_SIZE] = "0";
     va_list args;
     va_start(args, format);
     vsnprintf(text, sizeof text, format, args);
@@ -44,9 +44,9 @@ void client_log(const struct client *client, const char *format, ...)
     struct sockaddr_storage peer;
     socklen_t size = sizeof peer;
     if (getpeername(pipeline->fd, (struct sockaddr *)&peer, &size) == 0)
-        getnameinfo((struct sockaddr *)&peer, size, host, sizeof host, port, sizeof port,
+        getnameinfo((struct sockaddr *)&peer, size, host, sizeof host, peer_port, sizeof peer_port,
                     NI_NUMERICHOST | NI_NUMERICSERV);
-    log_warn("%s client %s port %s: %s", pipeline_protocol(pipeline)->name, host, port, text);
+    log_warn("%s client %s port %s: %s", pipeline_protocol(pipeline)->name, host, peer_port, text);
 }
 
 void client_trace(struct client *client, struct slice traceparent)
@@ -71,7 +71,7 @@ uint64_t pipeline_trace(const struct pipeline *pipeline)
 
 bool client_needs_token(const struct client *client)
 {
-    return hub_of(client->service)->tokens != NULL;
+    return frontend_of(client->service)->tokens != NULL;
 }
 
 bool client_is_logged_in(const struct client *client)
@@ -85,11 +85,11 @@ bool client_sees_all_queues(const struct client *client)
     return token ? !token->patterns.size : !client_needs_token(client);
 }
 
-static bool adopt(struct client *client, const struct token *token)
+static bool set_token(struct client *client, const struct token *token)
 {
     pipeline_of(client)->token = token;
     if (token)
-        pipeline_of(client)->trusted = true;
+        pipeline_of(client)->has_logged_in = true;
     else
         client_log(client, "its credentials match no token");
     return token != NULL;
@@ -97,17 +97,17 @@ static bool adopt(struct client *client, const struct token *token)
 
 bool client_login(struct client *client, struct slice secret)
 {
-    const struct tokens *tokens = hub_of(client->service)->tokens;
-    return !tokens || adopt(client, tokens_find(tokens, secret));
+    const struct tokens *tokens = frontend_of(client->service)->tokens;
+    return !tokens || set_token(client, tokens_find(tokens, secret));
 }
 
 bool client_login_signed(struct client *client, struct slice name,
                          bool (*verify)(struct slice secret, void *argument), void *argument)
 {
-    const struct tokens *tokens = hub_of(client->service)->tokens;
+    const struct tokens *tokens = frontend_of(client->service)->tokens;
     if (!tokens) return true;
     const struct token *token = tokens_find_named(tokens, name);
-    return adopt(client, token && verify(token->secret, argument) ? token : NULL);
+    return set_token(client, token && verify(token->secret, argument) ? token : NULL);
 }
 
 void client_logout(struct client *client)

@@ -8,19 +8,20 @@
 
 #include "connection/batching.h"
 #include "connection/deadlines.h"
-#include "connection/stream.h"
+#include "connection/socket.h"
 #include "connection/transport.h"
 
 enum { STEPS_A_TURN = 16, LINGER_MS = 2000 };
 
-/* Closing a socket with unread input resets it, which can destroy the last reply on its way. */
+/* A lingering close, as in nginx. Closing a socket that has unread input sends a reset, which can destroy the
+ * last reply on its way, so the input is read and dropped for a while first. */
 static saker_status linger(saker_actor *self, struct connection *connection)
 {
     int fd = connection->pipeline.fd, unread = 0;
     if (connection->tls) tls_finish(connection->tls, !connection->broken);
     connection->tls = NULL;
-    if (connection->broken || connection->at_end) return SAKER_STOP;
-    if (!stream_is_mid_request(connection) && (ioctl(fd, FIONREAD, &unread) != 0 || !unread))
+    if (connection->broken || connection->input_ended) return SAKER_STOP;
+    if (!socket_is_mid_request(connection) && (ioctl(fd, FIONREAD, &unread) != 0 || !unread))
         return SAKER_STOP;
     shutdown(fd, SHUT_WR);
     pipeline_drop_input(&connection->pipeline);
@@ -30,12 +31,13 @@ static saker_status linger(saker_actor *self, struct connection *connection)
                                                                                           : SAKER_STOP;
 }
 
-/* Open reads go back before the socket closes, so a client that sees it close can count on that. */
+/* Ends the store's session, which returns the client's open reads to their queues, and only then closes the
+ * socket. A client that sees the close can rely on those messages being back. */
 static saker_status finish(saker_actor *self, struct connection *connection)
 {
     struct pipeline *pipeline = &connection->pipeline;
     client_close(&pipeline->client);
-    stream_repay(connection);
+    socket_end_over_budget_read(connection);
     pipeline_clear(pipeline);
     if (pipeline->client.batch.session) {
         if (pipeline_end_session(pipeline))
@@ -43,82 +45,85 @@ static saker_status finish(saker_actor *self, struct connection *connection)
         else
             batching_yield(connection);
     }
-    if (!connection->away) return linger(self, connection);
+    if (!connection->suspended) return linger(self, connection);
     saker_io_want(connection->io, 0);
     return SAKER_OK;
 }
 
-/* Input stays wanted while a batch is out, unless some comes: changing the watch costs system calls. */
-static void watch(struct connection *connection)
+/* Chooses the socket events to poll for. Changing them costs a system call, so reading stays enabled while a
+ * batch is at the store, and is paused only if input does arrive then. */
+static void update_poll_events(struct connection *connection)
 {
-    if (connection->muted && stream_wants_input(connection)) connection->muted = false;
-    unsigned events = connection->muted || connection->read_needs_write ? 0 : SAKER_IO_READ;
+    if (connection->read_paused && socket_wants_input(connection)) connection->read_paused = false;
+    unsigned events = connection->read_paused || connection->read_needs_write ? 0 : SAKER_IO_READ;
     if (!connection->hung_up) events |= SAKER_IO_HANGUP;
-    if (connection->backlog || (connection->read_needs_write && !connection->muted)) events |= SAKER_IO_WRITE;
+    if (connection->unsent || (connection->read_needs_write && !connection->read_paused))
+        events |= SAKER_IO_WRITE;
     saker_io_want(connection->io, connection->broken ? 0 : events);
 }
 
-/* Does all that can be done without waiting. */
+/* Parses, submits and answers requests until the connection has to wait for something. */
 static saker_status advance(saker_actor *self, struct connection *connection)
 {
     struct pipeline *pipeline = &connection->pipeline;
-    for (int steps = 0; !connection->away; steps++) {
+    for (int steps = 0; !connection->suspended; steps++) {
         if (connection->broken) return finish(self, connection);
-        if (stream_is_clogged(connection) || (pipeline->continued && connection->backlog)) break;
+        if (socket_output_is_full(connection) || (pipeline->continued && connection->unsent)) break;
         if (steps == STEPS_A_TURN) {
             batching_yield(connection);
             break;
         }
         if (!pipeline_is_busy(pipeline) && !batching_begin(connection)) {
-            bool ended = connection->at_end || connection->broken || pipeline->client.closing ||
-                         hub_for(connection)->draining;
-            if (ended && !connection->backlog) return finish(self, connection);
+            bool ended = connection->input_ended || connection->broken || pipeline->client.closing ||
+                         connection_frontend(connection)->draining;
+            if (ended && !connection->unsent) return finish(self, connection);
             break;
         }
-        enum step step = pipeline_answer(pipeline, stream_output(connection));
-        if (stream_output(connection)->size) stream_flush(connection);
+        enum step step = pipeline_answer(pipeline, socket_output(connection));
+        if (socket_output(connection)->size) socket_flush(connection);
         if (step == STEP_DONE) batching_end(connection);
         if (step == STEP_STORE && !connection->broken) batching_submit(self, connection);
         if (step == STEP_ACTION) batching_act(connection);
     }
     if (connection->broken) batching_stop_waiting(connection);
-    deadlines_mind(self, connection);
-    watch(connection);
+    deadlines_arm(self, connection);
+    update_poll_events(connection);
     return SAKER_OK;
 }
 
 static void on_socket(saker_actor *self, struct connection *connection, unsigned events)
 {
     if (events & SAKER_IO_ERROR) {
-        stream_break(connection);
+        socket_abort(connection);
         return;
     }
-    if ((events & SAKER_IO_WRITE) && connection->backlog) stream_flush(connection);
+    if ((events & SAKER_IO_WRITE) && connection->unsent) socket_flush(connection);
     if ((events & SAKER_IO_READ) || ((events & SAKER_IO_WRITE) && connection->read_needs_write)) {
-        connection->muted = !stream_wants_input(connection);
-        if (!connection->muted) stream_read(connection);
+        connection->read_paused = !socket_wants_input(connection);
+        if (!connection->read_paused) socket_read(connection);
     }
-    if ((events & SAKER_IO_HANGUP) || connection->at_end) {
+    if ((events & SAKER_IO_HANGUP) || connection->input_ended) {
         connection->hung_up = true;
         batching_stop_waiting(connection);
     }
-    if (connection->starved && !saker_timer_active(self, TIMER_RETRY))
-        connection->starved = saker_timer_start(self, TIMER_RETRY, RETRY_MS, SAKER_TIMER_ONCE) == SAKER_OK;
+    if (connection->awaiting_memory && !saker_timer_active(self, TIMER_RETRY))
+        connection->awaiting_memory =
+            saker_timer_start(self, TIMER_RETRY, RETRY_MS, SAKER_TIMER_ONCE) == SAKER_OK;
 }
 
 static void on_retry(struct connection *connection)
 {
-    if (connection->starved) {
-        connection->starved = false;
+    if (connection->awaiting_memory) {
+        connection->awaiting_memory = false;
     } else {
-        connection->pipeline.held_ms = elapsed_ms(connection);
-        connection->away = false;
+        connection->pipeline.admission_ms = elapsed_ms(connection);
+        connection->suspended = false;
     }
 }
 
 static saker_status receive_lingering(struct connection *connection, const saker_msg *msg)
 {
-    if (msg->type == SAKER_MSG_IO) return stream_skip(connection) ? SAKER_OK : SAKER_STOP;
+    if (msg->type == SAKER_MSG_IO) return socket_discard_input(connection) ? SAKER_OK : SAKER_STOP;
     bool is_over = msg->type == SAKER_MSG_TIMER && ((const saker_timer_event *)msg)->key == TIMER_LINGER;
     return is_over ? SAKER_STOP : SAKER_OK;
 }
@@ -128,13 +133,13 @@ static saker_status receive_open(saker_actor *self, struct connection *connectio
     switch (msg->type) {
     case SAKER_MSG_IO: on_socket(self, connection, ((saker_io_event *)msg)->events); break;
     case STORE_BATCH_DONE:
-        batching_take_back(connection);
+        batching_on_return(connection);
         if (connection->pipeline.client.batch.cut_short) pipeline_cut_short(&connection->pipeline);
         if (!pipeline_is_busy(&connection->pipeline))
-            connection->pipeline.client.batch.session = NULL; /* Ended. */
+            connection->pipeline.client.batch.session = NULL; /* The batch was its OP_END_SESSION. */
         break;
     case ADMITTED:
-        connection->pipeline.held_ms = elapsed_ms(connection);
+        connection->pipeline.admission_ms = elapsed_ms(connection);
         batching_send(connection);
         break;
     case CONTROL_RELOAD: {
@@ -148,7 +153,7 @@ static saker_status receive_open(saker_actor *self, struct connection *connectio
         else
             deadlines_check(connection);
         break;
-    case RESUME: connection->away = false; break;
+    case RESUME: connection->suspended = false; break;
     case DRAIN: break;
     default: return SAKER_UNHANDLED;
     }
@@ -160,31 +165,31 @@ static saker_status receive(saker_actor *self, void *state, saker_msg *msg)
     struct connection *connection = state;
     if (connection->lingering) return receive_lingering(connection, msg);
     saker_status status = receive_open(self, connection, msg);
-    lane_report_buffers(connection->pipeline.lane);
+    worker_report_buffers(connection->pipeline.worker);
     return status;
 }
 
-/* Beginning and end. */
+/* Starting and stopping. */
 
 static saker_status start(saker_actor *self, void *state)
 {
     struct connection *connection = state;
     struct pipeline *pipeline = &connection->pipeline;
-    struct hub *hub = hub_for(connection);
+    struct frontend *frontend = connection_frontend(connection);
     if (pipeline->client.tls) {
-        pthread_mutex_lock(&hub->tls_lock);
-        connection->tls = tls_accept(hub->tls, pipeline->fd);
-        pthread_mutex_unlock(&hub->tls_lock);
+        pthread_mutex_lock(&frontend->tls_lock);
+        connection->tls = tls_accept(frontend->tls, pipeline->fd);
+        pthread_mutex_unlock(&frontend->tls_lock);
         if (!connection->tls) return SAKER_ENOMEM;
     }
     saker_status status = saker_io_open(self, pipeline->fd, SAKER_IO_READ | SAKER_IO_HANGUP, &connection->io);
     if (status != SAKER_OK) return status;
     pipeline->client.batch.reply_to = saker_self(self);
     pipeline->client.batch.is_abandoned = batching_is_abandoned;
-    LIST_INSERT_HEAD(&pipeline->lane->connections, connection, link);
-    tally_add(&pipeline_tally(pipeline)->opened, 1);
-    deadlines_mind(self, connection);
-    if (hub->draining) batching_yield(connection);
+    LIST_INSERT_HEAD(&pipeline->worker->connections, connection, link);
+    counter_add(&pipeline_stats(pipeline)->opened, 1);
+    deadlines_arm(self, connection);
+    if (frontend->draining) batching_yield(connection);
     return SAKER_OK;
 }
 
@@ -194,88 +199,91 @@ static void stop(saker_actor *self, void *state)
     struct connection *connection = state;
     LIST_REMOVE(connection, link);
     saker_io_close(connection->io);
-    stream_break(connection);
+    socket_abort(connection);
     pipeline_close(&connection->pipeline);
-    lane_report_buffers(connection->pipeline.lane);
+    worker_report_buffers(connection->pipeline.worker);
 }
 
 static void release(void *state)
 {
     struct connection *connection = state;
-    struct hub *hub = hub_for(connection);
+    struct frontend *frontend = connection_frontend(connection);
     if (connection->tls) tls_finish(connection->tls, false);
     close(connection->pipeline.fd);
     free(connection);
-    hub->connections--;
+    frontend->connections--;
 }
 
 static const saker_behavior connection_behavior = {
     .receive = receive, .start = start, .stop = stop, .release = release};
 
-static void turn_away(struct connection *connection)
+static void refuse_connection(struct connection *connection)
 {
     struct pipeline *pipeline = &connection->pipeline;
-    struct buffer *out = stream_output(connection);
+    struct buffer *out = socket_output(connection);
     pipeline_refuse(pipeline, REFUSAL_OVERLOADED, "too many connections; try again shortly", out);
     if (pipeline->client.tls) out->size = 0;
-    stream_skip(connection);
-    stream_flush(connection);
-    stream_break(connection);
+    socket_discard_input(connection);
+    socket_flush(connection);
+    socket_abort(connection);
     pipeline_close(pipeline);
 }
 
-void connection_accept(struct hub *hub, unsigned door, int fd)
+void connection_accept(struct frontend *frontend, unsigned port, int fd)
 {
-    saker_runtime *runtime = hub->service.runtime;
-    struct connection *connection = calloc(1, sizeof *connection + hub->doors[door].protocol->state_size);
+    saker_runtime *runtime = frontend->service.runtime;
+    struct connection *connection =
+        calloc(1, sizeof *connection + frontend->ports[port].protocol->state_size);
     if (!connection) {
         close(fd);
         return;
     }
-    uint64_t id = ++hub->accepted;
-    bool has_room = ++hub->connections <= hub->limits.connections;
-    unsigned worker = has_room ? (unsigned)(id % hub->lane_count) : (unsigned)saker_worker_index(runtime);
-    pipeline_init(&connection->pipeline, &hub->lanes[worker], door, connection->state);
+    uint64_t id = ++frontend->accepted;
+    bool has_room = ++frontend->connections <= frontend->limits.connections;
+    unsigned index =
+        has_room ? (unsigned)(id % frontend->worker_count) : (unsigned)saker_worker_index(runtime);
+    pipeline_init(&connection->pipeline, &frontend->workers[index], port, connection->state);
     connection->pipeline.id = id;
     connection->pipeline.fd = fd;
     saker_spawn_options options = {.state = connection,
-                                   .parent = hub->lanes[worker].keeper,
+                                   .parent = frontend->workers[index].supervisor,
                                    .placement = SAKER_ON_WORKER,
-                                   .worker = worker};
-    if (!has_room) turn_away(connection);
+                                   .worker = index};
+    if (!has_room) refuse_connection(connection);
     if (!has_room || saker_spawn(runtime, &connection_behavior, &options, NULL) != SAKER_OK)
         release(connection);
 }
 
-/* Keepers. */
+/* The supervisor of one worker's connections. */
 
-static saker_status keeper_receive(saker_actor *self, void *state, saker_msg *msg)
+static saker_status supervisor_receive(saker_actor *self, void *state, saker_msg *msg)
 {
     if (msg->type != CLOSE_ALL) return SAKER_UNHANDLED;
-    struct lane *lane = state;
-    for (struct connection *at = LIST_FIRST(&lane->connections); at; at = LIST_NEXT(at, link)) {
+    struct frontend_worker *worker = state;
+    for (struct connection *at = LIST_FIRST(&worker->connections); at; at = LIST_NEXT(at, link)) {
         if (saker_number(msg)) shutdown(at->pipeline.fd, SHUT_RDWR);
         saker_tell(saker_runtime_of(self), at->pipeline.client.batch.reply_to, DRAIN, 0);
     }
     return SAKER_OK;
 }
 
-saker_status connections_start(struct hub *hub, saker_ref parent)
+saker_status connections_start(struct frontend *frontend, saker_ref parent)
 {
     static const saker_supervision stop_failed = {.directive = SAKER_DIRECTIVE_STOP};
-    static const saker_behavior keeper = {.receive = keeper_receive, .supervision = &stop_failed};
+    static const saker_behavior supervisor = {.receive = supervisor_receive, .supervision = &stop_failed};
     saker_status status = SAKER_OK;
-    for (unsigned i = 0; i < hub->lane_count && status == SAKER_OK; i++) {
+    for (unsigned i = 0; i < frontend->worker_count && status == SAKER_OK; i++) {
         saker_spawn_options options = {
-            .state = &hub->lanes[i], .parent = parent, .placement = SAKER_ON_WORKER, .worker = i};
-        status = saker_spawn(hub->service.runtime, &keeper, &options, &hub->lanes[i].keeper);
+            .state = &frontend->workers[i], .parent = parent, .placement = SAKER_ON_WORKER, .worker = i};
+        status =
+            saker_spawn(frontend->service.runtime, &supervisor, &options, &frontend->workers[i].supervisor);
     }
     return status;
 }
 
-void connections_close(struct hub *hub, bool abruptly)
+void connections_close(struct frontend *frontend, bool abruptly)
 {
-    assert(hub->draining);
-    for (unsigned i = 0; i < hub->lane_count; i++)
-        saker_tell(hub->service.runtime, hub->lanes[i].keeper, CLOSE_ALL, abruptly);
+    assert(frontend->draining);
+    for (unsigned i = 0; i < frontend->worker_count; i++)
+        saker_tell(frontend->service.runtime, frontend->workers[i].supervisor, CLOSE_ALL, abruptly);
 }

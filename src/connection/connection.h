@@ -1,21 +1,22 @@
-/* connection.h: the one connection actor, and the keepers that supervise it on each worker.
+/* connection.h: the connection actor, which serves every protocol, and the supervisor of each worker's
+ * connections.
  *
- * A connection is pinned to its worker. It has one batch out at a time, and never stops before that is back.
- * Whatever goes wrong on it, from a reset to a lack of memory, closes that connection alone. */
+ * A connection is pinned to its worker. It has at most one batch at the store, and never stops before that
+ * batch is back. Any failure, from a reset to a lack of memory, closes that connection alone. */
 #ifndef CONNECTION_CONNECTION_H
 #define CONNECTION_CONNECTION_H
 
-#include "connection/hub.h"
+#include "connection/frontend.h"
 
-/* Starts a keeper on each worker. */
-MUST_CHECK saker_status connections_start(struct hub *hub, saker_ref parent);
+/* Starts the connection supervisor of each worker. */
+MUST_CHECK saker_status connections_start(struct frontend *frontend, saker_ref parent);
 
 /* Takes over an accepted, non-blocking socket. At the limit on connections it tells the client so and closes.
  * Call it from a worker. */
-void connection_accept(struct hub *hub, unsigned door, int fd);
+void connection_accept(struct frontend *frontend, unsigned port, int fd);
 
-/* After `hub->draining` is set: each connection answers what it has begun, and closes. With `abruptly`, it
- * drops what the client has not read. Either may be asked for again. */
-void connections_close(struct hub *hub, bool abruptly);
+/* Call after setting `frontend->draining`. Each connection answers the requests that it has begun, and
+ * closes. With `abruptly`, it also drops replies that the client has not read. It is safe to call again. */
+void connections_close(struct frontend *frontend, bool abruptly);
 
 #endif

@@ -1,14 +1,14 @@
-/* deadlines.h: drops clients that are too slow to send or to read.
- * A request that arrives whole, and whose reply the socket takes, needs no timer. Once set, the timer just
- * ticks for as long as something is late, so a busy client never restarts it. */
+/* deadlines.h: closes connections whose clients are too slow to send a request or to read a reply.
+ * A request that arrives whole, and whose reply the socket accepts, needs no timer. Otherwise a timer ticks
+ * for as long as something is outstanding, so a busy client does not pay to restart it for each request. */
 #ifndef CONNECTION_DEADLINES_H
 #define CONNECTION_DEADLINES_H
 
 #include "connection/state.h"
 
-/* At the end of each turn: sets TIMER_DEADLINE if it is needed. */
-void deadlines_mind(saker_actor *self, struct connection *connection);
-/* When that timer fires. */
+/* Call at the end of each turn. Starts TIMER_DEADLINE if something is outstanding. */
+void deadlines_arm(saker_actor *self, struct connection *connection);
+/* Call when that timer fires. */
 void deadlines_check(struct connection *connection);
 
 #endif

@@ -3,11 +3,12 @@
 #include "connection/pipeline.h"
 
 enum {
-    STRANGER_INPUT = 8 << 10, /* From a client that must log in before it sends a body. */
-    BODY_EXPANSION = 4,       /* Percent-encoding triples a body. */
-    TRUSTED_NEED = 2 << 20,   /* The most that is allocated on a request's word alone. */
-    /* A block has room past the input, which serves client_alloc. A tiny input is likely a request that
-     * waits, and gets none. A small one is seldom a pipeline, and gets enough for one put. */
+    INPUT_BEFORE_LOGIN = 8 << 10, /* The limit for a client that has yet to log in. */
+    BODY_EXPANSION = 4,           /* Percent-encoding triples a body. */
+    MOST_PREALLOCATED =
+        2 << 20, /* The most that is allocated for a length that a request has only announced. */
+    /* A block has slack after the input, which client_alloc uses first. A tiny input is probably a request
+     * that will wait, and gets none. A small one is seldom a pipeline, and gets enough for one put. */
     TINY_INPUT = 80,
     SMALL_INPUT = 2 << 10,
     SMALL_SLACK = sizeof(struct draft) + ARENA_ALIGNMENT,
@@ -16,15 +17,15 @@ enum {
 
 void pipeline_drop_input(struct pipeline *pipeline)
 {
-    if (pipeline->input) pool_put(&pipeline->lane->pool, pipeline->input, pipeline->capacity);
+    if (pipeline->input) pool_put(&pipeline->worker->pool, pipeline->input, pipeline->capacity);
     pipeline->input = NULL;
     pipeline->start = pipeline->end = pipeline->capacity = 0;
 }
 
-size_t pipeline_room(struct pipeline *pipeline)
+size_t pipeline_compact_input(struct pipeline *pipeline)
 {
     if (pipeline->start) {
-        memmove(pipeline->input, pipeline->input + pipeline->start, pipeline_held(pipeline));
+        memmove(pipeline->input, pipeline->input + pipeline->start, pipeline_unparsed(pipeline));
         pipeline->end -= pipeline->start;
         pipeline->start = 0;
     }
@@ -33,10 +34,10 @@ size_t pipeline_room(struct pipeline *pipeline)
 
 bool pipeline_move_input(struct pipeline *pipeline, size_t more)
 {
-    size_t held = pipeline_held(pipeline), size = held + more;
+    size_t held = pipeline_unparsed(pipeline), size = held + more;
     size += size <= TINY_INPUT ? 0 : size <= SMALL_INPUT ? SMALL_SLACK : MIN(size, MOST_SLACK);
     size = pool_capacity(size + INPUT_PADDING);
-    char *block = size < UINT32_MAX ? pool_get(&pipeline->lane->pool, size) : NULL;
+    char *block = size < UINT32_MAX ? pool_get(&pipeline->worker->pool, size) : NULL;
     if (!block) return false;
     if (held) memcpy(block, pipeline->input + pipeline->start, held);
     pipeline_drop_input(pipeline);
@@ -48,9 +49,10 @@ bool pipeline_move_input(struct pipeline *pipeline, size_t more)
 
 bool pipeline_add_input(struct pipeline *pipeline, struct slice bytes)
 {
-    if (pipeline_room(pipeline) < bytes.size) {
+    if (pipeline_compact_input(pipeline) < bytes.size) {
         size_t held = pipeline->end;
-        size_t size = MAX(MAX(held + bytes.size, held * 2), MIN(pipeline->client.need, TRUSTED_NEED));
+        size_t size =
+            MAX(MAX(held + bytes.size, held * 2), MIN(pipeline->client.bytes_needed, MOST_PREALLOCATED));
         if (!pipeline_move_input(pipeline, size - held)) return false;
     }
     memcpy(pipeline->input + pipeline->end, bytes.data, bytes.size);
@@ -60,15 +62,15 @@ bool pipeline_add_input(struct pipeline *pipeline, struct slice bytes)
 
 bool pipeline_is_overfull(const struct pipeline *pipeline)
 {
-    const struct hub *hub = pipeline->lane->hub;
-    size_t held = pipeline_held(pipeline);
-    if (held <= STRANGER_INPUT) return false;
-    if (hub->tokens && !pipeline->trusted && !pipeline_protocol(pipeline)->is_http) return true;
-    return held >
-           MAX((size_t)hub->limits.request_size, BODY_EXPANSION * client_largest_body(&pipeline->client));
+    const struct frontend *frontend = pipeline->worker->frontend;
+    size_t held = pipeline_unparsed(pipeline);
+    if (held <= INPUT_BEFORE_LOGIN) return false;
+    if (frontend->tokens && !pipeline->has_logged_in && !pipeline_protocol(pipeline)->is_http) return true;
+    return held > MAX((size_t)frontend->limits.request_size,
+                      BODY_EXPANSION * client_largest_body(&pipeline->client));
 }
 
-struct arena pipeline_seal_input(struct pipeline *pipeline)
+struct arena pipeline_pad_input(struct pipeline *pipeline)
 {
     memset(pipeline->input + pipeline->end, 0, INPUT_PADDING);
     size_t tail = MIN(arena_round((size_t)pipeline->end + INPUT_PADDING), pipeline->capacity);

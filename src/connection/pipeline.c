@@ -6,36 +6,37 @@
 #include "connection/requests.h"
 
 enum {
-    TIGHT_BATCH = 64, /* Requests in a batch when buffer memory is short. */
+    OVER_BUDGET_BATCH = 64, /* Requests in a batch when buffer memory is short. */
     PAUSE_OUTPUT = 1 << 20,
 };
 
-void pipeline_init(struct pipeline *pipeline, struct lane *lane, unsigned door, void *state)
+void pipeline_init(struct pipeline *pipeline, struct frontend_worker *worker, unsigned port, void *state)
 {
-    struct hub *hub = lane->hub;
+    struct frontend *frontend = worker->frontend;
     *pipeline = (struct pipeline){
-        .client = {.state = state, .service = &hub->service, .tls = hub->doors[door].tls},
-        .lane = lane,
-        .door = (uint8_t)door,
+        .client = {.state = state, .service = &frontend->service, .tls = frontend->ports[port].tls},
+        .worker = worker,
+        .port = (uint8_t)port,
         .fd = -1,
     };
 }
 
-/* A short request can make many drafts. */
+/* Counts client_alloc memory against buffer_memory. It can be many times the size of the input, as when a
+ * request puts many short lines. */
 static void count_scratch(struct pipeline *pipeline)
 {
     uint16_t units = (uint16_t)MIN(pipeline->client.scratch.used / POOL_UNCOUNTED, UINT16_MAX);
     if (units == pipeline->scratch_counted) return;
     int64_t more = ((int64_t)units - pipeline->scratch_counted) * POOL_UNCOUNTED;
-    pipeline->lane->pool.lent += more;
-    pipeline->lane->hub->scratch += more;
+    pipeline->worker->pool.unreported += more;
+    pipeline->worker->frontend->scratch += more;
     pipeline->scratch_counted = units;
 }
 
-bool client_may_expand(const struct client *client)
+bool client_may_allocate_much(const struct client *client)
 {
-    const struct hub *hub = hub_of(client->service);
-    return hub->scratch < hub->limits.buffers;
+    const struct frontend *frontend = frontend_of(client->service);
+    return frontend->scratch < frontend->limits.buffers;
 }
 
 struct slice client_keep(struct client *client, struct buffer *bytes)
@@ -46,17 +47,17 @@ struct slice client_keep(struct client *client, struct buffer *bytes)
     return copy;
 }
 
-void *client_alloc_alone(struct client *client, size_t size)
+void *client_alloc_detached(struct client *client, size_t size)
 {
-    if (client->request_count == 1) client->travels_light = arena_add_block(&client->scratch, size);
+    if (client->request_count == 1) client->frees_input_early = arena_add_block(&client->scratch, size);
     return client_alloc(client, size);
 }
 
-static void travel_light(struct pipeline *pipeline)
+static void free_input_early(struct pipeline *pipeline)
 {
     struct client *client = &pipeline->client;
-    client->travels_light = false;
-    if (client->request_count != 1 || pipeline_held(pipeline) || pipeline->trace_id) return;
+    client->frees_input_early = false;
+    if (client->request_count != 1 || pipeline_unparsed(pipeline) || pipeline->trace_id) return;
     arena_free_older(&client->scratch);
     pipeline_drop_input(pipeline);
 }
@@ -64,7 +65,7 @@ static void travel_light(struct pipeline *pipeline)
 void pipeline_clear(struct pipeline *pipeline)
 {
     struct client *client = &pipeline->client;
-    struct pool *pool = &pipeline->lane->pool;
+    struct pool *pool = &pipeline->worker->pool;
     requests_free(client);
     pool_put_arena(pool, &client->batch.arena);
     if (client->scratch.blocks) arena_free(&client->scratch);
@@ -74,7 +75,7 @@ void pipeline_clear(struct pipeline *pipeline)
     pipeline->answered = pipeline->answered_ops = 0;
     pipeline->trace_id = NULL;
     pipeline->continued = false;
-    if (!pipeline_held(pipeline)) pipeline_drop_input(pipeline);
+    if (!pipeline_unparsed(pipeline)) pipeline_drop_input(pipeline);
 }
 
 void pipeline_close(struct pipeline *pipeline)
@@ -86,20 +87,21 @@ void pipeline_close(struct pipeline *pipeline)
 
 /* Parsing. */
 
-/* A web page can make a browser send HTTP, or a TLS greeting, to any port, with commands inside. Input that
- * is too short to tell holds no whole line, so none of it is consumed before the next look. */
-static void greet(struct pipeline *pipeline)
+/* Closes a memcache or Redis connection that begins with HTTP or a TLS handshake. A web page can make a
+ * browser send either to any port, with commands hidden inside. Input that is too short to tell holds no
+ * whole line, so none of it is consumed before it is checked again. */
+static void reject_foreign_protocol(struct pipeline *pipeline)
 {
     static const char *const starts[] = {"GET /", "POST /", "HEAD /", "OPTIONS /", "PUT /", "\x16\x03"};
     struct slice input = {pipeline->input, pipeline->end};
-    pipeline->greeted = true;
+    pipeline->protocol_checked = true;
     if (pipeline_protocol(pipeline)->is_http) return;
     for (size_t i = 0; i < COUNT_OF(starts); i++) {
         if (slice_starts_with(input, slice_of(starts[i]))) {
             client_log(&pipeline->client, "closed, as this port takes neither HTTP nor unexpected TLS");
             client_close(&pipeline->client);
         } else if (slice_starts_with(slice_of(starts[i]), input)) {
-            pipeline->greeted = false;
+            pipeline->protocol_checked = false;
         }
     }
 }
@@ -114,7 +116,7 @@ static void renew_token(struct pipeline *pipeline, const struct tokens *tokens)
 
 static reply_fn reply_refusal;
 
-/* The caller removes its operations. */
+/* Replaces the request's reply with a refusal. The caller removes its operations from the batch. */
 static void refuse_request(struct request *request, enum refusal why)
 {
     request->reply = reply_refusal;
@@ -136,23 +138,24 @@ static void check_access(struct pipeline *pipeline)
     }
     for (uint32_t i = 0; i < request->op_count; i++) {
         if (ops[i].kind != OP_LIST) continue;
-        /* It is filtered when answered, so no other login may come before that. */
+        /* A listing is filtered by the token in force when it is answered, so no later login may be parsed
+         * before then. */
         client_barrier(client);
         if (!client_sees_all_queues(client)) access_narrow(pipeline->token, &ops[i]);
     }
 }
 
-void client_give_up(struct client *client)
+void client_close_for_memory(struct client *client)
 {
     client_log(client, "closed for lack of memory");
     client_close(client);
     client->out_of_memory = false;
-    client->travels_light = false; /* The dropped request may have added a block of its own. */
+    client->frees_input_early = false; /* The dropped request may have added a block of its own. */
 }
 
 static void drop_discarded(struct pipeline *pipeline)
 {
-    uint32_t dropped = (uint32_t)MIN(pipeline->client.discard, pipeline_held(pipeline));
+    uint32_t dropped = (uint32_t)MIN(pipeline->client.discard, pipeline_unparsed(pipeline));
     pipeline->start += dropped;
     pipeline->client.discard -= dropped;
 }
@@ -162,14 +165,14 @@ static void parse_requests(struct pipeline *pipeline, uint32_t most, bool checks
     struct client *client = &pipeline->client;
     size_t (*parse)(struct client *, char *, size_t) = pipeline_protocol(pipeline)->parse;
     for (uint32_t count; !client->barrier && (count = client->request_count) < most;) {
-        size_t held = pipeline_held(pipeline);
+        size_t held = pipeline_unparsed(pipeline);
         if (!held) return;
         size_t used = parse(client, pipeline->input + pipeline->start, held);
         assert(used <= held);
         pipeline->start += (uint32_t)used;
         if (client->out_of_memory) {
             for (; client->request_count > count; client->request_count--) request_drop_ops(client);
-            client_give_up(client);
+            client_close_for_memory(client);
         }
         if (checks_access && client->request_count > count) check_access(pipeline);
         if (client->discard)
@@ -182,19 +185,21 @@ static void parse_requests(struct pipeline *pipeline, uint32_t most, bool checks
 void pipeline_parse(struct pipeline *pipeline)
 {
     struct client *client = &pipeline->client;
-    const struct hub *hub = pipeline->lane->hub;
-    const struct tokens *tokens = hub->tokens;
-    if (!pipeline_held(pipeline)) return;
-    if (!pipeline->greeted) greet(pipeline);
+    const struct frontend *frontend = pipeline->worker->frontend;
+    const struct tokens *tokens = frontend->tokens;
+    if (!pipeline_unparsed(pipeline)) return;
+    if (!pipeline->protocol_checked) reject_foreign_protocol(pipeline);
     renew_token(pipeline, tokens);
     if (client->discard) drop_discarded(pipeline);
-    if (pipeline_held(pipeline) >= client->need) {
-        int64_t most = hub->limits.pipeline;
-        client->need = 0;
-        client->scratch = pipeline_seal_input(pipeline);
-        parse_requests(pipeline, (uint32_t)(hub_is_tight(hub) ? MIN(TIGHT_BATCH, most) : most), tokens);
+    if (pipeline_unparsed(pipeline) >= client->bytes_needed) {
+        int64_t most = frontend->limits.pipeline;
+        client->bytes_needed = 0;
+        client->scratch = pipeline_pad_input(pipeline);
+        parse_requests(pipeline,
+                       (uint32_t)(frontend_is_over_budget(frontend) ? MIN(OVER_BUDGET_BATCH, most) : most),
+                       tokens);
     }
-    if (client->travels_light) travel_light(pipeline);
+    if (client->frees_input_early) free_input_early(pipeline);
     if (pipeline_is_busy(pipeline))
         count_scratch(pipeline);
     else
@@ -218,7 +223,7 @@ const char *refusal_cause(enum refusal why)
 static void write_refusal(struct pipeline *pipeline, struct request *request, enum refusal why,
                           const char *cause, struct buffer *out)
 {
-    tally_add(&pipeline_tally(pipeline)->refused[why], 1);
+    counter_add(&pipeline_stats(pipeline)->refused[why], 1);
     client_log(&pipeline->client, "refused: %s", cause);
     pipeline_protocol(pipeline)->refuse(&pipeline->client, request, why, cause, out);
 }
@@ -272,15 +277,16 @@ void pipeline_cut_short(struct pipeline *pipeline)
     client_close(client);
 }
 
-/* The newest request is the only one left, and goes on with new operations. */
+/* Starts the next round of a request that called request_continue. It is the newest request, and the only one
+ * still unanswered. */
 static void begin_round(struct pipeline *pipeline, const struct continuation *next)
 {
     struct client *client = &pipeline->client;
-    const struct tokens *tokens = pipeline->lane->hub->tokens;
+    const struct tokens *tokens = pipeline->worker->frontend->tokens;
     pipeline->answered = client->request_count - 1;
     pipeline->answered_ops = 0;
     requests_continue(client, next);
-    pool_put_arena(&pipeline->lane->pool, &client->batch.arena);
+    pool_put_arena(&pipeline->worker->pool, &client->batch.arena);
     pipeline->continued = true;
     if (!tokens) return;
     renew_token(pipeline, tokens);
@@ -290,12 +296,13 @@ static void begin_round(struct pipeline *pipeline, const struct continuation *ne
 static enum step prepare_batch(struct pipeline *pipeline)
 {
     struct batch *batch = &pipeline->client.batch;
-    /* Results that have been written out need not wait for the rest of the batch. */
-    if (pipeline->answered_ops == batch->done) pool_put_arena(&pipeline->lane->pool, &batch->arena);
+    /* If every result so far has been written out, free them now rather than at the end of the batch. */
+    if (pipeline->answered_ops == batch->done) pool_put_arena(&pipeline->worker->pool, &batch->arena);
     return STEP_STORE;
 }
 
-/* A listing ends its batch, so only the newest request can hold one. */
+/* Hides other tokens' queues in listings. A listing ends its batch, so only the newest request can hold
+ * one. */
 static void filter_listings(struct pipeline *pipeline)
 {
     struct client *client = &pipeline->client;
@@ -321,7 +328,7 @@ static enum step write_replies(struct pipeline *pipeline, struct buffer *out)
         }
         request->reply(client, request, ops, out);
         if (client->out_of_memory || out->failed) {
-            out->size = whole; /* A reply with a hole in it could pass for another. */
+            out->size = whole; /* Drop the partial reply, which a client could mistake for a whole one. */
             out->failed = false;
             client_out_of_memory(client);
             break;
@@ -344,13 +351,13 @@ enum step pipeline_answer(struct pipeline *pipeline, struct buffer *out)
     if (pipeline->token && pipeline->token->patterns.size) filter_listings(pipeline);
 
     struct continuation next = {0};
-    pipeline->lane->next = &next;
+    pipeline->worker->next = &next;
     enum step step = write_replies(pipeline, out);
-    pipeline->lane->next = NULL;
+    pipeline->worker->next = NULL;
     if (next.block) begin_round(pipeline, &next);
-    tally_add(&pipeline_tally(pipeline)->requests, pipeline->answered - before);
+    counter_add(&pipeline_stats(pipeline)->requests, pipeline->answered - before);
     if (client->out_of_memory) {
-        client_give_up(client);
+        client_close_for_memory(client);
         return STEP_DONE;
     }
     if (next.block) return STEP_PAUSE;

@@ -2,7 +2,8 @@
 
 #include <stdlib.h>
 
-/* Small sizes follow malloc's own steps, as waiting connections hold them; the rest double. */
+/* Size classes. Small ones match malloc's own, so that the blocks of waiting connections waste nothing.
+ * Larger ones are powers of two. */
 enum {
     STEP = 16,
     HEADER = 8,
@@ -10,7 +11,7 @@ enum {
     STEPPED = (1 << STEPPED_BITS) - HEADER,
     LARGEST = 512 << 10
 };
-enum { SPARE_BYTES = 2 << 20, SPARE_STEPPED_BYTES = 128 << 10 }; /* For each class. */
+enum { SPARE_BYTES = 2 << 20, SPARE_STEPPED_BYTES = 128 << 10 }; /* The most kept free in each class. */
 
 struct spare_block {
     struct spare_block *next;
@@ -47,14 +48,14 @@ void *pool_get(struct pool *pool, size_t size)
     } else {
         block = malloc(size);
     }
-    if (block && size > POOL_UNCOUNTED) pool->lent += (int64_t)size;
+    if (block && size > POOL_UNCOUNTED) pool->unreported += (int64_t)size;
     return block;
 }
 
 void pool_put(struct pool *pool, void *block, size_t size)
 {
     size = pool_capacity(size);
-    if (size > POOL_UNCOUNTED) pool->lent -= (int64_t)size;
+    if (size > POOL_UNCOUNTED) pool->unreported -= (int64_t)size;
     size_t most = size <= STEPPED ? SPARE_STEPPED_BYTES : SPARE_BYTES;
     if (!is_kept(size) || pool->classes[class_of(size)].bytes >= most) {
         free(block);

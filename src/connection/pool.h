@@ -1,5 +1,5 @@
-/* pool.h: one worker's spare memory. Connections borrow from it for the length of a batch, so the steady
- * state needs no malloc and an idle connection holds no buffer. It has no locks. */
+/* pool.h: one worker's free lists of buffers and arenas. Connections borrow from it for the length of a
+ * batch, so the steady state needs no malloc and an idle connection holds no buffer. It has no locks. */
 #ifndef CONNECTION_POOL_H
 #define CONNECTION_POOL_H
 
@@ -8,13 +8,13 @@
 enum {
     POOL_CLASSES = 73,
     POOL_ARENAS = 64,
-    /* Blocks up to this size are bounded by the number of connections, and are not counted. */
+    /* Blocks up to this size do not count against buffer_memory: max_connections bounds their total. */
     POOL_UNCOUNTED = 32 << 10,
 };
 
 /* All zeros is an empty pool. */
 struct pool {
-    int64_t lent; /* Bytes in larger blocks, since the owner last zeroed this. */
+    int64_t unreported; /* The change in counted bytes that has yet to be added to the frontend's total. */
     struct {
         struct spare_block *first;
         size_t bytes;

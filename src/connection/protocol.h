@@ -50,17 +50,17 @@ struct protocol {
     /* Reads at most one request from the start of `input`, which is never empty and is followed by
      * INPUT_PADDING zeros, and returns the number of bytes that it is done with. It may consume bytes and add
      * no request, or add one and consume nothing (an interim reply). It may rewrite the input in place.
-     * Consumed bytes stay where they are until the request is answered, so operations and records can point
+     * Consumed bytes stay where they are until the request is answered, so operations and contexts can point
      * at them. 0 means that more input is needed. The same bytes then come again with more after them,
      * perhaps at another address. To stay linear, keep offsets (never pointers) in the state, or call
-     * client_need. */
+     * client_need_bytes. */
     size_t (*parse)(struct client *client, char *input, size_t size);
     /* Runs in place of a request's reply function; none of its operations ran. `request` is NULL when the
      * whole connection is refused, and it then closes. `cause` is fixed ASCII text without quotes. */
     void (*refuse)(struct client *client, struct request *request, enum refusal why, const char *cause,
                    struct buffer *out);
-    /* Its clients retry, so under overload their puts are refused; other protocols' are held back. On the
-     * other protocols' ports the connection itself turns HTTP requests away. */
+    /* HTTP clients retry, so under overload their puts are refused, while other protocols' puts are held
+     * back. On a port that is not HTTP's, the connection closes if it sees an HTTP request. */
     bool is_http;
 };
 
@@ -78,25 +78,26 @@ enum request_action {
     ACTION_SHUTDOWN /* Begins a clean shutdown. The reply is still sent. */
 };
 
-enum { REQUEST_RECORD_SIZE = 40 };
+enum { REQUEST_CONTEXT_SIZE = 40 };
 
 struct request {
     reply_fn *reply;
     uint32_t op_count; /* Read only. */
     uint8_t need;      /* enum request_need */
     uint8_t action;    /* enum request_action; see request_act. */
-    uint8_t refusal;   /* The connection's. */
+    uint8_t refusal;   /* enum refusal; private to the connection. */
     union {
-        /* The codec's, zeroed; see REQUEST_RECORD. Note here whatever the reply needs of the state as it was
-         * at parsing, since later requests are parsed before this one is answered. */
-        unsigned char record[REQUEST_RECORD_SIZE];
+        /* The codec's reply context, zeroed; see REQUEST_CONTEXT. Save here whatever the reply needs of the
+         * codec's state, since later requests are parsed, and may change that state, before this one is
+         * answered. */
+        unsigned char context[REQUEST_CONTEXT_SIZE];
         const char *reload_error; /* In the reply to ACTION_RELOAD: the cause, or NULL on success. */
     };
 };
 
-/* The request's record as a pointer to a struct of yours, which must fit. */
-#define REQUEST_RECORD(request, type)                                                                        \
-    ((type *)(void *)((request)->record + 0 * sizeof(char[sizeof(type) <= REQUEST_RECORD_SIZE ? 1 : -1])))
+/* The request's context as a pointer to the codec's own struct. It does not compile if that is too large. */
+#define REQUEST_CONTEXT(request, type)                                                                       \
+    ((type *)(void *)((request)->context + 0 * sizeof(char[sizeof(type) <= REQUEST_CONTEXT_SIZE ? 1 : -1])))
 
 /* A connection as its codec sees it. */
 struct client {
@@ -104,11 +105,11 @@ struct client {
     struct service *service;
     bool tls : 1;
 
-    /* The connection's. */
-    bool closing : 1, travels_light : 1;
+    /* The rest is private to the connection and the functions below. */
+    bool closing : 1, frees_input_early : 1;
     bool barrier, out_of_memory;
     uint32_t request_count, request_capacity, op_capacity;
-    uint32_t need, discard;
+    uint32_t bytes_needed, discard;
     struct request *requests; /* One block holds these and then the batch's operations. */
     struct arena scratch;
     struct batch batch;
@@ -169,8 +170,8 @@ static inline void request_drop_ops(struct client *client)
     client_newest(client)->op_count = 0;
 }
 
-/* Uninitialised memory that lasts until the request has been answered in full: drafts, decoded names, a
- * larger record. Unused, it costs a waiting connection nothing. */
+/* Uninitialised memory that lasts until the request has been answered in full, for drafts, decoded names or a
+ * larger context. A waiting connection that allocates none holds none. */
 static inline void *client_alloc(struct client *client, size_t size)
 {
     void *memory = arena_alloc(&client->scratch, size);
@@ -178,7 +179,7 @@ static inline void *client_alloc(struct client *client, size_t size)
     return memory;
 }
 
-/* A copy in such memory. Its `data` is NULL when out of memory. */
+/* A copy in client_alloc memory. Its `data` is NULL when out of memory. */
 static inline struct slice client_copy(struct client *client, struct slice bytes)
 {
     struct slice copy = arena_copy(&client->scratch, bytes);
@@ -186,16 +187,18 @@ static inline struct slice client_copy(struct client *client, struct slice bytes
     return copy;
 }
 
-/* The same of a buffer, which it frees. One that has failed counts as running out of memory. */
+/* Copies a buffer as client_copy does, and frees it. A buffer that has failed counts as running out of
+ * memory. */
 struct slice client_keep(struct client *client, struct buffer *bytes);
 
-/* The same as client_alloc, as the last allocation of a request that may wait long. The request must then
- * point to neither the input nor earlier allocations: if no other request needs those, they are freed. */
-void *client_alloc_alone(struct client *client, size_t size);
+/* As client_alloc, for the last allocation of a request that may wait long. It lets the connection free the
+ * input and all earlier allocations during the wait, if no other request needs them. So the request must no
+ * longer point to either. */
+void *client_alloc_detached(struct client *client, size_t size);
 
-/* False while requests' own allocations, over all connections, fill the limit on buffers. Ask before one that
+/* False while client_alloc memory, over all connections, fills buffer_memory. Ask before an allocation that
  * is many times the size of the input. */
-bool client_may_expand(const struct client *client);
+bool client_may_allocate_much(const struct client *client);
 
 /* Ends the batch: nothing more is parsed until the requests so far are answered. Call it for a request that
  * may continue, or whose reply changes how later ones are parsed. */
@@ -204,8 +207,8 @@ static inline void client_barrier(struct client *client)
     client->barrier = true;
 }
 
-/* Has the server act before the reply to a request without operations. That needs NEED_ADMIN, and ends the
- * batch. */
+/* Asks the server to reload or shut down before it answers this request, which must have no operations. The
+ * token needs admin rights, and the batch ends here. */
 static inline void request_act(struct client *client, struct request *request, enum request_action action)
 {
     request->action = (uint8_t)action;
@@ -219,12 +222,12 @@ static inline void request_act(struct client *client, struct request *request, e
  * If the client has gone, the request may end without that further call. */
 struct op *request_continue(struct client *client, struct request *request, size_t count);
 
-/* Steering the input. */
+/* Controlling how input is read. */
 
 /* Before returning 0 from parse: do not call again until the input is `size` bytes long. */
-static inline void client_need(struct client *client, size_t size)
+static inline void client_need_bytes(struct client *client, size_t size)
 {
-    client->need = (uint32_t)MIN(size, UINT32_MAX);
+    client->bytes_needed = (uint32_t)MIN(size, UINT32_MAX);
 }
 
 /* From parse: the `count` bytes that follow those consumed are dropped as they arrive. */
@@ -271,7 +274,8 @@ void client_trace(struct client *client, struct slice traceparent);
 bool client_needs_token(const struct client *client);
 /* Whether a valid token is in force, or none is needed. */
 bool client_is_logged_in(const struct client *client);
-/* False for a token with patterns: show it no figure about the whole server, as they count others' work. */
+/* False for a token with queue patterns. Show such a client no server-wide statistics, as those reveal other
+ * clients' work. */
 bool client_sees_all_queues(const struct client *client);
 /* From parse. The secret alone selects the token: ignore any user name. A failure logs the client out. */
 bool client_login(struct client *client, struct slice secret);

@@ -16,11 +16,11 @@ static struct op *ops_in(struct request *block, size_t requests)
     return (struct op *)(void *)(block + requests);
 }
 
-/* Releases the block of requests and operations, and goes on with another or with NULL. */
+/* Frees the block of requests and operations, and replaces it with another or with NULL. */
 static void swap_block(struct client *client, struct request *block, size_t requests, size_t ops)
 {
     if (client->requests)
-        pool_put(&pipeline_of(client)->lane->pool, client->requests,
+        pool_put(&pipeline_of(client)->worker->pool, client->requests,
                  block_size(client->request_capacity, client->op_capacity));
     client->requests = block;
     client->batch.ops = block ? ops_in(block, requests) : NULL;
@@ -34,7 +34,8 @@ void requests_free(struct client *client)
     client->request_count = client->batch.count = client->batch.done = 0;
 }
 
-/* Room for `more` items, and as many as the rest of the input will make if it is like the part parsed. */
+/* A capacity with room for `more` items, and for as many as the unparsed input will need if it is like the
+ * part already parsed. */
 static size_t plan_capacity(const struct pipeline *pipeline, size_t used, size_t more)
 {
     if (!used || !pipeline->start) return used + MAX(used, more);
@@ -45,12 +46,13 @@ static size_t plan_capacity(const struct pipeline *pipeline, size_t used, size_t
 bool client_make_room(struct client *client, size_t requests, size_t ops)
 {
     struct pipeline *pipeline = pipeline_of(client);
-    /* A lone request may wait, so it gets no more than it needs. Its operations may be added later. */
+    /* A lone request may wait for long, so it gets no more room than it needs. Its operations may be added
+     * later. */
     requests = requests ? plan_capacity(pipeline, client->request_count, requests) : 0;
     requests = MAX(requests, client->request_capacity);
     ops = MAX(plan_capacity(pipeline, client->batch.count, MAX(ops, 1)), client->op_capacity);
     struct request *block = MAX(requests, ops) <= MOST_IN_BATCH
-                                ? pool_get(&pipeline->lane->pool, block_size(requests, ops))
+                                ? pool_get(&pipeline->worker->pool, block_size(requests, ops))
                                 : NULL;
     if (!block) {
         client_out_of_memory(client);
@@ -66,15 +68,15 @@ bool client_make_room(struct client *client, size_t requests, size_t ops)
 
 struct op *request_continue(struct client *client, struct request *request, size_t count)
 {
-    struct lane *lane = pipeline_of(client)->lane;
-    assert(lane->next && !lane->next->block && request == client_newest(client));
+    struct frontend_worker *worker = pipeline_of(client)->worker;
+    assert(worker->next && !worker->next->block && request == client_newest(client));
     struct request *block =
-        count <= MOST_IN_BATCH ? pool_get(&lane->pool, block_size(client->request_count, count)) : NULL;
+        count <= MOST_IN_BATCH ? pool_get(&worker->pool, block_size(client->request_count, count)) : NULL;
     if (!block) {
         client_out_of_memory(client);
         return NULL;
     }
-    *lane->next = (struct continuation){block, (uint32_t)count};
+    *worker->next = (struct continuation){block, (uint32_t)count};
     return zero_ops(ops_in(block, client->request_count), count);
 }
 

@@ -11,7 +11,7 @@ struct continuation {
     uint32_t op_count;
 };
 
-/* Goes on in the continuation's block, where only the newest request is valid. It keeps its index. */
+/* Switches to the continuation's block. Only the newest request is copied there, at the same index. */
 void requests_continue(struct client *client, const struct continuation *next);
 void requests_free(struct client *client);
 

@@ -1,4 +1,4 @@
-/* service.h: what all connections of one server share, and what they can tell of it. Any thread may call. */
+/* service.h: the part of the server's shared state that codecs may use. Any thread may call. */
 #ifndef CONNECTION_SERVICE_H
 #define CONNECTION_SERVICE_H
 
@@ -22,9 +22,9 @@ struct service_counters {
 
 struct service_counters service_count(const struct service *service);
 
-/* For input that a codec keeps from one request to the next. Changes its share, `*held`, to `size` bytes,
- * unless that takes all such shares past the limit on buffers. A small or shrinking share is never refused.
- */
+/* Accounts for input that a codec keeps from one request to the next, such as an open MULTI. Changes its
+ * reservation, `*held`, to `size` bytes. Returns false if all reservations together would then exceed
+ * buffer_memory. A small or shrinking reservation always succeeds. */
 bool service_reserve(struct service *service, size_t *held, size_t size);
 
 /* NULL if the server should be sent requests; otherwise why not, as fixed ASCII text without quotes. */

@@ -2,7 +2,7 @@
 #ifndef CONNECTION_STATE_H
 #define CONNECTION_STATE_H
 
-#include "connection/backlog.h"
+#include "connection/output_chain.h"
 #include "connection/pipeline.h"
 
 enum message_type { RESUME = CONTROL_MESSAGE_END, ADMITTED, DRAIN, CLOSE_ALL };
@@ -10,34 +10,35 @@ enum timer_key { TIMER_DEADLINE, TIMER_RETRY, TIMER_LINGER };
 
 enum { RETRY_MS = 50 };
 
-/* Waiting connections hold one each, so it is kept small. */
+/* Keep it small: with many waiting clients, this is most of the server's memory. */
 struct connection {
     struct pipeline pipeline;
     LIST_ENTRY(connection) link;
     saker_io *io;
     SSL *tls;
-    struct backlog *backlog;
-    int64_t since_ns;     /* When the batch was parsed; with none, when the unfinished request began. Or 0. */
-    uint32_t admitted;    /* The weight of the batch's puts. */
-    uint8_t read_size;    /* Of the last read, in units of READ_UNIT. */
-    uint8_t silent_ticks; /* Of the deadline's timer, without input while memory was short. */
-    bool away : 1;        /* Another actor or a timer will have it go on. */
-    bool may_wait : 1;    /* The batch has an operation that can wait for a message. */
-    bool hung_up : 1;     /* The peer has stopped sending, though input may be left to read. */
-    bool at_end : 1;      /* Of the input. */
-    bool broken : 1;      /* Nothing more can be read or sent. */
-    bool muted : 1;       /* Input is ready, and not wanted yet. */
-    bool starved : 1;     /* It waits for buffer memory. */
-    bool overdrawn : 1;
-    bool read_needs_write : 1; /* In a TLS handshake. */
+    struct output_chain *unsent;
+    /* When the batch was parsed; with no batch, when the unfinished request began; otherwise 0. */
+    int64_t since_ns;
+    uint32_t admitted;          /* The weight that admission control has admitted for the batch. */
+    uint8_t read_size;          /* The size of the last read, in units of READ_UNIT. */
+    uint8_t silent_ticks;       /* Deadline ticks without input while buffer_memory was used up. */
+    bool suspended : 1;         /* It waits for a message from another actor or a timer. */
+    bool may_wait : 1;          /* The batch has an operation that can wait for a message. */
+    bool hung_up : 1;           /* The peer has stopped sending, though input may be left to read. */
+    bool input_ended : 1;       /* A read has returned end-of-file. */
+    bool broken : 1;            /* Nothing more can be read or sent. */
+    bool read_paused : 1;       /* Input is waiting but not wanted yet, so it is not polled for. */
+    bool awaiting_memory : 1;   /* Reading is paused until there is buffer memory. */
+    bool reads_over_budget : 1; /* It may read past buffer_memory to finish a request. */
+    bool read_needs_write : 1;  /* A TLS read is blocked until the socket is writable. */
     bool timer_set : 1;
     bool lingering : 1;
     _Alignas(8) char state[]; /* The codec's. */
 };
 
-static inline struct hub *hub_for(const struct connection *connection)
+static inline struct frontend *connection_frontend(const struct connection *connection)
 {
-    return connection->pipeline.lane->hub;
+    return connection->pipeline.worker->frontend;
 }
 
 static inline uint32_t elapsed_ms(const struct connection *connection)

@@ -1,5 +1,5 @@
-/* tokens.h: who may do what, as read from the token file. A set never changes once it is in use.
- * No message from here quotes a line, since any word of it may be a secret. */
+/* tokens.h: the tokens and their rights, as read from the token file. A set never changes once it is in use.
+ * No error message quotes a line of the file, since any word of it may be a secret. */
 #ifndef CONNECTION_TOKENS_H
 #define CONNECTION_TOKENS_H
 
@@ -19,7 +19,7 @@ struct token {
     const struct tokens *set;
     unsigned char digest[SHA256_DIGEST_LENGTH];
     struct slice name, secret;
-    struct slice patterns; /* Each ends in NUL. With none, it may touch every queue. */
+    struct slice patterns; /* Queue patterns, each ending in NUL. With none, it may use every queue. */
     unsigned rights;
 };
 

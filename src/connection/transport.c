@@ -26,7 +26,7 @@ SSL_CTX *tls_context_create(const char *certificate, const char *key, struct err
     SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
     SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |
                                   SSL_MODE_RELEASE_BUFFERS);
-    SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF); /* Tickets resume without memory here. */
+    SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF); /* Session tickets need no cache. */
     SSL_CTX_set_default_passwd_cb_userdata(context, "");         /* Never prompt for a pass phrase. */
 
     if (SSL_CTX_use_certificate_chain_file(context, certificate) != 1)
@@ -52,9 +52,9 @@ SSL *tls_accept(SSL_CTX *context, int fd)
     return NULL;
 }
 
-void tls_finish(SSL *tls, bool politely)
+void tls_finish(SSL *tls, bool notify_peer)
 {
-    if (politely && SSL_is_init_finished(tls)) SSL_shutdown(tls);
+    if (notify_peer && SSL_is_init_finished(tls)) SSL_shutdown(tls);
     SSL_free(tls);
 }
 

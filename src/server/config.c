@@ -217,7 +217,8 @@ static bool apply_flags(struct config *config, int count, char *const *flags, st
 
 bool config_load(struct config *config, int flag_count, char *const *flags, struct error *error)
 {
-    /* The first pass learns the file's name, and the second overrides what the file says. */
+    /* Flags and variables are applied twice: first to learn the file's name, and then to override the
+     * file. */
     bool valid = config_init(config, error) && apply_environment(config, error) &&
                  apply_flags(config, flag_count, flags, error);
     if (valid && config->config) {
@@ -231,7 +232,7 @@ bool config_load(struct config *config, int flag_count, char *const *flags, stru
     return valid;
 }
 
-bool config_agree(const struct config *a, const struct config *b, const struct config_option *option)
+bool config_option_equal(const struct config *a, const struct config *b, const struct config_option *option)
 {
     if (!is_text(option)) return *number_of(a, option) == *number_of(b, option);
     return slice_equal(slice_of(*text_of(a, option)), slice_of(*text_of(b, option)));

@@ -19,7 +19,7 @@ struct config {
     struct queue_limits limits;
     int64_t log_level, log_format, slow_request, metrics_queues;
 
-    struct rulebook *book; /* Set it to NULL when taking it over. */
+    struct rulebook *book; /* Whoever takes ownership sets this to NULL. */
 };
 
 enum option_type {
@@ -61,7 +61,7 @@ const struct config_option *config_find(struct slice name, struct error *error);
 MUST_CHECK bool config_set(struct config *config, const struct config_option *option, struct slice value,
                            struct error *error);
 
-bool config_agree(const struct config *a, const struct config *b, const struct config_option *option);
+bool config_option_equal(const struct config *a, const struct config *b, const struct config_option *option);
 /* Writes the settings in effect as a settings file, without secrets. */
 void config_write(const struct config *config, struct buffer *out);
 /* Writes nothing for a setting that has no default, or is a switch. */

@@ -1,23 +1,24 @@
-/* listeners.h: the server's ports, and the actor that accepts connections on them.
- * Ports are bound early, so that a clash shows before a long recovery, and open only once the store is up. */
+/* listeners.h: the listening sockets, and the actor that accepts connections on them.
+ * Sockets are bound early, so that a port in use is reported before a long recovery. They begin to listen
+ * only once the store is up. */
 #ifndef SERVER_LISTENERS_H
 #define SERVER_LISTENERS_H
 
-#include "connection/hub.h"
+#include "connection/frontend.h"
 #include "server/address.h"
 #include "server/config.h"
 
 struct listeners {
-    struct hub *hub;
-    struct port {
+    struct frontend *frontend;
+    struct listener {
         struct endpoint endpoint;
         int fd; /* Or -1. */
         saker_io *io;
-    } ports[HUB_DOORS];
+    } sockets[PORT_COUNT];
 };
 
-void listeners_init(struct listeners *listeners, struct hub *hub);
-/* Sets the hub's doors and `loopback_only` from the settings. It opens nothing. */
+void listeners_init(struct listeners *listeners, struct frontend *frontend);
+/* Sets the frontend's ports and `loopback_only` from the settings. It opens nothing. */
 MUST_CHECK bool listeners_plan(struct listeners *listeners, const struct config *config, struct error *error);
 MUST_CHECK bool listeners_bind(struct listeners *listeners, int64_t peer_timeout_ms, struct error *error);
 MUST_CHECK bool listeners_listen(struct listeners *listeners, struct error *error);

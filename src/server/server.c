@@ -14,7 +14,8 @@
 #include "store/engine/engine_store.h"
 #include "store/engine/partitions.h"
 
-/* For a reload's files, the service manager, and a connection that is being turned away. */
+/* Descriptors kept back for a reload's files, the service manager's socket, and a connection that is being
+ * refused. */
 enum { SPARE_DESCRIPTORS = 4 };
 
 static bool tidy_public_url(char *url, struct error *error)
@@ -31,12 +32,12 @@ static bool tidy_public_url(char *url, struct error *error)
 /* Reads and checks everything that the settings name. It opens nothing. */
 static bool prepare(struct server *server, struct credentials *credentials, struct error *error)
 {
-    hub_init(&server->hub);
-    listeners_init(&server->listeners, &server->hub);
+    frontend_init(&server->frontend);
+    listeners_init(&server->listeners, &server->frontend);
     if (!config_load(&server->config, server->flag_count, server->flags, error)) return false;
     setup_logging(&server->config);
-    server->hub.service.allowed_hosts = server->config.allowed_hosts;
-    server->hub.service.public_url = server->config.public_url;
+    server->frontend.service.allowed_hosts = server->config.allowed_hosts;
+    server->frontend.service.public_url = server->config.public_url;
     if (server->config.store && !engine_url_parse(slice_of(server->config.store), &server->engine, error))
         return false;
     return partitions_suit(server->config.book, (unsigned)server->engine.partitions, error) &&
@@ -54,7 +55,7 @@ static void log_for_runtime(void *argument, saker_log_level level, const char *l
     log_write(levels[level], "%s", line);
 }
 
-/* The other half serve the store's stages and the kernel's network work. */
+/* By default half the cores. The other half run the store's stages and the kernel's network work. */
 static unsigned count_workers(const struct config *config)
 {
     if (config->threads) return (unsigned)config->threads;
@@ -63,13 +64,13 @@ static unsigned count_workers(const struct config *config)
 
 static bool start_runtime(struct server *server, struct error *error)
 {
-    struct hub *hub = &server->hub;
+    struct frontend *frontend = &server->frontend;
     /* Shutdown limits only the time that clients get. The store takes as long as its last sync does. */
     saker_runtime_options options = {
         .workers = count_workers(&server->config), .phase_timeout_ms = -1, .log = log_for_runtime};
-    saker_status status = saker_runtime_create(&options, &hub->service.runtime);
-    if (status == SAKER_OK) status = admission_open(&hub->admission, hub->service.runtime);
-    if (status == SAKER_OK && !hub_make_lanes(hub, saker_worker_count(hub->service.runtime)))
+    saker_status status = saker_runtime_create(&options, &frontend->service.runtime);
+    if (status == SAKER_OK) status = admission_open(&frontend->admission, frontend->service.runtime);
+    if (status == SAKER_OK && !frontend_add_workers(frontend, saker_worker_count(frontend->service.runtime)))
         status = SAKER_ENOMEM;
     return status == SAKER_OK || error_set(error, "cannot start: %s", saker_strerror(status));
 }
@@ -82,7 +83,7 @@ static int64_t raise_descriptor_limit(void)
     return (int64_t)MIN(setrlimit(RLIMIT_NOFILE, &highest) == 0 ? limit.rlim_max : limit.rlim_cur, INT32_MAX);
 }
 
-/* Connections get only what leaves the store able to open its next file. */
+/* Works out how many descriptors connections may use, so that the store can always open its next file. */
 static bool budget_descriptors(struct server *server, int64_t limit, struct error *error)
 {
     DIR *open_files = opendir("/proc/self/fd");
@@ -100,19 +101,19 @@ static bool budget_descriptors(struct server *server, int64_t limit, struct erro
 static bool open_store(struct server *server, struct error *error)
 {
     struct config *config = &server->config;
-    saker_runtime *runtime = server->hub.service.runtime;
+    saker_runtime *runtime = server->frontend.service.runtime;
     struct local_store_options options = {.folder = config->data,
                                           .sync_ms = config->sync,
                                           .memory = config->memory,
                                           .segment_size = config->segment_size};
-    server->hub.service.store =
+    server->frontend.service.store =
         config->store ? engine_store_open(runtime, &server->engine, &options, config->book, error)
                       : local_store_open(runtime, &options, config->book, error);
     config->book = NULL;
-    return server->hub.service.store != NULL;
+    return server->frontend.service.store != NULL;
 }
 
-/* Signals then wait in the descriptor, also while the store recovers. */
+/* Routes signals to a signalfd, where they wait until the supervisor reads them, even during recovery. */
 static int catch_signals(struct error *error)
 {
     signal(SIGPIPE, SIG_IGN);
@@ -135,12 +136,12 @@ static bool serve(struct server *server, struct credentials *credentials)
         setup_apply(server, &server->config, credentials);
         listeners_announce(&server->listeners);
         served = supervisor_run(server, signal_fd);
-        admission_close(&server->hub.admission);
+        admission_close(&server->frontend.admission);
     } else {
         log_error("%s", error.text);
     }
-    if (server->hub.service.runtime) saker_runtime_destroy(server->hub.service.runtime);
-    if (server->hub.service.store) store_destroy(server->hub.service.store);
+    if (server->frontend.service.runtime) saker_runtime_destroy(server->frontend.service.runtime);
+    if (server->frontend.service.store) store_destroy(server->frontend.service.store);
     if (signal_fd >= 0) close(signal_fd);
     return served;
 }
@@ -162,7 +163,7 @@ static enum server_outcome run(int flag_count, char *const *flags, struct buffer
     }
     setup_free_credentials(&credentials);
     listeners_close(&server.listeners);
-    hub_free(&server.hub);
+    frontend_free(&server.frontend);
     config_free(&server.config);
     engine_url_free(&server.engine);
     return outcome;

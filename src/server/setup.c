@@ -29,7 +29,7 @@ bool setup_load_credentials(const struct server *server, const struct config *co
     if (!load_tokens(config, &credentials->tokens, error)) return false;
     if (credentials->tokens && config->no_auth)
         return error_set(error, "no_auth and a token contradict each other; give only one");
-    if (!credentials->tokens && !server->hub.service.loopback_only && !config->no_auth)
+    if (!credentials->tokens && !server->frontend.service.loopback_only && !config->no_auth)
         return error_set(error,
                          "an address beyond loopback needs credentials: give --token-file or SAKER_TOKEN, or "
                          "--no-auth to let in whoever can reach it");
@@ -64,28 +64,28 @@ static void warn_of_short_secrets(const struct tokens *tokens)
 
 void setup_apply(struct server *server, const struct config *config, struct credentials *credentials)
 {
-    struct hub *hub = &server->hub;
+    struct frontend *frontend = &server->frontend;
     setup_logging(config);
     warn_of_short_secrets(credentials->tokens);
-    hub_set_tokens(hub, credentials->tokens);
-    hub_set_tls(hub, credentials->tls);
+    frontend_set_tokens(frontend, credentials->tokens);
+    frontend_set_tls(frontend, credentials->tls);
     *credentials = (struct credentials){0};
-    hub->limits.connections = MIN(config->max_connections, server->descriptors);
-    hub->limits.request_size = config->max_request_size;
-    hub->limits.pipeline = config->max_pipeline;
-    hub->limits.output = config->max_output;
-    hub->limits.buffers = config->buffer_memory;
-    hub->limits.request_timeout = config->request_timeout;
-    hub->limits.slow_request = config->slow_request;
-    hub->limits.metrics_queues = config->metrics_queues;
-    admission_configure(&hub->admission, config->max_pending_puts);
+    frontend->limits.connections = MIN(config->max_connections, server->descriptors);
+    frontend->limits.request_size = config->max_request_size;
+    frontend->limits.pipeline = config->max_pipeline;
+    frontend->limits.output = config->max_output;
+    frontend->limits.buffers = config->buffer_memory;
+    frontend->limits.request_timeout = config->request_timeout;
+    frontend->limits.slow_request = config->slow_request;
+    frontend->limits.metrics_queues = config->metrics_queues;
+    admission_configure(&frontend->admission, config->max_pending_puts);
     server->shutdown_timeout = config->shutdown_timeout;
 }
 
-static bool keeps_its_guards(const struct server *server, const struct credentials *credentials,
-                             struct error *error)
+static bool check_no_restart_needed(const struct server *server, const struct credentials *credentials,
+                                    struct error *error)
 {
-    if (!credentials->tokens != !server->hub.tokens)
+    if (!credentials->tokens != !server->frontend.tokens)
         return error_set(error, "turning tokens on or off needs a restart");
     return !credentials->tls == !server->config.tls_cert ||
            error_set(error, "turning TLS on or off needs a restart");
@@ -97,10 +97,10 @@ bool setup_reload(struct server *server, struct error *error)
     struct credentials credentials = {0};
     bool valid = config_load(&config, server->flag_count, server->flags, error) &&
                  setup_load_credentials(server, &config, &credentials, error) &&
-                 keeps_its_guards(server, &credentials, error) &&
+                 check_no_restart_needed(server, &credentials, error) &&
                  partitions_suit(config.book, (unsigned)server->engine.partitions, error);
     if (valid) {
-        valid = store_set_rulebook(server->hub.service.store, config.book) ||
+        valid = store_set_rulebook(server->frontend.service.store, config.book) ||
                 error_set(error, "the store did not take the settings");
         config.book = NULL;
     }
@@ -108,7 +108,7 @@ bool setup_reload(struct server *server, struct error *error)
         setup_apply(server, &config, &credentials);
         for (const struct config_option *option = config_options;
              option < config_options + config_option_count; option++)
-            if (!option->live && !config_agree(&config, &server->config, option))
+            if (!option->live && !config_option_equal(&config, &server->config, option))
                 log_warn("the change to %s takes effect only after a restart", option->name);
         log_info("reloaded the settings");
     } else {

@@ -1,4 +1,4 @@
-/* setup.h: turns settings into a running hub's tokens, certificate and limits, at start and at each reload.
+/* setup.h: applies the settings' tokens, certificate and limits to the frontend, at start and at each reload.
  * Everything is read and checked before anything is applied, so a bad file changes nothing. */
 #ifndef SERVER_SETUP_H
 #define SERVER_SETUP_H
@@ -12,13 +12,13 @@ struct server {
     char *const *flags;
     struct engine_url engine; /* The setting `store`, parsed; all zeros without it. */
     struct config config;     /* As at the start; a reload does not replace it. */
-    struct hub hub;
+    struct frontend frontend;
     struct listeners listeners;
-    int64_t descriptors; /* That connections may use. */
+    int64_t descriptors; /* How many file descriptors connections may use. */
     int64_t shutdown_timeout;
 };
 
-/* What the settings name. */
+/* The tokens and the certificate, as loaded from the files that the settings name. */
 struct credentials {
     struct tokens *tokens;
     SSL_CTX *tls;

@@ -17,11 +17,11 @@ struct supervisor {
     int signal_fd;
     saker_ref listeners;
     bool failed, store_closed;
-    saker_msg *phase;                  /* The notice of the one under way, which goes back when it is over. */
+    saker_msg *phase; /* The current shutdown phase's message. Sending it back ends the phase. */
     uint64_t deadline_ms, reminder_ms; /* While shutting down. */
 };
 
-/* systemd's readiness protocol is one datagram, which is less than linking its library. */
+/* sd_notify is a single datagram, so it is written here rather than linking libsystemd. */
 static void notify_service_manager(const char *state)
 {
     struct slice path = slice_of(getenv("NOTIFY_SOCKET"));
@@ -36,7 +36,8 @@ static void notify_service_manager(const char *state)
     if (fd >= 0) close(fd);
 }
 
-/* Signals. Only an actor on a worker can watch a descriptor, and the supervisor blocks as it reads files. */
+/* The signals actor. Only an actor on a worker can poll a descriptor, and the supervisor has a thread of its
+ * own, as it blocks to read files. */
 
 static saker_status signals_start(saker_actor *self, void *state)
 {
@@ -61,34 +62,36 @@ static saker_status signals_receive(saker_actor *self, void *state, saker_msg *m
 
 static bool phase_is_over(const struct supervisor *supervisor, uint64_t now)
 {
-    const struct hub *hub = &supervisor->server->hub;
+    const struct frontend *frontend = &supervisor->server->frontend;
     switch (saker_number(supervisor->phase)) {
-    case SAKER_PHASE_STOP_ACCEPTING: return !saker_alive(hub->service.runtime, supervisor->listeners);
+    case SAKER_PHASE_STOP_ACCEPTING: return !saker_alive(frontend->service.runtime, supervisor->listeners);
     /* A connection may be waiting for a batch, which closing the store sends back unfinished. */
     case SAKER_PHASE_FINISH_REQUESTS:
-        return hub->connections == 0 || now >= supervisor->deadline_ms + LAST_CHANCE_MS;
-    default: return hub->connections == 0 && !saker_alive(hub->service.runtime, hub->service.store->actor);
+        return frontend->connections == 0 || now >= supervisor->deadline_ms + LAST_CHANCE_MS;
+    default:
+        return frontend->connections == 0 &&
+               !saker_alive(frontend->service.runtime, frontend->service.store->actor);
     }
 }
 
 static void tick(saker_actor *self, struct supervisor *supervisor)
 {
-    struct hub *hub = &supervisor->server->hub;
-    uint64_t now = saker_now_ms(hub->service.runtime);
-    if (hub->connections && now >= supervisor->reminder_ms) {
-        /* Again and again, as a message is lost when memory is short. */
-        connections_close(hub, now >= supervisor->deadline_ms);
+    struct frontend *frontend = &supervisor->server->frontend;
+    uint64_t now = saker_now_ms(frontend->service.runtime);
+    if (frontend->connections && now >= supervisor->reminder_ms) {
+        /* The request to close is repeated, as its message can be lost when memory is short. */
+        connections_close(frontend, now >= supervisor->deadline_ms);
         supervisor->reminder_ms = now + REMINDER_MS;
     }
     if (phase_is_over(supervisor, now))
-        saker_send(hub->service.runtime, supervisor->phase->sender, supervisor->phase);
+        saker_send(frontend->service.runtime, supervisor->phase->sender, supervisor->phase);
     else
         while (saker_timer_start(self, 0, TICK_MS, SAKER_TIMER_ONCE) != SAKER_OK) usleep(TICK_MS * 1000);
 }
 
 static void begin_phase(saker_actor *self, struct supervisor *supervisor, saker_msg *notice)
 {
-    struct service *service = &supervisor->server->hub.service;
+    struct service *service = &supervisor->server->frontend.service;
     saker_keep(self);
     supervisor->phase = notice;
     switch (saker_number(notice)) {
@@ -101,14 +104,14 @@ static void begin_phase(saker_actor *self, struct supervisor *supervisor, saker_
 
 static void shut_down(struct supervisor *supervisor)
 {
-    struct hub *hub = &supervisor->server->hub;
-    if (hub->draining) return;
+    struct frontend *frontend = &supervisor->server->frontend;
+    if (frontend->draining) return;
     log_info("shutting down");
     notify_service_manager("STOPPING=1");
-    hub->draining = true;
+    frontend->draining = true;
     supervisor->deadline_ms =
-        saker_now_ms(hub->service.runtime) + (uint64_t)supervisor->server->shutdown_timeout;
-    saker_runtime_stop(hub->service.runtime);
+        saker_now_ms(frontend->service.runtime) + (uint64_t)supervisor->server->shutdown_timeout;
+    saker_runtime_stop(frontend->service.runtime);
 }
 
 static void fail(struct supervisor *supervisor, const char *what, saker_status cause)
@@ -121,7 +124,7 @@ static void fail(struct supervisor *supervisor, const char *what, saker_status c
 static void on_signal(struct supervisor *supervisor, int64_t number)
 {
     struct error logged;
-    if (supervisor->server->hub.draining) {
+    if (supervisor->server->frontend.draining) {
         if (number == SIGINT || number == SIGTERM) supervisor->deadline_ms = supervisor->reminder_ms = 0;
     } else if (number == SIGHUP) {
         notify_service_manager(setup_reload(supervisor->server, &logged)
@@ -166,16 +169,16 @@ static saker_status start(saker_actor *self, void *state)
     static const saker_behavior signals = {.start = signals_start, .receive = signals_receive};
     struct supervisor *supervisor = state;
     struct server *server = supervisor->server;
-    saker_ref me = server->hub.control = saker_self(self);
+    saker_ref me = server->frontend.control = saker_self(self);
     saker_spawn_options options = {
         .state = supervisor, .parent = me, .name = "signals", .placement = SAKER_ON_WORKER};
 
     saker_status status = SAKER_OK;
     for (saker_shutdown_phase phase = 0; status == SAKER_OK && phase < SAKER_PHASES; phase++)
         status = saker_on_shutdown(saker_runtime_of(self), phase, me, PHASE_BEGUN);
-    if (status == SAKER_OK) status = saker_watch(self, server->hub.service.store->actor);
+    if (status == SAKER_OK) status = saker_watch(self, server->frontend.service.store->actor);
     if (status == SAKER_OK) status = saker_spawn(saker_runtime_of(self), &signals, &options, NULL);
-    if (status == SAKER_OK) status = connections_start(&server->hub, me);
+    if (status == SAKER_OK) status = connections_start(&server->frontend, me);
     if (status == SAKER_OK) status = listeners_start(&server->listeners, me, &supervisor->listeners);
     if (status == SAKER_OK)
         notify_service_manager("READY=1");
@@ -188,12 +191,12 @@ bool supervisor_run(struct server *server, int signal_fd)
 {
     static const saker_supervision supervision = {.decide = on_child_failure};
     static const saker_behavior behavior = {.start = start, .receive = receive, .supervision = &supervision};
-    saker_runtime *runtime = server->hub.service.runtime;
+    saker_runtime *runtime = server->frontend.service.runtime;
     struct supervisor supervisor = {.server = server, .signal_fd = signal_fd};
     saker_spawn_options options = {.state = &supervisor, .name = "server", .placement = SAKER_ON_OWN_THREAD};
     saker_status status = saker_spawn(runtime, &behavior, &options, NULL);
     if (status == SAKER_OK) status = saker_runtime_wait(runtime);
     if (status != SAKER_OK) log_error("cannot serve: %s", saker_strerror(status));
     return status == SAKER_OK && supervisor.store_closed && !supervisor.failed &&
-           !server->hub.service.store->failed;
+           !server->frontend.service.store->failed;
 }

@@ -1,6 +1,6 @@
 /* supervisor.h: the root of the server's actors. It reloads, and does the work of each phase of shutdown.
  *
- *     server ── signals, listeners, a keeper on each worker ── its connections
+ *     server ── signals, listeners, a supervisor on each worker ── its connections
  *            └─ watches the store
  *
  * A connection's failure ends that connection. Any other's, or the store's end, shuts the server down as a

@@ -6,19 +6,20 @@
 
 struct http_api {
     /* Whether the request is this API's. It changes nothing. */
-    bool (*claims)(const struct http_request *request);
+    bool (*matches)(const struct http_request *request);
     void (*handle)(struct http_call *call);
     http_error_fn *write_error;
-    /* It gives every client the same and touches no queue, so it needs no token and any site may link to it.
-     */
+    /* It gives every client the same response and touches no queue, so it needs no token and skips the
+     * cross-site check. */
     bool is_public;
 };
 
 extern const struct http_api native_api, health_api, sqs_json_api, sqs_query_api, httpsqs_api, dashboard_api;
-/* nettyqueue's three forms: /put/ and /get/, a `name` on any path, and its complaint about all else. */
+/* nettyqueue's three forms: /put/ and /get/, a `name` parameter on any path, and its error for every other
+ * request. */
 extern const struct http_api nettyqueue_path_api, nettyqueue_query_api, nettyqueue_fallback_api;
 
-/* Also for whatever has no error shape of its own. */
+/* The native API's error format, also used by APIs that have none of their own. */
 http_error_fn native_write_error;
 
 #endif

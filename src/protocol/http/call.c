@@ -4,7 +4,8 @@
 
 #define LENGTH_NAME "Content-Length: "
 #define HEAD_END "\r\n\r\n"
-/* A body's length is known only at its end. This much room is left for it, and mostly fits. */
+/* Content-Length is known only once the body has been written. Two digits are left for it, and the body is
+ * moved if it needs more or fewer. */
 #define LENGTH_GUESS "00" HEAD_END
 
 struct op *http_add_put(struct http_call *call, struct slice queue, struct slice body)
@@ -22,8 +23,8 @@ static void reply_rejection(struct client *client, struct request *request, cons
                             struct buffer *out)
 {
     (void)client, (void)ops;
-    const struct http_record *record = http_record_of(request);
-    record->write_error(out, record, record->data);
+    const struct http_context *context = http_context_of(request);
+    context->write_error(out, context, context->data);
 }
 
 struct slice http_format(struct client *client, const char *format, va_list args)
@@ -44,16 +45,16 @@ COLD bool http_reject(struct http_call *call, int status, const char *code, cons
     struct http_error *error = client_alloc(call->client, sizeof *error);
     if (!error) return false;
     *error = (struct http_error){status, code, message};
-    call->record.data = error;
+    call->context.data = error;
     call->reply = reply_rejection;
     return false;
 }
 
-bool http_may_change(struct http_call *call)
+bool http_check_method(struct http_call *call)
 {
     llhttp_method_t method = call->request->method;
     if (method != HTTP_HEAD && method != HTTP_OPTIONS && method != HTTP_TRACE) return true;
-    call->record.text = SLICE("GET, POST");
+    call->context.text = SLICE("GET, POST");
     return http_reject(call, 405, "method_not_allowed", "%s must not change a queue: use GET or POST",
                        llhttp_method_name(method));
 }
@@ -79,11 +80,11 @@ COLD struct http_error http_error_of(const struct op *op)
     return (struct http_error){status, op_status_name(op->status), slice_of(op_cause(op))};
 }
 
-bool http_write_failure(struct buffer *out, const struct http_record *record, const struct op *op)
+bool http_write_failure(struct buffer *out, const struct http_context *context, const struct op *op)
 {
     if (op->status == OP_OK || op->status == OP_EMPTY) return false;
     struct http_error error = http_error_of(op);
-    record->write_error(out, record, &error);
+    context->write_error(out, context, &error);
     return true;
 }
 
@@ -122,26 +123,26 @@ static char *put_header(char *at, struct slice start, struct slice value)
     return put_slice(put_slice(put_slice(at, start), value), SLICE("\r\n"));
 }
 
-void http_begin(struct buffer *out, const struct http_record *record, int status, struct slice content_type)
+void http_begin(struct buffer *out, const struct http_context *context, int status, struct slice content_type)
 {
     enum { FIXED_TEXT_MAX = 200 };
-    struct slice allowed = status == 405 ? record->text : SLICE("");
+    struct slice allowed = status == 405 ? context->text : SLICE("");
     char *at = buffer_reserve(out, FIXED_TEXT_MAX + allowed.size + content_type.size);
     if (!at) return;
     at = put_slice(at, status_head(status));
-    if (record->close)
+    if (context->close)
         at = put_slice(at, SLICE("Connection: close\r\n"));
-    else if (record->version_1_0)
+    else if (context->version_1_0)
         at = put_slice(at, SLICE("Connection: keep-alive\r\n"));
-    if (record->cacheable) at = put_slice(at, SLICE("Cache-Control: no-store\r\n"));
+    if (context->cacheable) at = put_slice(at, SLICE("Cache-Control: no-store\r\n"));
     if (allowed.size) at = put_header(at, SLICE("Allow: "), allowed);
     if (content_type.size) at = put_header(at, SLICE("Content-Type: "), content_type);
     buffer_commit(out, at);
 }
 
-void http_end(struct buffer *out, const struct http_record *record, struct slice body)
+void http_end(struct buffer *out, const struct http_context *context, struct slice body)
 {
-    size_t kept = record->head_only ? 0 : body.size;
+    size_t kept = context->head_only ? 0 : body.size;
     char *at = buffer_reserve(out, strlen(LENGTH_NAME HEAD_END) + DECIMAL_ROOM + kept);
     if (!at) return;
     at = put_slice(put_decimal(put_slice(at, SLICE(LENGTH_NAME)), body.size), SLICE(HEAD_END));
@@ -154,10 +155,10 @@ size_t http_open_body(struct buffer *out)
     return out->size;
 }
 
-void http_close_body(struct buffer *out, const struct http_record *record, size_t mark)
+void http_close_body(struct buffer *out, const struct http_context *context, size_t mark)
 {
     if (!buffer_reserve(out, DECIMAL_ROOM) || out->failed) return;
-    size_t size = out->size - mark, kept = record->head_only ? 0 : size;
+    size_t size = out->size - mark, kept = context->head_only ? 0 : size;
     char *length = out->data + mark - strlen(LENGTH_GUESS);
     if (size >= 10 && size <= 99) {
         length[0] = (char)('0' + size / 10);
@@ -171,14 +172,14 @@ void http_close_body(struct buffer *out, const struct http_record *record, size_
     buffer_commit(out, put_slice(put_slice(length, text), SLICE(HEAD_END)) + kept);
 }
 
-size_t http_open_json(struct buffer *out, const struct http_record *record, int status)
+size_t http_open_json(struct buffer *out, const struct http_context *context, int status)
 {
-    http_begin(out, record, status, SLICE(HTTP_JSON));
+    http_begin(out, context, status, SLICE(HTTP_JSON));
     return http_open_body(out);
 }
 
-void http_write_no_content(struct buffer *out, const struct http_record *record)
+void http_write_no_content(struct buffer *out, const struct http_context *context)
 {
-    http_begin(out, record, 204, SLICE(""));
+    http_begin(out, context, 204, SLICE(""));
     buffer_add(out, SLICE("\r\n"));
 }

@@ -61,7 +61,7 @@ static const struct file *find(const struct http_request *request)
 }
 
 /* Anything else sent to / is a nettyqueue or httpsqs client's mistake, and gets their error. */
-static bool claims(const struct http_request *request)
+static bool matches(const struct http_request *request)
 {
     bool reads = request->method == HTTP_GET || request->method == HTTP_HEAD;
     return reads && !request->query.size && find(request);
@@ -71,17 +71,17 @@ static void reply_file(struct client *client, struct request *request, const str
                        struct buffer *out)
 {
     (void)client, (void)ops;
-    const struct http_record *record = http_record_of(request);
-    const struct file *file = &files[record->number];
-    http_begin(out, record, 200, slice_of(file->type));
+    const struct http_context *context = http_context_of(request);
+    const struct file *file = &files[context->number];
+    http_begin(out, context, 200, slice_of(file->type));
     buffer_add(out, SLICE(SECURITY_HEADERS));
-    http_end(out, record, *file->content);
+    http_end(out, context, *file->content);
 }
 
 static void handle(struct http_call *call)
 {
-    call->record.number = (uint32_t)(find(call->request) - files);
+    call->context.number = (uint32_t)(find(call->request) - files);
     call->reply = reply_file;
 }
 
-const struct http_api dashboard_api = {claims, handle, native_write_error, .is_public = true};
+const struct http_api dashboard_api = {matches, handle, native_write_error, .is_public = true};

@@ -57,9 +57,9 @@ static bool is_cross_site(const struct http_request *request)
            (!host_of(page).size || !slice_equal_nocase(host_of(page), request->fields[FIELD_HOST]));
 }
 
-bool guard_admit(struct http_call *call)
+bool guard_check_origin(struct http_call *call)
 {
-    /* With tokens too, as a browser would add Basic credentials that it remembers. */
+    /* This applies even with tokens, as a browser would add Basic credentials that it remembers. */
     if (is_cross_site(call->request))
         return http_reject(call, 403, "forbidden", "a page from another site may not use this server");
     /* No browser sends an empty Host, but httpsqs's PHP client does. */

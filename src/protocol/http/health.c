@@ -18,17 +18,17 @@ static void reply_health(struct client *client, struct request *request, const s
                          struct buffer *out)
 {
     (void)ops;
-    const struct http_record *record = http_record_of(request);
-    const char *trouble = record->number ? service_unready(client->service) : NULL;
+    const struct http_context *context = http_context_of(request);
+    const char *trouble = context->number ? service_unready(client->service) : NULL;
     if (trouble) {
-        native_write_error(out, record, &(struct http_error){503, "unavailable", slice_of(trouble)});
+        native_write_error(out, context, &(struct http_error){503, "unavailable", slice_of(trouble)});
         return;
     }
-    http_begin(out, record, 200, SLICE(HTTP_TEXT));
+    http_begin(out, context, 200, SLICE(HTTP_TEXT));
     size_t mark = http_open_body(out);
     buffer_add(out, SLICE("ok\n"));
-    if (record->number) write_owners(client->service->store, out);
-    http_close_body(out, record, mark);
+    if (context->number) write_owners(client->service->store, out);
+    http_close_body(out, context, mark);
 }
 
 static bool asks_readiness(const struct http_request *request)
@@ -36,15 +36,15 @@ static bool asks_readiness(const struct http_request *request)
     return slice_equal(request->path, SLICE("/readyz"));
 }
 
-static bool claims(const struct http_request *request)
+static bool matches(const struct http_request *request)
 {
     return asks_readiness(request) || slice_equal(request->path, SLICE("/healthz"));
 }
 
 static void handle(struct http_call *call)
 {
-    call->record.number = asks_readiness(call->request);
+    call->context.number = asks_readiness(call->request);
     call->reply = reply_health;
 }
 
-const struct http_api health_api = {claims, handle, native_write_error, .is_public = true};
+const struct http_api health_api = {matches, handle, native_write_error, .is_public = true};

@@ -1,4 +1,4 @@
-/* http.c: reads each request and hands it to the first API that claims it. */
+/* http.c: reads each request and hands it to the first API that matches it. */
 #include "protocol/http/http.h"
 
 #include "protocol/http/apis.h"
@@ -11,7 +11,7 @@ enum { BODY_ALLOWANCE = 16 << 20 };
 static const struct http_api *const apis[] = {
     &native_api,           &health_api,    &nettyqueue_path_api,
     &sqs_json_api,         &sqs_query_api, &httpsqs_api,
-    &nettyqueue_query_api, &dashboard_api, &nettyqueue_fallback_api, /* Claims everything. */
+    &nettyqueue_query_api, &dashboard_api, &nettyqueue_fallback_api, /* Matches everything. */
 };
 
 static void reply_continue(struct client *client, struct request *request, const struct op *ops,
@@ -25,8 +25,8 @@ static void route(struct http_call *call)
 {
     const struct http_request *request = call->request;
     const struct http_api *const *api = apis;
-    while (!(*api)->claims(request)) api++;
-    call->record = (struct http_record){
+    while (!(*api)->matches(request)) api++;
+    call->context = (struct http_context){
         .write_error = (*api)->write_error,
         .close = !request->keep_alive,
         .version_1_0 = request->version_1_0,
@@ -35,7 +35,7 @@ static void route(struct http_call *call)
     };
     if ((*api)->is_public) {
         (*api)->handle(call);
-    } else if (guard_admit(call)) {
+    } else if (guard_check_origin(call)) {
         struct slice trace = request->fields[FIELD_TRACEPARENT];
         if (trace.size) client_trace(call->client, trace);
         call->need = NEED_TOKEN;
@@ -53,7 +53,7 @@ HOT static size_t parse(struct client *client, char *input, size_t size)
     size_t body_max = MAX(BODY_ALLOWANCE, 2 * client_largest_body(client));
     struct http_progress progress = http_read(client->state, input, size, body_max, &request);
     if (progress.outcome == READ_MORE) {
-        client_need(client, progress.size);
+        client_need_bytes(client, progress.size);
         return 0;
     }
     if (!request_add(client, reply_continue, 0)) return 0;
@@ -63,7 +63,7 @@ HOT static size_t parse(struct client *client, char *input, size_t size)
     if (progress.outcome == READ_DONE) {
         route(&call);
     } else if (progress.outcome == READ_FAILED) {
-        call.record = (struct http_record){.write_error = native_write_error, .close = true};
+        call.context = (struct http_context){.write_error = native_write_error, .close = true};
         bool too_large = progress.status == 413 || progress.status == 414 || progress.status == 431;
         http_reject(&call, progress.status, too_large ? "too_large" : "bad_request", "%s", progress.cause);
         progress.size = size;
@@ -73,8 +73,8 @@ HOT static size_t parse(struct client *client, char *input, size_t size)
     struct request *added = client_newest(client);
     added->reply = call.reply;
     added->need = (uint8_t)call.need;
-    *http_record_of(added) = call.record;
-    if (call.record.close) client_close(client);
+    *http_context_of(added) = call.context;
+    if (call.context.close) client_close(client);
     return progress.size;
 }
 
@@ -91,9 +91,9 @@ static void refuse(struct client *client, struct request *request, enum refusal 
     (void)client;
     struct http_error error = errors[why];
     error.message = slice_of(cause);
-    const struct http_record last = {.write_error = native_write_error, .close = true};
-    const struct http_record *record = request ? http_record_of(request) : &last;
-    record->write_error(out, record, &error);
+    const struct http_context last = {.write_error = native_write_error, .close = true};
+    const struct http_context *context = request ? http_context_of(request) : &last;
+    context->write_error(out, context, &error);
 }
 
 const struct protocol http_protocol = {

@@ -17,37 +17,38 @@ struct httpsqs_params {
     struct slice name, opt, auth, charset, data, pos, num; /* `data` is NULL for one that is absent. */
 };
 
-/* `record->text` is the charset. */
-static void begin(struct buffer *out, const struct http_record *record, int status)
+/* `context->text` is the charset. */
+static void begin(struct buffer *out, const struct http_context *context, int status)
 {
-    struct http_record plain = *record;
+    struct http_context plain = *context;
     plain.version_1_0 = true; /* It announces keep-alive to every client. */
     plain.cacheable = false;
     http_begin(out, &plain, status, SLICE(""));
     buffer_add(
         out, SLICE("Cache-Control: no-cache\r\nX-Content-Type-Options: nosniff\r\nContent-Type: text/plain"));
-    if (record->text.size && status != 405) {
+    if (context->text.size && status != 405) {
         buffer_add(out, SLICE("; charset="));
-        buffer_add(out, record->text);
+        buffer_add(out, context->text);
     }
     buffer_add(out, SLICE("\r\n"));
 }
 
-static void write_body(struct buffer *out, const struct http_record *record, struct slice body)
+static void write_body(struct buffer *out, const struct http_context *context, struct slice body)
 {
-    begin(out, record, 200);
-    http_end(out, record, body);
+    begin(out, context, 200);
+    http_end(out, context, body);
 }
 
-static void write_error(struct buffer *out, const struct http_record *record, const struct http_error *error)
+static void write_error(struct buffer *out, const struct http_context *context,
+                        const struct http_error *error)
 {
     bool denied = error->status == 401 || error->status == 403;
-    begin(out, record, denied || error->status == 400 ? 200 : error->status);
+    begin(out, context, denied || error->status == 400 ? 200 : error->status);
     buffer_add(out, SLICE("Saker-Error: "));
     for (size_t i = 0; i < error->message.size; i++)
         buffer_add_char(out, isprint((unsigned char)error->message.data[i]) ? error->message.data[i] : '?');
     buffer_add(out, SLICE("\r\n"));
-    http_end(out, record, denied ? SLICE("HTTPSQS_AUTH_FAILED") : SLICE("HTTPSQS_ERROR"));
+    http_end(out, context, denied ? SLICE("HTTPSQS_AUTH_FAILED") : SLICE("HTTPSQS_ERROR"));
 }
 
 static int64_t slot_of(int64_t position)
@@ -55,58 +56,58 @@ static int64_t slot_of(int64_t position)
     return position > 0 ? (position - 1) % RING_SLOTS + 1 : 0;
 }
 
-static void write_positioned(struct buffer *out, const struct http_record *record, const struct op *op,
+static void write_positioned(struct buffer *out, const struct http_context *context, const struct op *op,
                              struct slice body)
 {
-    begin(out, record, 200);
+    begin(out, context, 200);
     buffer_add(out, SLICE("Pos: "));
     /* Clients take a position of 0 for none. */
     buffer_add_int(out, MAX(slot_of(op->position), 1));
     buffer_add(out, SLICE("\r\n"));
-    http_end(out, record, body);
+    http_end(out, context, body);
 }
 
 static void reply_put(struct client *client, struct request *request, const struct op *op, struct buffer *out)
 {
     (void)client;
-    const struct http_record *record = http_record_of(request);
+    const struct http_context *context = http_context_of(request);
     if (op->status == OP_FULL)
-        write_body(out, record, SLICE("HTTPSQS_PUT_END"));
-    else if (!http_write_failure(out, record, op))
-        write_positioned(out, record, op, SLICE("HTTPSQS_PUT_OK"));
+        write_body(out, context, SLICE("HTTPSQS_PUT_END"));
+    else if (!http_write_failure(out, context, op))
+        write_positioned(out, context, op, SLICE("HTTPSQS_PUT_OK"));
 }
 
 static void reply_get(struct client *client, struct request *request, const struct op *op, struct buffer *out)
 {
     (void)client;
-    const struct http_record *record = http_record_of(request);
+    const struct http_context *context = http_context_of(request);
     if (op->status == OP_EMPTY)
-        write_body(out, record, SLICE("HTTPSQS_GET_END"));
-    else if (!http_write_failure(out, record, op))
-        write_positioned(out, record, op, op->messages->body);
+        write_body(out, context, SLICE("HTTPSQS_GET_END"));
+    else if (!http_write_failure(out, context, op))
+        write_positioned(out, context, op, op->messages->body);
 }
 
-/* Answers with the word in `record->data`, unless an operation failed. */
+/* Answers with the word in `context->data`, unless an operation failed. */
 static void reply_word(struct client *client, struct request *request, const struct op *ops,
                        struct buffer *out)
 {
     (void)client;
-    const struct http_record *record = http_record_of(request);
+    const struct http_context *context = http_context_of(request);
     for (size_t i = 0; i < request->op_count; i++)
-        if (ops[i].status != OP_NO_QUEUE && http_write_failure(out, record, &ops[i])) return;
-    write_body(out, record, slice_of(record->data));
+        if (ops[i].status != OP_NO_QUEUE && http_write_failure(out, context, &ops[i])) return;
+    write_body(out, context, slice_of(context->data));
 }
 
 struct ring {
     int64_t max, put, get, unread;
 };
 
-/* From an OP_STATS. False once its failure has been written. */
-static bool read_ring(struct buffer *out, const struct http_record *record, const struct op *op,
+/* Fills in httpsqs's ring positions from an OP_STATS. If that failed, writes the error and returns false. */
+static bool read_ring(struct buffer *out, const struct http_context *context, const struct op *op,
                       struct ring *ring)
 {
     *ring = (struct ring){.max = RING_SLOTS};
-    if (op->status != OP_OK) return op->status == OP_NO_QUEUE || !http_write_failure(out, record, op);
+    if (op->status != OP_OK) return op->status == OP_NO_QUEUE || !http_write_failure(out, context, op);
     const struct queue_stats *stats = op->queues;
     if (stats->max_items) ring->max = stats->max_items;
     ring->put = slot_of(stats->position);
@@ -142,18 +143,18 @@ static void add_status_json(struct buffer *out, struct slice queue, const struct
     buffer_add(out, SLICE("}\n"));
 }
 
-/* `record->number` says whether as JSON. */
+/* `context->number` is nonzero for JSON. */
 static void reply_status(struct client *client, struct request *request, const struct op *op,
                          struct buffer *out)
 {
     (void)client;
-    const struct http_record *record = http_record_of(request);
+    const struct http_context *context = http_context_of(request);
     struct ring ring;
-    if (!read_ring(out, record, op, &ring)) return;
-    begin(out, record, 200);
+    if (!read_ring(out, context, op, &ring)) return;
+    begin(out, context, 200);
     size_t mark = http_open_body(out);
-    (record->number ? add_status_json : add_status_text)(out, op->queue, &ring);
-    http_close_body(out, record, mark);
+    (context->number ? add_status_json : add_status_text)(out, op->queue, &ring);
+    http_close_body(out, context, mark);
 }
 
 /* A slot's index in the queue is known only from its statistics, and a get in between shifts it. So the
@@ -161,18 +162,18 @@ static void reply_status(struct client *client, struct request *request, const s
 static void reply_view(struct client *client, struct request *request, const struct op *ops,
                        struct buffer *out)
 {
-    const struct http_record *record = http_record_of(request);
-    unsigned *attempts = record->data;
+    const struct http_context *context = http_context_of(request);
+    unsigned *attempts = context->data;
     struct ring ring;
-    if (!read_ring(out, record, &ops[0], &ring)) return;
-    int64_t index = (record->number - ring.get - 1 + RING_SLOTS) % RING_SLOTS;
+    if (!read_ring(out, context, &ops[0], &ring)) return;
+    int64_t index = (context->number - ring.get - 1 + RING_SLOTS) % RING_SLOTS;
     if (index >= ring.unread) {
-        write_body(out, record, SLICE(""));
+        write_body(out, context, SLICE(""));
     } else if (index == ops[1].range.start) {
-        if (!http_write_failure(out, record, &ops[1]))
-            write_body(out, record, ops[1].found ? ops[1].messages->body : SLICE(""));
+        if (!http_write_failure(out, context, &ops[1]))
+            write_body(out, context, ops[1].found ? ops[1].messages->body : SLICE(""));
     } else if (++*attempts == VIEW_ATTEMPTS) {
-        write_error(out, record,
+        write_error(out, context,
                     &(struct http_error){503, "unavailable", SLICE("the queue is moving too fast")});
     } else {
         struct op *next = request_continue(client, request, 2);
@@ -185,15 +186,15 @@ static void reply_view(struct client *client, struct request *request, const str
 static void reply_maxqueue(struct client *client, struct request *request, const struct op *op,
                            struct buffer *out)
 {
-    struct http_record *record = http_record_of(request);
+    struct http_context *context = http_context_of(request);
     struct ring ring;
-    if (!read_ring(out, record, op, &ring)) return;
-    if (record->number < ring.unread) {
-        write_body(out, record, SLICE("HTTPSQS_MAXQUEUE_CANCEL"));
+    if (!read_ring(out, context, op, &ring)) return;
+    if (context->number < ring.unread) {
+        write_body(out, context, SLICE("HTTPSQS_MAXQUEUE_CANCEL"));
         return;
     }
-    struct op configure = {.kind = OP_CONFIGURE, .count = 1, .queue = op->queue, .pairs = record->data};
-    record->data = "HTTPSQS_MAXQUEUE_OK";
+    struct op configure = {.kind = OP_CONFIGURE, .count = 1, .queue = op->queue, .pairs = context->data};
+    context->data = "HTTPSQS_MAXQUEUE_OK";
     request->reply = reply_word;
     struct op *next = request_continue(client, request, 1);
     if (next) *next = configure;
@@ -201,11 +202,11 @@ static void reply_maxqueue(struct client *client, struct request *request, const
 
 static void answer(struct http_call *call, const char *word)
 {
-    call->record.data = (void *)word;
+    call->context.data = (void *)word;
     call->reply = reply_word;
 }
 
-/* Reads the leading digits, as atoi does, into `record.number`, and cuts the text down to them. */
+/* Reads the leading digits, as atoi does, into `context.number`, and cuts the text down to them. */
 static bool read_number(struct http_call *call, const char *name, struct slice *text, int64_t least)
 {
     *text = slice_trim(*text);
@@ -215,7 +216,7 @@ static bool read_number(struct http_call *call, const char *name, struct slice *
     int64_t number;
     if (!slice_to_int(*text, &number) || number < least || number > RING_SLOTS)
         return http_reject(call, 400, "invalid", "%s must be from %d to %d", name, (int)least, RING_SLOTS);
-    call->record.number = (uint32_t)number;
+    call->context.number = (uint32_t)number;
     return true;
 }
 
@@ -236,7 +237,7 @@ static void run_get(struct http_call *call, struct httpsqs_params *params)
 
 static void run_status(struct http_call *call, struct httpsqs_params *params)
 {
-    call->record.number = slice_equal(params->opt, SLICE("status_json"));
+    call->context.number = slice_equal(params->opt, SLICE("status_json"));
     http_add_op(call, OP_STATS, params->name);
 }
 
@@ -249,7 +250,7 @@ static void run_view(struct http_call *call, struct httpsqs_params *params)
     ops[0] = (struct op){.kind = OP_STATS, .flags = OP_CHAINED, .queue = params->name};
     ops[1] = (struct op){.kind = OP_RANGE, .queue = params->name};
     *attempts = 0;
-    call->record.data = attempts;
+    call->context.data = attempts;
     client_barrier(call->client);
 }
 
@@ -270,7 +271,7 @@ static void run_maxqueue(struct http_call *call, struct httpsqs_params *params)
     struct setting_pair *limit = client_alloc(call->client, sizeof *limit);
     if (!limit) return;
     *limit = (struct setting_pair){.name = SLICE("max_items"), .value = params->num};
-    call->record.data = limit;
+    call->context.data = limit;
     http_add_op(call, OP_STATS, params->name);
     client_barrier(call->client);
 }
@@ -313,7 +314,7 @@ static void read_params(struct slice query, struct httpsqs_params *params)
         }
 }
 
-/* It goes into a header. */
+/* The charset is echoed in a header, so only safe characters are accepted. */
 static bool is_charset(struct slice text)
 {
     for (size_t i = 0; i < text.size; i++)
@@ -326,21 +327,21 @@ static void handle(struct http_call *call)
     struct httpsqs_params params = {0};
     read_params(call->request->query, &params);
     if (params.auth.size && !client_is_logged_in(call->client)) client_login(call->client, params.auth);
-    if (is_charset(params.charset)) call->record.text = params.charset;
+    if (is_charset(params.charset)) call->context.text = params.charset;
 
     const struct operation *operation = operations, *end = operations + COUNT_OF(operations);
     while (operation < end && !slice_equal(params.opt, slice_of(operation->name))) operation++;
     if (operation == end || !params.name.data) {
         http_reject(call, 400, "invalid", "name and a known opt are needed");
-    } else if (operation->read_only || http_may_change(call)) {
+    } else if (operation->read_only || http_check_method(call)) {
         call->reply = operation->reply;
         operation->run(call, &params);
     }
 }
 
-static bool claims(const struct http_request *request)
+static bool matches(const struct http_request *request)
 {
-    return slice_equal(request->path, SLICE("/")) && nettyqueue_query_api.claims(request);
+    return slice_equal(request->path, SLICE("/")) && nettyqueue_query_api.matches(request);
 }
 
-const struct http_api httpsqs_api = {claims, handle, write_error, .is_public = false};
+const struct http_api httpsqs_api = {matches, handle, write_error, .is_public = false};

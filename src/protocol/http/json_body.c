@@ -14,8 +14,9 @@ static size_t string_end(struct slice text, size_t at)
     return text.size;
 }
 
-/* A tree costs up to a hundred times its text, so its shape is checked before it is built. */
-static bool within_limits(struct http_call *call, struct slice text)
+/* Jansson's tree takes up to a hundred times the memory of its text, so the depth and the number of values
+ * are checked before it is built. */
+static bool check_limits(struct http_call *call, struct slice text)
 {
     int depth = 0, values = 0;
     for (size_t at = 0; at < text.size; at++) {
@@ -39,7 +40,7 @@ static bool within_limits(struct http_call *call, struct slice text)
 json_t *json_body_parse(struct http_call *call, struct slice text)
 {
     text = slice_skip_bom(text);
-    if (!within_limits(call, text)) return NULL;
+    if (!check_limits(call, text)) return NULL;
     json_error_t error = {0};
     json_t *root =
         json_loadb(text.size ? text.data : "", text.size, JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, &error);

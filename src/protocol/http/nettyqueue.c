@@ -13,27 +13,28 @@ struct nettyqueue_params {
     struct slice name, opt, msg; /* `data` is NULL for one that is absent. */
 };
 
-static size_t open_reply(struct buffer *out, const struct http_record *record, int status)
+static size_t open_reply(struct buffer *out, const struct http_context *context, int status)
 {
-    http_begin(out, record, status, CONTENT_TYPE);
+    http_begin(out, context, status, CONTENT_TYPE);
     return http_open_body(out);
 }
 
-static void write_error(struct buffer *out, const struct http_record *record, const struct http_error *error)
+static void write_error(struct buffer *out, const struct http_context *context,
+                        const struct http_error *error)
 {
-    size_t mark = open_reply(out, record, error->status);
+    size_t mark = open_reply(out, context, error->status);
     buffer_add(out, SLICE("{\"s\":0,\"m\":"));
     json_add_string(out, error->message);
     buffer_add_char(out, '}');
-    http_close_body(out, record, mark);
+    http_close_body(out, context, mark);
 }
 
 HOT static void reply(struct client *client, struct request *request, const struct op *op, struct buffer *out)
 {
     (void)client;
-    const struct http_record *record = http_record_of(request);
-    if (http_write_failure(out, record, op)) return;
-    size_t mark = open_reply(out, record, 200);
+    const struct http_context *context = http_context_of(request);
+    if (http_write_failure(out, context, op)) return;
+    size_t mark = open_reply(out, context, 200);
     buffer_add(out, SLICE("{\"s\":1,\"m\":"));
     if (op->kind == OP_PUT) {
         buffer_add_char(out, '"');
@@ -47,7 +48,7 @@ HOT static void reply(struct client *client, struct request *request, const stru
         buffer_add(out, SLICE("\",\"base64\":true"));
     }
     buffer_add_char(out, '}');
-    http_close_body(out, record, mark);
+    http_close_body(out, context, mark);
 }
 
 static struct slice *find_param(struct nettyqueue_params *params, struct slice name)
@@ -95,7 +96,7 @@ static void run(struct http_call *call, const struct nettyqueue_params *params, 
         http_add_put(call, params->name, body);
 }
 
-static bool claims_path(const struct http_request *request)
+static bool matches_path(const struct http_request *request)
 {
     return slice_starts_with(request->path, SLICE("/put/")) ||
            slice_starts_with(request->path, SLICE("/get/"));
@@ -122,13 +123,13 @@ static vector mark_special_in_name(vector bytes)
 static void handle_path(struct http_call *call)
 {
     struct nettyqueue_params params = {0};
-    if (!http_may_change(call) || !read_params(call, &params)) return;
+    if (!http_check_method(call) || !read_params(call, &params)) return;
     params.name = slice_skip(call->request->path, PREFIX_SIZE);
     if (vector_span(params.name, mark_special_in_name) == params.name.size || decode_name(call, &params.name))
         run(call, &params, call->request->path.data[1] == 'p');
 }
 
-static bool claims_query(const struct http_request *request)
+static bool matches_query(const struct http_request *request)
 {
     return url_has_param(request->query, SLICE("name")) || url_has_param(request->query, SLICE("opt"));
 }
@@ -136,11 +137,11 @@ static bool claims_query(const struct http_request *request)
 static void handle_query(struct http_call *call)
 {
     struct nettyqueue_params params = {0};
-    if (!http_may_change(call) || !read_params(call, &params)) return;
+    if (!http_check_method(call) || !read_params(call, &params)) return;
     run(call, &params, slice_trim(params.opt).size && !slice_equal_nocase(params.opt, SLICE("get")));
 }
 
-static bool claims_all(const struct http_request *request)
+static bool matches_all(const struct http_request *request)
 {
     (void)request;
     return true;
@@ -151,6 +152,7 @@ static void handle_fallback(struct http_call *call)
     http_reject(call, 404, "not_found", call->request->query.size ? "miss queue name!" : "miss parameters!");
 }
 
-const struct http_api nettyqueue_path_api = {claims_path, handle_path, write_error, .is_public = false};
-const struct http_api nettyqueue_query_api = {claims_query, handle_query, write_error, .is_public = false};
-const struct http_api nettyqueue_fallback_api = {claims_all, handle_fallback, write_error, .is_public = true};
+const struct http_api nettyqueue_path_api = {matches_path, handle_path, write_error, .is_public = false};
+const struct http_api nettyqueue_query_api = {matches_query, handle_query, write_error, .is_public = false};
+const struct http_api nettyqueue_fallback_api = {matches_all, handle_fallback, write_error,
+                                                 .is_public = true};

@@ -68,9 +68,9 @@ static vector mark_spaces_and_controls(vector bytes)
     return vector_up_to(bytes, ' ');
 }
 
-/* llhttp takes a step for each byte of a URL, which can be most of the cost of a put by /put/. This is the
- * part after the first slash, as far as it can hold nothing that llhttp would act on, less a byte for it to
- * end on. */
+/* The part of the URL that llhttp need not see. It takes a step for each byte of a URL, which can be most of
+ * the cost of a put by /put/. The part runs from after the first slash to the first space or control
+ * character, less one byte, which is left for llhttp to end the URL on. */
 static struct slice plain_target(struct slice head)
 {
     size_t method_size = vector_span(head, mark_spaces_and_controls);
@@ -167,7 +167,7 @@ static void split_target(struct http_request *request)
     request->path = rest.size ? rest : SLICE("/");
 }
 
-/* Done, with the size of the body that the head announces. */
+/* Parses a whole head. With READ_DONE, `size` is the length of the body that it announces. */
 static struct http_progress parse_head(struct slice head, struct slice skipped, size_t body_max,
                                        struct http_request *request)
 {
@@ -214,7 +214,7 @@ static const char *scan_head(struct http_reader *reader, struct slice input)
     }
 }
 
-/* Done, with the size of the next line of chunk framing, less its CRLF. */
+/* Finds the next line of chunk framing. With READ_DONE, `size` is its length without the CRLF. */
 static struct http_progress read_chunk_line(struct slice rest, size_t size)
 {
     for (size_t i = 0; i + 1 < rest.size; i++) {
@@ -261,7 +261,7 @@ COLD static struct http_progress read_chunks(struct http_reader *reader, char *i
     }
 }
 
-/* What to do about a head that has a fault, or is not whole. */
+/* The outcome for a head that is malformed or incomplete. */
 COLD static struct http_progress head_unfinished(struct slice input, bool first_look, const char *fault,
                                                  struct http_request *request)
 {
@@ -277,7 +277,7 @@ COLD static struct http_progress head_unfinished(struct slice input, bool first_
                                                 : failed(414, "the URL is longer than 256 KiB: send a body");
 }
 
-/* Done once the head is whole. */
+/* Returns READ_DONE once the head is whole. */
 static struct http_progress read_head(struct http_reader *reader, struct slice input, size_t body_max,
                                       struct http_request *request)
 {

@@ -19,7 +19,7 @@ static size_t run(struct client *client, const struct command_line *line, struct
 
 static size_t run_and_say(struct client *client, struct command_line *line, struct op op, const char *text)
 {
-    struct request *request = memcache_add_plain(client, (struct plain_reply){text, wants_no_reply(line)}, 1);
+    struct request *request = memcache_add_plain(client, (struct plain_reply){text, read_noreply(line)}, 1);
     if (request) *request_ops(client, request) = op;
     return line->size;
 }
@@ -29,7 +29,7 @@ static size_t run_on_queue(struct client *client, struct command_line *line, enu
 {
     struct op op = {.kind = kind, .queue = next_word(line)};
     if (is_queue_name(op.queue)) return run_and_say(client, line, op, text);
-    memcache_reject(client, "a queue's name cannot be empty or hold a slash");
+    memcache_add_fatal_error(client, "a queue's name cannot be empty or hold a slash");
     return line->size;
 }
 
@@ -51,7 +51,7 @@ size_t memcache_flush_all(struct client *client, struct command_line *line)
         if (!word.size || slice_equal(word, SLICE("noreply")) || memcache_any_int32(word) == 0) continue;
         struct plain_reply refusal = {.text = "CLIENT_ERROR flush_all takes no delay but 0\r\n"};
         memcache_add_plain(client, refusal, 0);
-        if (wants_no_reply(line)) client_close(client);
+        if (read_noreply(line)) client_close(client);
         return line->size;
     }
     struct op op = {.kind = OP_FLUSH, .flags = OP_ALL_QUEUES};
@@ -76,7 +76,7 @@ size_t memcache_flush_expired(struct client *client, struct command_line *line)
 {
     struct op op = {.kind = OP_EXPIRE, .queue = next_word(line)};
     if (is_queue_name(op.queue)) return run(client, line, op, reply_expired);
-    memcache_reject(client, "expected: flush_expired QUEUE");
+    memcache_add_fatal_error(client, "expected: flush_expired QUEUE");
     return line->size;
 }
 
@@ -102,7 +102,7 @@ size_t memcache_status(struct client *client, struct command_line *line)
     for (enum server_mode mode = MODE_UP; mode < COUNT_OF(mode_names); mode++)
         if (slice_equal_nocase(name, slice_of(mode_names[mode])))
             return run_and_say(client, line, (struct op){.kind = OP_MODE, .mode = mode}, "END\r\n");
-    memcache_reject(client, "unknown status: use up, writeavoid, readonly or quiescent");
+    memcache_add_fatal_error(client, "unknown status: use up, writeavoid, readonly or quiescent");
     return line->size;
 }
 

@@ -62,7 +62,7 @@ static inline bool next_int32(struct command_line *line, int64_t *value)
 }
 
 /* Reads the remaining words, and tells whether one of them is `noreply`. */
-static inline bool wants_no_reply(struct command_line *line)
+static inline bool read_noreply(struct command_line *line)
 {
     while (has_words(line))
         if (slice_equal(next_word(line), SLICE("noreply"))) return true;
@@ -75,7 +75,7 @@ static inline bool is_queue_name(struct slice word)
     return word.size && scan_for(word.data, word.data + word.size, '/') == word.data + word.size;
 }
 
-/* The record of a request that is answered with one line. */
+/* The context of a request that is answered with one line. */
 struct plain_reply {
     const char *text; /* With its CRLF. */
     bool no_reply;    /* The client does not read one, so an error must close the connection to be noticed. */
@@ -85,10 +85,10 @@ struct plain_reply {
 struct request *memcache_add_plain(struct client *client, struct plain_reply reply, size_t op_count);
 
 /* Both log the cause and add a request that is answered with CLIENT_ERROR. The second also closes. */
-COLD void memcache_complain(struct client *client, const char *cause);
-COLD void memcache_reject(struct client *client, const char *cause);
+COLD void memcache_add_error(struct client *client, const char *cause);
+COLD void memcache_add_fatal_error(struct client *client, const char *cause);
 
-/* A missing queue, message or open read is no failure to Kestrel. */
+/* Kestrel does not treat a missing queue, message or open read as a failure. */
 static inline bool op_failed(const struct op *op)
 {
     return op->status != OP_OK && op->status != OP_EMPTY && op->status != OP_NO_QUEUE &&
@@ -97,7 +97,7 @@ static inline bool op_failed(const struct op *op)
 
 /* Logs the cause of a failed operation and writes its error line. It closes unless a retry may work. */
 COLD void memcache_write_failure(struct client *client, const struct op *op, struct buffer *out);
-/* For the commands that Kestrel answers by hanging up when the status bars them. */
+/* Writes CLIENT_ERROR and closes, as Kestrel does for some commands when the server's mode forbids them. */
 void memcache_write_barred(struct client *client, const struct op *op, struct buffer *out);
 
 #endif

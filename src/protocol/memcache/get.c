@@ -14,7 +14,7 @@ struct get {
 struct monitor {
     struct slice queue;
     int64_t duration_ms;
-    int64_t deadline_ms; /* Set at its first turn, which requests ahead of it may put off. */
+    int64_t deadline_ms; /* Set in its first round, which earlier requests may delay. */
     int64_t wanted;
 };
 
@@ -35,7 +35,8 @@ static void reply_get(struct client *client, struct request *request, const stru
     const struct op *last = &ops[request->op_count - 1];
     if (op_failed(ops) || op_failed(last)) {
         memcache_write_failure(client, op_failed(ops) ? ops : last, out);
-        /* Only closing returns a message that was opened and is not being sent. */
+        /* If the fetch succeeded, its message will not be sent. Closing the connection returns it to the
+         * queue. */
         if (last->status == OP_OK) client_close(client);
     } else if (last->status == OP_OK && last->found) {
         write_item(out, last->queue, last->messages[0].body);
@@ -44,7 +45,7 @@ static void reply_get(struct client *client, struct request *request, const stru
     }
 }
 
-/* On failure the request has been answered. */
+/* Reads the options after the queue's name. On failure it has already added the error reply. */
 static bool read_options(struct client *client, struct command_line *key, struct get *get)
 {
     while (has_words(key)) {
@@ -60,15 +61,15 @@ static bool read_options(struct client *client, struct command_line *key, struct
         } else if (slice_starts_with(option, SLICE("t="))) {
             struct command_line number = {.at = option.data + 2, .end = option.data + option.size};
             if (next_int32(&number, &get->wait)) continue;
-            memcache_reject(client, "t= takes a 32-bit number of milliseconds");
+            memcache_add_fatal_error(client, "t= takes a 32-bit number of milliseconds");
             return false;
         } else if (option.size) {
-            memcache_complain(client, "unknown get option: use t=, open, close, abort or peek");
+            memcache_add_error(client, "unknown get option: use t=, open, close, abort or peek");
             return false;
         }
     }
     if (get->options & (GET_ABORT | GET_PEEK) && get->options != GET_ABORT && get->options != GET_PEEK) {
-        memcache_reject(client, "abort and peek go with no other option than t=");
+        memcache_add_fatal_error(client, "abort and peek go with no other option than t=");
         return false;
     }
     return true;
@@ -99,7 +100,7 @@ HOT size_t memcache_get(struct client *client, struct command_line *line)
     struct command_line key = {.at = line->at, .end = scan_for(line->at, line->end, ' ')};
     struct get get = {.queue = next_piece(&key, '/')};
     if (!get.queue.size)
-        memcache_reject(client, "a get needs a queue's name before its options");
+        memcache_add_fatal_error(client, "a get needs a queue's name before its options");
     else if (read_options(client, &key, &get))
         add_get(client, &get);
     return line->size;
@@ -125,15 +126,15 @@ static void reply_monitor(struct client *client, struct request *request, const 
         memcache_write_failure(client, op, out);
         return;
     }
-    struct monitor *monitor = REQUEST_RECORD(request, struct monitor);
+    struct monitor *monitor = REQUEST_CONTEXT(request, struct monitor);
     int64_t now_ms = clock_monotonic_ms();
-    bool first_turn = !monitor->deadline_ms;
-    if (first_turn) monitor->deadline_ms = now_ms + monitor->duration_ms;
+    bool first_round = !monitor->deadline_ms;
+    if (first_round) monitor->deadline_ms = now_ms + monitor->duration_ms;
 
     for (uint32_t i = 0; op->status == OP_OK && i < op->found; i++, monitor->wanted--)
         write_item(out, monitor->queue, op->messages[i].body);
 
-    bool more_may_come = op->status == OP_OK || (op->status == OP_EMPTY && first_turn);
+    bool more_may_come = op->status == OP_OK || (op->status == OP_EMPTY && first_round);
     if (!more_may_come || monitor->wanted <= 0 || now_ms >= monitor->deadline_ms ||
         client_is_ending(client)) {
         buffer_add(out, SLICE("END\r\n"));
@@ -149,7 +150,7 @@ size_t memcache_monitor(struct client *client, struct command_line *line)
     int64_t seconds;
     if (!is_queue_name(monitor.queue) || !next_int32(line, &seconds) ||
         (has_words(line) && !next_int32(line, &monitor.wanted))) {
-        memcache_reject(client, "expected: monitor QUEUE SECONDS [MOST]");
+        memcache_add_fatal_error(client, "expected: monitor QUEUE SECONDS [MOST]");
         return line->size;
     }
     monitor.duration_ms = seconds * SECOND_MS;
@@ -160,7 +161,7 @@ size_t memcache_monitor(struct client *client, struct command_line *line)
     if (!request) return 0;
     struct op *op = request_ops(client, request);
     if (fetches) {
-        *REQUEST_RECORD(request, struct monitor) = monitor;
+        *REQUEST_CONTEXT(request, struct monitor) = monitor;
         fill_monitor_op(op, &monitor, 0);
         client_barrier(client);
     } else {
@@ -184,9 +185,9 @@ size_t memcache_confirm(struct client *client, struct command_line *line)
     struct slice queue = next_word(line);
     int64_t count;
     if (!has_words(line)) {
-        memcache_complain(client, "expected: confirm QUEUE COUNT");
+        memcache_add_error(client, "expected: confirm QUEUE COUNT");
     } else if (!next_int32(line, &count)) {
-        memcache_reject(client, "confirm takes a 32-bit count");
+        memcache_add_fatal_error(client, "confirm takes a 32-bit count");
     } else if (count <= 0 || count > OP_COUNT_MAX) {
         memcache_add_plain(client, (struct plain_reply){.text = "ERROR\r\n"}, 0);
     } else {

@@ -57,7 +57,7 @@ static size_t parse(struct client *client, char *input, size_t size)
     const char *limit = input + MIN(size, LONGEST_LINE), *end = scan_for(input, limit, '\n');
     if (end == limit) {
         if (size < LONGEST_LINE) return 0;
-        memcache_reject(client, "the command line is longer than 8 KiB");
+        memcache_add_fatal_error(client, "the command line is longer than 8 KiB");
         return LONGEST_LINE;
     }
     struct command_line line = {.at = input, .size = (size_t)(end - input) + 1};
@@ -68,9 +68,9 @@ static size_t parse(struct client *client, char *input, size_t size)
 
     const struct command *command = find_command(next_word(&line));
     if (!command)
-        memcache_reject(client, "unknown command"); /* Not quoted: it may be a misplaced secret. */
+        memcache_add_fatal_error(client, "unknown command"); /* Not quoted: it may be a misplaced secret. */
     else if (command->needs_queue && !has_words(&line))
-        memcache_complain(client, "the command needs a queue's name");
+        memcache_add_error(client, "the command needs a queue's name");
     else
         return command->parse(client, &line);
     return line.size;
@@ -84,8 +84,8 @@ static void refuse(struct client *client, struct request *request, enum refusal 
         buffer_add(out, SLICE("CLIENT_ERROR unauthenticated\r\n")); /* As memcached words it. */
         return;
     }
-    bool clients_fault = why == REFUSAL_TOO_LARGE || why == REFUSAL_TOO_SLOW;
-    buffer_add(out, clients_fault ? SLICE("CLIENT_ERROR\r\n") : SLICE("SERVER_ERROR\r\n"));
+    bool is_client_error = why == REFUSAL_TOO_LARGE || why == REFUSAL_TOO_SLOW;
+    buffer_add(out, is_client_error ? SLICE("CLIENT_ERROR\r\n") : SLICE("SERVER_ERROR\r\n"));
     client_close(client);
 }
 

@@ -25,7 +25,7 @@ void memcache_write_barred(struct client *client, const struct op *op, struct bu
 static void reply_plain(struct client *client, struct request *request, const struct op *ops,
                         struct buffer *out)
 {
-    const struct plain_reply *reply = REQUEST_RECORD(request, struct plain_reply);
+    const struct plain_reply *reply = REQUEST_CONTEXT(request, struct plain_reply);
     if (request->op_count && op_failed(ops)) {
         memcache_write_failure(client, ops, out);
         if (reply->no_reply) client_close(client);
@@ -37,19 +37,19 @@ static void reply_plain(struct client *client, struct request *request, const st
 struct request *memcache_add_plain(struct client *client, struct plain_reply reply, size_t op_count)
 {
     struct request *request = request_add(client, reply_plain, op_count);
-    if (request) *REQUEST_RECORD(request, struct plain_reply) = reply;
+    if (request) *REQUEST_CONTEXT(request, struct plain_reply) = reply;
     return request;
 }
 
-void memcache_complain(struct client *client, const char *cause)
+void memcache_add_error(struct client *client, const char *cause)
 {
     client_log(client, "%s", cause);
     struct request *request = memcache_add_plain(client, (struct plain_reply){.text = "CLIENT_ERROR\r\n"}, 0);
     if (request) request->need = NEED_NOTHING;
 }
 
-void memcache_reject(struct client *client, const char *cause)
+void memcache_add_fatal_error(struct client *client, const char *cause)
 {
-    memcache_complain(client, cause);
+    memcache_add_error(client, cause);
     client_close(client);
 }

@@ -25,21 +25,22 @@ static enum block read_block(struct client *client, struct command_line line, si
     request->queue = next_word(&line);
     request->flags_valid = next_int32(&line, &flags);
     if (!next_int32(&line, &request->expiry) || !next_int32(&line, &length) || length < 0) {
-        memcache_reject(client, "expected a queue, flags, an expiry and a length, as 32-bit numbers");
+        memcache_add_fatal_error(client,
+                                 "expected a queue, flags, an expiry and a length, as 32-bit numbers");
         return BLOCK_UNUSABLE;
     }
-    request->no_reply = wants_no_reply(&line);
+    request->no_reply = read_noreply(&line);
     request->data = (struct slice){line.after.data, (size_t)length};
     if (request->data.size > largest) return BLOCK_TOO_LARGE;
 
     request->span += request->data.size + CRLF_SIZE;
     if (line.after.size < request->data.size + CRLF_SIZE) {
-        client_need(client, request->span);
+        client_need_bytes(client, request->span);
         request->span = 0;
         return BLOCK_UNUSABLE;
     }
     if (!scan_is_crlf(request->data.data + length)) {
-        memcache_reject(client, "the data does not end in CRLF where its length says");
+        memcache_add_fatal_error(client, "the data does not end in CRLF where its length says");
         return BLOCK_UNUSABLE;
     }
     return BLOCK_READY;
@@ -97,7 +98,7 @@ COLD static void write_not_stored(struct client *client, const struct op *put, b
 static void reply_set(struct client *client, struct request *request, const struct op *put,
                       struct buffer *out)
 {
-    bool no_reply = REQUEST_RECORD(request, struct plain_reply)->no_reply;
+    bool no_reply = REQUEST_CONTEXT(request, struct plain_reply)->no_reply;
     if (put->status != OP_OK)
         write_not_stored(client, put, no_reply, out);
     else if (!no_reply)
@@ -113,7 +114,7 @@ static void add_put(struct client *client, const struct storage_request *set)
     struct request *request = request_add(client, reply_set, 1);
     if (!request) return;
     struct op *op = request_ops(client, request);
-    REQUEST_RECORD(request, struct plain_reply)->no_reply = set->no_reply;
+    REQUEST_CONTEXT(request, struct plain_reply)->no_reply = set->no_reply;
     op->kind = OP_PUT;
     op->flags = OP_SUBSCRIBE;
     op->queue = set->queue;
@@ -134,10 +135,10 @@ HOT size_t memcache_set(struct client *client, struct command_line *line)
         client_discard(client, (uint32_t)set.data.size + CRLF_SIZE);
         memcache_add_plain(client, (struct plain_reply){"NOT_STORED\r\n", set.no_reply}, 0);
     } else if (!set.flags_valid) {
-        memcache_complain(client, "the flags of a set must be a 32-bit number");
+        memcache_add_error(client, "the flags of a set must be a 32-bit number");
         if (set.no_reply) client_close(client);
     } else if (!is_queue_name(set.queue)) {
-        memcache_reject(client, "a queue's name cannot be empty or hold a slash");
+        memcache_add_fatal_error(client, "a queue's name cannot be empty or hold a slash");
     } else {
         add_put(client, &set);
     }
@@ -148,6 +149,7 @@ size_t memcache_other_storage(struct client *client, struct command_line *line)
 {
     struct storage_request request;
     if (read_block(client, *line, client_largest_body(client), &request) != BLOCK_UNUSABLE)
-        memcache_reject(client, "only set stores a message: not add, replace, append, prepend or cas");
+        memcache_add_fatal_error(client,
+                                 "only set stores a message: not add, replace, append, prepend or cas");
     return request.span;
 }

@@ -1,6 +1,6 @@
 /* stats.c: stats, dump_stats and dump_config, with Kestrel's names and order.
  * All queues are listed a page at a time, so that memory stays bounded and the store is never held for long.
- * Queues that this protocol cannot spell are left out: their names would break the lines. */
+ * Queues whose names hold a space or a slash are left out, as they would break the lines. */
 #include <inttypes.h>
 #include <unistd.h>
 
@@ -16,13 +16,13 @@ struct listing {
     bool begun, wrote_queue;
 };
 
-struct figure {
+struct stat_field {
     const char *name;
     int64_t value;
 };
 
 /* False for the names that other protocols can give a queue and this one cannot. */
-static bool can_spell(struct slice name)
+static bool is_memcache_name(struct slice name)
 {
     return name.size && !memchr(name.data, '/', name.size) && !memchr(name.data, ' ', name.size);
 }
@@ -40,12 +40,12 @@ static void begin_field(struct buffer *out, enum report report, struct slice que
     buffer_add_char(out, report == REPORT_STATS ? ' ' : '=');
 }
 
-static void write_figures(struct buffer *out, enum report report, struct slice queue,
-                          const struct figure *figures, size_t count)
+static void write_fields(struct buffer *out, enum report report, struct slice queue,
+                         const struct stat_field *fields, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        begin_field(out, report, queue, slice_of(figures[i].name));
-        buffer_add_int(out, figures[i].value);
+        begin_field(out, report, queue, slice_of(fields[i].name));
+        buffer_add_int(out, fields[i].value);
         buffer_add(out, SLICE("\r\n"));
     }
 }
@@ -65,7 +65,7 @@ static void write_server_stats(const struct service *service, const struct store
                   totals->ready, totals->stored, totals->ready_bytes,
                   (double)totals->memory_budget / machine_bytes);
     struct service_counters traffic = service_count(service);
-    const struct figure figures[] = {
+    const struct stat_field fields[] = {
         {"curr_connections", traffic.connections},
         {"total_connections", traffic.connections_total},
         {"cmd_get", totals->fetch_requests},
@@ -79,7 +79,7 @@ static void write_server_stats(const struct service *service, const struct store
         {"queue_deletes", totals->queues_deleted},
         {"queue_expires", totals->queues_expired},
     };
-    write_figures(out, REPORT_STATS, (struct slice){0}, figures, COUNT_OF(figures));
+    write_fields(out, REPORT_STATS, (struct slice){0}, fields, COUNT_OF(fields));
 }
 
 /* Kestrel counts the messages recovered at start as added. Each is still held, or has left in some way. */
@@ -96,7 +96,7 @@ static void write_children(struct buffer *out, enum report report, const struct 
     size_t start = out->size;
     for (struct slice rest = queue->children; rest.size;) {
         struct slice child = slice_cut(&rest, ',');
-        if (!can_spell(child)) continue;
+        if (!is_memcache_name(child)) continue;
         if (out->size > start) buffer_add_char(out, ',');
         buffer_add(out, child);
     }
@@ -106,8 +106,8 @@ static void write_children(struct buffer *out, enum report report, const struct 
 static void write_queue_stats(struct buffer *out, enum report report, const struct queue_stats *queue)
 {
     const struct queue_counters *count = &queue->counters;
-    const struct figure of_alias[] = {{"put_items", count->puts}, {"put_bytes", count->put_bytes}};
-    const struct figure of_queue[] = {
+    const struct stat_field of_alias[] = {{"put_items", count->puts}, {"put_bytes", count->put_bytes}};
+    const struct stat_field of_queue[] = {
         {"items", queue->ready},
         {"bytes", queue->ready_bytes},
         {"total_items", total_items(queue)},
@@ -127,9 +127,9 @@ static void write_queue_stats(struct buffer *out, enum report report, const stru
         {"journal_rotations", 0},
     };
     if (queue->alias)
-        write_figures(out, report, queue->name, of_alias, COUNT_OF(of_alias));
+        write_fields(out, report, queue->name, of_alias, COUNT_OF(of_alias));
     else
-        write_figures(out, report, queue->name, of_queue, COUNT_OF(of_queue));
+        write_fields(out, report, queue->name, of_queue, COUNT_OF(of_queue));
     if (queue->fed_others) write_children(out, report, queue);
 }
 
@@ -176,7 +176,7 @@ static void write_page(struct client *client, struct listing *listing, const str
     listing->begun = true;
     for (uint32_t i = 0; i < page->found; i++) {
         const struct queue_stats *queue = &page->queues[i];
-        if (!can_spell(queue->name)) continue;
+        if (!is_memcache_name(queue->name)) continue;
         begin_block(out, listing, queue->name);
         write_queue_stats(out, listing->report, queue);
         end_block(out, listing);
@@ -191,15 +191,16 @@ static struct op list_op(int64_t cursor)
 /* Asks for what must follow a page: its queues' settings, then the next page. False if nothing does. */
 static bool follow_page(struct client *client, struct request *request, const struct op *page)
 {
-    bool wants_settings = REQUEST_RECORD(request, struct listing)->report == REPORT_DUMP_CONFIG;
+    bool wants_settings = REQUEST_CONTEXT(request, struct listing)->report == REPORT_DUMP_CONFIG;
     size_t names = 0;
-    for (uint32_t i = 0; wants_settings && i < page->found; i++) names += can_spell(page->queues[i].name);
+    for (uint32_t i = 0; wants_settings && i < page->found; i++)
+        names += is_memcache_name(page->queues[i].name);
     if (!names && !page->number) return false;
 
     struct op *next = request_continue(client, request, names + (page->number != 0));
     if (!next) return true;
     for (uint32_t i = 0; wants_settings && i < page->found; i++)
-        if (can_spell(page->queues[i].name))
+        if (is_memcache_name(page->queues[i].name))
             *next++ = (struct op){.kind = OP_CONFIGURE, .queue = client_copy(client, page->queues[i].name)};
     if (page->number) *next = list_op(page->number);
     return true;
@@ -209,7 +210,7 @@ static bool follow_page(struct client *client, struct request *request, const st
 static void reply_report(struct client *client, struct request *request, const struct op *ops,
                          struct buffer *out)
 {
-    struct listing *listing = REQUEST_RECORD(request, struct listing);
+    struct listing *listing = REQUEST_CONTEXT(request, struct listing);
     for (const struct op *op = ops, *end = ops + request->op_count; op < end; op++) {
         if (op_failed(op)) {
             memcache_write_failure(client, op, out);
@@ -230,7 +231,7 @@ static size_t add_report(struct client *client, struct command_line *line, enum 
 {
     struct request *request = request_add(client, reply_report, 0);
     if (!request) return 0;
-    REQUEST_RECORD(request, struct listing)->report = report;
+    REQUEST_CONTEXT(request, struct listing)->report = report;
     client_barrier(client);
     if (report == REPORT_STATS || !has_words(line)) {
         struct op *op = request_add_ops(client, 1);

@@ -1,7 +1,7 @@
-/* call.h: one command on its way to becoming operations, and the answer that it is owed.
+/* call.h: one Redis command while it is turned into operations, and the description of its reply.
  *
- * A command's function runs while the input is parsed, or at EXEC if it was queued. It either gives its
- * reply outright, or adds operations and names the function that will write their results. */
+ * A command's function runs while the input is parsed, or at EXEC if it was queued. It either gives its reply
+ * outright, or adds operations and names the function that will write their results. */
 #ifndef PROTOCOL_RESP_CALL_H
 #define PROTOCOL_RESP_CALL_H
 
@@ -44,7 +44,8 @@ struct call {
     bool in_transaction; /* Run by EXEC, so it never waits. */
 };
 
-/* Zeroed operations, or NULL when out of memory. Call it once, and last: it may move the answer. */
+/* Adds `count` zeroed operations, or returns NULL when out of memory. Call it once, and last: it may move
+ * `call->answer`. */
 static inline struct op *call_ops(struct call *call, size_t count, answer_fn *write)
 {
     call->answer->write = write;
@@ -52,7 +53,7 @@ static inline struct op *call_ops(struct call *call, size_t count, answer_fn *wr
     return request_add_ops(call->client, count);
 }
 
-/* The answer's `text`, as it is. */
+/* Writes the answer's `text` unchanged. */
 answer_fn resp_write_text;
 
 /* `reply` is encoded, and lasts until it is sent. */
@@ -98,7 +99,7 @@ static inline void answer_write(const struct answer *answer, const struct op *op
     answer->write(answer, ops, out);
 }
 
-/* The number that one operation gave. */
+/* Writes one operation's `number` as an integer. */
 answer_fn resp_write_number;
 
 #endif

@@ -30,7 +30,7 @@ command_fn run_lpush, run_rpush, run_lpop, run_rpop, run_blpop, run_brpop, run_l
     run_blmove, run_rpoplpush, run_brpoplpush, run_llen, run_lrange, run_lindex, run_lrem;
 /* keys.c */
 command_fn run_del, run_exists, run_type, run_keys, run_scan, run_dbsize, run_flushdb;
-/* greeting.c */
+/* connection_commands.c */
 command_fn run_hello, run_auth, run_select, run_client, run_ping, run_echo, run_quit, run_reset, run_info,
     run_config, run_time;
 /* transaction.c */

@@ -26,7 +26,8 @@ static void on_each_key(struct call *call, enum op_kind kind, unsigned flags, an
     }
 }
 
-/* A flush, as a client of lists knows nothing of the queue's settings or of other clients' leases. */
+/* DEL flushes the queue rather than deleting it, as a Redis client knows nothing of its settings or of other
+ * clients' leases. */
 void run_del(struct call *call)
 {
     on_each_key(call, OP_FLUSH, OP_IF_READY, write_keys_found);
@@ -80,7 +81,7 @@ static void write_matches(const struct answer *answer, const struct op *op, stru
     if (op->found) each_match(answer, op, out);
 }
 
-static bool wrote_too_many(const struct op *op, struct buffer *out)
+static bool write_error_if_truncated(const struct op *op, struct buffer *out)
 {
     if (op->number) resp_add_error(out, "ERR", SLICE("there are too many queues for one reply: use SCAN"));
     return op->number;
@@ -88,12 +89,13 @@ static bool wrote_too_many(const struct op *op, struct buffer *out)
 
 static void write_keys(const struct answer *answer, const struct op *op, struct buffer *out)
 {
-    if (!wrote_too_many(op, out)) write_matches(answer, op, out);
+    if (!write_error_if_truncated(op, out)) write_matches(answer, op, out);
 }
 
 static void write_key_count(const struct answer *answer, const struct op *op, struct buffer *out)
 {
-    if (!wrote_too_many(op, out)) resp_add_int(out, op->found ? (int64_t)each_match(answer, op, NULL) : 0);
+    if (!write_error_if_truncated(op, out))
+        resp_add_int(out, op->found ? (int64_t)each_match(answer, op, NULL) : 0);
 }
 
 static void write_scan(const struct answer *answer, const struct op *op, struct buffer *out)

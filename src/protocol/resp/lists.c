@@ -22,8 +22,8 @@ HOT static void write_body(const struct answer *answer, const struct op *op, str
         resp_add_null(out, answer->resp3);
 }
 
-/* Writes the null that stands for nothing popped, and says whether it did. */
-static bool wrote_nothing(const struct answer *answer, const struct op *op, struct buffer *out)
+/* Writes a null array if nothing was popped, and returns whether it did. */
+static bool write_null_if_empty(const struct answer *answer, const struct op *op, struct buffer *out)
 {
     if (op->status == OP_OK) return false;
     resp_add_null_array(out, answer->resp3);
@@ -32,24 +32,24 @@ static bool wrote_nothing(const struct answer *answer, const struct op *op, stru
 
 static void write_popped_bodies(const struct answer *answer, const struct op *op, struct buffer *out)
 {
-    if (!wrote_nothing(answer, op, out)) write_bodies(answer, op, out);
+    if (!write_null_if_empty(answer, op, out)) write_bodies(answer, op, out);
 }
 
 static void write_awaited_body(const struct answer *answer, const struct op *op, struct buffer *out)
 {
-    if (!wrote_nothing(answer, op, out)) write_body(answer, op, out);
+    if (!write_null_if_empty(answer, op, out)) write_body(answer, op, out);
 }
 
 /* The key, then one message, or an array of them if a count was asked for. */
 static void write_keyed(const struct answer *answer, const struct op *op, struct buffer *out)
 {
-    if (wrote_nothing(answer, op, out)) return;
+    if (write_null_if_empty(answer, op, out)) return;
     resp_add_array(out, 2);
     resp_add_bulk(out, op->queue);
     (op->count ? write_bodies : write_body)(answer, op, out);
 }
 
-/* Popping none still tells whether the list exists. */
+/* A pop with a count of 0 takes nothing, but its reply tells whether the list exists. */
 static void write_popped_none(const struct answer *answer, const struct op *op, struct buffer *out)
 {
     if (op->number)

@@ -5,7 +5,7 @@
 #include "base/hex.h"
 #include "protocol/scan.h"
 
-/* Past these, Redis too takes the stream for garbage. */
+/* Redis treats input past these limits as a protocol error too. */
 enum { INLINE_MAX = 64 << 10, BULK_MAX = 512 << 20, LENGTH_DIGITS_MAX = 10 };
 
 bool resp_to_int(struct slice text, int64_t *value)
@@ -28,7 +28,7 @@ static inline const char *read_length(const char *at, uint64_t *length)
     return (size_t)(stop - at - 2) < LENGTH_DIGITS_MAX && scan_is_crlf(stop) ? stop + 2 : NULL;
 }
 
-/* After read_length has failed: whether more input may mend that. */
+/* After read_length has failed: whether the line is merely incomplete. */
 static bool is_unfinished_length(const char *at, const char *end)
 {
     uint64_t ignored;

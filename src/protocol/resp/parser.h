@@ -22,7 +22,7 @@ enum resp_outcome {
     RESP_PARTIAL,   /* Call again with the same bytes, once there are at least `size`. */
     RESP_OVERSIZED, /* The command passes a limit: drop `size` bytes, and the rest of it will be skipped. */
     RESP_SKIPPED,   /* Drop `size` bytes, which need not have arrived yet. */
-    RESP_MALFORMED, /* The stream is lost, for the reason in `problem`. */
+    RESP_MALFORMED, /* The framing is broken, for the reason in `problem`. */
 };
 
 struct resp_command {

@@ -1,5 +1,6 @@
 /* resp.c: joins the parser and the commands to a connection.
- * A command that is refused or too large costs only itself. Broken framing closes the connection. */
+ * A command that is refused or too large gets an error, and later ones still run. Broken framing closes the
+ * connection. */
 #include "protocol/resp/resp.h"
 
 #include <stdlib.h>
@@ -8,14 +9,15 @@
 
 enum {
     USUAL_WORDS = 16,
-    /* However small messages must be, names and tokens need room. It is all that a stranger gets. */
+    /* The lowest limit on a word, however small max_item_size is, as names and tokens need room. It is also
+     * the limit before login. */
     WORD_BYTES_LEAST = 16 << 10,
 };
 
 static void reply(struct client *client, struct request *request, const struct op *ops, struct buffer *out)
 {
     (void)client;
-    answer_write(REQUEST_RECORD(request, struct answer), ops, out);
+    answer_write(REQUEST_CONTEXT(request, struct answer), ops, out);
 }
 
 static inline bool begin_call(struct client *client, struct call *call)
@@ -23,7 +25,7 @@ static inline bool begin_call(struct client *client, struct call *call)
     struct request *request = request_add(client, reply, 0);
     if (!request) return false;
     *call = (struct call){
-        .client = client, .state = client->state, .answer = REQUEST_RECORD(request, struct answer)};
+        .client = client, .state = client->state, .answer = REQUEST_CONTEXT(request, struct answer)};
     call->answer->resp3 = call->state->resp3;
     return true;
 }
@@ -32,13 +34,13 @@ static void dispatch(struct call *call, bool logged_in)
 {
     const struct command *command = resp_command_find(call);
     if (!command) {
-        transaction_spoil(call->state);
+        transaction_mark_failed(call->state);
         return;
     }
     if (command->flags & COMMAND_BEFORE_LOGIN) {
         client_newest(call->client)->need = NEED_NOTHING;
     } else if (!logged_in) { /* The connection refuses it, so it must leave no trace in the state. */
-        transaction_spoil(call->state);
+        transaction_mark_failed(call->state);
         call_error(call, "NOAUTH Authentication required.");
         return;
     }
@@ -48,7 +50,7 @@ static void dispatch(struct call *call, bool logged_in)
         resp_command_run(command, call);
 }
 
-COLD static size_t reject_stream(struct client *client, const char *problem, size_t size)
+COLD static size_t reject_framing(struct client *client, const char *problem, size_t size)
 {
     struct call call;
     if (!begin_call(client, &call)) return 0;
@@ -87,7 +89,7 @@ static size_t parse(struct client *client, char *input, size_t size)
         break;
     case RESP_OVERSIZED:
         if (!begin_call(client, &call)) return 0;
-        transaction_spoil(state);
+        transaction_mark_failed(state);
         call_error(&call, "ERR too large: a command has at most %zu arguments, of at most %zu bytes each",
                    limits.words, limits.word);
         break;
@@ -95,8 +97,8 @@ static size_t parse(struct client *client, char *input, size_t size)
         if (command.size <= size) break;
         client_discard(client, (uint32_t)(command.size - size));
         return size;
-    case RESP_PARTIAL: client_need(client, command.size); return 0;
-    case RESP_MALFORMED: return reject_stream(client, command.problem, size);
+    case RESP_PARTIAL: client_need_bytes(client, command.size); return 0;
+    case RESP_MALFORMED: return reject_framing(client, command.problem, size);
     }
     return command.size;
 }

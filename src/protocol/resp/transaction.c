@@ -9,7 +9,7 @@
 struct transaction {
     struct buffer queued; /* For each command, its address, its number of words and then the words. */
     size_t commands, words, most_words;
-    bool spoiled;
+    bool failed;
     struct service *service;
     size_t reserved;
 };
@@ -28,22 +28,22 @@ void run_multi(struct call *call)
     call_ok(call);
 }
 
-void transaction_spoil(struct resp_state *state)
+void transaction_mark_failed(struct resp_state *state)
 {
     if (!state->transaction) return;
-    state->transaction->spoiled = true;
+    state->transaction->failed = true;
     buffer_free(&state->transaction->queued);
     service_reserve(state->transaction->service, &state->transaction->reserved, 0);
 }
 
 void transaction_end(struct resp_state *state)
 {
-    transaction_spoil(state);
+    transaction_mark_failed(state);
     free(state->transaction);
     state->transaction = NULL;
 }
 
-static bool may_queue(const struct command *command, struct call *call)
+static bool try_reserve_command(const struct command *command, struct call *call)
 {
     if (command->flags & COMMAND_NOT_IN_MULTI)
         return call_error(call, "ERR Command not allowed inside a transaction");
@@ -51,7 +51,7 @@ static bool may_queue(const struct command *command, struct call *call)
     size_t size = transaction->queued.size;
     for (size_t i = 0; i < call->count; i++) size += call->words[i].size;
     if (size <= TRANSACTION_BYTES_MAX && transaction->words + call->count <= OP_COUNT_MAX)
-        return transaction->spoiled || service_reserve(transaction->service, &transaction->reserved, size) ||
+        return transaction->failed || service_reserve(transaction->service, &transaction->reserved, size) ||
                call_error(call, "ERR open transactions have used up buffer_memory; try again shortly");
     return call_error(call, "ERR a transaction holds at most %d MiB and %d arguments",
                       (int)(TRANSACTION_BYTES_MAX / MIB), OP_COUNT_MAX);
@@ -60,12 +60,12 @@ static bool may_queue(const struct command *command, struct call *call)
 void transaction_queue(const struct command *command, struct call *call)
 {
     struct transaction *transaction = call->state->transaction;
-    if (!may_queue(command, call)) {
-        transaction_spoil(call->state);
+    if (!try_reserve_command(command, call)) {
+        transaction_mark_failed(call->state);
         return;
     }
     call_reply(call, SLICE("+QUEUED\r\n"));
-    if (transaction->spoiled) return;
+    if (transaction->failed) return;
     buffer_add(&transaction->queued, (struct slice){(const char *)&command, sizeof(const struct command *)});
     wire_add(&transaction->queued, call->count);
     for (size_t i = 0; i < call->count; i++) wire_add_slice(&transaction->queued, call->words[i]);
@@ -109,7 +109,7 @@ static void run_queued(const struct transaction *transaction, struct call *exec)
     struct request *request = client_newest(client);
     for (size_t i = 1; i < request->op_count; i++) request_ops(client, request)[i - 1].flags |= OP_CHAINED;
     /* Its own count of operations stays 0, so that one that fails is reported by its command alone. */
-    *REQUEST_RECORD(request, struct answer) =
+    *REQUEST_CONTEXT(request, struct answer) =
         (struct answer){.write = write_transaction, .parts = parts, .part_count = transaction->commands};
 }
 
@@ -118,7 +118,7 @@ void run_exec(struct call *call)
     const struct transaction *transaction = call->state->transaction;
     if (!transaction)
         call_error(call, "ERR EXEC without MULTI");
-    else if (transaction->spoiled)
+    else if (transaction->failed)
         call_error(call, "EXECABORT Transaction discarded because of previous errors.");
     else
         run_queued(transaction, call);

@@ -7,7 +7,7 @@
 
 void transaction_queue(const struct command *command, struct call *call);
 /* Makes the EXEC of an open transaction fail, since one of its commands was refused. */
-void transaction_spoil(struct resp_state *state);
+void transaction_mark_failed(struct resp_state *state);
 void transaction_end(struct resp_state *state);
 
 #endif

@@ -65,17 +65,17 @@ static struct kind kind_of(const struct http_error *error)
     return kind;
 }
 
-bool sqs_speaks_xml(const struct http_record *record)
+bool sqs_speaks_xml(const struct http_context *context)
 {
-    return record->write_error == sqs_write_xml_error;
+    return context->write_error == sqs_write_xml_error;
 }
 
-size_t sqs_open_response(struct buffer *out, const struct http_record *record, int status,
+size_t sqs_open_response(struct buffer *out, const struct http_context *context, int status,
                          const char *error_code, char *request_id)
 {
-    http_begin(out, record, status,
-               sqs_speaks_xml(record) ? SLICE("text/xml") : SLICE("application/x-amz-json-1.0"));
-    format_uuid((uint64_t)clock_monotonic_ns(), (uintptr_t)record, request_id);
+    http_begin(out, context, status,
+               sqs_speaks_xml(context) ? SLICE("text/xml") : SLICE("application/x-amz-json-1.0"));
+    format_uuid((uint64_t)clock_monotonic_ns(), (uintptr_t)context, request_id);
     buffer_add(out, SLICE("x-amzn-RequestId: "));
     buffer_add(out, (struct slice){request_id, UUID_TEXT_SIZE});
     buffer_add(out, SLICE("\r\n"));
@@ -84,28 +84,29 @@ size_t sqs_open_response(struct buffer *out, const struct http_record *record, i
     return http_open_body(out);
 }
 
-void sqs_write_json_error(struct buffer *out, const struct http_record *record,
+void sqs_write_json_error(struct buffer *out, const struct http_context *context,
                           const struct http_error *error)
 {
     char id[UUID_TEXT_SIZE];
     struct kind kind = kind_of(error);
-    size_t mark = sqs_open_response(out, record, kind.status, kind.code, id);
+    size_t mark = sqs_open_response(out, context, kind.status, kind.code, id);
     buffer_printf(out, "{\"__type\":\"com.amazonaws.sqs#%s\"", kind.type);
     write_text(&(struct writer){out, .xml = false}, "message", error->message);
     buffer_add_char(out, '}');
-    http_close_body(out, record, mark);
+    http_close_body(out, context, mark);
 }
 
-void sqs_write_xml_error(struct buffer *out, const struct http_record *record, const struct http_error *error)
+void sqs_write_xml_error(struct buffer *out, const struct http_context *context,
+                         const struct http_error *error)
 {
     char id[UUID_TEXT_SIZE];
     struct kind kind = kind_of(error);
-    size_t mark = sqs_open_response(out, record, kind.status, NULL, id);
+    size_t mark = sqs_open_response(out, context, kind.status, NULL, id);
     buffer_printf(out, "<ErrorResponse xmlns=\"" SQS_NAMESPACE "\"><Error><Type>%s</Type><Code>%s</Code>",
                   kind.status < 500 ? "Sender" : "Receiver", kind.code);
     write_text(&(struct writer){out, .xml = true}, "Message", error->message);
     buffer_printf(out, "</Error><RequestId>%.*s</RequestId></ErrorResponse>", UUID_TEXT_SIZE, id);
-    http_close_body(out, record, mark);
+    http_close_body(out, context, mark);
 }
 
 void sqs_write_entry_error(struct writer *to, const struct http_error *error)

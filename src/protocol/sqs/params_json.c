@@ -31,7 +31,7 @@ static void *allocate(struct params_reader *in, struct arena *arena, size_t size
     return memory;
 }
 
-/* The size stands before the block, for the next call. */
+/* Each block is preceded by its size, so that a later call knows how much to copy. */
 static void *reallocate(void *context, void *old, size_t size)
 {
     struct params_reader *in = context;
@@ -50,7 +50,8 @@ static void leave_in_arena(void *context, void *memory)
     (void)context, (void)memory;
 }
 
-/* Text that had escapes is in a buffer that yajl uses again. */
+/* Returns text that lasts as long as the tree. Text that had escapes is in a buffer that yajl reuses, so it
+ * is copied. */
 static struct slice keep(struct params_reader *in, const void *text, size_t size)
 {
     if ((uintptr_t)text - (uintptr_t)in->input.data < in->input.size) return (struct slice){text, size};

@@ -161,7 +161,7 @@ static bool configure(struct sqs *sqs, const struct param *given, const struct p
     return true;
 }
 
-bool sqs_judge_attributes(const struct sqs *sqs, const struct op *op, struct http_error *error)
+bool sqs_classify_attributes(const struct sqs *sqs, const struct op *op, struct http_error *error)
 {
     (void)sqs;
     if (op->kind == OP_STATS && (op->status == OP_NO_QUEUE || op->status == OP_BAD_NAME))

@@ -17,7 +17,7 @@ void sqs_write_url(struct sqs *sqs, const struct op *ops, struct writer *to)
     write_text(to, "QueueUrl", sqs_url(sqs, sqs->queue));
 }
 
-/* A page is a stretch of the store's scan, and its token the scan's cursor. */
+/* Each page is one step of the store's scan, and NextToken is the scan's cursor. */
 bool sqs_list(struct sqs *sqs, const struct param *params)
 {
     int64_t most = 0, cursor = 0;
@@ -33,8 +33,8 @@ bool sqs_list(struct sqs *sqs, const struct param *params)
     return true;
 }
 
-/* A queue has few sources, so stretches of a scan would mostly be empty. Each page scans all queues instead,
- * and its last name is the token for the next. */
+/* A dead-letter queue has few sources, so most steps of a scan would be empty. Each page scans all queues
+ * instead, and its last name is the NextToken. */
 bool sqs_list_sources(struct sqs *sqs, const struct param *params)
 {
     int64_t most;

@@ -105,7 +105,8 @@ static bool lease_unless_repeated(struct sqs *sqs, const struct op *ops, struct 
         const struct op *read = renew + 1;
         if (renew->status == OP_OK && read->found && read->messages->receipt.id == renew->lease.receipt.id)
             continue;
-        attempt_forget(receive->attempt); /* Or each repeat would hide the others anew, and give none. */
+        /* Otherwise each retry would renew the other leases, yet return nothing. */
+        attempt_forget(receive->attempt);
         receive->repeated = 0;
         *next = lease_op(sqs);
         return true;
@@ -147,7 +148,7 @@ bool sqs_receive(struct sqs *sqs, const struct param *params)
     return op;
 }
 
-bool sqs_judge_receive(const struct sqs *sqs, const struct op *op, struct http_error *error)
+bool sqs_classify_receive(const struct sqs *sqs, const struct op *op, struct http_error *error)
 {
     (void)sqs, (void)error;
     return op->status != OP_EMPTY && op->status != OP_NO_MESSAGE && op->status != OP_NO_LEASE &&

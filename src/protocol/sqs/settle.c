@@ -22,7 +22,7 @@ bool sqs_delete(struct sqs *sqs, const struct param *params)
     return add_settlement(sqs, params, OP_CONFIRM, 0);
 }
 
-bool sqs_judge_delete(const struct sqs *sqs, const struct op *op, struct http_error *error)
+bool sqs_classify_delete(const struct sqs *sqs, const struct op *op, struct http_error *error)
 {
     (void)error;
     return op->status != OP_NO_MESSAGE && (op->status != OP_SUPERSEDED || sqs->fifo);
@@ -37,7 +37,7 @@ bool sqs_change_visibility(struct sqs *sqs, const struct param *params)
            add_settlement(sqs, params, ms ? OP_EXTEND : OP_RELEASE, ms);
 }
 
-bool sqs_judge_visibility(const struct sqs *sqs, const struct op *op, struct http_error *error)
+bool sqs_classify_visibility(const struct sqs *sqs, const struct op *op, struct http_error *error)
 {
     if (op->status != OP_NO_LEASE) return true;
     error->code = "MessageNotInflight";

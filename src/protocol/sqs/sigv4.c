@@ -14,21 +14,21 @@
 #define ALGORITHM "AWS4-HMAC-SHA256"
 #define SKEW_MAX (15 * MINUTE_MS)
 
-struct claim {
+struct signed_request {
     struct http_call *call;
     struct slice credential, signed_headers, signature, date;
     struct slice scope; /* The credential less its key: day/region/sqs/aws4_request. */
     bool key_known;
 };
 
-static bool read_header(struct slice rest, struct claim *claim)
+static bool read_header(struct slice rest, struct signed_request *signed_request)
 {
     if (!slice_equal(slice_cut(&rest, ' '), SLICE(ALGORITHM))) return false;
     while (rest.size) {
         struct slice value = slice_trim(slice_cut(&rest, ',')), name = slice_cut(&value, '=');
-        if (slice_equal(name, SLICE("Credential"))) claim->credential = value;
-        if (slice_equal(name, SLICE("SignedHeaders"))) claim->signed_headers = value;
-        if (slice_equal(name, SLICE("Signature"))) claim->signature = value;
+        if (slice_equal(name, SLICE("Credential"))) signed_request->credential = value;
+        if (slice_equal(name, SLICE("SignedHeaders"))) signed_request->signed_headers = value;
+        if (slice_equal(name, SLICE("Signature"))) signed_request->signature = value;
     }
     return true;
 }
@@ -57,13 +57,13 @@ static struct slice query_value(struct http_call *call, struct slice name)
     return (struct slice){0};
 }
 
-static bool read_query(struct http_call *call, struct claim *claim)
+static bool read_query(struct http_call *call, struct signed_request *signed_request)
 {
-    claim->credential = query_value(call, SLICE("X-Amz-Credential"));
-    claim->signed_headers = query_value(call, SLICE("X-Amz-SignedHeaders"));
-    claim->signature = query_value(call, SLICE("X-Amz-Signature"));
-    claim->date = query_value(call, SLICE("X-Amz-Date"));
-    return claim->signature.size;
+    signed_request->credential = query_value(call, SLICE("X-Amz-Credential"));
+    signed_request->signed_headers = query_value(call, SLICE("X-Amz-SignedHeaders"));
+    signed_request->signature = query_value(call, SLICE("X-Amz-Signature"));
+    signed_request->date = query_value(call, SLICE("X-Amz-Date"));
+    return signed_request->signature.size;
 }
 
 static int compare_params(const void *a, const void *b)
@@ -73,8 +73,8 @@ static int compare_params(const void *a, const void *b)
     return order ? order : slice_compare(first->value, second->value);
 }
 
-/* In the one spelling that is signed. `out` lends its end as room. */
-static struct slice respell(struct client *client, struct slice text, struct buffer *out)
+/* Re-encodes text in SigV4's canonical form. The end of `out` is used as scratch space. */
+static struct slice canonical_encoding(struct client *client, struct slice text, struct buffer *out)
 {
     size_t start = out->size;
     url_add_encoded(out, decoded_copy(client, text));
@@ -92,8 +92,8 @@ static bool add_canonical_query(struct client *client, struct slice query, struc
     if (!params) return false;
     for (count = 0; url_next_param(&query, &param);)
         if (!slice_equal(param.name, SLICE("X-Amz-Signature")))
-            params[count++] =
-                (struct url_param){respell(client, param.name, out), respell(client, param.value, out)};
+            params[count++] = (struct url_param){canonical_encoding(client, param.name, out),
+                                                 canonical_encoding(client, param.value, out)};
     qsort(params, count, sizeof *params, compare_params);
     for (size_t i = 0; i < count; i++) {
         if (i) buffer_add_char(out, '&');
@@ -104,7 +104,7 @@ static bool add_canonical_query(struct client *client, struct slice query, struc
     return true;
 }
 
-/* As it was sent, escaped once more, without empty segments. */
+/* The path as it was sent, percent-encoded once more, without empty segments. */
 static void add_canonical_path(struct slice path, struct buffer *out)
 {
     for (size_t i = 0; i < path.size; i++) {
@@ -138,19 +138,19 @@ static void add_sha256(struct slice bytes, struct buffer *out)
     buffer_add(out, (struct slice){text, sizeof text});
 }
 
-static bool add_canonical_request(const struct claim *claim, struct buffer *out)
+static bool add_canonical_request(const struct signed_request *signed_request, struct buffer *out)
 {
-    const struct http_request *request = claim->call->request;
+    const struct http_request *request = signed_request->call->request;
     buffer_add(out, slice_of(llhttp_method_name(request->method)));
     buffer_add_char(out, '\n');
     add_canonical_path(request->path, out);
     buffer_add_char(out, '\n');
-    if (!add_canonical_query(claim->call->client, request->query, out)) return false;
+    if (!add_canonical_query(signed_request->call->client, request->query, out)) return false;
     buffer_add_char(out, '\n');
-    for (struct slice names = claim->signed_headers; names.size;)
+    for (struct slice names = signed_request->signed_headers; names.size;)
         add_canonical_header(request, slice_cut(&names, ';'), out);
     buffer_add_char(out, '\n');
-    buffer_add(out, claim->signed_headers);
+    buffer_add(out, signed_request->signed_headers);
     buffer_add_char(out, '\n');
     add_sha256(request->body, out);
     return true;
@@ -179,19 +179,20 @@ static bool sign(struct slice secret, struct slice scope, struct slice text, cha
 
 static bool verify(struct slice secret, void *argument)
 {
-    struct claim *claim = argument;
+    struct signed_request *signed_request = argument;
     struct buffer canonical = {0}, text = {0};
     char expected[SHA256_TEXT_SIZE];
-    claim->key_known = true;
-    buffer_printf(&text, ALGORITHM "\n%.*s\n%.*s\n", SLICE_ARGS(claim->date), SLICE_ARGS(claim->scope));
-    bool valid = add_canonical_request(claim, &canonical);
+    signed_request->key_known = true;
+    buffer_printf(&text, ALGORITHM "\n%.*s\n%.*s\n", SLICE_ARGS(signed_request->date),
+                  SLICE_ARGS(signed_request->scope));
+    bool valid = add_canonical_request(signed_request, &canonical);
     add_sha256(buffer_slice(&canonical), &text);
-    valid = valid && sign(secret, claim->scope, buffer_slice(&text), expected) &&
-            CRYPTO_memcmp(expected, claim->signature.data, sizeof expected) == 0;
-    if (canonical.failed || text.failed) client_out_of_memory(claim->call->client);
+    valid = valid && sign(secret, signed_request->scope, buffer_slice(&text), expected) &&
+            CRYPTO_memcmp(expected, signed_request->signature.data, sizeof expected) == 0;
+    if (canonical.failed || text.failed) client_out_of_memory(signed_request->call->client);
     buffer_free(&canonical);
     buffer_free(&text);
-    return valid && !claim->call->client->out_of_memory;
+    return valid && !signed_request->call->client->out_of_memory;
 }
 
 static bool is_recent(struct slice date)
@@ -204,11 +205,12 @@ static bool is_recent(struct slice date)
     return end && !*end && llabs(timegm(&parts) * SECOND_MS - clock_wall_ms()) <= SKEW_MAX;
 }
 
-/* Names must rise, so that none can have a large header hashed again and again. */
-static bool signs_what_matters(const struct claim *claim)
+/* Whether the signed headers include host and any x-amz-target. Their names must be strictly ascending, so
+ * that a request cannot have one large header hashed many times. */
+static bool has_required_headers(const struct signed_request *signed_request)
 {
-    bool host = false, target = !claim->call->request->fields[FIELD_X_AMZ_TARGET].data;
-    struct slice names = claim->signed_headers, last = {0};
+    bool host = false, target = !signed_request->call->request->fields[FIELD_X_AMZ_TARGET].data;
+    struct slice names = signed_request->signed_headers, last = {0};
     for (size_t count = 0; names.size; count++) {
         struct slice name = slice_cut(&names, ';');
         if (count == HTTP_HEADERS_MAX || slice_compare(name, last) <= 0) return false;
@@ -219,33 +221,36 @@ static bool signs_what_matters(const struct claim *claim)
     return host && target;
 }
 
-static bool scope_fits(const struct claim *claim)
+static bool scope_fits(const struct signed_request *signed_request)
 {
-    struct slice rest = claim->scope, day = slice_cut(&rest, '/');
+    struct slice rest = signed_request->scope, day = slice_cut(&rest, '/');
     slice_cut(&rest, '/');
-    return slice_equal(day, slice_prefix(claim->date, strlen("20270102"))) &&
+    return slice_equal(day, slice_prefix(signed_request->date, strlen("20270102"))) &&
            slice_equal(rest, SLICE("sqs/aws4_request"));
 }
 
 bool sigv4_login(struct http_call *call)
 {
     if (client_is_logged_in(call->client)) return true;
-    struct claim claim = {.call = call, .date = http_header_find(call->request, SLICE("x-amz-date"))};
-    call->need = NEED_NOTHING; /* Or the client would not learn which of these it was. */
-    if (!read_header(call->request->fields[FIELD_AUTHORIZATION], &claim) && !read_query(call, &claim))
+    struct signed_request signed_request = {.call = call,
+                                            .date = http_header_find(call->request, SLICE("x-amz-date"))};
+    call->need = NEED_NOTHING; /* Otherwise the connection's general refusal would replace these errors. */
+    if (!read_header(call->request->fields[FIELD_AUTHORIZATION], &signed_request) &&
+        !read_query(call, &signed_request))
         return http_reject(call, 403, "MissingAuthenticationToken",
                            "this server needs a signed request or a valid token");
-    claim.scope = claim.credential;
-    struct slice key = slice_cut(&claim.scope, '/');
-    if (claim.signature.size != SHA256_TEXT_SIZE || !scope_fits(&claim) || !signs_what_matters(&claim))
+    signed_request.scope = signed_request.credential;
+    struct slice key = slice_cut(&signed_request.scope, '/');
+    if (signed_request.signature.size != SHA256_TEXT_SIZE || !scope_fits(&signed_request) ||
+        !has_required_headers(&signed_request))
         return http_reject(call, 400, "IncompleteSignature",
                            "a signature needs X-Amz-Date, a scope for sqs on that day, and host and any "
                            "x-amz-target among its sorted headers");
-    if (!is_recent(claim.date))
+    if (!is_recent(signed_request.date))
         return http_reject(call, 400, "RequestExpired",
                            "X-Amz-Date is more than 15 minutes from the server's clock");
-    if (client_login_signed(call->client, key, verify, &claim)) return true;
-    return claim.key_known
+    if (client_login_signed(call->client, key, verify, &signed_request)) return true;
+    return signed_request.key_known
                ? http_reject(call, 403, "SignatureDoesNotMatch",
                              "the signature does not match the token's secret")
                : http_reject(call, 403, "InvalidClientTokenId", "no token is named '%.*s'", HTTP_QUOTE(key));

@@ -1,4 +1,4 @@
-/* sqs.c: the table of actions, and the way of a request through one. */
+/* sqs.c: the table of actions, and the steps that take a request from its parameters to its response. */
 #include "protocol/sqs/sqs.h"
 
 #include "protocol/http/apis.h"
@@ -9,17 +9,18 @@
 /* The busiest come first. */
 static const struct sqs_action actions[] = {
     {"SendMessage", sqs_send, .write = sqs_write_sent},
-    {"ReceiveMessage", sqs_receive, sqs_write_received, sqs_judge_receive, .waits = true},
-    {"DeleteMessage", sqs_delete, .judge = sqs_judge_delete},
+    {"ReceiveMessage", sqs_receive, sqs_write_received, sqs_classify_receive, .waits = true},
+    {"DeleteMessage", sqs_delete, .classify = sqs_classify_delete},
     {"SendMessageBatch", sqs_send, sqs_write_sent, .entry = "SendMessageBatchResultEntry"},
-    {"DeleteMessageBatch", sqs_delete, .judge = sqs_judge_delete, .entry = "DeleteMessageBatchResultEntry"},
-    {"ChangeMessageVisibility", sqs_change_visibility, .judge = sqs_judge_visibility},
-    {"ChangeMessageVisibilityBatch", sqs_change_visibility, .judge = sqs_judge_visibility,
+    {"DeleteMessageBatch", sqs_delete, .classify = sqs_classify_delete,
+     .entry = "DeleteMessageBatchResultEntry"},
+    {"ChangeMessageVisibility", sqs_change_visibility, .classify = sqs_classify_visibility},
+    {"ChangeMessageVisibilityBatch", sqs_change_visibility, .classify = sqs_classify_visibility,
      .entry = "ChangeMessageVisibilityBatchResultEntry"},
     {"GetQueueUrl", sqs_get_url, sqs_write_url, .no_queue = true},
     {"GetQueueAttributes", sqs_get_attributes, .write = sqs_write_attributes},
-    {"SetQueueAttributes", sqs_set_attributes, .judge = sqs_judge_attributes},
-    {"CreateQueue", sqs_create, sqs_write_url, sqs_judge_attributes, .no_queue = true},
+    {"SetQueueAttributes", sqs_set_attributes, .classify = sqs_classify_attributes},
+    {"CreateQueue", sqs_create, sqs_write_url, sqs_classify_attributes, .no_queue = true},
     {"DeleteQueue", sqs_on_queue, .kind = OP_DELETE},
     {"PurgeQueue", sqs_on_queue, .kind = OP_FLUSH, .flags = OP_LEASED_TOO},
     {"ListQueues", sqs_list, sqs_write_list, .no_queue = true},
@@ -27,8 +28,8 @@ static const struct sqs_action actions[] = {
     {"TagQueue", .run = sqs_tag},
     {"UntagQueue", .run = sqs_untag},
     {"ListQueueTags", sqs_on_queue, sqs_write_tags, .kind = OP_CONFIGURE},
-    {"StartMessageMoveTask", sqs_start_move, sqs_write_move, sqs_judge_move, .no_queue = true},
-    {"ListMessageMoveTasks", sqs_list_moves, sqs_write_moves, sqs_judge_move, .no_queue = true},
+    {"StartMessageMoveTask", sqs_start_move, sqs_write_move, sqs_classify_move, .no_queue = true},
+    {"ListMessageMoveTasks", sqs_list_moves, sqs_write_moves, sqs_classify_move, .no_queue = true},
     {"CancelMessageMoveTask", sqs_cancel_move, .no_queue = true},
     {"AddPermission", sqs_refuse_permissions, .no_queue = true},
     {"RemovePermission", sqs_refuse_permissions, .no_queue = true},
@@ -56,7 +57,8 @@ static bool has_failed(const struct sqs *sqs, const struct op *op, struct http_e
 {
     if (op->status == OP_OK) return false;
     struct http_error cause = http_error_of(op);
-    if (sqs->action->judge ? !sqs->action->judge(sqs, op, &cause) : op->status == OP_EMPTY) return false;
+    if (sqs->action->classify ? !sqs->action->classify(sqs, op, &cause) : op->status == OP_EMPTY)
+        return false;
     *error = cause;
     return true;
 }
@@ -94,13 +96,13 @@ static void add_action_tag(struct buffer *out, struct slice opening, const struc
     buffer_add(out, closing);
 }
 
-static void write_success(struct sqs *sqs, const struct http_record *record, const struct op *ops,
+static void write_success(struct sqs *sqs, const struct http_context *context, const struct op *ops,
                           struct buffer *out)
 {
     char id[UUID_TEXT_SIZE];
-    struct writer to = {out, .xml = sqs_speaks_xml(record)};
+    struct writer to = {out, .xml = sqs_speaks_xml(context)};
     action_write *write = sqs->action->entry ? write_entries : sqs->action->write;
-    size_t mark = sqs_open_response(out, record, 200, NULL, id);
+    size_t mark = sqs_open_response(out, context, 200, NULL, id);
     if (to.xml) {
         add_action_tag(out, SLICE("<"), sqs, SLICE("Response xmlns=\"" SQS_NAMESPACE "\">"));
         if (write) {
@@ -117,7 +119,7 @@ static void write_success(struct sqs *sqs, const struct http_record *record, con
         if (write) write(sqs, ops, &to);
         buffer_add_char(out, '}');
     }
-    http_close_body(out, record, mark);
+    http_close_body(out, context, mark);
     /* A reply with a part missing must not leave. */
     out->failed |= sqs->client->out_of_memory;
 }
@@ -137,18 +139,18 @@ static bool call_has_failed(const struct sqs *sqs, const struct op *ops, size_t 
 
 static void reply(struct client *client, struct request *request, const struct op *ops, struct buffer *out)
 {
-    const struct http_record *record = http_record_of(request);
-    struct sqs *sqs = record->data;
+    const struct http_context *context = http_context_of(request);
+    struct sqs *sqs = context->data;
     struct http_error error;
     struct op next;
     if (call_has_failed(sqs, ops, request->op_count, &error)) {
-        record->write_error(out, record, &error);
+        context->write_error(out, context, &error);
     } else if (sqs->then && sqs->then(sqs, ops, &next)) {
         struct op *op = request_continue(client, request, 1);
         if (op) *op = next;
         sqs->then = NULL;
     } else {
-        write_success(sqs, record, ops, out);
+        write_success(sqs, context, ops, out);
     }
 }
 
@@ -229,7 +231,7 @@ static struct sqs *detach(const struct sqs *sqs)
 {
     struct slice region = sqs->region, queue = sqs->queue;
     struct sqs *kept =
-        client_alloc_alone(sqs->client, sizeof *kept + sqs->data_size + region.size + queue.size);
+        client_alloc_detached(sqs->client, sizeof *kept + sqs->data_size + region.size + queue.size);
     if (!kept) return NULL;
     char *region_at = mempcpy(kept + 1, sqs->data, sqs->data_size), *queue_at = put_slice(region_at, region);
     put_slice(queue_at, queue);
@@ -247,7 +249,7 @@ static struct sqs *detach(const struct sqs *sqs)
 
 static void handle(struct http_call *call)
 {
-    if (!http_may_change(call) || !sigv4_login(call)) return;
+    if (!http_check_method(call) || !sigv4_login(call)) return;
     struct {
         struct sqs sqs;
         struct param params;
@@ -266,21 +268,21 @@ static void handle(struct http_call *call)
         return;
     }
     if (sqs->then) client_barrier(call->client);
-    call->record.data = sqs->action->waits ? detach(sqs) : sqs;
+    call->context.data = sqs->action->waits ? detach(sqs) : sqs;
     call->reply = reply;
 }
 
-static bool claims_json(const struct http_request *request)
+static bool matches_json(const struct http_request *request)
 {
     return request->fields[FIELD_X_AMZ_TARGET].data;
 }
 
 /* With a `name`, the body is an httpsqs or nettyqueue message, whatever it looks like. */
-static bool claims_query(const struct http_request *request)
+static bool matches_query(const struct http_request *request)
 {
     return url_has_param(request->query, SLICE("Action")) ||
            (!url_has_param(request->query, SLICE("name")) && url_has_param(request->body, SLICE("Action")));
 }
 
-const struct http_api sqs_json_api = {claims_json, handle, sqs_write_json_error, .is_public = false};
-const struct http_api sqs_query_api = {claims_query, handle, sqs_write_xml_error, .is_public = false};
+const struct http_api sqs_json_api = {matches_json, handle, sqs_write_json_error, .is_public = false};
+const struct http_api sqs_query_api = {matches_query, handle, sqs_write_xml_error, .is_public = false};

@@ -45,14 +45,14 @@ typedef bool action_run(struct sqs *sqs, const struct param *params);
 /* Writes the result's members. */
 typedef void action_write(struct sqs *sqs, const struct op *ops, struct writer *to);
 /* Whether an operation whose status is not OP_OK has failed. It may reword `error`. */
-typedef bool action_judge(const struct sqs *sqs, const struct op *op, struct http_error *error);
+typedef bool action_classify(const struct sqs *sqs, const struct op *op, struct http_error *error);
 
 struct sqs_action {
     const char *name;
     action_run *run;
-    action_write *write; /* Or NULL, if it has no result. */
-    action_judge *judge; /* Or NULL: all but OP_EMPTY are failures. */
-    bool no_queue;       /* It takes no QueueUrl. */
+    action_write *write;       /* Or NULL, if it has no result. */
+    action_classify *classify; /* Or NULL: all but OP_EMPTY are failures. */
+    bool no_queue;             /* It takes no QueueUrl. */
     /* It may wait. Its reply then has no `params`, `host` or `fault`, and `data` is a copy of `data_size`
      * bytes. */
     bool waits;
@@ -95,11 +95,11 @@ struct slice sqs_arn(struct sqs *sqs, struct slice queue);
 
 /* errors.c */
 http_error_fn sqs_write_json_error, sqs_write_xml_error;
-bool sqs_speaks_xml(const struct http_record *record);
+bool sqs_speaks_xml(const struct http_context *context);
 /* Writes the members of a batch's failed entry. */
 void sqs_write_entry_error(struct writer *to, const struct http_error *error);
 /* Begins a response with the headers that all have. The id is for the XML body. */
-size_t sqs_open_response(struct buffer *out, const struct http_record *record, int status,
+size_t sqs_open_response(struct buffer *out, const struct http_context *context, int status,
                          const char *error_code, char *request_id);
 
 /* send.c */
@@ -112,13 +112,13 @@ struct slice sqs_sequence_number(int64_t id, char text[SQS_SEQUENCE_SIZE]);
 /* receive.c */
 action_run sqs_receive;
 action_write sqs_write_received;
-action_judge sqs_judge_receive;
+action_classify sqs_classify_receive;
 /* Whether a list of names and patterns, which may be NULL, takes in the name. */
 bool sqs_asks_for(const struct param *names, struct slice name);
 
 /* settle.c */
 action_run sqs_delete, sqs_change_visibility;
-action_judge sqs_judge_delete, sqs_judge_visibility;
+action_classify sqs_classify_delete, sqs_classify_visibility;
 
 /* queues.c */
 action_run sqs_get_url, sqs_list, sqs_list_sources, sqs_on_queue;
@@ -132,11 +132,11 @@ struct slice sqs_setting(const struct op *op, const char *name);
 /* queue_attributes.c */
 action_run sqs_create, sqs_set_attributes, sqs_get_attributes;
 action_write sqs_write_attributes;
-action_judge sqs_judge_attributes;
+action_classify sqs_classify_attributes;
 
 /* move.c */
 action_run sqs_start_move, sqs_list_moves, sqs_cancel_move;
 action_write sqs_write_move, sqs_write_moves;
-action_judge sqs_judge_move;
+action_classify sqs_classify_move;
 
 #endif

@@ -97,14 +97,14 @@ HOT void native_reply_message(struct client *client, struct request *request, co
                               struct buffer *out)
 {
     (void)client;
-    const struct http_record *record = http_record_of(request);
-    if (http_write_failure(out, record, op)) return;
+    const struct http_context *context = http_context_of(request);
+    if (http_write_failure(out, context, op)) return;
     if (!found_by(op)) {
-        http_write_no_content(out, record);
+        http_write_no_content(out, context);
         return;
     }
     const struct message *message = op->messages;
-    http_begin(out, record, 200, SLICE("application/octet-stream"));
+    http_begin(out, context, 200, SLICE("application/octet-stream"));
     buffer_add(out, SLICE("X-Content-Type-Options: nosniff\r\nSaker-Id: "));
     buffer_add_int(out, message->receipt.id);
     buffer_add(out, SLICE("\r\nSaker-Deliveries: "));
@@ -113,7 +113,7 @@ HOT void native_reply_message(struct client *client, struct request *request, co
         buffer_add(out, SLICE("\r\nSaker-Receipt: "));
         add_receipt(out, message->receipt);
     }
-    if (record->number) {
+    if (context->number) {
         buffer_add(out, SLICE("\r\nSaker-Queue: "));
         url_add_encoded(out, op->queue);
     }
@@ -122,7 +122,7 @@ HOT void native_reply_message(struct client *client, struct request *request, co
         url_add_encoded(out, message->group);
     }
     buffer_add(out, SLICE("\r\n"));
-    http_end(out, record, message->body);
+    http_end(out, context, message->body);
 }
 
 void native_fetch(struct http_call *call, const struct native_args *args)
@@ -137,7 +137,7 @@ void native_fetch(struct http_call *call, const struct native_args *args)
         native_invalid(call, "a move needs the parameter to");
     if (!native_given(args, PARAM_OR)) return;
 
-    call->record.number = op->fetch.other_count = args->values[PARAM_OR].list.count;
+    call->context.number = op->fetch.other_count = args->values[PARAM_OR].list.count;
     struct slice *others = client_alloc(call->client, op->fetch.other_count * sizeof *others);
     if (!others) return;
     op->fetch.others = others;
@@ -149,8 +149,8 @@ HOT void native_reply_done(struct client *client, struct request *request, const
                            struct buffer *out)
 {
     (void)client;
-    const struct http_record *record = http_record_of(request);
-    if (!http_write_failure(out, record, op)) http_write_no_content(out, record);
+    const struct http_context *context = http_context_of(request);
+    if (!http_write_failure(out, context, op)) http_write_no_content(out, context);
 }
 
 static void reply_results(struct client *client, struct request *request, const struct op *ops,

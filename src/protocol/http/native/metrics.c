@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/text_file.h"
-#include "connection/hub.h"
+#include "connection/frontend.h"
 #include "protocol/http/native/native.h"
 
 struct metric {
@@ -50,12 +50,12 @@ static const struct metric store_metrics[] = {
     {"disk_damaged_total", STORE(damaged), "Damaged commits and messages found"},
 };
 
-#define TALLY(field) offsetof(struct door_tally, field)
-static const struct metric door_metrics[] = {
-    {"connections_opened_total", TALLY(opened), "Connections accepted"},
-    {"requests_total", TALLY(requests), "Requests answered"},
-    {"received_bytes_total", TALLY(bytes_read), "Bytes read from clients"},
-    {"sent_bytes_total", TALLY(bytes_written), "Bytes sent to clients"},
+#define PORT_STAT(field) offsetof(struct port_stats, field)
+static const struct metric port_metrics[] = {
+    {"connections_opened_total", PORT_STAT(opened), "Connections accepted"},
+    {"requests_total", PORT_STAT(requests), "Requests answered"},
+    {"received_bytes_total", PORT_STAT(bytes_read), "Bytes read from clients"},
+    {"sent_bytes_total", PORT_STAT(bytes_written), "Bytes sent to clients"},
 };
 
 #define STAGE(field) offsetof(saker_stage_metrics, field)
@@ -73,10 +73,10 @@ struct label {
     struct slice value;
 };
 
-static int64_t field_of(const void *record, const struct metric *metric)
+static int64_t field_of(const void *object, const struct metric *metric)
 {
     int64_t value;
-    memcpy(&value, (const char *)record + metric->offset, sizeof value);
+    memcpy(&value, (const char *)object + metric->offset, sizeof value);
     return value;
 }
 
@@ -194,24 +194,25 @@ static void write_owners(struct buffer *out, const struct store *store)
     }
 }
 
-static int64_t sum_lanes(const struct hub *hub, size_t door, size_t offset)
+static int64_t sum_workers(const struct frontend *frontend, size_t port, size_t offset)
 {
     int64_t sum = 0;
-    for (unsigned i = 0; i < hub->lane_count; i++)
-        sum += *(const _Atomic int64_t *)(const void *)((const char *)&hub->lanes[i].tallies[door] + offset);
+    for (unsigned i = 0; i < frontend->worker_count; i++)
+        sum += *(const _Atomic int64_t *)(const void *)((const char *)&frontend->workers[i].stats[port] +
+                                                        offset);
     return sum;
 }
 
-static struct label door_label(const struct hub *hub, size_t door)
+static struct label port_label(const struct frontend *frontend, size_t port)
 {
-    return (struct label){"protocol", slice_of(hub->doors[door].protocol->name)};
+    return (struct label){"protocol", slice_of(frontend->ports[port].protocol->name)};
 }
 
-#define EACH_DOOR(door, hub)                                                                                 \
-    for (size_t door = 0; (door) < HUB_DOORS; (door)++)                                                      \
-        if ((hub)->doors[door].protocol)
+#define EACH_PORT(port, frontend)                                                                            \
+    for (size_t port = 0; (port) < PORT_COUNT; (port)++)                                                     \
+        if ((frontend)->ports[port].protocol)
 
-static void write_doors(struct buffer *out, const struct hub *hub)
+static void write_ports(struct buffer *out, const struct frontend *frontend)
 {
     static const char *const reasons[REFUSAL_KINDS] = {NULL,
                                                        "reason=\"no_token\"",
@@ -219,29 +220,31 @@ static void write_doors(struct buffer *out, const struct hub *hub)
                                                        "reason=\"overloaded\"",
                                                        "reason=\"too_large\"",
                                                        "reason=\"too_slow\""};
-    for (const struct metric *metric = door_metrics; metric < door_metrics + COUNT_OF(door_metrics);
+    for (const struct metric *metric = port_metrics; metric < port_metrics + COUNT_OF(port_metrics);
          metric++) {
         write_head(out, metric->name, NULL, metric->help);
-        EACH_DOOR (door, hub)
-            write_sample(out, metric->name, door_label(hub, door), sum_lanes(hub, door, metric->offset));
+        EACH_PORT (port, frontend)
+            write_sample(out, metric->name, port_label(frontend, port),
+                         sum_workers(frontend, port, metric->offset));
     }
     write_head(out, "refusals_total", NULL, "Requests and connections refused");
-    EACH_DOOR (door, hub) {
+    EACH_PORT (port, frontend) {
         for (size_t why = REFUSAL_NONE + 1; why < REFUSAL_KINDS; why++) {
-            write_series(out, "refusals_total", NULL, door_label(hub, door), reasons[why]);
-            end_with(out, sum_lanes(hub, door, TALLY(refused) + why * sizeof(int64_t)));
+            write_series(out, "refusals_total", NULL, port_label(frontend, port), reasons[why]);
+            end_with(out, sum_workers(frontend, port, PORT_STAT(refused) + why * sizeof(int64_t)));
         }
     }
     write_head(out, "request_duration_seconds", "histogram",
                "From parsing a request to sending its reply, for requests that cannot wait for a message");
-    EACH_DOOR (door, hub) {
+    EACH_PORT (port, frontend) {
         saker_histogram latency = {0};
-        for (struct lane *lane = hub->lanes; lane < hub->lanes + hub->lane_count; lane++) {
-            pthread_mutex_lock(&lane->tallies[door].latency_lock);
-            saker_histogram_merge(&latency, &lane->tallies[door].latency);
-            pthread_mutex_unlock(&lane->tallies[door].latency_lock);
+        for (struct frontend_worker *worker = frontend->workers;
+             worker < frontend->workers + frontend->worker_count; worker++) {
+            pthread_mutex_lock(&worker->stats[port].latency_lock);
+            saker_histogram_merge(&latency, &worker->stats[port].latency);
+            pthread_mutex_unlock(&worker->stats[port].latency_lock);
         }
-        write_histogram(out, "request_duration_seconds", door_label(hub, door), &latency);
+        write_histogram(out, "request_duration_seconds", port_label(frontend, port), &latency);
     }
 }
 
@@ -300,12 +303,12 @@ static void write_resident_memory(struct buffer *out)
     buffer_free(&text);
 }
 
-static void write_process(struct buffer *out, const struct hub *hub)
+static void write_process(struct buffer *out, const struct frontend *frontend)
 {
-    write_single(out, "connections", "Connections open", hub->connections);
-    write_single(out, "connections_limit", "The most that may be open", hub->limits.connections);
-    write_single(out, "buffer_bytes", "Input and output held against buffer_memory", hub->buffered);
-    write_single(out, "pending_put_bytes", "Puts held against max_pending_puts", hub->admission.weight);
+    write_single(out, "connections", "Connections open", frontend->connections);
+    write_single(out, "connections_limit", "The most that may be open", frontend->limits.connections);
+    write_single(out, "buffer_bytes", "Input and output held against buffer_memory", frontend->buffered);
+    write_single(out, "pending_put_bytes", "Puts held against max_pending_puts", frontend->admission.weight);
     write_resident_memory(out);
     write_head(out, "cpu_seconds_total", NULL, "Processor time used");
     buffer_printf(out, "saker_cpu_seconds_total %.3f\n",
@@ -316,27 +319,27 @@ void native_metrics(struct http_call *call, const struct native_args *args)
 {
     (void)args;
     struct op *op = http_add_op(call, OP_LIST, (struct slice){0});
-    if (op) op->count = (uint32_t)hub_of(call->client->service)->limits.metrics_queues;
+    if (op) op->count = (uint32_t)frontend_of(call->client->service)->limits.metrics_queues;
 }
 
 void native_reply_metrics(struct client *client, struct request *request, const struct op *op,
                           struct buffer *out)
 {
-    const struct http_record *record = http_record_of(request);
+    const struct http_context *context = http_context_of(request);
     const struct service *service = client->service;
     bool whole_server = client_sees_all_queues(client);
-    http_begin(out, record, 200, SLICE("text/plain; version=0.0.4; charset=utf-8"));
+    http_begin(out, context, 200, SLICE("text/plain; version=0.0.4; charset=utf-8"));
     size_t mark = http_open_body(out);
     write_identity(out, service);
     if (whole_server) {
-        write_process(out, hub_of(service));
-        write_doors(out, hub_of(service));
+        write_process(out, frontend_of(service));
+        write_ports(out, frontend_of(service));
         write_owners(out, service->store);
         if (service->runtime) write_stages(out, service->runtime);
     }
-    if (op->status == OP_OK) { /* The rest is worth most just when the store is away. */
+    if (op->status == OP_OK) { /* The metrics above are still served when the store is unavailable. */
         if (whole_server) write_store(out, op->totals);
         write_queues(out, op->queues, op->found);
     }
-    http_close_body(out, record, mark);
+    http_close_body(out, context, mark);
 }

@@ -66,19 +66,19 @@ HOT void native_reply_put(struct client *client, struct request *request, const 
                           struct buffer *out)
 {
     (void)client;
-    const struct http_record *record = http_record_of(request);
-    if (http_write_failure(out, record, op)) return;
-    size_t mark = http_open_json(out, record, op->put.drafts->duplicate ? 200 : 201);
+    const struct http_context *context = http_context_of(request);
+    if (http_write_failure(out, context, op)) return;
+    size_t mark = http_open_json(out, context, op->put.drafts->duplicate ? 200 : 201);
     add_result(out, op->put.drafts);
     buffer_add_char(out, '\n');
-    http_close_body(out, record, mark);
+    http_close_body(out, context, mark);
 }
 
 /* With no drafts there is no operation. */
 static void add_put(struct http_call *call, const struct native_args *args, struct draft *drafts,
                     size_t count)
 {
-    call->record.number = (uint32_t)count;
+    call->context.number = (uint32_t)count;
     struct op *op = count ? http_add_op(call, OP_PUT, args->name) : NULL;
     if (!op) return;
     op->put.drafts = drafts;
@@ -109,7 +109,7 @@ void native_put_lines(struct http_call *call, const struct native_args *args)
     /* Drafts can be twenty times the size of their lines. */
     if (count > NATIVE_BATCH_MAX) {
         client_barrier(call->client);
-        if (!client_may_expand(call->client)) {
+        if (!client_may_allocate_much(call->client)) {
             http_reject(call, 503, "overloaded", "other large puts fill buffer_memory; try again shortly");
             return;
         }
@@ -125,7 +125,7 @@ void native_reply_put_lines(struct client *client, struct request *request, cons
                             struct buffer *out)
 {
     (void)client;
-    uint32_t count = http_record_of(request)->number;
+    uint32_t count = http_context_of(request)->number;
     size_t mark = native_open(out, request, count ? op : NULL);
     if (!mark) return;
     json_add_int_member(out, "count", count);
@@ -141,7 +141,7 @@ static bool read_text(struct http_call *call, const json_t *object, const char *
     return text->data != NULL;
 }
 
-/* From exactly one of two members. */
+/* Reads bytes from exactly one of two members: one holds text, and the other base64. */
 static bool read_bytes(struct http_call *call, const json_t *object, const char *as_text,
                        const char *as_base64, struct slice *bytes)
 {
@@ -221,7 +221,7 @@ static void put_batch(struct http_call *call, const struct native_args *args, js
     if (!drafts) return;
     for (size_t i = 0; i < count; i++) {
         if (read_draft(call, json_array_get(messages, i), &drafts[i])) continue;
-        const struct http_error *error = call->record.data;
+        const struct http_error *error = call->context.data;
         if (error) native_invalid(call, "messages[%zu]: %.*s", i, SLICE_ARGS(error->message));
         return;
     }
@@ -237,7 +237,7 @@ void native_reply_put_batch(struct client *client, struct request *request, cons
                             struct buffer *out)
 {
     (void)client;
-    uint32_t count = http_record_of(request)->number;
+    uint32_t count = http_context_of(request)->number;
     size_t mark = native_open(out, request, count ? op : NULL);
     if (!mark) return;
     buffer_add(out, SLICE("\"results\":["));

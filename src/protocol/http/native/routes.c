@@ -76,9 +76,9 @@ COLD static void reject_unrouted(struct http_call *call, const struct route *rou
         if (allowed.size) buffer_add(&allowed, SLICE(", "));
         buffer_add(&allowed, slice_of(llhttp_method_name(route->method)));
     }
-    call->record.text = client_keep(call->client, &allowed);
-    if (call->record.text.size)
-        http_reject(call, 405, "method_not_allowed", "this path takes %.*s", SLICE_ARGS(call->record.text));
+    call->context.text = client_keep(call->client, &allowed);
+    if (call->context.text.size)
+        http_reject(call, 405, "method_not_allowed", "this path takes %.*s", SLICE_ARGS(call->context.text));
     else
         http_reject(call, 404, "not_found",
                     "no such path: /v1/openapi.yaml lists them, and a / in a queue's name is written %%2F");
@@ -124,7 +124,7 @@ static void handle(struct http_call *call)
     }
 }
 
-static bool claims(const struct http_request *request)
+static bool matches(const struct http_request *request)
 {
     return slice_starts_with(request->path, SLICE("/v1/")) || slice_equal(request->path, SLICE("/v1")) ||
            slice_equal(request->path, SLICE("/metrics"));
@@ -140,8 +140,8 @@ void native_with_body(struct http_call *call, const struct native_args *args, co
 
 size_t native_open(struct buffer *out, struct request *request, const struct op *op)
 {
-    if (op && http_write_failure(out, http_record_of(request), op)) return 0;
-    size_t mark = http_open_json(out, http_record_of(request), 200);
+    if (op && http_write_failure(out, http_context_of(request), op)) return 0;
+    size_t mark = http_open_json(out, http_context_of(request), 200);
     buffer_add_char(out, '{');
     return mark;
 }
@@ -149,7 +149,7 @@ size_t native_open(struct buffer *out, struct request *request, const struct op 
 void native_close(struct buffer *out, struct request *request, size_t mark)
 {
     buffer_add(out, SLICE("}\n"));
-    http_close_body(out, http_record_of(request), mark);
+    http_close_body(out, http_context_of(request), mark);
 }
 
 void native_add_error(struct buffer *out, const struct http_error *error)
@@ -161,13 +161,14 @@ void native_add_error(struct buffer *out, const struct http_error *error)
     buffer_add_char(out, '}');
 }
 
-void native_write_error(struct buffer *out, const struct http_record *record, const struct http_error *error)
+void native_write_error(struct buffer *out, const struct http_context *context,
+                        const struct http_error *error)
 {
-    size_t mark = http_open_json(out, record, error->status);
+    size_t mark = http_open_json(out, context, error->status);
     buffer_add_char(out, '{');
     native_add_error(out, error);
     buffer_add(out, SLICE("}\n"));
-    http_close_body(out, record, mark);
+    http_close_body(out, context, mark);
 }
 
-const struct http_api native_api = {claims, handle, native_write_error, .is_public = false};
+const struct http_api native_api = {matches, handle, native_write_error, .is_public = false};

@@ -68,6 +68,6 @@ void native_reply_openapi(struct client *client, struct request *request, const 
                           struct buffer *out)
 {
     (void)client, (void)ops;
-    http_begin(out, http_record_of(request), 200, SLICE("application/yaml"));
-    http_end(out, http_record_of(request), embedded_openapi_yaml);
+    http_begin(out, http_context_of(request), 200, SLICE("application/yaml"));
+    http_end(out, http_context_of(request), embedded_openapi_yaml);
 }

@@ -1,4 +1,5 @@
-/* settings.c: a queue's settings and labels. The store checks the values; this only spells them. */
+/* settings.c: a queue's settings and labels. This converts them between JSON and text; the store checks the
+ * values. */
 #include <stdio.h>
 
 #include "base/units.h"
@@ -22,9 +23,10 @@ static bool read_value(struct http_call *call, const json_t *value, struct setti
     return pair->value.data != NULL;
 }
 
-/* A JSON number is milliseconds, as in replies. Text is what a person typed, who may well mean seconds, and
- * a max_age a thousand times too short would drop messages. */
-static bool has_its_unit(struct http_call *call, const json_t *value, const struct setting_pair *pair)
+/* Rejects a duration that is given as text without a unit. A JSON number is milliseconds, as in replies. But
+ * text was typed by a person, who may well mean seconds, and a max_age a thousand times too short would drop
+ * messages. */
+static bool check_unit(struct http_call *call, const json_t *value, const struct setting_pair *pair)
 {
     struct error unknown;
     const struct setting *setting = json_is_string(value) ? setting_find(pair->name, &unknown) : NULL;
@@ -46,7 +48,7 @@ static bool read_pairs(struct http_call *call, json_t *body, const char *name, s
         memcpy(mempcpy(full_name, prefix.data, prefix.size), key.data, key.size);
         **pair = (struct setting_pair){.name = {full_name, prefix.size + key.size}};
         const json_t *value = json_object_iter_value(member);
-        if (!read_value(call, value, *pair) || !has_its_unit(call, value, *pair)) return false;
+        if (!read_value(call, value, *pair) || !check_unit(call, value, *pair)) return false;
         ++*pair;
     }
     return true;
@@ -73,8 +75,9 @@ static void configure(struct http_call *call, const struct native_args *args, js
         add_configure(call, args, pairs, count);
 }
 
-/* The likeliest mistake, which the nearest member's name would not put right. */
-static bool has_no_loose_setting(struct http_call *call, json_t *body)
+/* Rejects a setting at the top level of the body. That is the likeliest mistake, and the usual "did you mean"
+ * would not explain it. */
+static bool check_no_top_level_setting(struct http_call *call, json_t *body)
 {
     for (const struct setting *setting = setting_table; setting < setting_table + setting_count; setting++)
         if (json_object_get(body, setting->name))
@@ -86,7 +89,7 @@ static bool has_no_loose_setting(struct http_call *call, json_t *body)
 void native_configure(struct http_call *call, const struct native_args *args)
 {
     json_t *body = json_body_parse(call, call->request->body);
-    if (body && has_no_loose_setting(call, body) &&
+    if (body && check_no_top_level_setting(call, body) &&
         json_body_expect(call, body, "the body", (const char *const[]){"settings", "labels", NULL}))
         configure(call, args, body);
     json_decref(body);

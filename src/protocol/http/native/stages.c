@@ -1,5 +1,5 @@
 /* stages.c: reads and changes the limits of the runtime's stages. */
-#include "connection/hub.h"
+#include "connection/frontend.h"
 #include "protocol/http/native/native.h"
 
 enum { MOST_CONCURRENCY = 256 };
@@ -47,7 +47,7 @@ void native_reply_stages(struct client *client, struct request *request, const s
 {
     (void)ops;
     const struct service *service = client->service;
-    size_t mark = http_open_json(out, http_record_of(request), 200);
+    size_t mark = http_open_json(out, http_context_of(request), 200);
     buffer_add(out, SLICE("{\"stages\":["));
     for (saker_stage *at = NULL; service->runtime && (at = saker_stage_next(service->runtime, at));) {
         saker_stage_metrics stage;
@@ -56,7 +56,7 @@ void native_reply_stages(struct client *client, struct request *request, const s
         write_stage(out, &stage);
     }
     buffer_add(out, SLICE("]}"));
-    http_close_body(out, http_record_of(request), mark);
+    http_close_body(out, http_context_of(request), mark);
 }
 
 /* The store's stages must never refuse a task, so only the admission stage has limits that can. */
@@ -92,7 +92,7 @@ static saker_stage *find_stage(const struct service *service, struct slice name,
 static bool set_limits(const struct service *service, saker_stage *stage, const saker_stage_metrics *now,
                        struct slice json, struct error *error)
 {
-    bool may_refuse = stage == hub_of(service)->admission.stage;
+    bool may_refuse = stage == frontend_of(service)->admission.stage;
     saker_stage_limits limits = now->limits;
     json_t *object = json_loadb(json.data, json.size, JSON_REJECT_DUPLICATES, NULL);
     bool valid = json_is_object(object) || error_set(error, "the body must be a JSON object");
@@ -117,22 +117,22 @@ void native_change_stage(struct http_call *call, const struct native_args *args)
     struct slice *body = client_alloc(call->client, sizeof *body);
     if (!body) return;
     *body = call->request->body;
-    call->record.data = body;
-    call->record.text = args->id;
+    call->context.data = body;
+    call->context.text = args->id;
 }
 
 void native_reply_stage_change(struct client *client, struct request *request, const struct op *ops,
                                struct buffer *out)
 {
-    const struct http_record *record = http_record_of(request);
+    const struct http_context *context = http_context_of(request);
     saker_stage_metrics now;
-    saker_stage *stage = find_stage(client->service, record->text, &now);
+    saker_stage *stage = find_stage(client->service, context->text, &now);
     struct error error;
     if (!stage)
-        record->write_error(out, record,
-                            &(struct http_error){404, "not_found", SLICE("there is no such stage")});
-    else if (!set_limits(client->service, stage, &now, *(struct slice *)record->data, &error))
-        record->write_error(out, record, &(struct http_error){400, "invalid", slice_of(error.text)});
+        context->write_error(out, context,
+                             &(struct http_error){404, "not_found", SLICE("there is no such stage")});
+    else if (!set_limits(client->service, stage, &now, *(struct slice *)context->data, &error))
+        context->write_error(out, context, &(struct http_error){400, "invalid", slice_of(error.text)});
     else
         native_reply_stages(client, request, ops, out);
 }

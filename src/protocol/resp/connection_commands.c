@@ -1,4 +1,5 @@
-/* greeting.c: what clients and tools send about the connection and the server. None of it reaches a store. */
+/* connection_commands.c: the commands about the connection and the server, such as AUTH, HELLO, PING and
+ * INFO. None of them reaches the store. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>

@@ -1,0 +1,124 @@
+/* frontend.h: the state that all of a server's connections share: ports, limits, tokens, counters, and each
+ * worker's buffers. Codecs see only its `service`, except for /metrics and /v1/stages, which report on the
+ * server itself. */
+#ifndef CONNECTION_FRONTEND_H
+#define CONNECTION_FRONTEND_H
+
+#include <openssl/types.h>
+
+#include "connection/admission.h"
+#include "connection/pool.h"
+#include "connection/protocol.h"
+#include "connection/tokens.h"
+
+enum { PORT_COUNT = 3, REFUSAL_KINDS = REFUSAL_TOO_SLOW + 1 };
+
+/* Messages to the frontend's `control` actor, which is the server's supervisor. */
+enum control_message_type {
+    CONTROL_RELOAD = 0x4300, /* A reload_message, to be sent back with its outcome. */
+    CONTROL_SHUTDOWN,
+    CONTROL_MESSAGE_END
+};
+
+struct reload_message {
+    saker_msg msg;
+    bool failed;
+    struct error error;
+};
+
+/* Atomic because a reload changes them while connections run. Sizes are bytes, and times milliseconds. */
+struct limits {
+    _Atomic int64_t connections;
+    _Atomic int64_t request_size;
+    _Atomic int64_t pipeline; /* Requests in one batch. */
+    _Atomic int64_t output;   /* Unsent bytes on one connection. */
+    _Atomic int64_t buffers;  /* buffer_memory: bytes over all connections. */
+    _Atomic int64_t request_timeout;
+    _Atomic int64_t slow_request;
+    _Atomic int64_t metrics_queues;
+};
+
+/* What is served on one listening port. */
+struct port {
+    const struct protocol *protocol; /* NULL if it is off. */
+    bool tls;
+};
+
+/* One worker's traffic on one port. That worker writes it, and any thread may read it. */
+struct port_stats {
+    _Atomic int64_t opened, requests, bytes_read, bytes_written;
+    _Atomic int64_t refused[REFUSAL_KINDS];
+    pthread_mutex_t latency_lock; /* Only a request for /metrics contends for it. */
+    saker_histogram latency;
+};
+
+static inline void counter_add(_Atomic int64_t *counter, int64_t amount)
+{
+    atomic_store_explicit(counter, atomic_load_explicit(counter, memory_order_relaxed) + amount,
+                          memory_order_relaxed);
+}
+
+/* What the connections of one worker share. Only that worker touches it, except to read `stats`. */
+struct frontend_worker {
+    struct frontend *frontend;
+    saker_ref supervisor; /* The parent of its connections. */
+    LIST_HEAD(, connection) connections;
+    struct pool pool;
+    struct buffer in, out;     /* Scratch space for one recv and one send. */
+    struct continuation *next; /* Where request_continue leaves its result, while a reply function runs. */
+    int64_t log_second, log_lines;
+    struct port_stats stats[PORT_COUNT];
+};
+
+struct frontend {
+    struct service service;
+    struct limits limits;
+    struct port ports[PORT_COUNT];
+    saker_ref control;
+    _Atomic bool draining;
+    /* NULL when no token is needed. Sets that a reload replaced stay valid until the frontend is freed. */
+    struct tokens *_Atomic tokens;
+    pthread_mutex_t tls_lock;
+    SSL_CTX *tls;
+    unsigned worker_count;
+    struct frontend_worker *workers;
+
+    _Alignas(64) _Atomic int64_t connections; /* Open now. */
+    _Atomic uint64_t accepted;
+    _Atomic int64_t buffered; /* Bytes held against limits.buffers. */
+    _Atomic int64_t scratch;  /* The part of `buffered` that came from client_alloc. */
+    /* Bytes from service_reserve. They can be held for long, so they are counted apart from `buffered` and
+     * cause no backpressure. */
+    _Atomic int64_t reserved;
+    _Atomic int64_t over_budget_readers; /* Connections that may read past limits.buffers. */
+    struct admission admission;
+};
+
+/* The caller fills in the service, the ports and the limits. */
+void frontend_init(struct frontend *frontend);
+MUST_CHECK bool frontend_add_workers(struct frontend *frontend, unsigned worker_count);
+void frontend_free(struct frontend *frontend);
+/* Both take ownership of their argument. One thread at a time may call them. */
+void frontend_set_tokens(struct frontend *frontend, struct tokens *tokens);
+void frontend_set_tls(struct frontend *frontend, SSL_CTX *context);
+
+static inline const struct frontend *frontend_of(const struct service *service)
+{
+    return CONTAINER_OF(service, const struct frontend, service);
+}
+
+/* Adds the worker's change in buffer memory to the shared total. It is called once a turn, so that most
+ * allocations need no atomic operation. */
+static inline void worker_report_buffers(struct frontend_worker *worker)
+{
+    if (worker->pool.unreported) worker->frontend->buffered += worker->pool.unreported;
+    worker->pool.unreported = 0;
+}
+
+/* Whether buffer_memory is used up. Connections then keep to small reads and small batches. */
+static inline bool frontend_is_over_budget(const struct frontend *frontend)
+{
+    return frontend->buffered >= frontend->limits.buffers;
+}
+
+#endif
