@@ -71,7 +71,7 @@ static saker_status echo_receive(saker_actor *self, void *state, saker_msg *msg)
 
 static const saker_behavior echo = {.receive = echo_receive};
 
-struct tally {
+struct progress {
     saker_ref peer;
     int64_t count, sum;
 };
@@ -79,7 +79,7 @@ struct tally {
 static saker_status ping_receive(saker_actor *self, void *state, saker_msg *msg)
 {
     (void)self;
-    struct tally *ping = state;
+    struct progress *ping = state;
     int64_t number = saker_number(msg);
     ping->sum += number;
     return number < ping->count ? saker_tell(rt, ping->peer, NUMBER, number + 1)
@@ -88,8 +88,8 @@ static saker_status ping_receive(saker_actor *self, void *state, saker_msg *msg)
 
 static double pingpong(int64_t trips)
 {
-    static const saker_behavior ping = {.receive = ping_receive, .state_size = sizeof(struct tally)};
-    saker_ref pinger = spawn(&ping, &(struct tally){.peer = spawn(&echo, NULL), .count = trips});
+    static const saker_behavior ping = {.receive = ping_receive, .state_size = sizeof(struct progress)};
+    saker_ref pinger = spawn(&ping, &(struct progress){.peer = spawn(&echo, NULL), .count = trips});
     uint64_t start_ns = saker_now_ns(rt);
     saker_tell(rt, pinger, NUMBER, 0);
     check("pingpong", await(), triangle(trips));
@@ -99,7 +99,7 @@ static double pingpong(int64_t trips)
 static saker_status node_receive(saker_actor *self, void *state, saker_msg *msg)
 {
     (void)self;
-    struct tally *node = state;
+    struct progress *node = state;
     int64_t number = saker_number(msg);
     if (msg->type == REPORT) return finish(main_ref, node->count);
     if (msg->type == SET_NEXT) node->peer.id = (uint64_t)number;
@@ -110,7 +110,7 @@ static saker_status node_receive(saker_actor *self, void *state, saker_msg *msg)
 
 static double ring(int64_t hops)
 {
-    static const saker_behavior node = {.receive = node_receive, .state_size = sizeof(struct tally)};
+    static const saker_behavior node = {.receive = node_receive, .state_size = sizeof(struct progress)};
     saker_ref nodes[RING_SIZE];
     for (int i = 0; i < RING_SIZE; i++) nodes[i] = spawn(&node, NULL);
     for (int i = 0; i < RING_SIZE; i++) {
@@ -131,26 +131,26 @@ static double ring(int64_t hops)
 static saker_status sum_receive(saker_actor *self, void *state, saker_msg *msg)
 {
     (void)self;
-    struct tally *tally = state;
-    tally->sum += saker_number(msg);
-    return --tally->count == 0 ? finish(tally->peer, tally->sum) : SAKER_OK;
+    struct progress *progress = state;
+    progress->sum += saker_number(msg);
+    return --progress->count == 0 ? finish(progress->peer, progress->sum) : SAKER_OK;
 }
 
 static saker_status sender_receive(saker_actor *self, void *state, saker_msg *msg)
 {
     (void)self;
     (void)msg;
-    const struct tally *sender = state;
+    const struct progress *sender = state;
     for (int64_t i = 1; i <= sender->count; i++) saker_tell(rt, sender->peer, NUMBER, i);
     return SAKER_STOP;
 }
 
 static double fanin(int64_t total)
 {
-    static const saker_behavior counter = {.receive = sum_receive, .state_size = sizeof(struct tally)};
-    static const saker_behavior sender = {.receive = sender_receive, .state_size = sizeof(struct tally)};
-    struct tally each = {.peer = spawn(&counter, &(struct tally){.peer = main_ref, .count = total}),
-                         .count = total / SENDERS};
+    static const saker_behavior counter = {.receive = sum_receive, .state_size = sizeof(struct progress)};
+    static const saker_behavior sender = {.receive = sender_receive, .state_size = sizeof(struct progress)};
+    struct progress each = {.peer = spawn(&counter, &(struct progress){.peer = main_ref, .count = total}),
+                            .count = total / SENDERS};
     saker_ref senders[SENDERS];
     for (int i = 0; i < SENDERS; i++) senders[i] = spawn(&sender, &each);
     uint64_t start_ns = saker_now_ns(rt);
@@ -160,7 +160,7 @@ static double fanin(int64_t total)
 }
 
 struct branch {
-    struct tally tally;
+    struct progress progress;
     int64_t first, size;
 };
 
@@ -172,7 +172,7 @@ static const saker_behavior tree = {
 static saker_status branch_start(saker_actor *self, void *state)
 {
     const struct branch *branch = state;
-    if (branch->size == 1) return finish(branch->tally.peer, branch->first);
+    if (branch->size == 1) return finish(branch->progress.peer, branch->first);
     struct branch child = {
         {.peer = saker_self(self), .count = BRANCHES}, branch->first, branch->size / BRANCHES};
     saker_spawn_options options = {.state = &child, .parent = saker_self(self)};

@@ -47,8 +47,9 @@ typedef enum saker_shutdown_phase {
 
 /* In that phase of shutdown, sends the actor a saker_value of the given type. The next phase begins when all
  * those told have replied to its sender or stopped, or after phase_timeout_ms. The message needs no memory,
- * and sending it back is a reply that needs none either. Threads: any. Errors:  SAKER_ENOMEM, SAKER_EINVAL,
- * SAKER_EGONE (shutdown has begun). */
+ * and sending it back is a reply that needs none either.
+ * Threads: any.
+ * Errors:  SAKER_ENOMEM, SAKER_EINVAL, SAKER_EGONE (shutdown has begun). */
 SAKER_API SAKER_MUST_CHECK saker_status saker_on_shutdown(saker_runtime *rt, saker_shutdown_phase phase,
                                                           saker_ref actor, uint16_t type);
 

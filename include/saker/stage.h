@@ -25,7 +25,7 @@ struct saker_task {
 typedef struct saker_stage_limits {
     unsigned concurrency; /* Tasks running at once. Default: the number of workers. */
     size_t queue_limit;   /* Tasks waiting. Default: none. */
-    /* The thread controller moves concurrency between 1 and this, by the backlog. Default: off. */
+    /* The thread controller moves concurrency between 1 and this, by the tasks waiting. Default: off. */
     unsigned max_concurrency;
     /* The response-time controller refuses tasks so as to keep the 90th percentile of waiting plus
      * running time under this. Default: off. */

@@ -1,49 +1,57 @@
-/* cell.h: the runtime's record of an actor, and the functions that act on it.
+/* cell.h: the cell, which is the runtime's record of one actor (Akka's ActorCell), and the functions on it.
  *
- * Ownership. Whoever changes the mailbox from idle owns the cell, and must schedule it; the turn that follows
- * owns it until it makes the mailbox idle again. Only the owner touches the fields not marked as shared.
+ * Ownership. A cell has at most one owner. The thread that changes the mailbox from idle to non-idle becomes
+ * the owner and must schedule the actor. Ownership then passes to the actor's turn, and ends when the turn
+ * makes the mailbox idle again. Only the owner may touch the fields that are not marked as shared.
  *
- * Generations. A reference is a cell's index and generation, which is odd while an actor lives in it. A
- * sender may pass the check just before the actor dies and the cell is reused, so each message is stamped
- * with the generation it was meant for, and the owner turns strays into dead letters. */
+ * Generations. Cells are reused, so a reference is a cell's index plus its generation, a counter that is odd
+ * while an actor lives in the cell. A sender can check the generation just before the actor stops and the
+ * cell is reused. Each message is therefore stamped with the generation that it was sent to, and the owner
+ * turns a message with an old stamp into a dead letter. */
 #ifndef SAKER_RUNTIME_CELL_H
 #define SAKER_RUNTIME_CELL_H
 
 #include "scheduler.h"
 
-/* A mailbox is one of these, NULL (owned and empty), or the newest of a stack of messages (owned). */
+/* The `mailbox` field holds MAILBOX_IDLE (the cell has no owner), MAILBOX_CLOSED (the actor has stopped),
+ * NULL (owned, with no new mail), or the top of a stack of new messages (owned). */
 #define MAILBOX_IDLE ((saker_msg *)&saker__mailbox_marks[0])
 #define MAILBOX_CLOSED ((saker_msg *)&saker__mailbox_marks[1])
 extern const saker_msg saker__mailbox_marks[2];
 
-/* A message's flags, above its size class. */
+/* Bits of saker_msg.flags. The low three bits hold the message's size class. */
 enum {
-    MSG_LENT = 8, /* The first member of a timer, watch or descriptor watch. destroy drops it unhandled. */
+    /* The message is embedded in a timer, a death watch or a descriptor watch, so a handler only borrows it.
+     * Its `destroy` is called only if it is dropped without being handled. */
+    MSG_LENT = 8,
     MSG_COUNTED = 16, /* Counts against the limit of the mailbox it is in. */
 };
 
-/* System messages are bits beside the generation, so sending one needs no memory and cannot go astray. */
+/* System messages (stop, resume, restart) are bits in the word that also holds the generation. Sending one is
+ * a compare-and-swap, so it needs no memory and cannot reach the cell's next actor. */
 enum signal {
     SIGNAL_STOP = 1 << 0,
     SIGNAL_RESUME = 1 << 1,
-    SIGNAL_RESTART = 1 << 2, /* As the supervisor's directive, with its limit and back-off. */
-    SIGNAL_REVIVE = 1 << 3,  /* Restart, because the parent did. */
+    /* The supervisor ordered a restart, so its restart limit and back-off apply. */
+    SIGNAL_RESTART = 1 << 2,
+    SIGNAL_PARENT_RESTARTED = 1 << 3, /* Restart along with the parent. */
     SIGNAL_BACKOFF_OVER = 1 << 4,
-    SIGNAL_FAMILY = 1 << 5, /* A child has failed or gone, or MARK_HELD has changed. */
+    SIGNAL_FAMILY = 1 << 5, /* A child has failed or gone, or MARK_SUSPENDED has changed. */
     SIGNALS = (1 << 6) - 1,
 
-    /* Marks stay until they are cleared. */
-    MARK_HELD = 1 << 6,      /* An ancestor is suspended. */
-    MARK_DOOMED = 1 << 7,    /* Asked to stop. */
-    MARK_REPORTED = 1 << 8,  /* Has a failure for the parent to judge. */
+    /* A signal is consumed when it is handled. A mark is state, and stays until it is cleared. */
+    MARK_SUSPENDED = 1 << 6, /* An ancestor is suspended. */
+    MARK_STOPPING = 1 << 7,  /* Asked to stop. */
+    MARK_REPORTED = 1 << 8,  /* Has failed, and the parent has not yet chosen a directive. */
     MARK_IN_START = 1 << 9,  /* That failure was in the start hook. */
-    MARK_ESCALATED = 1 << 10 /* Shares the fate of the parent, which failed in its turn. */
+    /* The parent escalated this failure, so the child resumes or restarts when the parent does. */
+    MARK_ESCALATED = 1 << 10
 };
 
 enum phase {
     PHASE_RUNNING, /* The only one in which mail is handled. */
     PHASE_NEW,
-    PHASE_HELD,
+    PHASE_SUSPENDED,
     PHASE_FAILED,
     PHASE_RESTARTING, /* Waiting for the children that were asked to stop. */
     PHASE_BACKOFF,
@@ -51,24 +59,26 @@ enum phase {
 };
 
 enum actor_flag {
-    ACTOR_STARTED = 1 << 0, /* Its stop hook is owed. */
+    ACTOR_STARTED = 1 << 0, /* Its start succeeded, so its stop hook must run. */
     ACTOR_PINNED = 1 << 1,
     ACTOR_BLOCKING = 1 << 2,
     ACTOR_NAMED = 1 << 3,
     ACTOR_PRIORITY = 1 << 4,
     ACTOR_TURN_LIMIT = 1 << 5,
     ACTOR_RECEIVE_TIMEOUT = 1 << 6,
-    ACTOR_FIRST_STATE = 1 << 7, /* A copy of the first state follows the state. */
+    /* A copy of the initial state, for restarts, follows the state in memory. */
+    ACTOR_FIRST_STATE = 1 << 7,
     ACTOR_COUNTS_RESTART = 1 << 8,
 };
 
-enum family_flag { FAMILY_CLOSED = 1, FAMILY_HELD = 2, FAMILY_AWAITED = 4 };
+enum family_flag { FAMILY_CLOSED = 1, FAMILY_SUSPENDED = 2, FAMILY_AWAITED = 4 };
 
-/* A home below SAKER_MAX_WORKERS is that worker. */
+/* Where an actor runs. A `home` below SAKER_MAX_WORKERS is the index of the worker that it is pinned to. */
 enum { HOME_ANY = SAKER_MAX_WORKERS, HOME_POOL };
 
 #define NO_CELL UINT32_MAX
-#define LIMIT_ROUTER UINT32_MAX /* In place of a limit: sends are routed, and skip the mailbox. */
+/* A `limit` that marks a router: sends skip its mailbox and go to a routee. */
+#define LIMIT_ROUTER UINT32_MAX
 
 enum { LOGGED_PATH_SIZE = 200 };
 
@@ -78,10 +88,10 @@ struct restarts {
     uint32_t held_mail;
 };
 
-/* What few actors need, and most of those only once they have failed. */
+/* Fields that few actors need, such as a stash or restart counts. Allocated on first use. */
 struct rare {
     struct thread_pool *pool;
-    struct priority_lanes *lanes;
+    struct priority_queue *priorities;
     struct pushed_handler *handlers;
     struct timer *receive_timer;
     saker_msg *failed_msg;
@@ -90,7 +100,8 @@ struct rare {
     struct restarts restarts;
 };
 
-/* Allocated on first use. It is split in two because a server has a timer and a socket for each client. */
+/* An actor's timers and watches, allocated on first use. `rare` is a separate allocation because a server has
+ * a timer and a socket for each client, and should not pay for the rest. */
 struct extras {
     struct entry_table timers, watches;
     LIST_HEAD(, saker_io) ios;
@@ -98,7 +109,7 @@ struct extras {
 };
 
 struct saker_actor {
-    struct runnable job;
+    struct runnable runnable;
     struct fifo mail; /* Taken from the mailbox, oldest first. */
     saker_receive_fn receive;
     void *state;
@@ -111,10 +122,12 @@ struct saker_actor {
     _Atomic(saker_msg *) mailbox;
     _Atomic uint64_t signals; /* The generation is the high half. */
     _Atomic uint32_t limit;
-    _Atomic uint32_t counted; /* Stale senders may touch it, so it carries over to the cell's next actor. */
+    /* The number of queued messages that count against `limit`. A sender with a stale reference may still
+     * change it, so it is not reset when the cell is reused. */
+    _Atomic uint32_t counted;
     _Atomic saker_status cause;
-    uint32_t parent;                     /* Fixed. */
-    uint32_t next_sibling, prev_sibling; /* A ring, guarded by the parent's lock. */
+    uint32_t parent;                     /* The parent's cell. Never changes. */
+    uint32_t next_sibling, prev_sibling; /* A circular list, guarded by the parent's lock. */
     LIST_HEAD(, watch) watchers;         /* Guarded by lock, as are the next two. */
     uint32_t first_child;
     uint8_t family;
@@ -134,12 +147,12 @@ HOT_INLINE uint32_t generation_of(saker_ref ref)
 
 HOT_INLINE saker_ref ref_of(const saker_actor *actor)
 {
-    return (saker_ref){PEEK(actor->signals) >> 32 << 32 | actor->index};
+    return (saker_ref){LOAD_RELAXED(actor->signals) >> 32 << 32 | actor->index};
 }
 
 static inline saker_actor *cell_at(saker_runtime *rt, uint32_t index)
 {
-    return &PEEK(rt->memory.chunks[index / CELLS_PER_CHUNK])[index % CELLS_PER_CHUNK];
+    return &LOAD_RELAXED(rt->memory.chunks[index / CELLS_PER_CHUNK])[index % CELLS_PER_CHUNK];
 }
 
 /* The cell of a live actor, or NULL. The actor may stop at any moment. */
@@ -155,7 +168,7 @@ HOT_INLINE saker_actor *cell_find(saker_runtime *rt, saker_ref ref)
     return likely(signals >> 32 == generation_of(ref)) ? actor : NULL;
 }
 
-/* As cell_find, but the actor stays until you unlock it. */
+/* As cell_find, but locks the cell. The actor cannot finish stopping until you unlock it. */
 static inline saker_actor *cell_lock(saker_runtime *rt, saker_ref ref)
 {
     saker_actor *actor = cell_find(rt, ref);
@@ -172,41 +185,43 @@ static inline struct rare *rare_of(const saker_actor *actor)
     return actor->extras != NULL ? actor->extras->rare : NULL;
 }
 
-/* If msg is the one being handled, the runtime no longer releases it. */
-HOT_INLINE void take_over(const saker_msg *msg)
+/* If msg is the message being handled, the caller takes it over, and the runtime no longer releases it when
+ * the handler returns. */
+HOT_INLINE void take_ownership(const saker_msg *msg)
 {
-    if (saker__here.msg == msg) saker__here.msg = NULL;
+    if (saker__current.msg == msg) saker__current.msg = NULL;
 }
 
 HOT_INLINE void msg_release(saker_runtime *rt, saker_msg *msg)
 {
     enum size_class class = msg->flags & CLASS_MASK;
     if (unlikely(msg->destroy != NULL)) msg->destroy(msg);
-    if (class != CLASS_FOREIGN) block_give(rt, class, msg);
+    if (class != CLASS_FOREIGN) block_free(rt, class, msg);
 }
 
-HOT_INLINE void schedule_actor(saker_runtime *rt, saker_actor *actor, enum run_lane lane)
+HOT_INLINE void schedule_actor(saker_runtime *rt, saker_actor *actor, enum run_kind kind)
 {
     if (likely(actor->home == HOME_ANY)) {
-        schedule_nearby(rt, lane, &actor->job);
+        schedule_nearby(rt, kind, &actor->runnable);
     } else if (actor->home == HOME_POOL) {
-        saker__pool_push(actor->extras->rare->pool, &actor->job);
+        saker__pool_push(actor->extras->rare->pool, &actor->runnable);
     } else {
-        saker__schedule_pinned(rt, actor->home, &actor->job);
+        saker__schedule_pinned(rt, actor->home, &actor->runnable);
     }
 }
 
 /* send.c */
-/* Sends msg as it is. On refusal it is still the caller's. */
+/* Sends msg without setting its sender or trace. On refusal it is still the caller's. */
 saker_status saker__post(saker_runtime *rt, saker_ref to, saker_msg *msg);
-/* Sends a lent message, past any limit or router, or drops it if the actor has stopped. */
+/* Sends a lent message, ignoring any mailbox limit or router. Drops it if the actor has stopped. */
 void saker__post_lent(saker_runtime *rt, saker_ref to, saker_msg *msg);
 void saker__flush_burst(saker_runtime *rt);
 /* Sets and clears signals and marks, and schedules the actor for the signals. */
 void saker__signal(saker_runtime *rt, saker_ref to, unsigned set, unsigned clear);
 void saker__schedule_if_idle(saker_runtime *rt, saker_actor *actor);
 
-/* A task may run inside a handler, but is no part of it: it has its own trace, and is no sender. */
+/* A task can run inline inside an actor's handler, but has its own trace context, and its messages have no
+ * sender. This saves the handler's context meanwhile. */
 struct outer_context {
     saker_ref self;
     uint64_t trace;
@@ -215,46 +230,47 @@ struct outer_context {
 
 static inline struct outer_context enter_task(uint64_t trace)
 {
-    if (saker__here.burst.newest != NULL) saker__flush_burst(saker__here.rt);
-    struct outer_context outer = {saker__here.self, saker__here.trace, saker__here.may_burst};
-    saker__here.self = NOBODY;
-    saker__here.trace = trace;
-    saker__here.may_burst = false;
-    saker__here.nesting++;
+    if (saker__current.burst.newest != NULL) saker__flush_burst(saker__current.rt);
+    struct outer_context outer = {saker__current.self, saker__current.trace, saker__current.may_burst};
+    saker__current.self = NOBODY;
+    saker__current.trace = trace;
+    saker__current.may_burst = false;
+    saker__current.nesting++;
     return outer;
 }
 
 static inline void leave_task(struct outer_context outer)
 {
-    saker__here.self = outer.self;
-    saker__here.trace = outer.trace;
-    saker__here.may_burst = outer.may_burst;
-    saker__here.nesting--;
+    saker__current.self = outer.self;
+    saker__current.trace = outer.trace;
+    saker__current.may_burst = outer.may_burst;
+    saker__current.nesting--;
 }
 
 /* mailbox.c: the owner's side. */
-struct priority_lanes *saker__lanes_create(void);
-/* Takes in what has arrived, if anything. */
+struct priority_queue *saker__priority_queue_create(void);
+/* Moves newly arrived messages from the shared mailbox to the owner's private queue. */
 void saker__collect(saker_runtime *rt, saker_actor *actor);
-saker_msg *saker__lanes_pop(struct priority_lanes *lanes);
-bool saker__lanes_empty(const struct priority_lanes *lanes);
+saker_msg *saker__priority_queue_pop(struct priority_queue *queue);
+bool saker__priority_queue_empty(const struct priority_queue *queue);
 void saker__uncount(saker_actor *actor, saker_msg *msg);
 /* Disposes of a message that was in the actor's mailbox and will not be handled. */
 void saker__discard(saker_runtime *rt, saker_actor *actor, saker_msg *msg, saker_dead_reason reason);
 void saker__close_mailbox(saker_runtime *rt, saker_actor *actor);
 
-/* Gives up the cell, unless mail has come. */
+/* Makes the mailbox idle, which gives up ownership of the cell. Fails if a message has arrived. */
 HOT_INLINE bool try_idle(saker_runtime *rt, saker_actor *actor)
 {
     saker_msg *empty = NULL;
     if (!atomic_compare_exchange_strong(&actor->mailbox, &empty, MAILBOX_IDLE)) return false;
-    /* A signal that came just before found the cell owned. This is safe even if it has been reused since. */
+    /* A signal sent just before this found the cell owned, and so did not schedule it. Scheduling it here is
+     * safe even if the cell has been reused since. */
     if (unlikely(atomic_load(&actor->signals) & SIGNALS)) saker__schedule_if_idle(rt, actor);
     return true;
 }
 
 /* turn.c */
-void saker__run_turn(saker_runtime *rt, struct runnable *job);
+void saker__run_turn(saker_runtime *rt, struct runnable *runnable);
 /* Gives a message to the actor's handler, acts on the result, and releases the message. */
 void saker__handle(saker_runtime *rt, saker_actor *actor, saker_msg *msg);
 void saker__reset_handlers(saker_actor *actor);
@@ -262,26 +278,29 @@ void saker__reset_handlers(saker_actor *actor);
 /* spawn.c. The first two allocate on first use, and return NULL if out of memory. */
 struct extras *saker__extras(saker_actor *actor);
 struct rare *saker__rare(saker_actor *actor);
-/* A parent of nobody makes a root. A router's sends are routed from the first. */
+/* With no parent, the actor is the root. With `router`, sends are routed from the moment that the reference
+ * exists. */
 saker_status saker__spawn(saker_runtime *rt, const saker_behavior *behavior,
                           const saker_spawn_options *options, bool router, saker_ref *out);
 void saker__reset_state(saker_actor *actor);
-/* The end of an actor whose hooks have run. The cell is not the caller's afterwards. */
-void saker__bury(saker_runtime *rt, saker_actor *actor);
+/* Frees an actor whose stop hook has run, and notifies its watchers. The caller no longer owns the cell
+ * afterwards. */
+void saker__free_actor(saker_runtime *rt, saker_actor *actor);
 
 /* lifecycle.c */
-/* Acts on the actor's signals and phase. False if the actor is no more. */
-bool saker__attend(saker_runtime *rt, saker_actor *actor);
+/* Handles pending signals and advances the actor's phase. False if the actor has stopped. */
+bool saker__handle_signals(saker_runtime *rt, saker_actor *actor);
 /* Acts on SAKER_STOP or a failure from a handler or hook. */
-void saker__conclude(saker_runtime *rt, saker_actor *actor, saker_status result);
+void saker__stop_or_fail(saker_runtime *rt, saker_actor *actor, saker_status result);
 
 /* family.c */
 bool saker__adopt(saker_runtime *rt, saker_ref parent, saker_actor *child);
 void saker__leave_parent(saker_runtime *rt, saker_actor *child);
-/* Changes the family's flags, then signals every child. Returns whether there is any. */
-bool saker__tell_children(saker_runtime *rt, saker_actor *parent, unsigned family, unsigned signals);
-void saker__hold_children(saker_runtime *rt, saker_actor *parent, bool held);
-/* Whether a child with those marks is left. If so, the parent is signalled as children go. */
+/* Adds `family` to the parent's flags, then signals every child. Returns whether it has any children. */
+bool saker__signal_children(saker_runtime *rt, saker_actor *parent, unsigned family, unsigned signals);
+void saker__set_children_suspended(saker_runtime *rt, saker_actor *parent, bool suspended);
+/* Returns whether a child with those marks remains. If so, the parent will get SIGNAL_FAMILY as children
+ * stop. It does not block. */
 bool saker__await_children(saker_runtime *rt, saker_actor *parent, unsigned marks);
 void saker__report(saker_runtime *rt, saker_actor *child, bool in_start);
 void saker__withdraw_report(saker_runtime *rt, saker_actor *child);
@@ -289,14 +308,15 @@ bool saker__take_report(saker_runtime *rt, saker_actor *parent, saker_failure *f
 void saker__restart_children(saker_runtime *rt, saker_actor *parent, unsigned signal, saker_status cause);
 
 /* supervision.c */
-/* Judges the failures reported to a running actor. */
+/* Chooses and applies a directive for each child that has reported a failure. */
 void saker__supervise(saker_runtime *rt, saker_actor *parent);
-/* Counts a restart against the supervisor's limit. If it is one too many, stops those it must. */
+/* Counts a restart against the supervisor's limit. Returns false if the limit is exceeded; under all_for_one
+ * it then stops the siblings too. */
 bool saker__permit_restart(saker_runtime *rt, saker_actor *child);
-/* Whether the restart is to wait for SIGNAL_BACKOFF_OVER. */
+/* Starts the back-off timer. Returns true if the restart must wait for SIGNAL_BACKOFF_OVER. */
 bool saker__begin_backoff(saker_runtime *rt, saker_actor *child);
 
-/* timer.c, watch.c and io.c each deliver their lent message, and drop what an actor leaves behind. */
+/* timer.c, watch.c and io.c: delivering their lent messages, and cleaning up after an actor. */
 void saker__timer_deliver(saker_runtime *rt, saker_actor *actor, saker_msg *msg);
 void saker__timers_cancel(saker_runtime *rt, saker_actor *actor);
 void saker__receive_timeout_restart(saker_runtime *rt, saker_actor *actor);
@@ -313,7 +333,7 @@ void saker__name_release(saker_runtime *rt, saker_ref actor);
 const char *saker__describe(saker_runtime *rt, saker_ref actor, char buffer[LOGGED_PATH_SIZE]);
 
 /* events.c */
-/* Counts, logs and publishes the fate of a message; the second also releases it. */
+/* Both count, log and publish a message that was not handled. The second also releases it. */
 void saker__undelivered(saker_runtime *rt, const saker_undelivered *fate);
 void saker__dead_letter(saker_runtime *rt, saker_ref to, saker_msg *msg, saker_dead_reason reason);
 void saker__events_destroy(saker_runtime *rt);

@@ -1,4 +1,4 @@
-/* clock.c: time, real or virtual, and the two ways to wait for it: alarms and monitors. */
+/* clock.c: time, real or virtual, and the two ways to wait for it: alarms and condition variables. */
 #include "scheduler.h"
 
 #include <errno.h>
@@ -6,7 +6,7 @@
 
 uint64_t saker_now_ns(const saker_runtime *rt)
 {
-    if (rt->options.simulated) return PEEK(rt->virtual_ns);
+    if (rt->options.simulated) return LOAD_RELAXED(rt->virtual_ns);
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
@@ -44,30 +44,30 @@ bool saker__alarm_cancel(saker_runtime *rt, struct alarm *alarm)
     return saker__wheel_remove(&rt->workers[alarm->worker].wheel, alarm);
 }
 
-void saker__monitor_init(struct monitor *monitor)
+void saker__condvar_init(struct condvar *condvar)
 {
     pthread_condattr_t attributes;
     pthread_condattr_init(&attributes);
     pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(&monitor->changed, &attributes);
+    pthread_cond_init(&condvar->changed, &attributes);
     pthread_condattr_destroy(&attributes);
-    pthread_mutex_init(&monitor->lock, NULL);
+    pthread_mutex_init(&condvar->lock, NULL);
 }
 
-void saker__monitor_destroy(struct monitor *monitor)
+void saker__condvar_destroy(struct condvar *condvar)
 {
-    pthread_cond_destroy(&monitor->changed);
-    pthread_mutex_destroy(&monitor->lock);
+    pthread_cond_destroy(&condvar->changed);
+    pthread_mutex_destroy(&condvar->lock);
 }
 
-bool saker__monitor_wait(saker_runtime *rt, struct monitor *monitor, uint64_t deadline_ns)
+bool saker__condvar_wait(saker_runtime *rt, struct condvar *condvar, uint64_t deadline_ns)
 {
     if (rt->options.simulated) {
-        pthread_mutex_unlock(&monitor->lock);
+        pthread_mutex_unlock(&condvar->lock);
         bool in_time = saker__sim_wait(rt, deadline_ns);
-        pthread_mutex_lock(&monitor->lock);
+        pthread_mutex_lock(&condvar->lock);
         return in_time;
     }
     struct timespec deadline = {(time_t)(deadline_ns / NS_PER_SECOND), (long)(deadline_ns % NS_PER_SECOND)};
-    return pthread_cond_timedwait(&monitor->changed, &monitor->lock, &deadline) != ETIMEDOUT;
+    return pthread_cond_timedwait(&condvar->changed, &condvar->lock, &deadline) != ETIMEDOUT;
 }

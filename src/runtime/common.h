@@ -14,8 +14,8 @@
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 #define HOT_INLINE static inline __attribute__((always_inline))
-#define PEEK(atomic) atomic_load_explicit(&(atomic), memory_order_relaxed)
-#define POKE(atomic, value) atomic_store_explicit(&(atomic), value, memory_order_relaxed)
+#define LOAD_RELAXED(atomic) atomic_load_explicit(&(atomic), memory_order_relaxed)
+#define STORE_RELAXED(atomic, value) atomic_store_explicit(&(atomic), value, memory_order_relaxed)
 
 #define NS_PER_US UINT64_C(1000)
 #define NS_PER_MS UINT64_C(1000000)
@@ -42,22 +42,22 @@ static inline void *align_to_cache_line(void *pointer)
 }
 
 /* The finaliser of SplitMix64: every bit of the input reaches every bit of the output. */
-static inline uint64_t scramble(uint64_t x)
+static inline uint64_t mix64(uint64_t x)
 {
     x = (x ^ (x >> 30)) * UINT64_C(0xbf58476d1ce4e5b9);
     x = (x ^ (x >> 27)) * UINT64_C(0x94d049bb133111eb);
     return x ^ (x >> 31);
 }
 
-/* One byte, and one atomic operation a use. For sections of a few instructions. */
+/* A one-byte lock that costs one atomic operation. Only for critical sections of a few instructions. */
 typedef atomic_bool spinlock;
 
 static inline void spin_lock(spinlock *lock)
 {
     enum { SPINS = 200 };
     while (unlikely(atomic_exchange_explicit(lock, true, memory_order_acquire))) {
-        for (unsigned spins = 0; PEEK(*lock); spins++) {
-            if (spins > SPINS) sched_yield(); /* The holder has lost its core. */
+        for (unsigned spins = 0; LOAD_RELAXED(*lock); spins++) {
+            if (spins > SPINS) sched_yield(); /* The holder has probably been preempted. */
         }
     }
 }
@@ -84,7 +84,7 @@ static inline bool refs_reserve(struct refs *refs, size_t more)
     return true;
 }
 
-/* A FIFO of messages in one word: a ring, held by its newest member. */
+/* A FIFO of messages that takes one word: a circular list, referenced by its newest message. */
 struct fifo {
     saker_msg *newest;
 };

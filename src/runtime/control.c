@@ -33,7 +33,8 @@ static void adjust_batch(saker_batch_control *control, unsigned max)
         return;
     }
     if (rate > control->best_rate) control->best_rate = rate;
-    if (control->growing && control->size >= max) control->best_rate = rate; /* That best is out of reach. */
+    /* Even the largest batch no longer reaches the best rate, so forget that rate. */
+    if (control->growing && control->size >= max) control->best_rate = rate;
     control->growing = control->growing ? rate < 0.98 * control->best_rate : rate <= 0.9 * control->best_rate;
     control->size = control->growing ? control->size * BATCH_STEP : control->size / BATCH_STEP;
 }

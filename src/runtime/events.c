@@ -11,7 +11,7 @@ struct subscription {
 static void remove_subscription(saker_runtime *rt, struct subscription *subscription)
 {
     saker__table_remove(&rt->subscribers, &subscription->entry);
-    POKE(rt->subscriber_count, rt->subscribers.count);
+    STORE_RELAXED(rt->subscriber_count, rt->subscribers.count);
     free(subscription);
 }
 
@@ -43,7 +43,7 @@ saker_status saker_subscribe(saker_runtime *rt, saker_ref actor, uint16_t type)
     if (subscription == NULL && (subscription = malloc(sizeof *subscription)) != NULL) {
         *subscription = (struct subscription){.entry.key = type, .actor = actor};
         saker__table_add(&rt->subscribers, &subscription->entry);
-        POKE(rt->subscriber_count, rt->subscribers.count);
+        STORE_RELAXED(rt->subscriber_count, rt->subscribers.count);
     }
     pthread_mutex_unlock(&rt->lock);
     return subscription != NULL ? SAKER_OK : SAKER_ENOMEM;
@@ -59,7 +59,7 @@ void saker_unsubscribe(saker_runtime *rt, saker_ref actor, uint16_t type)
 
 saker_status saker_publish(saker_runtime *rt, const saker_msg *msg, size_t size)
 {
-    if (PEEK(rt->subscriber_count) == 0) return SAKER_OK;
+    if (LOAD_RELAXED(rt->subscriber_count) == 0) return SAKER_OK;
     saker_status status = SAKER_OK;
     struct fifo copies = {NULL};
     saker_msg *copy = NULL;
@@ -71,7 +71,7 @@ saker_status saker_publish(saker_runtime *rt, const saker_msg *msg, size_t size)
             status = SAKER_ENOMEM;
             break;
         }
-        copy->sender = each->actor; /* Holds the address until the send. */
+        copy->sender = each->actor; /* Borrowed to hold the recipient until the send below. */
         fifo_push(&copies, copy);
     }
     pthread_mutex_unlock(&rt->lock);
@@ -93,9 +93,9 @@ static void log_undelivered(saker_runtime *rt, const saker_undelivered *fate)
         [SAKER_DEAD_UNHANDLED] = "the handler passed it over",
     };
     uint64_t now_ms = saker_now_ms(rt);
-    if (PEEK(rt->stopping) || now_ms < PEEK(rt->dead_letters_quiet_until_ms)) return;
+    if (LOAD_RELAXED(rt->stopping) || now_ms < LOAD_RELAXED(rt->dead_letters_quiet_until_ms)) return;
     bool last = atomic_fetch_add(&rt->dead_letters_logged, 1) % LOGGED_IN_A_ROW == LOGGED_IN_A_ROW - 1;
-    if (last) POKE(rt->dead_letters_quiet_until_ms, now_ms + LOG_PAUSE_MS);
+    if (last) STORE_RELAXED(rt->dead_letters_quiet_until_ms, now_ms + LOG_PAUSE_MS);
     char from[LOGGED_PATH_SIZE];
     char to[LOGGED_PATH_SIZE];
     saker__log(rt, SAKER_LOG_INFO, "a message of type %u from %s to %s was not handled: %s%s", fate->type,
@@ -105,7 +105,8 @@ static void log_undelivered(saker_runtime *rt, const saker_undelivered *fate)
 
 void saker__undelivered(saker_runtime *rt, const saker_undelivered *fate)
 {
-    if (fate->type == SAKER_MSG_DEAD_LETTER || fate->type == SAKER_MSG_UNHANDLED) return; /* It would loop. */
+    /* Publishing a dead letter about a dead letter could go on for ever. */
+    if (fate->type == SAKER_MSG_DEAD_LETTER || fate->type == SAKER_MSG_UNHANDLED) return;
     atomic_fetch_add_explicit(&rt->dead_letters[fate->reason], 1, memory_order_relaxed);
     log_undelivered(rt, fate);
     saker_undelivered event = *fate;
@@ -122,7 +123,7 @@ void saker__dead_letter(saker_runtime *rt, saker_ref to, saker_msg *msg, saker_d
 
 uint64_t saker_dead_letters(const saker_runtime *rt, saker_dead_reason reason)
 {
-    return reason < SAKER_DEAD_REASONS ? PEEK(rt->dead_letters[reason]) : 0;
+    return reason < SAKER_DEAD_REASONS ? LOAD_RELAXED(rt->dead_letters[reason]) : 0;
 }
 
 static void free_subscription(struct table_entry *entry, void *arg)

@@ -1,7 +1,7 @@
-/* family.c: the tree of actors. Each parent keeps its children in a ring, under its cell's lock.
+/* family.c: the supervision tree. Each parent keeps its children in a circular list, under its cell's lock.
  *
- * A child reports a failure by moving to the front of that ring, so a report needs no memory. Parents and
- * children act on each other only by signals, so a deep tree takes no deep stack. */
+ * A child reports a failure by moving to the front of that list, so reporting needs no memory. Parents and
+ * children act on each other only through signals, never by recursion, so a deep tree needs no deep stack. */
 #include "cell.h"
 
 #define FOR_EACH_CHILD(child, rt, parent)                                                                    \
@@ -55,7 +55,8 @@ bool saker__adopt(saker_runtime *rt, saker_ref parent_ref, saker_actor *child)
     if (parent == NULL) return false;
     bool open = !(parent->family & FAMILY_CLOSED);
     if (open) link_last(rt, parent, child);
-    if (open && (parent->family & FAMILY_HELD)) atomic_fetch_or(&child->signals, MARK_HELD | SIGNAL_FAMILY);
+    if (open && (parent->family & FAMILY_SUSPENDED))
+        atomic_fetch_or(&child->signals, MARK_SUSPENDED | SIGNAL_FAMILY);
     spin_unlock(&parent->lock);
     return open;
 }
@@ -71,7 +72,7 @@ void saker__leave_parent(saker_runtime *rt, saker_actor *child)
     if (awaited) saker__signal(rt, parent_ref, SIGNAL_FAMILY, 0);
 }
 
-bool saker__tell_children(saker_runtime *rt, saker_actor *parent, unsigned family, unsigned signals)
+bool saker__signal_children(saker_runtime *rt, saker_actor *parent, unsigned family, unsigned signals)
 {
     spin_lock(&parent->lock);
     parent->family |= (uint8_t)family;
@@ -83,21 +84,21 @@ bool saker__tell_children(saker_runtime *rt, saker_actor *parent, unsigned famil
 
 void saker_stop_children(saker_actor *self)
 {
-    saker__tell_children(saker__here.rt, self, 0, SIGNAL_STOP | MARK_DOOMED);
+    saker__signal_children(saker__current.rt, self, 0, SIGNAL_STOP | MARK_STOPPING);
 }
 
-void saker__hold_children(saker_runtime *rt, saker_actor *parent, bool held)
+void saker__set_children_suspended(saker_runtime *rt, saker_actor *parent, bool suspended)
 {
-    if (held == ((parent->family & FAMILY_HELD) != 0)) return; /* Only the parent changes it. */
+    if (suspended == ((parent->family & FAMILY_SUSPENDED) != 0)) return; /* Only the parent changes it. */
     spin_lock(&parent->lock);
-    parent->family ^= FAMILY_HELD;
+    parent->family ^= FAMILY_SUSPENDED;
     FOR_EACH_CHILD(child, rt, parent)
     {
-        if (held) {
-            saker__signal(rt, ref_of(child), SIGNAL_FAMILY | MARK_HELD, 0);
+        if (suspended) {
+            saker__signal(rt, ref_of(child), SIGNAL_FAMILY | MARK_SUSPENDED, 0);
         } else {
-            unsigned resume = (PEEK(child->signals) & MARK_ESCALATED) ? SIGNAL_RESUME : 0;
-            saker__signal(rt, ref_of(child), SIGNAL_FAMILY | resume, MARK_HELD | MARK_ESCALATED);
+            unsigned resume = (LOAD_RELAXED(child->signals) & MARK_ESCALATED) ? SIGNAL_RESUME : 0;
+            saker__signal(rt, ref_of(child), SIGNAL_FAMILY | resume, MARK_SUSPENDED | MARK_ESCALATED);
         }
     }
     spin_unlock(&parent->lock);
@@ -123,7 +124,7 @@ void saker__restart_children(saker_runtime *rt, saker_actor *parent, unsigned si
     spin_lock(&parent->lock);
     FOR_EACH_CHILD(child, rt, parent)
     {
-        POKE(child->cause, cause);
+        STORE_RELAXED(child->cause, cause);
         saker__signal(rt, ref_of(child), signal, MARK_ESCALATED);
     }
     spin_unlock(&parent->lock);
@@ -160,10 +161,11 @@ bool saker__take_report(saker_runtime *rt, saker_actor *parent, saker_failure *f
 {
     spin_lock(&parent->lock);
     saker_actor *child = first_child(rt, parent);
-    bool reported = child != NULL && (PEEK(child->signals) & MARK_REPORTED);
+    bool reported = child != NULL && (LOAD_RELAXED(child->signals) & MARK_REPORTED);
     if (reported) {
         bool in_start = clear_report(rt, parent, child) & MARK_IN_START;
-        *failure = (saker_failure){.child = ref_of(child), .cause = PEEK(child->cause), .in_start = in_start};
+        *failure = (saker_failure){
+            .child = ref_of(child), .cause = LOAD_RELAXED(child->cause), .in_start = in_start};
     }
     spin_unlock(&parent->lock);
     return reported;

@@ -1,11 +1,11 @@
-/* fork.c: fork/join. Forks have a lane of their own, so that a join can run them without running an actor
- * in the middle of another's handler. */
+/* fork.c: fork/join. Forks have their own list in each run queue, so that a worker waiting in saker_join can
+ * run other forks without starting an actor's turn in the middle of a handler. */
 #include "cell.h"
 
 enum fork_state { FORK_PENDING, FORK_AWAITED, FORK_DONE };
 
 enum {
-    MAX_STOLEN_NESTING = 64, /* Each stolen task goes on top of the joiner's stack. */
+    MAX_STOLEN_NESTING = 64, /* Bounds the joiner's stack, on which stolen forks run. */
     YIELDS_BEFORE_NAP = 16,
 };
 
@@ -13,16 +13,16 @@ enum {
 
 struct fork {
     void (*run)(saker_forked *forked);
-    struct runnable job;
+    struct runnable runnable;
     uint64_t trace;
     atomic_uint state;
 };
 
 _Static_assert(sizeof(struct fork) <= sizeof(saker_forked), "the private part fits the space kept for it");
 
-static void run_fork(saker_runtime *rt, struct runnable *job)
+static void run_fork(saker_runtime *rt, struct runnable *runnable)
 {
-    struct fork *fork = SAKER_CONTAINER(job, struct fork, job);
+    struct fork *fork = SAKER_CONTAINER(runnable, struct fork, runnable);
     saker_forked *forked = (saker_forked *)fork;
     struct outer_context outer = enter_task(fork->trace);
     forked->run(forked);
@@ -36,29 +36,30 @@ static void run_fork(saker_runtime *rt, struct runnable *job)
 void saker_fork(saker_runtime *rt, saker_forked *forked)
 {
     struct fork *fork = (struct fork *)forked;
-    fork->job.run = run_fork;
-    fork->trace = saker__here.trace;
-    POKE(fork->state, FORK_PENDING);
-    saker__share(rt, LANE_FORKED, &fork->job);
+    fork->runnable.run = run_fork;
+    fork->trace = saker__current.trace;
+    STORE_RELAXED(fork->state, FORK_PENDING);
+    saker__schedule_shared(rt, RUN_FORKED, &fork->runnable);
 }
 
-static bool help(struct worker *worker)
+static bool run_another_fork(struct worker *worker)
 {
-    struct runnable *job = run_queue_pop(&worker->queue, LANE_FORKED, 1, false);
-    if (job == NULL && worker->rt->options.simulated) {
-        job = run_queue_pop(&worker->rt->injected, LANE_FORKED, 1, false);
+    struct runnable *runnable = run_queue_pop(&worker->queue, RUN_FORKED, 1, false);
+    if (runnable == NULL && worker->rt->options.simulated) {
+        runnable = run_queue_pop(&worker->rt->injected, RUN_FORKED, 1, false);
     }
-    if (job == NULL && saker__here.nesting < MAX_STOLEN_NESTING) job = saker__steal(worker, LANE_FORKED, 1);
-    if (job != NULL) job->run(worker->rt, job);
-    return job != NULL;
+    if (runnable == NULL && saker__current.nesting < MAX_STOLEN_NESTING)
+        runnable = saker__steal(worker, RUN_FORKED, 1);
+    if (runnable != NULL) runnable->run(worker->rt, runnable);
+    return runnable != NULL;
 }
 
-static void sleep_on(saker_runtime *rt, struct fork *fork, uint64_t deadline_ns)
+static void wait_for_fork(saker_runtime *rt, struct fork *fork, uint64_t deadline_ns)
 {
     unsigned state = FORK_PENDING;
     pthread_mutex_lock(&rt->joins.lock);
     atomic_compare_exchange_strong(&fork->state, &state, FORK_AWAITED);
-    if (state != FORK_DONE) saker__monitor_wait(rt, &rt->joins, deadline_ns);
+    if (state != FORK_DONE) saker__condvar_wait(rt, &rt->joins, deadline_ns);
     pthread_mutex_unlock(&rt->joins.lock);
 }
 
@@ -66,18 +67,18 @@ void saker_join(saker_runtime *rt, saker_forked *forked)
 {
     struct fork *fork = (struct fork *)forked;
     struct worker *worker = local_worker(rt);
-    unsigned fruitless = 0;
+    unsigned failed_tries = 0;
     while (atomic_load_explicit(&fork->state, memory_order_acquire) != FORK_DONE) {
         if (worker == NULL) {
-            sleep_on(rt, fork, NEVER);
-        } else if (help(worker)) {
-            fruitless = 0;
-        } else if (++fruitless < YIELDS_BEFORE_NAP) {
+            wait_for_fork(rt, fork, NEVER);
+        } else if (run_another_fork(worker)) {
+            failed_tries = 0;
+        } else if (++failed_tries < YIELDS_BEFORE_NAP) {
             sched_yield();
         } else {
-            /* Only a nap: whoever has the task may yet fork parts of it. */
+            /* Sleep only briefly: the worker that runs the task may fork subtasks that this one could run. */
             saker_offer_work(rt);
-            sleep_on(rt, fork, saker_now_ns(rt) + NAP_NS);
+            wait_for_fork(rt, fork, saker_now_ns(rt) + NAP_NS);
         }
     }
 }

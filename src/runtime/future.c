@@ -1,5 +1,6 @@
-/* future.c: futures. The producer brings the outcome and the consumer a continuation; whichever comes second
- * runs it. There is no lock, and piping needs no memory, as a future is its own outcome message. */
+/* future.c: futures. The producer supplies the outcome and the consumer a continuation, and whichever of them
+ * comes second runs the continuation. One atomic flag decides that, so there is no lock. A future embeds its
+ * own outcome message, so piping it to an actor needs no memory. */
 #include "cell.h"
 
 enum { HAS_OUTCOME = 1, HAS_CONSUMER = 2 };
@@ -23,7 +24,7 @@ struct saker_promise {
 };
 
 struct future_waiter {
-    struct monitor monitor;
+    struct condvar condvar;
     bool done;
 };
 
@@ -69,13 +70,13 @@ static void arrive(saker_future *future, unsigned part)
     fifo_push(&ready, &future->outcome.msg);
     if (resuming) return;
     resuming = true;
-    uint64_t outer_trace = saker__here.trace;
+    uint64_t outer_trace = saker__current.trace;
     for (saker_msg *msg = NULL; (msg = fifo_pop(&ready)) != NULL;) {
         future = SAKER_CONTAINER(msg, saker_future, outcome.msg);
-        saker__here.trace = msg->trace;
+        saker__current.trace = msg->trace;
         future->resume(future);
     }
-    saker__here.trace = outer_trace;
+    saker__current.trace = outer_trace;
     resuming = false;
 }
 
@@ -91,7 +92,7 @@ saker_status saker_promise_new(saker_runtime *rt, saker_promise **promise, saker
     saker_promise *made = calloc(1, sizeof *made);
     if (made == NULL) return SAKER_ENOMEM;
     saker_msg_init(&made->future.outcome.msg, SAKER_MSG_OUTCOME, free_outcome);
-    made->future.outcome.msg.trace = saker__here.trace;
+    made->future.outcome.msg.trace = saker__current.trace;
     made->future.rt = rt;
     *promise = made;
     *future = &made->future;
@@ -100,7 +101,7 @@ saker_status saker_promise_new(saker_runtime *rt, saker_promise **promise, saker
 
 void saker_promise_complete(saker_promise *promise, saker_status status, saker_msg *reply)
 {
-    take_over(reply);
+    take_ownership(reply);
     promise->future.outcome.status = status;
     promise->future.outcome.reply = reply;
     arrive(&promise->future, HAS_OUTCOME);
@@ -153,10 +154,10 @@ saker_status saker_future_then(saker_future *future, saker_then_fn then, void *a
 static void resume_waiter(saker_future *future)
 {
     struct future_waiter *waiter = future->arg;
-    pthread_mutex_lock(&waiter->monitor.lock);
+    pthread_mutex_lock(&waiter->condvar.lock);
     waiter->done = true;
-    pthread_cond_signal(&waiter->monitor.changed);
-    pthread_mutex_unlock(&waiter->monitor.lock);
+    pthread_cond_signal(&waiter->condvar.changed);
+    pthread_mutex_unlock(&waiter->condvar.lock);
 }
 
 /* False if the time ran out, which leaves the future with no consumer. */
@@ -164,17 +165,18 @@ static bool await(saker_future *future, uint64_t deadline_ns)
 {
     struct future_waiter waiter = {.done = false};
     bool withdrawn = false;
-    saker__monitor_init(&waiter.monitor);
+    saker__condvar_init(&waiter.condvar);
     consume(future, resume_waiter, &waiter);
-    pthread_mutex_lock(&waiter.monitor.lock);
+    pthread_mutex_lock(&waiter.condvar.lock);
     while (!waiter.done && !withdrawn) {
-        if (saker__monitor_wait(future->rt, &waiter.monitor, deadline_ns)) continue;
+        if (saker__condvar_wait(future->rt, &waiter.condvar, deadline_ns)) continue;
         unsigned only_consumer = HAS_CONSUMER;
         withdrawn = atomic_compare_exchange_strong(&future->progress, &only_consumer, 0);
-        deadline_ns = NEVER; /* Otherwise the producer is about to touch the waiter. */
+        /* If the withdrawal failed, the producer is about to signal the waiter, which must outlive that. */
+        deadline_ns = NEVER;
     }
-    pthread_mutex_unlock(&waiter.monitor.lock);
-    saker__monitor_destroy(&waiter.monitor);
+    pthread_mutex_unlock(&waiter.condvar.lock);
+    saker__condvar_destroy(&waiter.condvar);
     return !withdrawn;
 }
 
@@ -214,7 +216,7 @@ static void resume_all(saker_future *part)
 {
     struct combination *combination = part->arg;
     if (!settle_part(combination, part, part->outcome.status != SAKER_OK)) return;
-    saker_promise *promise = PEEK(combination->promise);
+    saker_promise *promise = LOAD_RELAXED(combination->promise);
     if (promise != NULL) {
         saker_promise_complete(promise, SAKER_OK, &combination->all.msg);
     } else {
@@ -227,7 +229,7 @@ static void resume_any(saker_future *part)
     struct combination *combination = part->arg;
     saker_status status = part->outcome.status;
     if (!settle_part(combination, part, status == SAKER_OK)) return;
-    saker_promise *promise = PEEK(combination->promise);
+    saker_promise *promise = LOAD_RELAXED(combination->promise);
     if (promise != NULL) saker_promise_complete(promise, status, NULL);
     free_combination(&combination->all.msg);
 }
@@ -248,8 +250,8 @@ static saker_status combine(saker_future **parts, size_t count, void (*resume)(s
     combination->all.count = count;
     combination->all.replies = combination->replies;
     combination->rt = parts[0]->rt;
-    POKE(combination->promise, promise);
-    POKE(combination->outstanding, count);
+    STORE_RELAXED(combination->promise, promise);
+    STORE_RELAXED(combination->outstanding, count);
     for (size_t i = 0; i < count; i++) {
         parts[i]->outcome.tag = i;
         consume(parts[i], resume, combination);

@@ -1,14 +1,14 @@
-/* guardians.c: the root, /user and /system, and the shutdown that the root leads.
+/* guardians.c: the three top actors (the root, /user and /system), and coordinated shutdown.
  *
- * The phases run in order. Then the root stops /user, whose end stops the root and with it /system. Short of
- * memory, a phase that has a timeout may go unawaited, and one that has none may miss that an actor stopped.
- */
+ * The root runs the shutdown phases in order, and then stops /user. When /user has stopped, the root stops,
+ * and /system with it. If memory runs out, a phase with a timeout may be skipped without waiting, and a phase
+ * without one may not notice that an actor has stopped. */
 #include "cell.h"
 
 enum { MSG_BEGIN_SHUTDOWN = SAKER_MSG_RESERVED };
 
-struct duty {
-    struct duty *next;
+struct shutdown_hook {
+    struct shutdown_hook *next;
     saker_ref actor;
     saker_value notice;
     bool awaited;
@@ -18,10 +18,11 @@ struct guardians {
     saker_runtime *rt;
     saker_behavior user_behavior;
     saker_msg begin_shutdown;
-    unsigned phase; /* The root's own, as is the next. */
+    unsigned phase; /* This and `awaited` are used only by the root actor. */
     size_t awaited;
-    struct monitor monitor; /* Guards the rest. Once the runtime is stopping, duties are the root's. */
-    struct duty *duties[SAKER_PHASES];
+    /* Guards the rest. Once the runtime is stopping, only the root uses the hooks. */
+    struct condvar condvar;
+    struct shutdown_hook *hooks[SAKER_PHASES];
     saker_status cause;
     bool ended;
 };
@@ -31,11 +32,12 @@ static void run_phases(saker_actor *root, struct guardians *guardians)
     int timeout_ms = guardians->rt->options.phase_timeout_ms;
     for (; guardians->phase < SAKER_PHASES; guardians->phase++) {
         guardians->awaited = 0;
-        for (struct duty *duty = guardians->duties[guardians->phase]; duty != NULL; duty = duty->next) {
-            duty->awaited = saker_alive(guardians->rt, duty->actor) &&
-                            saker_send(guardians->rt, duty->actor, &duty->notice.msg) == SAKER_OK &&
-                            (saker_watch(root, duty->actor) == SAKER_OK || timeout_ms < 0);
-            guardians->awaited += duty->awaited;
+        for (struct shutdown_hook *hook = guardians->hooks[guardians->phase]; hook != NULL;
+             hook = hook->next) {
+            hook->awaited = saker_alive(guardians->rt, hook->actor) &&
+                            saker_send(guardians->rt, hook->actor, &hook->notice.msg) == SAKER_OK &&
+                            (saker_watch(root, hook->actor) == SAKER_OK || timeout_ms < 0);
+            guardians->awaited += hook->awaited;
         }
         if (guardians->awaited > 0 && (timeout_ms < 0 || saker_timer_start(root, 0, (uint64_t)timeout_ms,
                                                                            SAKER_TIMER_ONCE) == SAKER_OK)) {
@@ -46,12 +48,12 @@ static void run_phases(saker_actor *root, struct guardians *guardians)
     saker_stop(guardians->rt, guardians->rt->user);
 }
 
-/* Notes a reply or a stop, and says whether it was the last that the phase waited for. */
-static bool discharge(struct guardians *guardians, saker_ref actor)
+/* Records that an actor has replied or stopped. Returns true if the phase now waits for no other. */
+static bool note_finished(struct guardians *guardians, saker_ref actor)
 {
-    for (struct duty *duty = guardians->duties[guardians->phase]; duty != NULL; duty = duty->next) {
-        if (!duty->awaited || duty->actor.id != actor.id) continue;
-        duty->awaited = false;
+    for (struct shutdown_hook *hook = guardians->hooks[guardians->phase]; hook != NULL; hook = hook->next) {
+        if (!hook->awaited || hook->actor.id != actor.id) continue;
+        hook->awaited = false;
         guardians->awaited--;
     }
     return guardians->awaited == 0;
@@ -63,7 +65,7 @@ static saker_status root_receive(saker_actor *root, void *state, saker_msg *msg)
     if (msg == &guardians->begin_shutdown) {
         run_phases(root, guardians);
     } else if (guardians->awaited > 0 && guardians->phase < SAKER_PHASES &&
-               (msg->type == SAKER_MSG_TIMER || discharge(guardians, msg->sender))) {
+               (msg->type == SAKER_MSG_TIMER || note_finished(guardians, msg->sender))) {
         if (guardians->awaited > 0) {
             saker__log(guardians->rt, SAKER_LOG_WARNING,
                        "shutdown phase %u timed out, waiting for %zu actors", guardians->phase,
@@ -79,9 +81,9 @@ static saker_directive root_decide(saker_actor *root, void *state, const saker_f
 {
     (void)root;
     struct guardians *guardians = state;
-    pthread_mutex_lock(&guardians->monitor.lock);
+    pthread_mutex_lock(&guardians->condvar.lock);
     guardians->cause = failure->cause;
-    pthread_mutex_unlock(&guardians->monitor.lock);
+    pthread_mutex_unlock(&guardians->condvar.lock);
     saker_stop(guardians->rt, guardians->rt->user);
     return SAKER_DIRECTIVE_STOP;
 }
@@ -89,10 +91,10 @@ static saker_directive root_decide(saker_actor *root, void *state, const saker_f
 static void root_release(void *state)
 {
     struct guardians *guardians = state;
-    pthread_mutex_lock(&guardians->monitor.lock);
+    pthread_mutex_lock(&guardians->condvar.lock);
     guardians->ended = true;
-    pthread_cond_broadcast(&guardians->monitor.changed);
-    pthread_mutex_unlock(&guardians->monitor.lock);
+    pthread_cond_broadcast(&guardians->condvar.changed);
+    pthread_mutex_unlock(&guardians->condvar.lock);
 }
 
 static void user_release(void *state)
@@ -122,7 +124,7 @@ saker_status saker__guardians_start(saker_runtime *rt)
     guardians->user_behavior = (saker_behavior){
         .receive = accept_nothing, .release = user_release, .supervision = rt->options.supervision};
     saker_msg_init(&guardians->begin_shutdown, MSG_BEGIN_SHUTDOWN, NULL);
-    saker__monitor_init(&guardians->monitor);
+    saker__condvar_init(&guardians->condvar);
 
     saker_spawn_options options = {.state = guardians};
     saker_status status = saker__spawn(rt, &root, &options, false, &rt->root);
@@ -139,12 +141,12 @@ void saker__guardians_destroy(saker_runtime *rt)
     struct guardians *guardians = rt->guardians;
     if (guardians == NULL) return;
     for (unsigned phase = 0; phase < SAKER_PHASES; phase++) {
-        for (struct duty *duty = guardians->duties[phase], *next = NULL; duty != NULL; duty = next) {
-            next = duty->next;
-            free(duty);
+        for (struct shutdown_hook *hook = guardians->hooks[phase], *next = NULL; hook != NULL; hook = next) {
+            next = hook->next;
+            free(hook);
         }
     }
-    saker__monitor_destroy(&guardians->monitor);
+    saker__condvar_destroy(&guardians->condvar);
     free(guardians);
 }
 
@@ -152,37 +154,38 @@ saker_status saker_on_shutdown(saker_runtime *rt, saker_shutdown_phase phase, sa
 {
     struct guardians *guardians = rt->guardians;
     if (phase >= SAKER_PHASES) return SAKER_EINVAL;
-    struct duty *duty = malloc(sizeof *duty);
-    if (duty == NULL) return SAKER_ENOMEM;
-    pthread_mutex_lock(&guardians->monitor.lock);
-    bool too_late = PEEK(rt->stopping);
+    struct shutdown_hook *hook = malloc(sizeof *hook);
+    if (hook == NULL) return SAKER_ENOMEM;
+    pthread_mutex_lock(&guardians->condvar.lock);
+    bool too_late = LOAD_RELAXED(rt->stopping);
     if (too_late) {
-        free(duty);
+        free(hook);
     } else {
-        *duty = (struct duty){.next = guardians->duties[phase], .actor = actor, .notice.number = phase};
-        saker_msg_init(&duty->notice.msg, type, NULL);
-        guardians->duties[phase] = duty;
+        *hook =
+            (struct shutdown_hook){.next = guardians->hooks[phase], .actor = actor, .notice.number = phase};
+        saker_msg_init(&hook->notice.msg, type, NULL);
+        guardians->hooks[phase] = hook;
     }
-    pthread_mutex_unlock(&guardians->monitor.lock);
+    pthread_mutex_unlock(&guardians->condvar.lock);
     return too_late ? SAKER_EGONE : SAKER_OK;
 }
 
 void saker_runtime_stop(saker_runtime *rt)
 {
     struct guardians *guardians = rt->guardians;
-    pthread_mutex_lock(&guardians->monitor.lock);
+    pthread_mutex_lock(&guardians->condvar.lock);
     bool first = !atomic_exchange(&rt->stopping, true);
-    pthread_mutex_unlock(&guardians->monitor.lock);
+    pthread_mutex_unlock(&guardians->condvar.lock);
     if (first) saker_send(rt, rt->root, &guardians->begin_shutdown);
 }
 
 saker_status saker_runtime_wait(saker_runtime *rt)
 {
     struct guardians *guardians = rt->guardians;
-    if (saker__here.rt == rt) return SAKER_ETHREAD;
-    pthread_mutex_lock(&guardians->monitor.lock);
-    while (!guardians->ended && saker__monitor_wait(rt, &guardians->monitor, NEVER)) continue;
+    if (saker__current.rt == rt) return SAKER_ETHREAD;
+    pthread_mutex_lock(&guardians->condvar.lock);
+    while (!guardians->ended && saker__condvar_wait(rt, &guardians->condvar, NEVER)) continue;
     saker_status status = guardians->ended ? guardians->cause : SAKER_ETIMEOUT;
-    pthread_mutex_unlock(&guardians->monitor.lock);
+    pthread_mutex_unlock(&guardians->condvar.lock);
     return status;
 }

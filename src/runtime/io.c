@@ -1,5 +1,6 @@
-/* io.c: descriptor readiness as messages. The actor is pinned to the worker that polls for it, so nothing
- * here is shared between threads. A watch is its own message, queued at most once at a time. */
+/* io.c: descriptor readiness as messages. The actor is pinned to the worker that polls its descriptors, so
+ * nothing here is shared between workers. Each watch embeds its event message, which is therefore in the
+ * mailbox at most once. */
 #include "cell.h"
 
 enum { WANTABLE = SAKER_IO_READ | SAKER_IO_WRITE | SAKER_IO_HANGUP };
@@ -13,7 +14,7 @@ struct saker_io {
     uv_poll_t poll;       /* Its data is the actor, until the watch is closed. */
     LIST_ENTRY(saker_io) link;
     uint8_t wanted, polled, ready;
-    bool queued; /* Or being handled. */
+    bool queued; /* The event is in the mailbox, or being handled. */
     bool poll_closed;
 };
 
@@ -42,13 +43,14 @@ static void on_ready(uv_poll_t *poll, int status, int events)
     saker_io *io = SAKER_CONTAINER(poll, saker_io, poll);
     const saker_actor *actor = poll->data;
     io->ready |= (uint8_t)(status < 0 ? WANTABLE | SAKER_IO_ERROR : events);
-    /* libuv stops after an error. For a suspended actor so must we, or the worker would spin. */
+    /* libuv stops polling a descriptor after an error. Stop for a suspended actor too: it will not read, so
+     * the level-triggered event would make the worker spin. */
     if (status < 0 || actor->phase != PHASE_RUNNING) {
         uv_poll_stop(poll);
         io->polled = 0;
     }
     struct worker *worker = SAKER_CONTAINER(poll->loop, struct worker, loop);
-    worker->events_ahead++;
+    worker->unhandled_events++;
     if (io->queued) return;
     io->queued = true;
     saker__post_lent(worker->rt, io->event.msg.sender, &io->event.msg);
@@ -68,7 +70,7 @@ saker_status saker_io_open(saker_actor *self, int fd, unsigned events, saker_io 
     if (fd < 0) return UV_EBADF;
     saker_io *io = saker__extras(self) != NULL ? calloc(1, sizeof *io) : NULL;
     if (io == NULL) return SAKER_ENOMEM;
-    saker_status status = uv_poll_init(&saker__here.worker->loop, &io->poll, fd);
+    saker_status status = uv_poll_init(&saker__current.worker->loop, &io->poll, fd);
     if (status != SAKER_OK) {
         free(io);
         return status;
@@ -80,7 +82,7 @@ saker_status saker_io_open(saker_actor *self, int fd, unsigned events, saker_io 
     };
     io->poll.data = self;
     LIST_INSERT_HEAD(&self->extras->ios, io, link);
-    saker__here.worker->io_count++;
+    saker__current.worker->io_count++;
     saker_io_want(io, events);
     *out = io;
     return SAKER_OK;

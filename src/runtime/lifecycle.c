@@ -2,7 +2,7 @@
  * Nothing here can fail for want of memory. */
 #include "cell.h"
 
-/* Ends what a start began, whether or not it succeeded. */
+/* Runs the stop hook if the start succeeded. Cancels timers and descriptor watches either way. */
 static void tear_down(saker_runtime *rt, saker_actor *actor)
 {
     if ((actor->flags & ACTOR_STARTED) && actor->behavior->stop != NULL) {
@@ -27,7 +27,7 @@ static void begin_stop(saker_runtime *rt, saker_actor *actor)
 {
     drop_failure(rt, actor);
     actor->phase = PHASE_STOPPING;
-    saker__tell_children(rt, actor, FAMILY_CLOSED, SIGNAL_STOP | MARK_DOOMED);
+    saker__signal_children(rt, actor, FAMILY_CLOSED, SIGNAL_STOP | MARK_STOPPING);
 }
 
 static void finish_stop(saker_runtime *rt, saker_actor *actor)
@@ -37,36 +37,36 @@ static void finish_stop(saker_runtime *rt, saker_actor *actor)
         (void)!saker_receive_timeout(actor, 0);
         saker__unwatch_all(rt, actor, false);
     }
-    saker__bury(rt, actor);
+    saker__free_actor(rt, actor);
 }
 
-void saker__conclude(saker_runtime *rt, saker_actor *actor, saker_status result)
+void saker__stop_or_fail(saker_runtime *rt, saker_actor *actor, saker_status result)
 {
     if (result == SAKER_STOP || actor->parent == NO_CELL) {
         begin_stop(rt, actor);
         return;
     }
-    POKE(actor->cause, result);
+    STORE_RELAXED(actor->cause, result);
     actor->phase = PHASE_FAILED;
-    saker__hold_children(rt, actor, true);
+    saker__set_children_suspended(rt, actor, true);
     saker__report(rt, actor, !(actor->flags & ACTOR_STARTED));
 }
 
-/* Runs on, unless an ancestor is suspended. */
-static void carry_on(saker_runtime *rt, saker_actor *actor)
+/* Resumes the actor, or leaves it suspended if an ancestor is. */
+static void resume_actor(saker_runtime *rt, saker_actor *actor)
 {
-    bool held = PEEK(actor->signals) & MARK_HELD;
-    actor->phase = held ? PHASE_HELD : PHASE_RUNNING;
-    saker__hold_children(rt, actor, held);
+    bool suspended = LOAD_RELAXED(actor->signals) & MARK_SUSPENDED;
+    actor->phase = suspended ? PHASE_SUSPENDED : PHASE_RUNNING;
+    saker__set_children_suspended(rt, actor, suspended);
 }
 
 static void after_start(saker_runtime *rt, saker_actor *actor, saker_status result)
 {
     if (result >= 0) actor->flags |= ACTOR_STARTED;
     if (result < 0 || result == SAKER_STOP) {
-        saker__conclude(rt, actor, result);
+        saker__stop_or_fail(rt, actor, result);
     } else {
-        carry_on(rt, actor);
+        resume_actor(rt, actor);
     }
 }
 
@@ -77,10 +77,10 @@ static void begin_restart(saker_runtime *rt, saker_actor *actor, bool counts)
         return;
     }
     actor->flags = counts ? actor->flags | ACTOR_COUNTS_RESTART : actor->flags & ~ACTOR_COUNTS_RESTART;
-    saker__hold_children(rt, actor, true);
+    saker__set_children_suspended(rt, actor, true);
     if ((actor->flags & ACTOR_STARTED) && actor->behavior->pre_restart != NULL) {
         const struct rare *rare = rare_of(actor);
-        actor->behavior->pre_restart(actor, actor->state, PEEK(actor->cause),
+        actor->behavior->pre_restart(actor, actor->state, LOAD_RELAXED(actor->cause),
                                      rare != NULL ? rare->failed_msg : NULL);
         actor->flags &= (uint16_t)~ACTOR_STARTED;
     } else {
@@ -94,13 +94,14 @@ static void begin_restart(saker_runtime *rt, saker_actor *actor, bool counts)
 static void start_again(saker_runtime *rt, saker_actor *actor)
 {
     const saker_behavior *behavior = actor->behavior;
-    saker_status cause = PEEK(actor->cause);
+    saker_status cause = LOAD_RELAXED(actor->cause);
     saker_status result = SAKER_OK;
     saker__reset_state(actor);
     saker__reset_handlers(actor);
     saker_unstash_all(actor);
-    /* Before the hook, so as to tell the survivors from the children that it spawns. They stay held. */
-    saker__restart_children(rt, actor, SIGNAL_REVIVE, cause);
+    /* Restart the surviving children before the hook runs, so that children it spawns are not restarted too.
+     * They stay suspended until this actor runs again. */
+    saker__restart_children(rt, actor, SIGNAL_PARENT_RESTARTED, cause);
     if (behavior->post_restart != NULL) {
         result = behavior->post_restart(actor, actor->state, cause);
     } else if (behavior->start != NULL) {
@@ -109,7 +110,7 @@ static void start_again(saker_runtime *rt, saker_actor *actor)
     after_start(rt, actor, result);
 }
 
-static void obey(saker_runtime *rt, saker_actor *actor, unsigned signals)
+static void apply_signals(saker_runtime *rt, saker_actor *actor, unsigned signals)
 {
     enum phase phase = actor->phase;
     if (phase == PHASE_STOPPING) return;
@@ -119,32 +120,32 @@ static void obey(saker_runtime *rt, saker_actor *actor, unsigned signals)
         if (signals & SIGNAL_BACKOFF_OVER) start_again(rt, actor);
     } else if (phase == PHASE_RESTARTING) {
         return;
-    } else if (signals & (SIGNAL_RESTART | SIGNAL_REVIVE)) {
-        begin_restart(rt, actor, !(signals & SIGNAL_REVIVE));
+    } else if (signals & (SIGNAL_RESTART | SIGNAL_PARENT_RESTARTED)) {
+        begin_restart(rt, actor, !(signals & SIGNAL_PARENT_RESTARTED));
     } else if (phase != PHASE_FAILED) {
-        carry_on(rt, actor);
+        resume_actor(rt, actor);
     } else if ((signals & SIGNAL_RESUME) && !(actor->flags & ACTOR_STARTED)) {
         begin_restart(rt, actor, false);
     } else if (signals & SIGNAL_RESUME) {
         drop_failure(rt, actor);
-        carry_on(rt, actor);
+        resume_actor(rt, actor);
     }
 }
 
 static unsigned take_signals(saker_actor *actor)
 {
-    if (!(PEEK(actor->signals) & SIGNALS)) return 0;
+    if (!(LOAD_RELAXED(actor->signals) & SIGNALS)) return 0;
     return atomic_fetch_and(&actor->signals, ~(uint64_t)SIGNALS) & SIGNALS;
 }
 
-bool saker__attend(saker_runtime *rt, saker_actor *actor)
+bool saker__handle_signals(saker_runtime *rt, saker_actor *actor)
 {
-    saker__here.trace = 0;
+    saker__current.trace = 0;
     if (actor->phase == PHASE_NEW) after_start(rt, actor, actor->behavior->start(actor, actor->state));
     do {
         unsigned signals = take_signals(actor);
-        if (signals != 0) obey(rt, actor, signals);
-        if (actor->phase == PHASE_RESTARTING && !saker__await_children(rt, actor, MARK_DOOMED)) {
+        if (signals != 0) apply_signals(rt, actor, signals);
+        if (actor->phase == PHASE_RESTARTING && !saker__await_children(rt, actor, MARK_STOPPING)) {
             tear_down(rt, actor);
             if ((actor->flags & ACTOR_COUNTS_RESTART) && saker__begin_backoff(rt, actor)) {
                 actor->phase = PHASE_BACKOFF;
@@ -152,9 +153,9 @@ bool saker__attend(saker_runtime *rt, saker_actor *actor)
                 start_again(rt, actor);
             }
         }
-        /* Reports that came while it was suspended have waited for this. */
+        /* Failures that children reported while this actor was suspended are handled now. */
         if (signals != 0 && actor->phase == PHASE_RUNNING) saker__supervise(rt, actor);
-    } while (actor->phase == PHASE_RUNNING && (PEEK(actor->signals) & SIGNALS));
+    } while (actor->phase == PHASE_RUNNING && (LOAD_RELAXED(actor->signals) & SIGNALS));
 
     if (actor->phase != PHASE_STOPPING || saker__await_children(rt, actor, 0)) return true;
     finish_stop(rt, actor);

@@ -1,45 +1,45 @@
-/* mailbox.c: the owner's side of a mailbox. It takes the senders' stack whole and reverses it into a private
- * queue, which also serves the stash and suspension. A priority mailbox sorts into lanes instead. */
+/* mailbox.c: the receiving side of a mailbox. The owner takes the senders' whole stack in one exchange, and
+ * reverses it into a private FIFO. A priority mailbox has one FIFO for each priority instead. */
 #include "cell.h"
 
 enum { PRIORITIES = 256, PRIORITY_WORDS = PRIORITIES / 64, MAIL_HELD_IN_BACKOFF = 1000 };
 
-struct priority_lanes {
+struct priority_queue {
     uint64_t occupied[PRIORITY_WORDS];
-    struct fifo lanes[PRIORITIES];
+    struct fifo levels[PRIORITIES];
 };
 
-struct priority_lanes *saker__lanes_create(void)
+struct priority_queue *saker__priority_queue_create(void)
 {
-    return calloc(1, sizeof(struct priority_lanes));
+    return calloc(1, sizeof(struct priority_queue));
 }
 
-static void lanes_push(struct priority_lanes *lanes, saker_msg *msg)
+static void priority_push(struct priority_queue *queue, saker_msg *msg)
 {
-    unsigned lane = (unsigned)(msg->priority - INT8_MIN);
-    lanes->occupied[lane / 64] |= UINT64_C(1) << lane % 64;
-    fifo_push(&lanes->lanes[lane], msg);
+    unsigned level = (unsigned)(msg->priority - INT8_MIN);
+    queue->occupied[level / 64] |= UINT64_C(1) << level % 64;
+    fifo_push(&queue->levels[level], msg);
 }
 
-static unsigned first_lane(const struct priority_lanes *lanes)
+static unsigned first_level(const struct priority_queue *queue)
 {
     for (unsigned word = 0; word < PRIORITY_WORDS; word++) {
-        if (lanes->occupied[word] != 0) return word * 64 + (unsigned)__builtin_ctzll(lanes->occupied[word]);
+        if (queue->occupied[word] != 0) return word * 64 + (unsigned)__builtin_ctzll(queue->occupied[word]);
     }
     return PRIORITIES;
 }
 
-bool saker__lanes_empty(const struct priority_lanes *lanes)
+bool saker__priority_queue_empty(const struct priority_queue *queue)
 {
-    return first_lane(lanes) == PRIORITIES;
+    return first_level(queue) == PRIORITIES;
 }
 
-saker_msg *saker__lanes_pop(struct priority_lanes *lanes)
+saker_msg *saker__priority_queue_pop(struct priority_queue *queue)
 {
-    unsigned lane = first_lane(lanes);
-    if (lane == PRIORITIES) return NULL;
-    saker_msg *msg = fifo_pop(&lanes->lanes[lane]);
-    if (lanes->lanes[lane].newest == NULL) lanes->occupied[lane / 64] &= ~(UINT64_C(1) << lane % 64);
+    unsigned level = first_level(queue);
+    if (level == PRIORITIES) return NULL;
+    saker_msg *msg = fifo_pop(&queue->levels[level]);
+    if (queue->levels[level].newest == NULL) queue->occupied[level / 64] &= ~(UINT64_C(1) << level % 64);
     return msg;
 }
 
@@ -69,7 +69,7 @@ static void sort_arrivals(saker_runtime *rt, saker_actor *actor, struct fifo *ar
             rare->restarts.held_mail++;
         }
         if (actor->flags & ACTOR_PRIORITY) {
-            lanes_push(rare->lanes, msg);
+            priority_push(rare->priorities, msg);
         } else {
             fifo_push(&actor->mail, msg);
         }
@@ -78,7 +78,7 @@ static void sort_arrivals(saker_runtime *rt, saker_actor *actor, struct fifo *ar
 
 void saker__collect(saker_runtime *rt, saker_actor *actor)
 {
-    if (PEEK(actor->mailbox) == NULL) return;
+    if (LOAD_RELAXED(actor->mailbox) == NULL) return;
     struct fifo arrived = reverse(atomic_exchange(&actor->mailbox, NULL));
     if (unlikely((actor->flags & ACTOR_PRIORITY) || actor->phase == PHASE_BACKOFF)) {
         sort_arrivals(rt, actor, &arrived);
@@ -109,7 +109,8 @@ void saker__close_mailbox(saker_runtime *rt, saker_actor *actor)
     saker_msg *msg = NULL;
     saker_unstash_all(actor);
     if (actor->flags & ACTOR_PRIORITY) {
-        while ((msg = saker__lanes_pop(actor->extras->rare->lanes)) != NULL) fifo_push(&actor->mail, msg);
+        while ((msg = saker__priority_queue_pop(actor->extras->rare->priorities)) != NULL)
+            fifo_push(&actor->mail, msg);
     }
     fifo_move(&actor->mail, &arrived);
     while ((msg = fifo_pop(&actor->mail)) != NULL) saker__discard(rt, actor, msg, SAKER_DEAD_STOPPED);
@@ -117,12 +118,12 @@ void saker__close_mailbox(saker_runtime *rt, saker_actor *actor)
 
 saker_status saker_stash(saker_actor *self)
 {
-    saker_msg *msg = saker__here.msg;
+    saker_msg *msg = saker__current.msg;
     if (msg == NULL || (msg->flags & MSG_LENT)) return SAKER_EINVAL;
     struct rare *rare = saker__rare(self);
     if (rare == NULL) return SAKER_ENOMEM;
     if (rare->stash_limit != 0 && rare->stashed == rare->stash_limit) return SAKER_EFULL;
-    take_over(msg);
+    take_ownership(msg);
     msg->generation = generation_of(ref_of(self)); /* A timer's or a watch's message was never sent. */
     fifo_push(&rare->stash, msg);
     rare->stashed++;

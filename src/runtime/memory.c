@@ -49,7 +49,7 @@ static void *carve_cells(struct memory *memory)
 {
     uint32_t first = memory->cell_count;
     if (first / CELLS_PER_CHUNK == MAX_CHUNKS) return NULL;
-    saker_actor *chunk = PEEK(memory->chunks[first / CELLS_PER_CHUNK]);
+    saker_actor *chunk = LOAD_RELAXED(memory->chunks[first / CELLS_PER_CHUNK]);
     if (chunk == NULL) {
         chunk = allocate(memory, CELLS_PER_CHUNK * sizeof *chunk);
         if (chunk == NULL) return NULL;

@@ -1,9 +1,11 @@
 /* memory.h: pools of small blocks, and of the cells that hold actors.
  *
- * A worker allocates from a cache of its own, with no lock. Caches trade whole batches with a depot, so that
- * a consumer does not hoard what a producer keeps allocating. Other threads share one cache under a lock.
- * Pooled memory is reused, and goes back to the system only with the runtime. That is what makes a stale
- * reference safe: its cell is still there to compare generations with. */
+ * This is a magazine allocator. Each worker allocates from its own cache, with no lock. Caches exchange whole
+ * batches of blocks with a shared depot, so that blocks freed by a consumer get back to the producer. Threads
+ * that are not workers share one cache under a lock.
+ *
+ * Pooled memory is returned to the system only when the runtime is destroyed. That makes a stale reference
+ * safe to use: its cell still exists, so its generation can be compared. */
 #ifndef SAKER_RUNTIME_MEMORY_H
 #define SAKER_RUNTIME_MEMORY_H
 

@@ -31,8 +31,8 @@ static bool valid_name(const char *name)
 
 static uint64_t path_key(const saker_runtime *rt, saker_ref parent, const char *text)
 {
-    uint64_t key = parent.id ^ scramble(rt->options.seed);
-    for (; *text != '\0'; text++) key = scramble(key ^ (unsigned char)*text);
+    uint64_t key = parent.id ^ mix64(rt->options.seed);
+    for (; *text != '\0'; text++) key = mix64(key ^ (unsigned char)*text);
     return key;
 }
 

@@ -1,7 +1,9 @@
-/* router.c: routers. A router is an actor whose cell is marked, so that senders route instead of queueing.
+/* router.c: routers. A router is an actor whose cell has LIMIT_ROUTER, which makes each sender pick a routee
+ * itself rather than queue the message.
  *
- * Senders read the routees under the cell's lock, and call the program's code and send only after letting it
- * go. The actor itself supervises a pool, and watches the routees so as to drop those that stop. */
+ * Senders read the list of routees under the cell's lock, and release it before they send or call the
+ * program's callbacks. The router actor supervises a pool's routees, and watches all routees so as to remove
+ * those that stop. */
 #include "cell.h"
 
 #include <string.h>
@@ -13,9 +15,9 @@ enum { MSG_WATCH_ROUTEE = SAKER_MSG_RESERVED };
 struct router {
     saker_behavior behavior; /* Its own, since the supervision varies. */
     saker_router_options options;
-    saker_actor *cell; /* Set with the first use under the lock. */
+    saker_actor *cell; /* Set by lock_router. */
     struct refs routees;
-    size_t turn;
+    size_t next_index;
 };
 
 struct gather {
@@ -28,7 +30,7 @@ static struct router *lock_router(saker_runtime *rt, saker_ref ref)
 {
     saker_actor *cell = cell_lock(rt, ref);
     if (cell == NULL) return NULL;
-    if (PEEK(cell->limit) != LIMIT_ROUTER) {
+    if (LOAD_RELAXED(cell->limit) != LIMIT_ROUTER) {
         spin_unlock(&cell->lock);
         return NULL;
     }
@@ -59,7 +61,8 @@ static bool append(struct router *router, saker_ref routee)
 saker_status saker_router_add(saker_runtime *rt, saker_ref ref, saker_ref routee)
 {
     const saker_actor *cell = cell_find(rt, routee);
-    if (cell != NULL && PEEK(cell->limit) == LIMIT_ROUTER) return SAKER_EINVAL; /* Routes could then loop. */
+    if (cell != NULL && LOAD_RELAXED(cell->limit) == LIMIT_ROUTER)
+        return SAKER_EINVAL; /* Routes could then loop. */
     struct router *router = lock_router(rt, ref);
     if (router == NULL) return SAKER_EGONE;
     bool added = index_of(router, routee) < router->routees.count || append(router, routee);
@@ -92,29 +95,30 @@ size_t saker_routees(saker_runtime *rt, saker_ref ref, saker_ref *routees, size_
     return count;
 }
 
-/* Lower is better. */
-static uint64_t backlog_of(saker_runtime *rt, saker_ref routee)
+/* The score for smallest-mailbox routing: 0 if idle, then by mailbox length, then suspended. */
+static uint64_t mailbox_load(saker_runtime *rt, saker_ref routee)
 {
     const saker_actor *cell = cell_find(rt, routee);
     if (cell == NULL) return UINT64_MAX;
-    uint64_t counted = PEEK(cell->counted);
-    if (PEEK(cell->signals) & (MARK_HELD | MARK_REPORTED | MARK_DOOMED)) return UINT32_MAX + counted;
-    return PEEK(cell->mailbox) == MAILBOX_IDLE && counted == 0 ? 0 : 1 + counted;
+    uint64_t counted = LOAD_RELAXED(cell->counted);
+    if (LOAD_RELAXED(cell->signals) & (MARK_SUSPENDED | MARK_REPORTED | MARK_STOPPING))
+        return UINT32_MAX + counted;
+    return LOAD_RELAXED(cell->mailbox) == MAILBOX_IDLE && counted == 0 ? 0 : 1 + counted;
 }
 
 static saker_ref choose(saker_runtime *rt, struct router *router, uint64_t key)
 {
     saker_routing routing = router->options.routing;
     if (router->routees.count == 0) return NOBODY;
-    size_t first = routing == SAKER_ROUTE_RANDOM ? saker__random(rt) : router->turn++;
+    size_t first = routing == SAKER_ROUTE_RANDOM ? saker__random(rt) : router->next_index++;
     saker_ref best = NOBODY;
     uint64_t best_score = UINT64_MAX;
     for (size_t i = 0; i < router->routees.count && best_score > 0; i++) {
         saker_ref routee = router->routees.items[(first + i) % router->routees.count];
-        if (!saker_alive(rt, routee)) continue; /* The router has yet to hear of it. */
+        if (!saker_alive(rt, routee)) continue; /* It has stopped, and is not yet removed. */
         /* Rendezvous hashing: as stable as a ring, more even, and with no table to rebuild. */
-        uint64_t score = routing == SAKER_ROUTE_CONSISTENT_HASH    ? scramble(key ^ scramble(routee.id))
-                         : routing == SAKER_ROUTE_SMALLEST_MAILBOX ? backlog_of(rt, routee)
+        uint64_t score = routing == SAKER_ROUTE_CONSISTENT_HASH    ? mix64(key ^ mix64(routee.id))
+                         : routing == SAKER_ROUTE_SMALLEST_MAILBOX ? mailbox_load(rt, routee)
                                                                    : 0;
         if (score < best_score) {
             best = routee;
@@ -169,7 +173,8 @@ static saker_status send_copies(saker_runtime *rt, saker_ref ref, const saker_ms
 
 saker_status saker_broadcast(saker_runtime *rt, saker_ref router, saker_msg *msg)
 {
-    saker_status status = send_copies(rt, router, msg, saker__here.rt == rt ? saker__here.self : NOBODY);
+    saker_status status =
+        send_copies(rt, router, msg, saker__current.rt == rt ? saker__current.self : NOBODY);
     saker_msg_free(rt, msg);
     return status;
 }
@@ -261,9 +266,9 @@ static void router_pre_restart(saker_actor *self, void *state, saker_status caus
 static void router_release(void *state)
 {
     struct router *router = state;
-    saker_actor *cell = cell_at(saker__here.rt, (uint32_t)saker__here.self.id);
+    saker_actor *cell = cell_at(saker__current.rt, (uint32_t)saker__current.self.id);
     spin_lock(&cell->lock);
-    POKE(cell->limit, 0); /* No sender reaches the routees after this. */
+    STORE_RELAXED(cell->limit, 0); /* No sender reaches the routees after this. */
     spin_unlock(&cell->lock);
     free(router->routees.items);
     free(router);

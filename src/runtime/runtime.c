@@ -7,7 +7,7 @@
 
 enum { DEFAULT_BLOCKING_THREADS = 16, DEFAULT_PHASE_TIMEOUT_MS = 5000, LOG_LINE_SIZE = 512 };
 
-_Thread_local struct context saker__here;
+_Thread_local struct context saker__current;
 
 static void log_to_stderr(void *arg, saker_log_level level, const char *line)
 {
@@ -60,10 +60,10 @@ saker_status saker_runtime_create(const saker_runtime_options *options, saker_ru
     rt->allocation = allocation;
     rt->workers = (struct worker *)(rt + 1);
     rt->options = settled;
-    POKE(rt->random_state, scramble(settled.seed));
+    STORE_RELAXED(rt->random_state, mix64(settled.seed));
     run_queue_init(&rt->injected);
     pthread_mutex_init(&rt->lock, NULL);
-    saker__monitor_init(&rt->joins);
+    saker__condvar_init(&rt->joins);
     saker__memory_init(&rt->memory, !settled.no_pools);
 
     saker_status status = start(rt);
@@ -94,7 +94,7 @@ void saker_runtime_destroy(saker_runtime *rt)
     saker__events_destroy(rt);
     saker__guardians_destroy(rt);
     saker__memory_destroy(&rt->memory);
-    saker__monitor_destroy(&rt->joins);
+    saker__condvar_destroy(&rt->joins);
     pthread_mutex_destroy(&rt->lock);
     free(rt->allocation);
 }
@@ -112,18 +112,18 @@ int saker_worker_index(const saker_runtime *rt)
 
 uint64_t saker_trace(void)
 {
-    return saker__here.trace;
+    return saker__current.trace;
 }
 
 void saker_trace_set(uint64_t trace)
 {
-    saker__here.trace = trace;
+    saker__current.trace = trace;
 }
 
 uint64_t saker__random(saker_runtime *rt)
 {
     const uint64_t step = UINT64_C(0x9e3779b97f4a7c15);
-    return scramble(atomic_fetch_add_explicit(&rt->random_state, step, memory_order_relaxed));
+    return mix64(atomic_fetch_add_explicit(&rt->random_state, step, memory_order_relaxed));
 }
 
 void saker__log(saker_runtime *rt, saker_log_level level, const char *format, ...)

@@ -1,11 +1,12 @@
-/* scheduler.c: where a runnable job goes, and who is woken for it.
+/* scheduler.c: which queue a runnable goes to, and which worker is woken for it.
  *
- * Waking a thread costs microseconds and a local hand-over nanoseconds, so a sleeper is woken only for a job
- * pinned to it, or for surplus work. One recruit is under way at a time; it recruits the next if work is
- * left once it has taken its own.
+ * Waking a thread costs microseconds, and running something next on the same thread costs nanoseconds. So a
+ * sleeping worker is woken only for an actor pinned to it, or to steal work that would otherwise wait. As in
+ * Go's scheduler, only one worker at a time is being woken to steal; once it has found work, it wakes the
+ * next if more is left.
  *
- * No wake-up is lost: a worker announces sleep and then checks every queue, while a producer publishes and
- * then checks for sleepers. A queue's lock, or sequential consistency, orders the two. */
+ * No wake-up is lost: a worker sets its bit in `sleepers` and then checks every queue, while a producer
+ * pushes and then checks `sleepers`. A queue's lock, or sequential consistency, orders the two. */
 #include "cell.h"
 
 #include <sys/eventfd.h>
@@ -18,65 +19,65 @@ bool saker__wake(saker_runtime *rt, unsigned index)
     return true;
 }
 
-void saker__recruit(saker_runtime *rt)
+void saker__wake_thief(saker_runtime *rt)
 {
     uint64_t sleepers = 0;
-    while ((sleepers = atomic_load(&rt->sleepers)) != 0 && atomic_load(&rt->recruit) == 0) {
+    while ((sleepers = atomic_load(&rt->sleepers)) != 0 && atomic_load(&rt->waking) == 0) {
         unsigned index = (unsigned)__builtin_ctzll(sleepers);
         unsigned expected = 0;
-        if (!atomic_compare_exchange_strong(&rt->recruit, &expected, index + 1)) return;
+        if (!atomic_compare_exchange_strong(&rt->waking, &expected, index + 1)) return;
         if (saker__wake(rt, index)) return;
-        /* It woke by itself, and may have missed being named. */
+        /* That worker woke by itself, and may not have seen its index in `waking`. Try another. */
         expected = index + 1;
-        atomic_compare_exchange_strong(&rt->recruit, &expected, 0);
+        atomic_compare_exchange_strong(&rt->waking, &expected, 0);
     }
 }
 
-void saker__share(saker_runtime *rt, enum run_lane lane, struct runnable *job)
+void saker__schedule_shared(saker_runtime *rt, enum run_kind kind, struct runnable *runnable)
 {
     struct worker *worker = local_worker(rt);
     if (unlikely(rt->options.simulated)) {
-        run_queue_push(&rt->injected, lane == LANE_FORKED ? LANE_FORKED : LANE_WOKEN, job);
+        run_queue_push(&rt->injected, kind == RUN_FORKED ? RUN_FORKED : RUN_WOKEN, runnable);
         return;
     }
-    run_queue_push(worker != NULL ? &worker->queue : &rt->injected, lane, job);
-    saker__recruit(rt);
+    run_queue_push(worker != NULL ? &worker->queue : &rt->injected, kind, runnable);
+    saker__wake_thief(rt);
 }
 
-void saker__yield(saker_runtime *rt, struct runnable *job)
+void saker__yield(saker_runtime *rt, struct runnable *runnable)
 {
     struct worker *worker = local_worker(rt);
     if (worker == NULL || rt->options.simulated || worker->run_next != NULL ||
-        PEEK(worker->queue.count) > 0) {
-        saker__share(rt, LANE_WOKEN, job);
+        LOAD_RELAXED(worker->queue.count) > 0) {
+        saker__schedule_shared(rt, RUN_WOKEN, runnable);
     } else {
-        run_queue_push(&worker->queue, LANE_WOKEN, job);
+        run_queue_push(&worker->queue, RUN_WOKEN, runnable);
     }
 }
 
-void saker__schedule_pinned(saker_runtime *rt, unsigned index, struct runnable *job)
+void saker__schedule_pinned(saker_runtime *rt, unsigned index, struct runnable *runnable)
 {
     struct worker *worker = local_worker(rt);
     struct worker *home = &rt->workers[index];
     if (worker == home) {
-        TAILQ_INSERT_TAIL(&home->pinned, job, link);
+        TAILQ_INSERT_TAIL(&home->pinned, runnable, link);
         return;
     }
-    struct runnable *top = PEEK(home->pinned_inbox);
+    struct runnable *top = LOAD_RELAXED(home->pinned_inbox);
     do {
-        TAILQ_NEXT(job, link) = top;
-    } while (!atomic_compare_exchange_weak(&home->pinned_inbox, &top, job));
+        TAILQ_NEXT(runnable, link) = top;
+    } while (!atomic_compare_exchange_weak(&home->pinned_inbox, &top, runnable));
     if (worker != NULL) {
-        worker->owed_wakes |= UINT64_C(1) << index; /* One wake-up for all that this turn sends. */
+        worker->pending_wakeups |= UINT64_C(1) << index; /* One wake-up for all that this turn sends. */
     } else {
         saker__wake(rt, index);
     }
 }
 
-void saker__pay_wakes(struct worker *worker)
+void saker__flush_wakeups(struct worker *worker)
 {
-    for (; worker->owed_wakes != 0; worker->owed_wakes &= worker->owed_wakes - 1) {
-        saker__wake(worker->rt, (unsigned)__builtin_ctzll(worker->owed_wakes));
+    for (; worker->pending_wakeups != 0; worker->pending_wakeups &= worker->pending_wakeups - 1) {
+        saker__wake(worker->rt, (unsigned)__builtin_ctzll(worker->pending_wakeups));
     }
 }
 
@@ -88,15 +89,15 @@ bool saker__has_stealable_work(saker_runtime *rt)
     return run_queue_has_work(&rt->injected);
 }
 
-struct runnable *saker__steal(struct worker *thief, unsigned first_lane, unsigned lanes)
+struct runnable *saker__steal(struct worker *thief, unsigned first_kind, unsigned kinds)
 {
     saker_runtime *rt = thief->rt;
-    struct runnable *job = run_queue_pop(&rt->injected, first_lane, lanes, true);
-    for (unsigned i = 1; job == NULL && i < rt->worker_count; i++) {
-        job =
-            run_queue_pop(&rt->workers[(thief->index + i) % rt->worker_count].queue, first_lane, lanes, true);
+    struct runnable *runnable = run_queue_pop(&rt->injected, first_kind, kinds, true);
+    for (unsigned i = 1; runnable == NULL && i < rt->worker_count; i++) {
+        runnable =
+            run_queue_pop(&rt->workers[(thief->index + i) % rt->worker_count].queue, first_kind, kinds, true);
     }
-    return job;
+    return runnable;
 }
 
 void saker_offer_work(saker_runtime *rt)
@@ -104,10 +105,10 @@ void saker_offer_work(saker_runtime *rt)
     struct worker *worker = local_worker(rt);
     if (worker == NULL) return;
     saker__flush_burst(rt);
-    saker__pay_wakes(worker);
+    saker__flush_wakeups(worker);
     if (worker->run_next != NULL) {
-        run_queue_push(&worker->queue, LANE_WOKEN, worker->run_next);
+        run_queue_push(&worker->queue, RUN_WOKEN, worker->run_next);
         worker->run_next = NULL;
     }
-    if (PEEK(worker->queue.count) > 0) saker__recruit(rt);
+    if (LOAD_RELAXED(worker->queue.count) > 0) saker__wake_thief(rt);
 }

@@ -2,8 +2,8 @@
 #ifndef SAKER_RUNTIME_SCHEDULER_H
 #define SAKER_RUNTIME_SCHEDULER_H
 
-#include "job.h"
 #include "memory.h"
+#include "run_queue.h"
 #include "table.h"
 #include "threads.h"
 #include "wheel.h"
@@ -17,20 +17,20 @@ struct task_list {
 };
 
 struct worker {
-    /* Its own thread's. */
+    /* Used only by the thread that runs this worker. */
     _Alignas(CACHE_LINE) struct runnable *run_next;
     struct runnable_list pinned;
     struct task_list after_turn;
-    struct fifo idle_mail; /* Each message is addressed to its own sender. */
-    uint64_t owed_wakes;   /* Workers that were given pinned jobs during this turn. */
-    unsigned streak;       /* Jobs taken from run_next in a row. */
-    unsigned picks;        /* Jobs taken from elsewhere. */
-    unsigned until_check;  /* Jobs until it next looks at the clock. */
-    unsigned idle_polls;   /* Polls that idle_mail has waited through. */
-    unsigned events_ahead; /* Those that the last poll reported, less the pinned jobs run since. */
+    struct fifo idle_mail;     /* From saker_send_when_idle. Each message goes to its own `sender`. */
+    uint64_t pending_wakeups;  /* A bit for each worker to wake when this turn ends. */
+    unsigned streak;           /* Runnables taken from run_next in a row. */
+    unsigned picks;            /* Runnables taken from the queues. It rotates among them. */
+    unsigned until_check;      /* Runnables to run before the next check_while_busy. */
+    unsigned idle_polls;       /* Polls that idle_mail has waited through. */
+    unsigned unhandled_events; /* Events from the last poll that are not yet handled. */
     unsigned io_count;
     unsigned index;
-    bool recruited; /* Woken to take surplus work, and has yet to. */
+    bool woken_to_steal; /* It was woken to steal work, and has not found any yet. */
     struct block_cache caches[CLASS_HEAP];
     saker_runtime *rt;
     uint64_t polled_ns;
@@ -42,13 +42,14 @@ struct worker {
 
     /* Shared. */
     _Alignas(CACHE_LINE) struct run_queue queue;
-    _Alignas(CACHE_LINE) _Atomic(struct runnable *) pinned_inbox; /* A stack, linked as a runnable_list is. */
+    /* Pinned actors that other threads have scheduled: a lock-free stack. */
+    _Alignas(CACHE_LINE) _Atomic(struct runnable *) pinned_inbox;
     int wake_fd;
     _Alignas(CACHE_LINE) struct wheel wheel;
 };
 
-/* A condition to wait for under a mutex, on the runtime's clock. */
-struct monitor {
+/* A condition variable with its mutex. Waits on it follow the runtime's clock, real or virtual. */
+struct condvar {
     pthread_mutex_t lock;
     pthread_cond_t changed;
 };
@@ -64,9 +65,11 @@ struct saker_runtime {
     void *allocation;
 
     _Alignas(CACHE_LINE) _Atomic uint64_t sleepers; /* A bit for each worker. */
-    atomic_uint recruit;                            /* 1 + the worker being woken for surplus work, or 0. */
+    /* 1 + the index of the worker being woken to steal, or 0. */
+    atomic_uint waking;
     atomic_bool stopping, quitting;
-    _Alignas(CACHE_LINE) struct run_queue injected; /* From other threads; in a simulation, every job. */
+    /* Runnables from threads that are not workers. In a simulation, all runnables. */
+    _Alignas(CACHE_LINE) struct run_queue injected;
 
     _Alignas(CACHE_LINE) _Atomic uint64_t virtual_ns;
     _Atomic uint64_t random_state;
@@ -75,7 +78,7 @@ struct saker_runtime {
     _Atomic uint64_t dead_letters_quiet_until_ms;
     atomic_uint dead_letters_logged;
     atomic_size_t subscriber_count;
-    struct monitor joins;
+    struct condvar joins;
 
     pthread_mutex_t lock; /* Guards the fields from here to memory. */
     struct thread_pool *pools;
@@ -85,7 +88,8 @@ struct saker_runtime {
     struct memory memory;
 };
 
-/* Sends that one handler makes to one actor in a row are published in batches. */
+/* A burst is a run of sends from one handler to one actor. They are collected here and pushed onto its
+ * mailbox in batches, to save atomic operations. */
 struct burst {
     saker_ref to;
     saker_msg *newest, *oldest;
@@ -103,23 +107,23 @@ struct context {
     unsigned budget; /* Messages left in this turn. */
     unsigned nesting;
     bool may_burst;
-    bool may_block; /* On a simulation's worker, for a job that would have had a thread to itself. */
+    bool may_block; /* In a simulation: this step stands for one on a blocking thread. */
     bool ignore_for_timeout;
 };
 
-extern _Thread_local struct context saker__here __attribute__((tls_model("initial-exec")));
+extern _Thread_local struct context saker__current __attribute__((tls_model("initial-exec")));
 
 HOT_INLINE struct worker *local_worker(const saker_runtime *rt)
 {
-    return likely(saker__here.rt == rt) ? saker__here.worker : NULL;
+    return likely(saker__current.rt == rt) ? saker__current.worker : NULL;
 }
 
 static inline bool may_wait(void)
 {
-    return saker__here.worker == NULL || saker__here.may_block;
+    return saker__current.worker == NULL || saker__current.may_block;
 }
 
-HOT_INLINE void *block_take(saker_runtime *rt, enum size_class class, size_t size)
+HOT_INLINE void *block_alloc(saker_runtime *rt, enum size_class class, size_t size)
 {
     if (unlikely(class == CLASS_HEAP)) return malloc(size);
     struct worker *worker = local_worker(rt);
@@ -128,7 +132,7 @@ HOT_INLINE void *block_take(saker_runtime *rt, enum size_class class, size_t siz
     return saker__take_slow(&rt->memory, cache, class);
 }
 
-HOT_INLINE void block_give(saker_runtime *rt, enum size_class class, void *block)
+HOT_INLINE void block_free(saker_runtime *rt, enum size_class class, void *block)
 {
     if (unlikely(class == CLASS_HEAP)) {
         free(block);
@@ -143,28 +147,29 @@ HOT_INLINE void block_give(saker_runtime *rt, enum size_class class, void *block
     }
 }
 
-/* scheduler.c: where a runnable job goes, and who is woken for it. */
+/* scheduler.c: which queue a runnable goes to, and which worker is woken for it. */
 
-/* Queues a job that any worker may run, and recruits a sleeping one. */
-void saker__share(saker_runtime *rt, enum run_lane lane, struct runnable *job);
-/* Queues a job that has had its turn. Recruits only if another could run beside it. */
-void saker__yield(saker_runtime *rt, struct runnable *job);
-void saker__schedule_pinned(saker_runtime *rt, unsigned index, struct runnable *job);
-void saker__recruit(saker_runtime *rt);
-void saker__pay_wakes(struct worker *worker);
+/* Queues a runnable that any worker may run, and wakes a sleeping worker to steal it. */
+void saker__schedule_shared(saker_runtime *rt, enum run_kind kind, struct runnable *runnable);
+/* Requeues a runnable that has used up its turn. Wakes another worker only if this one has other work too. */
+void saker__yield(saker_runtime *rt, struct runnable *runnable);
+void saker__schedule_pinned(saker_runtime *rt, unsigned index, struct runnable *runnable);
+void saker__wake_thief(saker_runtime *rt);
+void saker__flush_wakeups(struct worker *worker);
 /* Wakes a worker if it sleeps, and says whether it did. */
 bool saker__wake(saker_runtime *rt, unsigned index);
 bool saker__has_stealable_work(saker_runtime *rt);
-struct runnable *saker__steal(struct worker *thief, unsigned first_lane, unsigned lanes);
+struct runnable *saker__steal(struct worker *thief, unsigned first_kind, unsigned kinds);
 
-/* Runs job next on this worker if that place is free, which costs no lock and wakes nobody. */
-HOT_INLINE void schedule_nearby(saker_runtime *rt, enum run_lane lane, struct runnable *job)
+/* Puts the runnable in this worker's run-next slot if that is free, which takes no lock and wakes no
+ * thread. */
+HOT_INLINE void schedule_nearby(saker_runtime *rt, enum run_kind kind, struct runnable *runnable)
 {
     struct worker *worker = local_worker(rt);
     if (likely(worker != NULL && worker->run_next == NULL && !rt->options.simulated)) {
-        worker->run_next = job;
+        worker->run_next = runnable;
     } else {
-        saker__share(rt, lane, job);
+        saker__schedule_shared(rt, kind, runnable);
     }
 }
 
@@ -172,17 +177,17 @@ HOT_INLINE void schedule_nearby(saker_runtime *rt, enum run_lane lane, struct ru
 saker_status saker__worker_init(struct worker *worker);
 void saker__worker_destroy(struct worker *worker);
 void *saker__worker_main(void *arg);
-void saker__worker_run(struct worker *worker, struct runnable *job);
+void saker__worker_run(struct worker *worker, struct runnable *runnable);
 void saker__worker_poll(struct worker *worker);
 void saker__worker_send_idle_mail(struct worker *worker);
 
 /* clock.c */
-void saker__monitor_init(struct monitor *monitor);
-void saker__monitor_destroy(struct monitor *monitor);
+void saker__condvar_init(struct condvar *condvar);
+void saker__condvar_destroy(struct condvar *condvar);
 /* Waits, with the lock held, for a change. False once the deadline has passed. */
-bool saker__monitor_wait(saker_runtime *rt, struct monitor *monitor, uint64_t deadline_ns);
+bool saker__condvar_wait(saker_runtime *rt, struct condvar *condvar, uint64_t deadline_ns);
 uint64_t saker__deadline_ns(const saker_runtime *rt, uint64_t timeout_ms);
-/* The first step of the wheel that is at least delay_ms away. */
+/* The first tick of the timer wheel that is at least delay_ms away. */
 uint64_t saker__due_ms(const saker_runtime *rt, uint64_t delay_ms);
 void saker__alarm_set(saker_runtime *rt, struct alarm *alarm, uint64_t due_ms);
 bool saker__alarm_cancel(saker_runtime *rt, struct alarm *alarm);

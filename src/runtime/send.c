@@ -14,7 +14,7 @@ const saker_msg saker__mailbox_marks[2];
 HOT_INLINE void *msg_new(saker_runtime *rt, uint16_t type, size_t size)
 {
     enum size_class class = class_of(&rt->memory, size);
-    saker_msg *msg = block_take(rt, class, size);
+    saker_msg *msg = block_alloc(rt, class, size);
     if (likely(msg != NULL)) *msg = (saker_msg){.type = type, .flags = (uint8_t) class};
     return msg;
 }
@@ -37,20 +37,21 @@ void *saker_msg_copy(saker_runtime *rt, const saker_msg *msg, size_t size)
 void saker_msg_free(saker_runtime *rt, saker_msg *msg)
 {
     if (msg == NULL || (msg->flags & MSG_LENT)) return;
-    take_over(msg);
+    take_ownership(msg);
     msg_release(rt, msg);
 }
 
 void saker_keep(saker_actor *self)
 {
     (void)self;
-    saker__here.msg = NULL;
+    saker__current.msg = NULL;
 }
 
 /* Pushes the messages linked from newest to oldest. False if the mailbox is closed. */
 HOT_INLINE bool enqueue(saker_runtime *rt, saker_actor *actor, saker_msg *newest, saker_msg *oldest)
 {
-    /* Acquire: whoever finds it closed may free a message that the actor last touched. */
+    /* Acquire ordering, because a sender that finds the mailbox closed may free a message that the actor
+     * wrote to. */
     saker_msg *top = atomic_load_explicit(&actor->mailbox, memory_order_acquire);
     for (;;) {
         if (top == MAILBOX_IDLE) {
@@ -69,32 +70,32 @@ HOT_INLINE bool enqueue(saker_runtime *rt, saker_actor *actor, saker_msg *newest
             oldest->next = top;
         } while (!atomic_compare_exchange_weak(&actor->mailbox, &top, newest));
     }
-    schedule_actor(rt, actor, LANE_WOKEN);
+    schedule_actor(rt, actor, RUN_WOKEN);
     return true;
 }
 
 void saker__flush_burst(saker_runtime *rt)
 {
-    struct burst burst = saker__here.burst;
+    struct burst burst = saker__current.burst;
     if (burst.newest == NULL) return;
-    saker__here.burst.newest = NULL;
+    saker__current.burst.newest = NULL;
     saker_actor *actor = cell_find(rt, burst.to);
     if (actor != NULL && enqueue(rt, actor, burst.newest, burst.oldest)) return;
 
-    bool may_burst = saker__here.may_burst;
-    saker__here.may_burst = false; /* Destructors may send. */
+    bool may_burst = saker__current.may_burst;
+    saker__current.may_burst = false; /* Destructors may send. */
     burst.oldest->next = NULL;
     for (saker_msg *msg = burst.newest, *older = NULL; msg != NULL; msg = older) {
         older = msg->next;
         saker__dead_letter(rt, burst.to, msg, SAKER_DEAD_STOPPED);
     }
-    saker__here.may_burst = may_burst;
+    saker__current.may_burst = may_burst;
 }
 
-/* Whether msg was held back, to be published with those that follow it. */
-HOT_INLINE bool join_burst(saker_runtime *rt, saker_ref to, saker_msg *msg)
+/* Returns true if msg was added to the current burst, which is pushed onto the mailbox later. */
+HOT_INLINE bool try_add_to_burst(saker_runtime *rt, saker_ref to, saker_msg *msg)
 {
-    struct burst *burst = &saker__here.burst;
+    struct burst *burst = &saker__current.burst;
     if (burst->to.id != to.id) {
         if (unlikely(burst->newest != NULL)) saker__flush_burst(rt);
         burst->to = to;
@@ -111,13 +112,13 @@ HOT_INLINE bool join_burst(saker_runtime *rt, saker_ref to, saker_msg *msg)
 
 static saker_status post_limited(saker_runtime *rt, saker_actor *actor, saker_ref to, saker_msg *msg)
 {
-    if (saker__here.rt == rt) saker__flush_burst(rt);
-    uint32_t limit = PEEK(actor->limit);
+    if (saker__current.rt == rt) saker__flush_burst(rt);
+    uint32_t limit = LOAD_RELAXED(actor->limit);
     if (limit == LIMIT_ROUTER) {
         saker_status status = saker__route(rt, to, msg);
         if (status != SAKER_UNHANDLED) return status;
     }
-    uint32_t counted = PEEK(actor->counted);
+    uint32_t counted = LOAD_RELAXED(actor->counted);
     do {
         if (counted >= limit) return limit == 0 ? SAKER_EGONE : SAKER_EFULL;
     } while (!atomic_compare_exchange_weak(&actor->counted, &counted, counted + 1));
@@ -132,8 +133,9 @@ HOT_INLINE saker_status post(saker_runtime *rt, saker_ref to, saker_msg *msg)
     saker_actor *actor = cell_find(rt, to);
     if (unlikely(actor == NULL)) return SAKER_EGONE;
     msg->generation = generation_of(to);
-    if (unlikely(PEEK(actor->limit) != 0)) return post_limited(rt, actor, to, msg);
-    if (saker__here.may_burst && likely(saker__here.rt == rt) && join_burst(rt, to, msg)) return SAKER_OK;
+    if (unlikely(LOAD_RELAXED(actor->limit) != 0)) return post_limited(rt, actor, to, msg);
+    if (saker__current.may_burst && likely(saker__current.rt == rt) && try_add_to_burst(rt, to, msg))
+        return SAKER_OK;
     return enqueue(rt, actor, msg, msg) ? SAKER_OK : SAKER_EGONE;
 }
 
@@ -151,15 +153,15 @@ void saker__post_lent(saker_runtime *rt, saker_ref to, saker_msg *msg)
 
 HOT_INLINE saker_ref current_sender(const saker_runtime *rt)
 {
-    return likely(saker__here.rt == rt) ? saker__here.self : NOBODY;
+    return likely(saker__current.rt == rt) ? saker__current.self : NOBODY;
 }
 
 HOT_INLINE saker_status send_as(saker_runtime *rt, saker_ref to, saker_msg *msg, saker_ref sender)
 {
     if (unlikely(msg->flags & MSG_LENT)) return SAKER_EINVAL;
-    take_over(msg);
+    take_ownership(msg);
     msg->sender = sender;
-    msg->trace = saker__here.trace;
+    msg->trace = saker__current.trace;
     saker_status status = post(rt, to, msg);
     if (unlikely(status != SAKER_OK)) {
         saker_dead_reason reason = status == SAKER_EFULL   ? SAKER_DEAD_FULL
@@ -192,14 +194,14 @@ saker_status saker_try_send(saker_runtime *rt, saker_ref to, saker_msg *msg)
 {
     if (msg->flags & MSG_LENT) return SAKER_EINVAL;
     saker_ref earlier_sender = msg->sender;
-    saker_msg *handled = saker__here.msg;
-    take_over(msg);
+    saker_msg *handled = saker__current.msg;
+    take_ownership(msg);
     msg->sender = current_sender(rt);
-    msg->trace = saker__here.trace;
+    msg->trace = saker__current.trace;
     saker_status status = post(rt, to, msg);
     if (status != SAKER_OK) {
         msg->sender = earlier_sender;
-        saker__here.msg = handled;
+        saker__current.msg = handled;
     }
     return status;
 }
@@ -207,14 +209,14 @@ saker_status saker_try_send(saker_runtime *rt, saker_ref to, saker_msg *msg)
 void saker__schedule_if_idle(saker_runtime *rt, saker_actor *actor)
 {
     saker_msg *idle = MAILBOX_IDLE;
-    if (atomic_compare_exchange_strong(&actor->mailbox, &idle, NULL)) schedule_actor(rt, actor, LANE_WOKEN);
+    if (atomic_compare_exchange_strong(&actor->mailbox, &idle, NULL)) schedule_actor(rt, actor, RUN_WOKEN);
 }
 
 void saker__signal(saker_runtime *rt, saker_ref to, unsigned set, unsigned clear)
 {
     saker_actor *actor = cell_find(rt, to);
     if (actor == NULL) return;
-    uint64_t signals = PEEK(actor->signals);
+    uint64_t signals = LOAD_RELAXED(actor->signals);
     do {
         if (signals >> 32 != generation_of(to)) return;
     } while (!atomic_compare_exchange_weak(&actor->signals, &signals, (signals & ~(uint64_t)clear) | set));
@@ -223,7 +225,7 @@ void saker__signal(saker_runtime *rt, saker_ref to, unsigned set, unsigned clear
 
 void saker_stop(saker_runtime *rt, saker_ref actor)
 {
-    saker__signal(rt, actor, SIGNAL_STOP | MARK_DOOMED, 0);
+    saker__signal(rt, actor, SIGNAL_STOP | MARK_STOPPING, 0);
 }
 
 bool saker_alive(saker_runtime *rt, saker_ref actor)

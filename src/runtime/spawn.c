@@ -45,7 +45,7 @@ static saker_status set_state(saker_runtime *rt, saker_actor *actor, void *given
     }
     if (given != NULL) actor->flags |= ACTOR_FIRST_STATE;
     size_t block_size = state_block_size(actor);
-    actor->state = block_take(rt, class_of(&rt->memory, block_size), block_size);
+    actor->state = block_alloc(rt, class_of(&rt->memory, block_size), block_size);
     if (actor->state == NULL) return SAKER_ENOMEM;
     if (given != NULL) memcpy((char *)actor->state + size, given, size);
     saker__reset_state(actor);
@@ -62,8 +62,8 @@ static saker_status set_mailbox(saker_actor *actor, const saker_spawn_options *o
     rare->turn_limit_us = options->turn_limit_us;
     if (options->turn_limit_us != 0) actor->flags |= ACTOR_TURN_LIMIT;
     if (options->priority_mailbox) {
-        rare->lanes = saker__lanes_create();
-        if (rare->lanes == NULL) return SAKER_ENOMEM;
+        rare->priorities = saker__priority_queue_create();
+        if (rare->priorities == NULL) return SAKER_ENOMEM;
         actor->flags |= ACTOR_PRIORITY;
     }
     return SAKER_OK;
@@ -102,50 +102,50 @@ static saker_status place(saker_runtime *rt, saker_actor *actor, const saker_spa
     return SAKER_EINVAL;
 }
 
-static void free_belongings(saker_runtime *rt, saker_actor *actor, size_t state_size)
+static void free_state_and_extras(saker_runtime *rt, saker_actor *actor, size_t state_size)
 {
     if (state_size > 0 && actor->state != NULL)
-        block_give(rt, class_of(&rt->memory, state_size), actor->state);
+        block_free(rt, class_of(&rt->memory, state_size), actor->state);
     if (actor->extras == NULL) return;
     struct rare *rare = actor->extras->rare;
     if (rare != NULL) {
         if (rare->pool != NULL && rare->pool != rt->blocking_pool) saker__pool_retire(rare->pool);
-        free(rare->lanes);
+        free(rare->priorities);
         free(rare);
     }
     free(actor->extras);
 }
 
-/* By the time anyone can see that the actor has stopped, its name is
- * free. Its parent outlives the second half, since it waits for its last child to leave. */
-static void vacate(saker_runtime *rt, saker_actor *actor, bool adopted)
+/* Ends the cell's generation and returns it to the pool. The name is released first, so that whoever sees the
+ * actor stopped can reuse it. The parent still exists here, since it waits for its last child to leave. */
+static void free_cell(saker_runtime *rt, saker_actor *actor, bool adopted)
 {
     if (actor->flags & ACTOR_NAMED) saker__name_release(rt, ref_of(actor));
 
     spin_lock(&actor->lock);
-    uint64_t dead = (PEEK(actor->signals) >> 32 << 32) + ONE_GENERATION;
+    uint64_t dead = (LOAD_RELAXED(actor->signals) >> 32 << 32) + ONE_GENERATION;
     atomic_store_explicit(&actor->signals, dead, memory_order_release);
     struct watch *watchers = LIST_FIRST(&actor->watchers);
     spin_unlock(&actor->lock);
 
     if (adopted) saker__leave_parent(rt, actor);
     if (watchers != NULL) saker__notify_watchers(rt, watchers);
-    if (dead != 0) block_give(rt, CLASS_CELL, actor); /* A cell whose generation has wrapped is retired. */
+    if (dead != 0) block_free(rt, CLASS_CELL, actor); /* A cell whose generation has wrapped is retired. */
 }
 
-void saker__bury(saker_runtime *rt, saker_actor *actor)
+void saker__free_actor(saker_runtime *rt, saker_actor *actor)
 {
     saker__close_mailbox(rt, actor); /* First, as its messages may be part of the state. */
     saker__reset_handlers(actor);
     size_t state_size = state_block_size(actor); /* release may free the behavior too. */
     if (actor->behavior->release != NULL) actor->behavior->release(actor->state);
-    free_belongings(rt, actor, state_size);
-    vacate(rt, actor, actor->parent != NO_CELL);
+    free_state_and_extras(rt, actor, state_size);
+    free_cell(rt, actor, actor->parent != NO_CELL);
 }
 
-static void furnish(saker_actor *actor, const saker_behavior *behavior, const saker_spawn_options *options)
+static void init_cell(saker_actor *actor, const saker_behavior *behavior, const saker_spawn_options *options)
 {
-    actor->job.run = saker__run_turn;
+    actor->runnable.run = saker__run_turn;
     actor->mail.newest = NULL;
     actor->receive = behavior->receive;
     actor->state = NULL;
@@ -164,17 +164,19 @@ static void furnish(saker_actor *actor, const saker_behavior *behavior, const sa
 saker_status saker__spawn(saker_runtime *rt, const saker_behavior *behavior,
                           const saker_spawn_options *options, bool router, saker_ref *out)
 {
-    saker_actor *actor = block_take(rt, CLASS_CELL, sizeof *actor);
+    saker_actor *actor = block_alloc(rt, CLASS_CELL, sizeof *actor);
     if (actor == NULL) return SAKER_ENOMEM;
-    furnish(actor, behavior, options);
-    POKE(actor->limit, router ? LIMIT_ROUTER : (uint32_t)smaller(options->mailbox_limit, LIMIT_ROUTER - 1));
+    init_cell(actor, behavior, options);
+    STORE_RELAXED(actor->limit,
+                  router ? LIMIT_ROUTER : (uint32_t)smaller(options->mailbox_limit, LIMIT_ROUTER - 1));
     saker_status status = set_state(rt, actor, options->state);
     if (status == SAKER_OK) status = set_mailbox(actor, options);
     if (status == SAKER_OK) status = place(rt, actor, options);
 
-    /* From here others can reach the cell. It is owned by this call until the end. */
+    /* From here on other threads can reach the cell. This call owns it until it returns. */
     atomic_store_explicit(&actor->mailbox, NULL, memory_order_release);
-    atomic_store_explicit(&actor->signals, PEEK(actor->signals) + ONE_GENERATION, memory_order_release);
+    atomic_store_explicit(&actor->signals, LOAD_RELAXED(actor->signals) + ONE_GENERATION,
+                          memory_order_release);
     saker_ref ref = ref_of(actor);
     if (status == SAKER_OK && options->name != NULL) {
         status = saker__name_claim(rt, options->parent, options->name, ref);
@@ -185,12 +187,12 @@ saker_status saker__spawn(saker_runtime *rt, const saker_behavior *behavior,
     }
     if (status != SAKER_OK) {
         saker__close_mailbox(rt, actor);
-        free_belongings(rt, actor, state_block_size(actor));
-        vacate(rt, actor, false);
+        free_state_and_extras(rt, actor, state_block_size(actor));
+        free_cell(rt, actor, false);
         return status;
     }
     if (out != NULL) *out = ref;
-    if (actor->phase == PHASE_NEW || !try_idle(rt, actor)) schedule_actor(rt, actor, LANE_SPAWNED);
+    if (actor->phase == PHASE_NEW || !try_idle(rt, actor)) schedule_actor(rt, actor, RUN_SPAWNED);
     return SAKER_OK;
 }
 

@@ -1,8 +1,9 @@
-/* stage.c: stages.
+/* stage.c: stages, which are SEDA's bounded task queues. A permit is the right to run one task or batch, and
+ * a stage has as many as its concurrency limit.
  *
- * A stage has one job, which is queued whenever it has both a task and a free permit. Whoever runs that job
- * claims the two, and queues the job again if more of both remain. So helpers are recruited one at a time,
- * and a busy stage takes its turn on the workers like any actor. */
+ * A stage is one runnable, which is scheduled whenever there is both a queued task and a free permit. The
+ * thread that runs it takes one of each, and schedules the stage again if more of both remain. So threads
+ * join in one at a time, and a busy stage shares the workers fairly with actors. */
 #include "cell.h"
 
 #include <string.h>
@@ -10,7 +11,7 @@
 enum { MAX_BATCH = 256, MAX_NESTING = 8 };
 
 struct saker_stage {
-    struct runnable job;
+    struct runnable runnable;
     saker_runtime *rt;
     saker_stage *next;        /* Guarded by the runtime's lock. */
     struct thread_pool *pool; /* For a blocking stage, outside a simulation. */
@@ -18,11 +19,11 @@ struct saker_stage {
     unsigned max_batch;
     bool adapt_batch, blocking;
 
-    struct monitor monitor; /* Guards the rest. */
+    struct condvar condvar; /* Guards the rest. */
     struct task_list queue;
     unsigned permits_out;
     unsigned waiters;
-    bool job_queued, closed;
+    bool scheduled, closed;
     saker_stage_metrics metrics;
     saker_thread_control thread_control;
     saker_batch_control batch_control;
@@ -31,7 +32,7 @@ struct saker_stage {
 };
 
 struct deferred {
-    struct runnable job;
+    struct runnable runnable;
     saker_task *task;
 };
 
@@ -51,23 +52,23 @@ static saker_task *list_pop(struct task_list *list)
 
 static void lock(saker_stage *stage)
 {
-    pthread_mutex_lock(&stage->monitor.lock);
+    pthread_mutex_lock(&stage->condvar.lock);
 }
 
 static void unlock(saker_stage *stage)
 {
-    pthread_mutex_unlock(&stage->monitor.lock);
+    pthread_mutex_unlock(&stage->condvar.lock);
 }
 
 static void wake_waiters(saker_stage *stage)
 {
-    if (stage->waiters > 0) pthread_cond_broadcast(&stage->monitor.changed);
+    if (stage->waiters > 0) pthread_cond_broadcast(&stage->condvar.changed);
 }
 
 static bool wait_for_change(saker_stage *stage, uint64_t deadline_ns)
 {
     stage->waiters++;
-    bool in_time = saker__monitor_wait(stage->rt, &stage->monitor, deadline_ns);
+    bool in_time = saker__condvar_wait(stage->rt, &stage->condvar, deadline_ns);
     stage->waiters--;
     return in_time;
 }
@@ -83,21 +84,21 @@ enum urgency {
     ELSEWHERE, /* The caller is about to run a task itself. */
 };
 
-/* Unlocks, having queued the stage's job if it has work and a permit. */
-static void enlist_and_unlock(saker_stage *stage, enum urgency urgency)
+/* Unlocks the stage, and schedules it if it has a queued task and a free permit. */
+static void schedule_and_unlock(saker_stage *stage, enum urgency urgency)
 {
-    bool enlist = !stage->job_queued && stage->queue.first != NULL && has_permit(stage);
-    stage->job_queued |= enlist;
+    bool schedule = !stage->scheduled && stage->queue.first != NULL && has_permit(stage);
+    stage->scheduled |= schedule;
     unlock(stage);
-    if (!enlist) return;
+    if (!schedule) return;
     if (stage->pool != NULL) {
-        saker__pool_push(stage->pool, &stage->job);
+        saker__pool_push(stage->pool, &stage->runnable);
     } else if (urgency == NEARBY) {
-        schedule_nearby(stage->rt, LANE_WOKEN, &stage->job);
+        schedule_nearby(stage->rt, RUN_WOKEN, &stage->runnable);
     } else if (urgency == IN_TURN) {
-        saker__yield(stage->rt, &stage->job);
+        saker__yield(stage->rt, &stage->runnable);
     } else {
-        saker__share(stage->rt, LANE_WOKEN, &stage->job);
+        saker__schedule_shared(stage->rt, RUN_WOKEN, &stage->runnable);
     }
 }
 
@@ -112,7 +113,7 @@ static void control_threads(saker_stage *stage, uint64_t now_ns)
                               stage->permits_out, stage->metrics.pending);
 }
 
-static saker_status call(saker_stage *stage, saker_task **tasks, size_t count)
+static saker_status invoke(saker_stage *stage, saker_task **tasks, size_t count)
 {
     saker_runtime *rt = stage->rt;
     struct outer_context outer = enter_task(tasks[0]->trace);
@@ -127,13 +128,14 @@ static saker_status call(saker_stage *stage, saker_task **tasks, size_t count)
     return result;
 }
 
-/* Runs tasks that hold one permit between them, and returns it. Returns with the stage locked. */
+/* Runs a batch of tasks under one permit, records their times, and returns the permit. Returns with the stage
+ * locked. */
 static void run_and_lock(saker_stage *stage, saker_task **tasks, size_t count)
 {
     uint64_t queued_ns[MAX_BATCH];
     for (size_t i = 0; i < count; i++) queued_ns[i] = tasks[i]->queued_ns;
     uint64_t began_ns = saker_now_ns(stage->rt);
-    saker_status result = call(stage, tasks, count);
+    saker_status result = invoke(stage, tasks, count);
 
     lock(stage);
     uint64_t ended_ns = saker_now_ns(stage->rt);
@@ -157,13 +159,13 @@ static void run_and_lock(saker_stage *stage, saker_task **tasks, size_t count)
     wake_waiters(stage);
 }
 
-static void run_job(saker_runtime *rt, struct runnable *job)
+static void run_stage(saker_runtime *rt, struct runnable *runnable)
 {
-    saker_stage *stage = SAKER_CONTAINER(job, saker_stage, job);
+    saker_stage *stage = SAKER_CONTAINER(runnable, saker_stage, runnable);
     saker_task *tasks[MAX_BATCH];
-    if (rt->options.simulated) saker__here.may_block = stage->blocking;
+    if (rt->options.simulated) saker__current.may_block = stage->blocking;
     lock(stage);
-    stage->job_queued = false;
+    stage->scheduled = false;
     while (stage->queue.first != NULL && has_permit(stage)) {
         size_t count = 0;
         do {
@@ -173,25 +175,25 @@ static void run_job(saker_runtime *rt, struct runnable *job)
         stage->metrics.pending -= count;
         stage->metrics.active += count;
         wake_waiters(stage);
-        enlist_and_unlock(stage, ELSEWHERE);
+        schedule_and_unlock(stage, ELSEWHERE);
         run_and_lock(stage, tasks, count);
-        if (stage->pool == NULL) break; /* A worker has others to serve. */
+        if (stage->pool == NULL) break; /* A worker runs one batch, and then goes back to its other work. */
     }
-    enlist_and_unlock(stage, IN_TURN);
+    schedule_and_unlock(stage, IN_TURN);
 }
 
-static void stamp(saker_stage *stage, saker_task *task)
+static void stamp_task(saker_stage *stage, saker_task *task)
 {
     task->stage = stage;
-    task->trace = saker__here.trace;
+    task->trace = saker__current.trace;
     task->queued_ns = saker_now_ns(stage->rt);
 }
 
-static bool has_room(saker_stage *stage)
+static bool try_admit(saker_stage *stage)
 {
     const saker_stage_metrics *metrics = &stage->metrics;
     if (metrics->limits.queue_limit != 0 && metrics->pending >= metrics->limits.queue_limit) return false;
-    /* The controller leaves each permit a task to go on with. */
+    /* Always let one task wait for each permit, so that the controller never idles a thread. */
     return metrics->limits.target_p90_us == 0 || metrics->pending < metrics->limits.concurrency ||
            saker_control_admit(&stage->response_control, metrics->pending);
 }
@@ -199,7 +201,7 @@ static bool has_room(saker_stage *stage)
 static saker_status queue_and_unlock(saker_stage *stage, saker_task *task, saker_status if_full)
 {
     control_threads(stage, task->queued_ns);
-    saker_status status = stage->closed ? SAKER_EGONE : has_room(stage) ? SAKER_OK : if_full;
+    saker_status status = stage->closed ? SAKER_EGONE : try_admit(stage) ? SAKER_OK : if_full;
     if (status == SAKER_OK && stage->pool != NULL) status = saker__pool_prepare(stage->pool);
     if (status == SAKER_OK) {
         list_push(&stage->queue, task);
@@ -207,13 +209,13 @@ static saker_status queue_and_unlock(saker_stage *stage, saker_task *task, saker
     } else {
         stage->metrics.refused++;
     }
-    enlist_and_unlock(stage, stage->metrics.pending > 1 ? ELSEWHERE : NEARBY);
+    schedule_and_unlock(stage, stage->metrics.pending > 1 ? ELSEWHERE : NEARBY);
     return status;
 }
 
 saker_status saker_stage_submit(saker_stage *stage, saker_task *task)
 {
-    stamp(stage, task);
+    stamp_task(stage, task);
     lock(stage);
     return queue_and_unlock(stage, task, SAKER_EFULL);
 }
@@ -223,20 +225,21 @@ saker_status saker_stage_submit_wait(saker_stage *stage, saker_task *task, uint6
     if (!may_wait()) return SAKER_ETHREAD;
     uint64_t deadline_ns = saker__deadline_ns(stage->rt, timeout_ms);
     lock(stage);
-    if (!stage->closed && !has_room(stage)) {
+    if (!stage->closed && !try_admit(stage)) {
         stage->metrics.blocked_total++;
         stage->metrics.blocked++;
-        while (wait_for_change(stage, deadline_ns) && !stage->closed && !has_room(stage)) continue;
+        while (wait_for_change(stage, deadline_ns) && !stage->closed && !try_admit(stage)) continue;
         stage->metrics.blocked--;
     }
-    stamp(stage, task);
+    stamp_task(stage, task);
     return queue_and_unlock(stage, task, SAKER_ETIMEOUT);
 }
 
-/* Takes a permit and unlocks, if the task would overtake none. Otherwise returns with the stage locked. */
+/* If a permit is free and no task is queued, takes the permit and returns true. Otherwise returns false, with
+ * the stage locked. */
 static bool claim_inline(saker_stage *stage, saker_task *task, bool allowed)
 {
-    stamp(stage, task);
+    stamp_task(stage, task);
     lock(stage);
     if (!allowed || stage->closed || stage->queue.first != NULL || !has_permit(stage)) return false;
     stage->permits_out++;
@@ -249,12 +252,12 @@ static void run_claimed(saker_stage *stage, saker_task *task)
 {
     if (stage->blocking) saker_offer_work(stage->rt);
     run_and_lock(stage, &task, 1);
-    enlist_and_unlock(stage, ELSEWHERE);
+    schedule_and_unlock(stage, ELSEWHERE);
 }
 
 saker_status saker_stage_run_now(saker_stage *stage, saker_task *task)
 {
-    if (!claim_inline(stage, task, saker__here.nesting < MAX_NESTING)) {
+    if (!claim_inline(stage, task, saker__current.nesting < MAX_NESTING)) {
         return queue_and_unlock(stage, task, SAKER_EFULL);
     }
     run_claimed(stage, task);
@@ -264,37 +267,39 @@ saker_status saker_stage_run_now(saker_stage *stage, saker_task *task)
 saker_status saker_stage_run_after_turn(saker_stage *stage, saker_task *task)
 {
     struct worker *worker = local_worker(stage->rt);
-    /* A task that asked for itself again and again would keep the worker for ever. */
-    bool in_turn = worker != NULL && !saker__here.may_block && saker__here.self.id != 0;
+    /* Only an actor may run a task inline. A task that resubmitted itself this way would never give the
+     * worker back. */
+    bool in_turn = worker != NULL && !saker__current.may_block && saker__current.self.id != 0;
     if (!claim_inline(stage, task, in_turn)) return queue_and_unlock(stage, task, SAKER_EFULL);
     list_push(&worker->after_turn, task);
-    saker__here.budget = 0;
+    saker__current.budget = 0;
     return SAKER_OK;
 }
 
-static void run_simulated_after_turn(saker_runtime *rt, struct runnable *job)
+static void run_simulated_after_turn(saker_runtime *rt, struct runnable *runnable)
 {
     (void)rt;
-    struct deferred *deferred = SAKER_CONTAINER(job, struct deferred, job);
+    struct deferred *deferred = SAKER_CONTAINER(runnable, struct deferred, runnable);
     saker_task *task = deferred->task;
     free(deferred);
     run_claimed(task->stage, task);
 }
 
-/* On threads, other workers run on while the task does. A simulation lets other steps come first. */
+/* With real threads, other workers keep running while the task does. To model that, a simulation queues the
+ * task as a step, so that other steps can come first. */
 static bool defer_in_simulation(saker_runtime *rt, saker_task *task)
 {
     struct deferred *deferred = rt->options.simulated ? malloc(sizeof *deferred) : NULL;
     if (deferred == NULL) return false;
-    *deferred = (struct deferred){.job.run = run_simulated_after_turn, .task = task};
-    saker__share(rt, LANE_WOKEN, &deferred->job);
+    *deferred = (struct deferred){.runnable.run = run_simulated_after_turn, .task = task};
+    saker__schedule_shared(rt, RUN_WOKEN, &deferred->runnable);
     return true;
 }
 
 void saker__run_after_turn_tasks(struct worker *worker)
 {
     for (saker_task *task = NULL; (task = list_pop(&worker->after_turn)) != NULL;) {
-        saker__pay_wakes(worker);
+        saker__flush_wakeups(worker);
         if (!defer_in_simulation(worker->rt, task)) run_claimed(task->stage, task);
     }
 }
@@ -310,7 +315,7 @@ void saker_stage_set_limits(saker_stage *stage, const saker_stage_limits *limits
     if (stage->pool != NULL)
         saker__pool_set_limit(stage->pool, larger(own->concurrency, own->max_concurrency));
     wake_waiters(stage);
-    enlist_and_unlock(stage, ELSEWHERE);
+    schedule_and_unlock(stage, ELSEWHERE);
 }
 
 void saker_stage_close(saker_stage *stage, bool drain)
@@ -353,7 +358,7 @@ void saker_stage_read(saker_stage *stage, saker_stage_metrics *out)
 
 static void stage_free(saker_stage *stage)
 {
-    saker__monitor_destroy(&stage->monitor);
+    saker__condvar_destroy(&stage->condvar);
     free(stage);
 }
 
@@ -365,7 +370,7 @@ static saker_stage **link_of(saker_runtime *rt, const char *name)
     return link;
 }
 
-static saker_status enrol(saker_runtime *rt, saker_stage *stage, const saker_stage_limits *limits)
+static saker_status register_stage(saker_runtime *rt, saker_stage *stage, const saker_stage_limits *limits)
 {
     if (stage->blocking && !rt->options.simulated) {
         stage->pool = saker__pool_create(rt, stage->name, 1);
@@ -388,7 +393,7 @@ saker_status saker_stage_create(saker_runtime *rt, const saker_stage_options *op
     saker_stage *stage = calloc(1, sizeof *stage + name_size);
     if (stage == NULL) return SAKER_ENOMEM;
     memcpy(stage->name, options->name, name_size);
-    stage->job.run = run_job;
+    stage->runnable.run = run_stage;
     stage->rt = rt;
     stage->run_batch = options->run_batch;
     stage->max_batch = options->max_batch != 0 ? smaller(options->max_batch, MAX_BATCH) : MAX_BATCH;
@@ -397,9 +402,9 @@ saker_status saker_stage_create(saker_runtime *rt, const saker_stage_options *op
     stage->blocking = stage->metrics.blocking = options->blocking;
     stage->metrics.name = stage->name;
     stage->metrics.batch = stage->max_batch;
-    saker__monitor_init(&stage->monitor);
+    saker__condvar_init(&stage->condvar);
 
-    saker_status status = enrol(rt, stage, &options->limits);
+    saker_status status = register_stage(rt, stage, &options->limits);
     if (status != SAKER_OK) {
         stage_free(stage);
         return status;

@@ -52,7 +52,7 @@ void saker__supervise(saker_runtime *rt, saker_actor *parent)
             saker__signal(rt, failure.child, SIGNAL_RESUME, 0);
         } else if (directive == SAKER_DIRECTIVE_ESCALATE) {
             saker__signal(rt, failure.child, MARK_ESCALATED, 0);
-            saker__conclude(rt, parent, failure.cause);
+            saker__stop_or_fail(rt, parent, failure.cause);
         } else if (directive == SAKER_DIRECTIVE_STOP && all) {
             saker_stop_children(parent);
         } else if (directive == SAKER_DIRECTIVE_STOP) {
@@ -65,7 +65,7 @@ void saker__supervise(saker_runtime *rt, saker_actor *parent)
     }
 }
 
-static bool within_limit(struct restarts *restarts, const saker_supervision *supervision, uint64_t now_ms)
+static bool count_restart(struct restarts *restarts, const saker_supervision *supervision, uint64_t now_ms)
 {
     if (restarts->in_window == 0 ||
         (supervision->window_ms != 0 && now_ms - restarts->window_opened_ms > supervision->window_ms)) {
@@ -81,12 +81,12 @@ bool saker__permit_restart(saker_runtime *rt, saker_actor *child)
     const saker_supervision *supervision = supervision_by(parent);
     if (supervision->max_restarts == 0) return true;
     struct rare *rare = saker__rare(child);
-    if (rare != NULL && within_limit(&rare->restarts, supervision, saker_now_ms(rt))) return true;
+    if (rare != NULL && count_restart(&rare->restarts, supervision, saker_now_ms(rt))) return true;
 
     char path[LOGGED_PATH_SIZE];
     saker__log(rt, SAKER_LOG_ERROR, "%s %s; stopping", saker__describe(rt, ref_of(child), path),
                rare != NULL ? "has reached its limit of restarts" : "has no memory to count its restarts");
-    if (supervision->all_for_one) saker__tell_children(rt, parent, 0, SIGNAL_STOP | MARK_DOOMED);
+    if (supervision->all_for_one) saker__signal_children(rt, parent, 0, SIGNAL_STOP | MARK_STOPPING);
     return false;
 }
 
@@ -105,7 +105,7 @@ bool saker__begin_backoff(saker_runtime *rt, saker_actor *child)
     if (base_ms == 0) return false;
     struct rare *rare = saker__rare(child);
     struct backoff *backoff = rare != NULL ? malloc(sizeof *backoff) : NULL;
-    if (backoff == NULL) return false; /* Better too soon than never. */
+    if (backoff == NULL) return false; /* Out of memory: restart at once rather than never. */
 
     struct restarts *restarts = &rare->restarts;
     if (saker_now_ms(rt) >= restarts->started_ms + (base_ms + max_ms) / 2) restarts->backoffs = 0;
@@ -115,7 +115,7 @@ bool saker__begin_backoff(saker_runtime *rt, saker_actor *child)
     restarts->started_ms = saker__due_ms(rt, (uint64_t)wait_ms);
     restarts->held_mail = 0;
 
-    *backoff = (struct backoff){.alarm.ring = end_backoff, .actor = ref_of(child)};
+    *backoff = (struct backoff){.alarm.fire = end_backoff, .actor = ref_of(child)};
     saker__alarm_set(rt, &backoff->alarm, restarts->started_ms);
     return true;
 }

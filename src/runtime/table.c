@@ -6,7 +6,7 @@ enum { LOAD = 4 }; /* The mean chain length at which a table grows, by the same 
 
 static struct table_entry **bucket_of(struct entry_table *table, uint64_t key)
 {
-    return table->mask == 0 ? &table->only : &table->buckets[scramble(key) & table->mask];
+    return table->mask == 0 ? &table->only : &table->buckets[mix64(key) & table->mask];
 }
 
 static void insert(struct table_entry *entry, void *arg)

@@ -19,7 +19,8 @@ enum {
     ACCEPT_PAUSE_MS = 100,
 };
 
-/* What a connection tells its handler. Releasing it sends credit back, which lets the connection read on. */
+/* A message from a connection to its handler. Releasing it sends `credit` back to the connection, which reads
+ * again only then. That is the back-pressure. */
 struct notice {
     saker_bytes bytes;
     saker_msg credit;
@@ -159,7 +160,8 @@ static saker_status on_message(saker_actor *self, struct tcp_socket *peer, saker
         return saker_watch(self, peer->options.handler);
     case SAKER_MSG_TIMER: return peer->unsent > 0 ? SAKER_ETIMEOUT : SAKER_STOP;
     case SAKER_MSG_TERMINATED:
-        return peer->closing ? SAKER_OK : SAKER_STOP; /* Its last words still go out. */
+        /* The handler has stopped. If it asked to close first, what it wrote is still sent. */
+        return peer->closing ? SAKER_OK : SAKER_STOP;
     default: return SAKER_UNHANDLED;
     }
 }

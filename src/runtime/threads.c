@@ -17,7 +17,7 @@ struct thread_pool {
     char name[THREAD_NAME_SIZE];
     pthread_mutex_t lock;
     pthread_cond_t work;
-    struct runnable_list jobs;
+    struct runnable_list runnables;
     struct pool_thread *threads;
     unsigned limit, running, idle;
     size_t queued;
@@ -41,20 +41,20 @@ saker_status saker__thread_start(pthread_t *thread, const char *name, void *(*ma
 static void *pool_main(void *arg)
 {
     struct thread_pool *pool = arg;
-    saker__here.rt = pool->rt;
+    saker__current.rt = pool->rt;
     pthread_mutex_lock(&pool->lock);
     while (!pool->retired || pool->queued > 0) {
-        struct runnable *job = TAILQ_FIRST(&pool->jobs);
-        if (job == NULL) {
+        struct runnable *runnable = TAILQ_FIRST(&pool->runnables);
+        if (runnable == NULL) {
             pool->idle++;
             pthread_cond_wait(&pool->work, &pool->lock);
             pool->idle--;
             continue;
         }
-        TAILQ_REMOVE(&pool->jobs, job, link);
+        TAILQ_REMOVE(&pool->runnables, runnable, link);
         pool->queued--;
         pthread_mutex_unlock(&pool->lock);
-        job->run(pool->rt, job);
+        runnable->run(pool->rt, runnable);
         pthread_mutex_lock(&pool->lock);
     }
     pool->running--;
@@ -115,7 +115,7 @@ struct thread_pool *saker__pool_create(saker_runtime *rt, const char *name, unsi
     (void)snprintf(pool->name, sizeof pool->name, "%s", name);
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->work, NULL);
-    TAILQ_INIT(&pool->jobs);
+    TAILQ_INIT(&pool->runnables);
 
     pthread_mutex_lock(&rt->lock);
     free_finished_pools(rt);
@@ -140,11 +140,11 @@ saker_status saker__pool_prepare(struct thread_pool *pool)
     return status;
 }
 
-void saker__pool_push(struct thread_pool *pool, struct runnable *job)
+void saker__pool_push(struct thread_pool *pool, struct runnable *runnable)
 {
     pthread_mutex_lock(&pool->lock);
-    TAILQ_INSERT_TAIL(&pool->jobs, job, link);
-    /* If no thread can be added, the job waits for one of those there are. */
+    TAILQ_INSERT_TAIL(&pool->runnables, runnable, link);
+    /* If no thread can be added, the runnable waits for one of those there are. */
     if (++pool->queued > pool->idle && pool->running < pool->limit && !pool->retired) (void)add_thread(pool);
     pthread_cond_signal(&pool->work);
     pthread_mutex_unlock(&pool->lock);

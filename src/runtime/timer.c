@@ -1,8 +1,8 @@
 /* timer.c: keyed timers and the receive timeout.
  *
- * A timer is its own message, so firing needs no memory. While it is out, on a wheel or in the mailbox, the
- * actor only notes what it now wants of it, and checks that on receipt. So putting a timer off takes no
- * lock, and a stale one is never handled. */
+ * A timer embeds its own message, so firing needs no memory. While it is `armed`, which means on a wheel or
+ * in the mailbox, postponing or cancelling it only updates its fields, and those are checked when the message
+ * is delivered. So postponing takes no lock, and a stale firing is never handled. */
 #include "cell.h"
 
 struct timer {
@@ -13,7 +13,7 @@ struct timer {
     uint64_t period_ms;
     saker_msg *custom;
     uint8_t mode;
-    bool out;
+    bool armed;
     bool handling;
     bool cancelled;
 };
@@ -23,7 +23,7 @@ static void free_timer(saker_msg *msg)
     free(SAKER_CONTAINER(msg, struct timer, event.msg));
 }
 
-static void ring(saker_runtime *rt, struct alarm *alarm)
+static void fire(saker_runtime *rt, struct alarm *alarm)
 {
     saker_msg *msg = &SAKER_CONTAINER(alarm, struct timer, alarm)->event.msg;
     saker__post_lent(rt, msg->sender, msg);
@@ -36,7 +36,7 @@ static struct timer *new_timer(saker_actor *self, uint16_t type, uint64_t key)
     *timer = (struct timer){
         .event = {{.destroy = free_timer, .sender = ref_of(self), .type = type, .flags = MSG_LENT}, key},
         .entry.key = key,
-        .alarm.ring = ring,
+        .alarm.fire = fire,
     };
     return timer;
 }
@@ -44,18 +44,18 @@ static struct timer *new_timer(saker_actor *self, uint16_t type, uint64_t key)
 static void arm(saker_runtime *rt, struct timer *timer, uint64_t due_ms)
 {
     timer->due_ms = due_ms;
-    if (timer->out && (due_ms >= timer->alarm.due_ms || !saker__alarm_cancel(rt, &timer->alarm))) return;
-    timer->out = true;
+    if (timer->armed && (due_ms >= timer->alarm.due_ms || !saker__alarm_cancel(rt, &timer->alarm))) return;
+    timer->armed = true;
     saker__alarm_set(rt, &timer->alarm, due_ms);
 }
 
-/* For a timer that the actor can no longer find. */
+/* Cancels a timer that has already been removed from the actor's table. */
 static void cancel(saker_runtime *rt, struct timer *timer)
 {
     saker_msg_free(rt, timer->custom);
     timer->cancelled = true;
-    if (timer->out && saker__alarm_cancel(rt, &timer->alarm)) timer->out = false;
-    if (!timer->out && !timer->handling) free(timer);
+    if (timer->armed && saker__alarm_cancel(rt, &timer->alarm)) timer->armed = false;
+    if (!timer->armed && !timer->handling) free(timer);
 }
 
 static struct timer *find(const saker_actor *self, uint64_t key)
@@ -67,7 +67,7 @@ static struct timer *find(const saker_actor *self, uint64_t key)
 static saker_status start(saker_actor *self, uint64_t key, uint64_t delay_ms, saker_timer_mode mode,
                           saker_msg *custom)
 {
-    saker_runtime *rt = saker__here.rt;
+    saker_runtime *rt = saker__current.rt;
     struct timer *timer = find(self, key);
     if (timer == NULL) {
         timer = saker__extras(self) != NULL ? new_timer(self, SAKER_MSG_TIMER, key) : NULL;
@@ -78,7 +78,7 @@ static saker_status start(saker_actor *self, uint64_t key, uint64_t delay_ms, sa
     timer->custom = custom;
     timer->mode = (uint8_t)mode;
     timer->period_ms = smaller(delay_ms, WHEEL_LAST_MS);
-    timer->event.msg.trace = saker__here.trace;
+    timer->event.msg.trace = saker__current.trace;
     arm(rt, timer, saker__due_ms(rt, delay_ms));
     return SAKER_OK;
 }
@@ -92,11 +92,11 @@ saker_status saker_timer_start(saker_actor *self, uint64_t key, uint64_t delay_m
 saker_status saker_timer_send(saker_actor *self, uint64_t key, uint64_t delay_ms, saker_msg *msg)
 {
     if (msg->flags & MSG_LENT) return SAKER_EINVAL;
-    take_over(msg);
+    take_ownership(msg);
     msg->sender = ref_of(self);
-    msg->trace = saker__here.trace;
+    msg->trace = saker__current.trace;
     saker_status status = start(self, key, delay_ms, SAKER_TIMER_ONCE, msg);
-    if (status != SAKER_OK) msg_release(saker__here.rt, msg);
+    if (status != SAKER_OK) msg_release(saker__current.rt, msg);
     return status;
 }
 
@@ -105,13 +105,13 @@ void saker_timer_cancel(saker_actor *self, uint64_t key)
     struct timer *timer = find(self, key);
     if (timer == NULL) return;
     saker__table_remove(&self->extras->timers, &timer->entry);
-    cancel(saker__here.rt, timer);
+    cancel(saker__current.rt, timer);
 }
 
 bool saker_timer_active(const saker_actor *self, uint64_t key)
 {
     const struct timer *timer = find(self, key);
-    return timer != NULL && (timer->out || timer->mode != SAKER_TIMER_ONCE);
+    return timer != NULL && (timer->armed || timer->mode != SAKER_TIMER_ONCE);
 }
 
 static void cancel_entry(struct table_entry *entry, void *rt)
@@ -126,13 +126,13 @@ void saker__timers_cancel(saker_runtime *rt, saker_actor *actor)
 
 saker_status saker_receive_timeout(saker_actor *self, uint64_t delay_ms)
 {
-    saker_runtime *rt = saker__here.rt;
+    saker_runtime *rt = saker__current.rt;
     if (delay_ms == 0) {
         if (!(self->flags & ACTOR_RECEIVE_TIMEOUT)) return SAKER_OK;
         cancel(rt, self->extras->rare->receive_timer);
         self->extras->rare->receive_timer = NULL;
         self->flags &= (uint16_t)~ACTOR_RECEIVE_TIMEOUT;
-        saker__here.ignore_for_timeout = false;
+        saker__current.ignore_for_timeout = false;
         return SAKER_OK;
     }
     struct rare *rare = saker__rare(self);
@@ -148,19 +148,19 @@ saker_status saker_receive_timeout(saker_actor *self, uint64_t delay_ms)
 
 void saker_receive_timeout_ignore(saker_actor *self)
 {
-    saker__here.ignore_for_timeout = self->flags & ACTOR_RECEIVE_TIMEOUT;
+    saker__current.ignore_for_timeout = self->flags & ACTOR_RECEIVE_TIMEOUT;
 }
 
 void saker__receive_timeout_restart(saker_runtime *rt, saker_actor *actor)
 {
     struct timer *timer = actor->extras->rare->receive_timer;
-    if (!saker__here.ignore_for_timeout) arm(rt, timer, saker__due_ms(rt, timer->period_ms));
-    saker__here.ignore_for_timeout = false;
+    if (!saker__current.ignore_for_timeout) arm(rt, timer, saker__due_ms(rt, timer->period_ms));
+    saker__current.ignore_for_timeout = false;
 }
 
 static void after_firing(saker_runtime *rt, saker_actor *actor, struct timer *timer)
 {
-    if (timer->out) return; /* The handler started it again. */
+    if (timer->armed) return; /* The handler started it again. */
     if (timer->cancelled) {
         free(timer);
     } else if (timer->mode == SAKER_TIMER_FIXED_DELAY) {
@@ -176,7 +176,7 @@ static void after_firing(saker_runtime *rt, saker_actor *actor, struct timer *ti
 void saker__timer_deliver(saker_runtime *rt, saker_actor *actor, saker_msg *msg)
 {
     struct timer *timer = SAKER_CONTAINER(msg, struct timer, event.msg);
-    timer->out = false;
+    timer->armed = false;
     if (timer->cancelled) {
         free(timer);
         return;

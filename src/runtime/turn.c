@@ -1,4 +1,5 @@
-/* turn.c: an actor's turn: signals first and between any two messages, then mail, up to its throughput. */
+/* turn.c: an actor's turn, in which it handles up to `throughput` messages. Signals are handled first, and
+ * between any two messages. */
 #include "cell.h"
 
 struct pushed_handler {
@@ -10,9 +11,9 @@ static void handle_result(saker_runtime *rt, saker_actor *actor, saker_status re
                           saker_ref sender)
 {
     if (result != SAKER_UNHANDLED) {
-        saker__conclude(rt, actor, result);
+        saker__stop_or_fail(rt, actor, result);
     } else if (type == SAKER_MSG_TERMINATED) {
-        saker__conclude(rt, actor, SAKER_EPACT);
+        saker__stop_or_fail(rt, actor, SAKER_EPACT);
     } else {
         saker_undelivered fate = {
             .from = sender, .to = ref_of(actor), .type = type, .reason = SAKER_DEAD_UNHANDLED};
@@ -36,21 +37,21 @@ HOT_INLINE void handle(saker_runtime *rt, saker_actor *actor, saker_msg *msg, bo
     saker_ref sender = msg->sender;
     saker_status result = SAKER_OK;
 
-    saker__here.trace = msg->trace;
-    saker__here.msg = msg;
+    saker__current.trace = msg->trace;
+    saker__current.msg = msg;
     if (reserved && type == SAKER_MSG_POISON) {
         result = SAKER_STOP;
     } else if (reserved && type == SAKER_MSG_KILL) {
         result = SAKER_EKILLED;
     } else {
-        saker__here.burst.to = NOBODY;
-        saker__here.may_burst = saker__here.worker != NULL && !saker__here.may_block;
+        saker__current.burst.to = NOBODY;
+        saker__current.may_burst = saker__current.worker != NULL && !saker__current.may_block;
         result = actor->receive(actor, actor->state, msg);
-        saker__here.may_burst = false;
-        if (unlikely(saker__here.burst.newest != NULL)) saker__flush_burst(rt);
+        saker__current.may_burst = false;
+        if (unlikely(saker__current.burst.newest != NULL)) saker__flush_burst(rt);
     }
-    release = release && saker__here.msg != NULL;
-    saker__here.msg = NULL;
+    release = release && saker__current.msg != NULL;
+    saker__current.msg = NULL;
 
     if (unlikely(actor->flags & ACTOR_RECEIVE_TIMEOUT)) saker__receive_timeout_restart(rt, actor);
     if (unlikely(result != SAKER_OK)) {
@@ -68,7 +69,7 @@ void saker__handle(saker_runtime *rt, saker_actor *actor, saker_msg *msg)
 static void deliver_unusual(saker_runtime *rt, saker_actor *actor, saker_msg *msg)
 {
     if (msg->flags & MSG_COUNTED) saker__uncount(actor, msg);
-    if (msg->generation != generation_of(saker__here.self)) {
+    if (msg->generation != generation_of(saker__current.self)) {
         saker__discard(rt, actor, msg, SAKER_DEAD_STOPPED);
     } else if (!(msg->flags & MSG_LENT)) {
         saker__handle(rt, actor, msg);
@@ -83,8 +84,9 @@ static void deliver_unusual(saker_runtime *rt, saker_actor *actor, saker_msg *ms
 
 HOT_INLINE bool has_mail(saker_actor *actor)
 {
-    if (actor->mail.newest != NULL || PEEK(actor->mailbox) != NULL) return true;
-    return unlikely(actor->flags & ACTOR_PRIORITY) && !saker__lanes_empty(actor->extras->rare->lanes);
+    if (actor->mail.newest != NULL || LOAD_RELAXED(actor->mailbox) != NULL) return true;
+    return unlikely(actor->flags & ACTOR_PRIORITY) &&
+           !saker__priority_queue_empty(actor->extras->rare->priorities);
 }
 
 /* Call only if has_mail. */
@@ -92,7 +94,8 @@ HOT_INLINE saker_msg *next_message(saker_runtime *rt, saker_actor *actor)
 {
     if (actor->mail.newest == NULL) {
         saker__collect(rt, actor);
-        if (unlikely(actor->flags & ACTOR_PRIORITY)) return saker__lanes_pop(actor->extras->rare->lanes);
+        if (unlikely(actor->flags & ACTOR_PRIORITY))
+            return saker__priority_queue_pop(actor->extras->rare->priorities);
     }
     return fifo_pop(&actor->mail);
 }
@@ -100,38 +103,38 @@ HOT_INLINE saker_msg *next_message(saker_runtime *rt, saker_actor *actor)
 static void yield(saker_runtime *rt, saker_actor *actor)
 {
     if (actor->home == HOME_ANY) {
-        saker__yield(rt, &actor->job);
+        saker__yield(rt, &actor->runnable);
     } else {
-        schedule_actor(rt, actor, LANE_WOKEN);
+        schedule_actor(rt, actor, RUN_WOKEN);
     }
 }
 
-/* Returns when the turn must end by the clock. */
+/* For a simulation, or an actor with a time limit. Returns the turn's deadline. */
 static uint64_t begin_unusual_turn(saker_runtime *rt, saker_actor *actor)
 {
     if (rt->options.simulated) {
-        /* Short turns bring out the interleavings that threads would. */
-        if (saker__random(rt) % 2 == 0) saker__here.budget = 1;
-        saker__here.may_block = actor->flags & ACTOR_BLOCKING;
+        /* One-message turns produce the interleavings that real threads would. */
+        if (saker__random(rt) % 2 == 0) saker__current.budget = 1;
+        saker__current.may_block = actor->flags & ACTOR_BLOCKING;
     }
     if (!(actor->flags & ACTOR_TURN_LIMIT)) return NEVER;
     return saker_now_ns(rt) + actor->extras->rare->turn_limit_us * NS_PER_US;
 }
 
-void saker__run_turn(saker_runtime *rt, struct runnable *job)
+void saker__run_turn(saker_runtime *rt, struct runnable *runnable)
 {
-    saker_actor *actor = SAKER_CONTAINER(job, saker_actor, job);
+    saker_actor *actor = SAKER_CONTAINER(runnable, saker_actor, runnable);
     saker_ref self = ref_of(actor);
     uint64_t ends_ns = NEVER;
-    saker__here.self = self;
-    saker__here.budget = actor->throughput;
+    saker__current.self = self;
+    saker__current.budget = actor->throughput;
     if (unlikely(rt->options.simulated || (actor->flags & ACTOR_TURN_LIMIT))) {
         ends_ns = begin_unusual_turn(rt, actor);
     }
 
     for (;;) {
-        if (unlikely(actor->phase != PHASE_RUNNING || (PEEK(actor->signals) & SIGNALS))) {
-            if (!saker__attend(rt, actor)) break;
+        if (unlikely(actor->phase != PHASE_RUNNING || (LOAD_RELAXED(actor->signals) & SIGNALS))) {
+            if (!saker__handle_signals(rt, actor)) break;
             if (actor->phase != PHASE_RUNNING) {
                 saker__collect(rt, actor);
                 if (!try_idle(rt, actor)) yield(rt, actor);
@@ -139,11 +142,11 @@ void saker__run_turn(saker_runtime *rt, struct runnable *job)
             }
         }
         if (!has_mail(actor) && likely(try_idle(rt, actor))) break;
-        if (unlikely(saker__here.budget == 0)) {
+        if (unlikely(saker__current.budget == 0)) {
             yield(rt, actor);
             break;
         }
-        saker__here.budget--;
+        saker__current.budget--;
         saker_msg *msg = next_message(rt, actor);
         if (likely(msg->generation == generation_of(self) && msg->type < SAKER_MSG_RESERVED &&
                    !(msg->flags & MSG_COUNTED))) {
@@ -151,9 +154,9 @@ void saker__run_turn(saker_runtime *rt, struct runnable *job)
         } else {
             deliver_unusual(rt, actor, msg);
         }
-        if (unlikely(ends_ns != NEVER) && saker_now_ns(rt) >= ends_ns) saker__here.budget = 0;
+        if (unlikely(ends_ns != NEVER) && saker_now_ns(rt) >= ends_ns) saker__current.budget = 0;
     }
-    saker__here.self = NOBODY;
+    saker__current.self = NOBODY;
 }
 
 saker_ref saker_self(const saker_actor *self)
@@ -163,13 +166,13 @@ saker_ref saker_self(const saker_actor *self)
 
 saker_ref saker_parent(const saker_actor *self)
 {
-    return self->parent == NO_CELL ? NOBODY : ref_of(cell_at(saker__here.rt, self->parent));
+    return self->parent == NO_CELL ? NOBODY : ref_of(cell_at(saker__current.rt, self->parent));
 }
 
 saker_runtime *saker_runtime_of(const saker_actor *self)
 {
     (void)self;
-    return saker__here.rt;
+    return saker__current.rt;
 }
 
 void saker_become(saker_actor *self, saker_receive_fn receive)

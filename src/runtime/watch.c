@@ -1,6 +1,6 @@
-/* watch.c: death watch. A watch is allocated when it is asked for, and is itself the notice, so that telling
- * the watchers needs no memory. While the target lives, the watch is in its list; after that it is on its way
- * to the watcher, and can only be marked as cancelled. */
+/* watch.c: death watch. A watch is allocated by saker_watch and embeds the SAKER_MSG_TERMINATED message, so
+ * notifying watchers needs no memory. While the target lives, the watch is in the target's list. After that
+ * it is in the watcher's mailbox, where it cannot be removed and can only be marked as cancelled. */
 #include "cell.h"
 
 struct watch {
@@ -55,16 +55,16 @@ saker_status saker_watch(saker_actor *self, saker_ref target)
 {
     const struct watch *watch = find(self, target);
     if (watch != NULL) return watch->custom != NULL ? SAKER_EEXIST : SAKER_OK;
-    return target.id == ref_of(self).id ? SAKER_OK : add_watch(saker__here.rt, self, target, NULL);
+    return target.id == ref_of(self).id ? SAKER_OK : add_watch(saker__current.rt, self, target, NULL);
 }
 
 saker_status saker_watch_with(saker_actor *self, saker_ref target, saker_msg *msg)
 {
-    saker_runtime *rt = saker__here.rt;
+    saker_runtime *rt = saker__current.rt;
     if (msg->flags & MSG_LENT) return SAKER_EINVAL;
-    take_over(msg);
+    take_ownership(msg);
     msg->sender = target;
-    msg->trace = saker__here.trace;
+    msg->trace = saker__current.trace;
     if (target.id == ref_of(self).id) {
         msg_release(rt, msg);
         return SAKER_OK;
@@ -93,22 +93,22 @@ void saker_unwatch(saker_actor *self, saker_ref target)
     struct watch *watch = find(self, target);
     if (watch == NULL) return;
     saker__table_remove(&self->extras->watches, &watch->entry);
-    cancel(saker__here.rt, watch);
+    cancel(saker__current.rt, watch);
 }
 
-struct sweep {
+struct unwatch {
     saker_runtime *rt;
     struct entry_table *keep_others_in;
 };
 
-static void sweep_watch(struct table_entry *entry, void *arg)
+static void unwatch_entry(struct table_entry *entry, void *arg)
 {
-    const struct sweep *sweep = arg;
+    const struct unwatch *unwatch = arg;
     struct watch *watch = SAKER_CONTAINER(entry, struct watch, entry);
-    if (sweep->keep_others_in != NULL && !watch->of_child) {
-        saker__table_add(sweep->keep_others_in, entry);
+    if (unwatch->keep_others_in != NULL && !watch->of_child) {
+        saker__table_add(unwatch->keep_others_in, entry);
     } else {
-        cancel(sweep->rt, watch);
+        cancel(unwatch->rt, watch);
     }
 }
 
@@ -116,7 +116,7 @@ void saker__unwatch_all(saker_runtime *rt, saker_actor *actor, bool children_onl
 {
     if (actor->extras == NULL) return;
     struct entry_table *watches = &actor->extras->watches;
-    saker__table_drain(watches, sweep_watch, &(struct sweep){rt, children_only ? watches : NULL});
+    saker__table_drain(watches, unwatch_entry, &(struct unwatch){rt, children_only ? watches : NULL});
 }
 
 void saker__notify_watchers(saker_runtime *rt, struct watch *first)

@@ -3,7 +3,7 @@
 void saker__wheel_init(struct wheel *wheel, uint64_t now_ms)
 {
     wheel->now_ms = now_ms;
-    POKE(wheel->next_ms, NEVER);
+    STORE_RELAXED(wheel->next_ms, NEVER);
     for (unsigned slot = 0; slot < WHEEL_LEVELS * WHEEL_SLOTS; slot++) TAILQ_INIT(&wheel->slots[slot]);
 }
 
@@ -46,7 +46,7 @@ static void publish_and_unlock(struct wheel *wheel)
     unsigned slot = 0;
     uint64_t next_ms = first_slot(wheel, &slot);
     /* Sequentially consistent, to pair with a worker that announces sleep and then reads this. */
-    if (next_ms != PEEK(wheel->next_ms)) atomic_store(&wheel->next_ms, next_ms);
+    if (next_ms != LOAD_RELAXED(wheel->next_ms)) atomic_store(&wheel->next_ms, next_ms);
     spin_unlock(&wheel->lock);
 }
 
@@ -66,7 +66,7 @@ bool saker__wheel_remove(struct wheel *wheel, struct alarm *alarm)
     return waiting;
 }
 
-void saker__wheel_turn(struct wheel *wheel, saker_runtime *rt, uint64_t now_ms)
+void saker__wheel_advance(struct wheel *wheel, saker_runtime *rt, uint64_t now_ms)
 {
     struct alarm_list due = TAILQ_HEAD_INITIALIZER(due);
     struct alarm *alarm = NULL;
@@ -90,6 +90,6 @@ void saker__wheel_turn(struct wheel *wheel, saker_runtime *rt, uint64_t now_ms)
 
     for (struct alarm *next = TAILQ_FIRST(&due); (alarm = next) != NULL;) {
         next = TAILQ_NEXT(alarm, link);
-        alarm->ring(rt, alarm);
+        alarm->fire(rt, alarm);
     }
 }

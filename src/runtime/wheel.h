@@ -1,9 +1,10 @@
-/* wheel.h: a hierarchical hashed timer wheel in steps of 1 ms. Each worker turns one; any thread may add to
- * it or remove from it.
+/* wheel.h: a hierarchical timer wheel with ticks of 1 ms. An alarm is one entry in it. Each worker advances
+ * its own wheel; any thread may add or remove alarms.
  *
  * A level has 64 slots, each as wide as the whole level below. An alarm sits at the level of the highest
- * digit in which its time differs from the wheel's, and moves down as that time nears. Adding, removing and
- * finding the next time of interest take constant time, so the wheel never ticks while nothing is due. */
+ * base-64 digit in which its due time differs from the wheel's time, and cascades down as it comes due.
+ * Adding, removing and finding the next due slot take constant time, so an idle wheel needs no periodic
+ * tick. */
 #ifndef SAKER_RUNTIME_WHEEL_H
 #define SAKER_RUNTIME_WHEEL_H
 
@@ -17,7 +18,7 @@ enum { WHEEL_BITS = 6, WHEEL_SLOTS = 1 << WHEEL_BITS, WHEEL_LEVELS = 8 };
 
 struct alarm {
     TAILQ_ENTRY(alarm) link;
-    void (*ring)(saker_runtime *rt, struct alarm *alarm); /* Called with no lock held. */
+    void (*fire)(saker_runtime *rt, struct alarm *alarm); /* Called with no lock held. */
     uint64_t due_ms;                                      /* At most WHEEL_LAST_MS. */
     uint16_t slot;                                        /* Guarded by the wheel, as is waiting. */
     bool waiting;
@@ -37,10 +38,10 @@ struct wheel {
 void saker__wheel_init(struct wheel *wheel, uint64_t now_ms);
 void saker__wheel_add(struct wheel *wheel, struct alarm *alarm);
 
-/* False if the alarm has rung, or is about to. */
+/* False if the alarm has fired, or is about to. */
 bool saker__wheel_remove(struct wheel *wheel, struct alarm *alarm);
 
-/* Rings every alarm due by now_ms, the earliest first. */
-void saker__wheel_turn(struct wheel *wheel, saker_runtime *rt, uint64_t now_ms);
+/* Fires every alarm that is due by now_ms, the earliest first. */
+void saker__wheel_advance(struct wheel *wheel, saker_runtime *rt, uint64_t now_ms);
 
 #endif

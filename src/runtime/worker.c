@@ -1,5 +1,5 @@
-/* worker.c: a worker thread's loop. It runs jobs, polls its descriptors and timers between them, steals when
- * it has none, and otherwise sleeps in the poll. It never spins. */
+/* worker.c: a worker's event loop. It runs runnables, and polls its descriptors and timers between them. With
+ * nothing to run it tries to steal, and then sleeps in the poll. It never spins. */
 #include "cell.h"
 
 #include <errno.h>
@@ -8,9 +8,9 @@
 #include <unistd.h>
 
 enum {
-    MAX_STREAK = 3,      /* Two actors could hold run_next for ever. */
-    JOBS_PER_CHECK = 32, /* Spreads the cost of reading the clock. */
-    OLDEST_EVERY = 1021, /* A lane that is taken newest first would starve its oldest job. */
+    MAX_STREAK = 3,      /* Or two actors that wake each other would starve the rest. */
+    RUNS_PER_CHECK = 32, /* Spreads the cost of reading the clock. */
+    OLDEST_EVERY = 1021, /* Or a list that is popped newest first would starve its oldest entry. */
     MAX_IDLE_POLLS = 4,
 };
 
@@ -35,7 +35,7 @@ saker_status saker__worker_init(struct worker *worker)
     TAILQ_INIT(&worker->pinned);
     run_queue_init(&worker->queue);
     saker__wheel_init(&worker->wheel, saker_now_ms(worker->rt));
-    worker->until_check = JOBS_PER_CHECK;
+    worker->until_check = RUNS_PER_CHECK;
     worker->timer_due_ms = NEVER;
     worker->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (worker->wake_fd < 0) return -errno;
@@ -55,7 +55,8 @@ close_fd:
 
 void saker__worker_destroy(struct worker *worker)
 {
-    saker__wheel_turn(&worker->wheel, worker->rt, WHEEL_LAST_MS); /* An alarm with no owner frees itself. */
+    /* Fire what is left: an alarm whose actor has stopped frees itself that way. */
+    saker__wheel_advance(&worker->wheel, worker->rt, WHEEL_LAST_MS);
     uv_close((uv_handle_t *)&worker->wake_poll, NULL);
     uv_close((uv_handle_t *)&worker->timer, NULL);
     uv_run(&worker->loop, UV_RUN_DEFAULT);
@@ -66,82 +67,82 @@ void saker__worker_destroy(struct worker *worker)
 static void collect_pinned(struct worker *worker)
 {
     struct runnable_list arrived = TAILQ_HEAD_INITIALIZER(arrived);
-    struct runnable *job = atomic_exchange(&worker->pinned_inbox, NULL);
-    while (job != NULL) {
-        struct runnable *older = TAILQ_NEXT(job, link);
-        TAILQ_INSERT_HEAD(&arrived, job, link);
-        job = older;
+    struct runnable *runnable = atomic_exchange(&worker->pinned_inbox, NULL);
+    while (runnable != NULL) {
+        struct runnable *older = TAILQ_NEXT(runnable, link);
+        TAILQ_INSERT_HEAD(&arrived, runnable, link);
+        runnable = older;
     }
     TAILQ_CONCAT(&worker->pinned, &arrived, link);
 }
 
-HOT_INLINE bool has_queued_jobs(struct worker *worker)
+HOT_INLINE bool has_queued_work(struct worker *worker)
 {
-    return !TAILQ_EMPTY(&worker->pinned) || PEEK(worker->queue.count) > 0 ||
-           PEEK(worker->pinned_inbox) != NULL;
+    return !TAILQ_EMPTY(&worker->pinned) || LOAD_RELAXED(worker->queue.count) > 0 ||
+           LOAD_RELAXED(worker->pinned_inbox) != NULL;
 }
 
-/* Takes from the pinned jobs and from each lane in turn. */
+/* Alternates between the pinned actors and the run queue, and rotates among the run queue's lists. */
 static struct runnable *take_queued(struct worker *worker)
 {
-    if (PEEK(worker->pinned_inbox) != NULL) collect_pinned(worker);
+    if (LOAD_RELAXED(worker->pinned_inbox) != NULL) collect_pinned(worker);
     unsigned pick = ++worker->picks;
-    struct runnable *job = NULL;
+    struct runnable *runnable = NULL;
     if (pick % 2 == 0 || TAILQ_EMPTY(&worker->pinned)) {
-        job = run_queue_pop(&worker->queue, pick / 2 % LANES, LANES, pick % OLDEST_EVERY == 0);
+        runnable = run_queue_pop(&worker->queue, pick / 2 % RUN_KINDS, RUN_KINDS, pick % OLDEST_EVERY == 0);
     }
-    if (job == NULL && (job = TAILQ_FIRST(&worker->pinned)) != NULL) {
-        TAILQ_REMOVE(&worker->pinned, job, link);
-        if (worker->events_ahead > 0) worker->events_ahead--;
+    if (runnable == NULL && (runnable = TAILQ_FIRST(&worker->pinned)) != NULL) {
+        TAILQ_REMOVE(&worker->pinned, runnable, link);
+        if (worker->unhandled_events > 0) worker->unhandled_events--;
     }
-    return job;
+    return runnable;
 }
 
 HOT_INLINE struct runnable *take_local(struct worker *worker)
 {
-    struct runnable *job = worker->run_next;
-    if (job == NULL || (worker->streak >= MAX_STREAK && has_queued_jobs(worker))) {
+    struct runnable *runnable = worker->run_next;
+    if (runnable == NULL || (worker->streak >= MAX_STREAK && has_queued_work(worker))) {
         worker->streak = 0;
         struct runnable *queued = take_queued(worker);
-        if (queued != NULL || job == NULL) return queued;
+        if (queued != NULL || runnable == NULL) return queued;
     }
     worker->streak++;
     worker->run_next = NULL;
-    return job;
+    return runnable;
 }
 
-static void ring_alarms(struct worker *worker)
+static void fire_alarms(struct worker *worker)
 {
-    uint64_t next_ms = PEEK(worker->wheel.next_ms);
+    uint64_t next_ms = LOAD_RELAXED(worker->wheel.next_ms);
     if (next_ms == NEVER) return;
     uint64_t now_ms = saker_now_ms(worker->rt);
     if (next_ms > now_ms) return;
-    saker__wheel_turn(&worker->wheel, worker->rt, now_ms);
-    saker__pay_wakes(worker);
+    saker__wheel_advance(&worker->wheel, worker->rt, now_ms);
+    saker__flush_wakeups(worker);
 }
 
 static void run_loop(struct worker *worker, uv_run_mode mode)
 {
-    worker->events_ahead = 0;
+    worker->unhandled_events = 0;
     uv_run(&worker->loop, mode);
 }
 
 void saker__worker_poll(struct worker *worker)
 {
     if (worker->io_count > 0) run_loop(worker, UV_RUN_NOWAIT);
-    ring_alarms(worker);
+    fire_alarms(worker);
 }
 
 void saker_send_when_idle(saker_actor *self, saker_msg *msg)
 {
-    struct worker *worker = saker__here.worker;
+    struct worker *worker = saker__current.worker;
     if (worker == NULL || (msg->flags & MSG_LENT)) {
-        saker_send(saker__here.rt, saker_self(self), msg);
+        saker_send(saker__current.rt, saker_self(self), msg);
         return;
     }
-    take_over(msg);
+    take_ownership(msg);
     msg->sender = saker_self(self);
-    msg->trace = saker__here.trace;
+    msg->trace = saker__current.trace;
     fifo_push(&worker->idle_mail, msg);
 }
 
@@ -149,19 +150,19 @@ void saker__worker_send_idle_mail(struct worker *worker)
 {
     worker->idle_polls = 0;
     for (saker_msg *msg = NULL; (msg = fifo_pop(&worker->idle_mail)) != NULL;) {
-        saker__here.trace = msg->trace;
+        saker__current.trace = msg->trace;
         saker_forward(worker->rt, msg->sender, msg);
     }
-    saker__pay_wakes(worker);
+    saker__flush_wakeups(worker);
 }
 
-static void run_timed(struct worker *worker, struct runnable *job)
+static void run_timed(struct worker *worker, struct runnable *runnable)
 {
     saker_runtime *rt = worker->rt;
-    bool is_actor = job->run == saker__run_turn;
-    saker_ref actor = is_actor ? ref_of(SAKER_CONTAINER(job, saker_actor, job)) : NOBODY;
+    bool is_actor = runnable->run == saker__run_turn;
+    saker_ref actor = is_actor ? ref_of(SAKER_CONTAINER(runnable, saker_actor, runnable)) : NOBODY;
     uint64_t start_ns = saker_now_ns(rt);
-    job->run(rt, job);
+    runnable->run(rt, runnable);
     uint64_t took_ms = (saker_now_ns(rt) - start_ns) / NS_PER_MS;
     if (took_ms <= rt->options.slow_turn_ms) return;
     char path[LOGGED_PATH_SIZE];
@@ -169,39 +170,40 @@ static void run_timed(struct worker *worker, struct runnable *job)
                is_actor ? saker__describe(rt, actor, path) : "a task", took_ms);
 }
 
-HOT_INLINE void run(struct worker *worker, struct runnable *job)
+HOT_INLINE void run(struct worker *worker, struct runnable *runnable)
 {
     if (unlikely(worker->rt->options.slow_turn_ms != 0)) {
-        run_timed(worker, job);
+        run_timed(worker, runnable);
     } else {
-        job->run(worker->rt, job);
+        runnable->run(worker->rt, runnable);
     }
     if (unlikely(worker->after_turn.first != NULL)) saker__run_after_turn_tasks(worker);
-    if (unlikely(worker->owed_wakes != 0)) saker__pay_wakes(worker);
+    if (unlikely(worker->pending_wakeups != 0)) saker__flush_wakeups(worker);
 }
 
-void saker__worker_run(struct worker *worker, struct runnable *job)
+void saker__worker_run(struct worker *worker, struct runnable *runnable)
 {
-    run(worker, job);
+    run(worker, runnable);
 }
 
-/* What a worker that never runs out of jobs must still attend to. */
+/* A worker that never runs out of work must still take injected runnables, poll its descriptors, fire its
+ * timers and send its idle mail. */
 static void check_while_busy(struct worker *worker)
 {
     saker_runtime *rt = worker->rt;
-    worker->until_check = JOBS_PER_CHECK;
-    struct runnable *injected = run_queue_pop(&rt->injected, worker->picks++ % LANES, LANES, true);
+    worker->until_check = RUNS_PER_CHECK;
+    struct runnable *injected = run_queue_pop(&rt->injected, worker->picks++ % RUN_KINDS, RUN_KINDS, true);
     if (injected != NULL) run(worker, injected);
 
     bool has_idle_mail = worker->idle_mail.newest != NULL;
-    if (worker->io_count == 0 && !has_idle_mail && PEEK(worker->wheel.next_ms) == NEVER) return;
+    if (worker->io_count == 0 && !has_idle_mail && LOAD_RELAXED(worker->wheel.next_ms) == NEVER) return;
     uint64_t now_ns = saker_now_ns(rt);
     if (worker->polled_ns == 0) worker->polled_ns = now_ns;
     if (now_ns < worker->polled_ns + BUSY_POLL_INTERVAL_NS) return;
-    /* A poll would report again every descriptor whose event is still queued, and queue new ones behind
-     * those. */
-    if (worker->events_ahead > 0 && !TAILQ_EMPTY(&worker->pinned)) {
-        ring_alarms(worker);
+    /* While events from the last poll are still queued, skip the poll: it would only report those descriptors
+     * again. */
+    if (worker->unhandled_events > 0 && !TAILQ_EMPTY(&worker->pinned)) {
+        fire_alarms(worker);
     } else {
         saker__worker_poll(worker);
     }
@@ -211,9 +213,9 @@ static void check_while_busy(struct worker *worker)
 
 static void poll_for_idle_mail(struct worker *worker)
 {
-    worker->polled_ns = 0; /* Spares a reading of the clock: the next check takes it. */
+    worker->polled_ns = 0; /* Saves reading the clock here: check_while_busy sets it. */
     saker__worker_poll(worker);
-    bool brought_work = worker->run_next != NULL || has_queued_jobs(worker);
+    bool brought_work = worker->run_next != NULL || has_queued_work(worker);
     if (!brought_work || ++worker->idle_polls >= MAX_IDLE_POLLS) saker__worker_send_idle_mail(worker);
 }
 
@@ -243,42 +245,42 @@ static void sleep_until_needed(struct worker *worker)
     }
     atomic_fetch_and(&rt->sleepers, ~bit);
     unsigned me = worker->index + 1;
-    worker->recruited =
-        atomic_load(&rt->recruit) == me && atomic_compare_exchange_strong(&rt->recruit, &me, 0);
-    ring_alarms(worker);
+    worker->woken_to_steal =
+        atomic_load(&rt->waking) == me && atomic_compare_exchange_strong(&rt->waking, &me, 0);
+    fire_alarms(worker);
 }
 
 /* NULL when the worker is to end. */
-static struct runnable *find_job(struct worker *worker)
+static struct runnable *find_runnable(struct worker *worker)
 {
     saker_runtime *rt = worker->rt;
-    struct runnable *job = NULL;
-    while (job == NULL) {
+    struct runnable *runnable = NULL;
+    while (runnable == NULL) {
         if (worker->idle_mail.newest != NULL) {
             poll_for_idle_mail(worker);
-        } else if ((job = saker__steal(worker, worker->picks % LANES, LANES)) != NULL) {
+        } else if ((runnable = saker__steal(worker, worker->picks % RUN_KINDS, RUN_KINDS)) != NULL) {
             break;
         } else if (atomic_load(&rt->quitting)) {
             return NULL;
         } else {
             sleep_until_needed(worker);
         }
-        job = take_local(worker);
+        runnable = take_local(worker);
     }
-    /* Producers recruited nobody while this worker was on its way. */
-    if (worker->recruited && saker__has_stealable_work(rt)) saker__recruit(rt);
-    worker->recruited = false;
-    return job;
+    /* While this worker was being woken, producers woke no other. Pass the wake-up on if work is left. */
+    if (worker->woken_to_steal && saker__has_stealable_work(rt)) saker__wake_thief(rt);
+    worker->woken_to_steal = false;
+    return runnable;
 }
 
 void *saker__worker_main(void *arg)
 {
     struct worker *worker = arg;
-    saker__here = (struct context){.rt = worker->rt, .worker = worker};
+    saker__current = (struct context){.rt = worker->rt, .worker = worker};
     for (;;) {
-        struct runnable *job = take_local(worker);
-        if (unlikely(job == NULL) && (job = find_job(worker)) == NULL) return NULL;
-        run(worker, job);
+        struct runnable *runnable = take_local(worker);
+        if (unlikely(runnable == NULL) && (runnable = find_runnable(worker)) == NULL) return NULL;
+        run(worker, runnable);
         if (unlikely(--worker->until_check == 0)) check_while_busy(worker);
     }
 }

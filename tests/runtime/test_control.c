@@ -1,5 +1,5 @@
 /* The histogram and the three controllers, against simple models of a load. */
-#include "stagehand.h"
+#include "harness.h"
 
 #define MS UINT64_C(1000000)
 

@@ -1,5 +1,5 @@
 /* Sending, mailboxes, turns, become, stash, dead letters and the event stream. */
-#include "stagehand.h"
+#include "harness.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -8,9 +8,9 @@ static saker_ref a, b;
 
 static saker_ref scripted(const char *name, saker_receive_fn receive, saker_spawn_options options)
 {
-    static saker_behavior behavior = {.state_size = sizeof(struct puppet)};
+    static saker_behavior behavior = {.state_size = sizeof(struct probe)};
     behavior.receive = receive;
-    return cast(&behavior, (struct puppet){.name = name}, options);
+    return spawn_probe(&behavior, (struct probe){.name = name}, options);
 }
 
 static saker_status send_then_note(saker_actor *self)
@@ -23,9 +23,9 @@ static saker_status send_then_note(saker_actor *self)
 
 static void a_send_never_runs_the_receiver_inline(void)
 {
-    b = puppet("b");
-    within(puppet("a"), send_then_note);
-    const char *story = happenings();
+    b = probe("b");
+    within(probe("a"), send_then_note);
+    const char *story = run_and_take_notes();
     assert_before(story, "sent", "b:1");
     assert_before(story, "sent", "a:2");
 }
@@ -54,8 +54,8 @@ static void each_senders_messages_arrive_once_and_in_order(void)
 {
     last_from[0] = last_from[1] = 0;
     b = scripted("b", check_order, (saker_spawn_options){.throughput = 7});
-    within(a = puppet("a"), flood);
-    within(puppet("c"), flood);
+    within(a = probe("a"), flood);
+    within(probe("c"), flood);
     saker_sim_run(rt);
     assert_int_equal(last_from[0], FLOOD);
     assert_int_equal(last_from[1], FLOOD);
@@ -77,8 +77,8 @@ static saker_status ask_a_for_echo(saker_actor *self)
 static void a_forward_keeps_the_sender(void)
 {
     a = scripted("a", forward_to_b, (saker_spawn_options){0});
-    b = puppet("b");
-    within(puppet("c"), ask_a_for_echo);
+    b = probe("b");
+    within(probe("c"), ask_a_for_echo);
     EXPECT("c:5");
 }
 
@@ -97,13 +97,13 @@ static void a_kept_message_is_not_released(void)
     say(scripted("a", keep, (saker_spawn_options){0}), 3);
     saker_sim_run(rt);
     assert_int_equal(tracked_alive, 1);
-    OK(saker_send(rt, puppet("b"), kept));
+    OK(saker_send(rt, probe("b"), kept));
     EXPECT("b:3");
 }
 
 static void a_full_mailbox_refuses_the_new_message(void)
 {
-    a = scripted("a", puppet_receive, (saker_spawn_options){.mailbox_limit = 2});
+    a = scripted("a", probe_receive, (saker_spawn_options){.mailbox_limit = 2});
     say(a, 1);
     say(a, 2);
     assert_int_equal(saker_send(rt, a, tracked(SAY, 3)), SAKER_EFULL);
@@ -119,7 +119,7 @@ static void a_full_mailbox_refuses_the_new_message(void)
 static void a_priority_mailbox_is_stable(void)
 {
     static const int8_t priorities[] = {5, -128, 0, 5, 127, -128, 0};
-    a = scripted("a", puppet_receive, (saker_spawn_options){.priority_mailbox = true});
+    a = scripted("a", probe_receive, (saker_spawn_options){.priority_mailbox = true});
     for (int i = 0; i < 7; i++) {
         saker_msg *msg = tracked(SAY, i);
         msg->priority = priorities[i];
@@ -157,7 +157,7 @@ static void a_turn_ends_at_its_throughput_or_its_time_limit(void)
 
 static void a_slow_turn_is_reported(void)
 {
-    restage((saker_runtime_options){.slow_turn_ms = 1});
+    recreate_runtime((saker_runtime_options){.slow_turn_ms = 1});
     a = scripted("slow", take_a_millisecond, (saker_spawn_options){.throughput = 2});
     longest_turn();
     assert_string_equal(last_log_line, "/user/slow held a worker for 2 ms");
@@ -165,14 +165,14 @@ static void a_slow_turn_is_reported(void)
 
 static saker_status shouting(saker_actor *self, void *state, saker_msg *msg)
 {
-    if (msg->type != SAY) return puppet_receive(self, state, msg);
+    if (msg->type != SAY) return probe_receive(self, state, msg);
     note("SHOUT");
     return SAKER_OK;
 }
 
 static saker_status stashing(saker_actor *self, void *state, saker_msg *msg)
 {
-    if (msg->type != SAY) return puppet_receive(self, state, msg);
+    if (msg->type != SAY) return probe_receive(self, state, msg);
     saker_status status = saker_stash(self);
     if (status == SAKER_EFULL) note("full");
     if (status == SAKER_OK) assert_int_equal(saker_stash(self), SAKER_EINVAL);
@@ -199,7 +199,7 @@ static saker_status unbecome(saker_actor *self)
 
 static void become_replaces_or_stacks(void)
 {
-    a = puppet("a");
+    a = probe("a");
     within(a, push_shouting);
     within(a, push_shouting);
     within(a, become_stashing);
@@ -215,7 +215,7 @@ static void become_replaces_or_stacks(void)
 
 static void the_stash_returns_to_the_front_in_order(void)
 {
-    a = scripted("a", puppet_receive, (saker_spawn_options){.stash_limit = 2});
+    a = scripted("a", probe_receive, (saker_spawn_options){.stash_limit = 2});
     within(a, become_stashing);
     for (int i = 1; i <= 3; i++) say(a, i);
     within(a, unbecome);
@@ -225,7 +225,7 @@ static void the_stash_returns_to_the_front_in_order(void)
 
 static void a_restart_unstashes_and_a_stop_makes_dead_letters(void)
 {
-    a = puppet("a");
+    a = probe("a");
     within(a, become_stashing);
     say(a, 1);
     make_return(a, SAKER_EFAILED);
@@ -253,7 +253,7 @@ static void undelivered_messages_are_published_and_counted(void)
     b = scripted("b", note_fate, (saker_spawn_options){0});
     OK(saker_subscribe(rt, b, SAKER_MSG_DEAD_LETTER));
     OK(saker_subscribe(rt, b, SAKER_MSG_UNHANDLED));
-    a = puppet("a");
+    a = probe("a");
     OK(saker_tell(rt, a, 77, 0));
     EXPECT("unhandled(77,4,a)");
     OK(saker_tell(rt, a, ECHO, 0));
@@ -280,10 +280,10 @@ static void only_ten_dead_letters_are_logged_in_five_minutes(void)
 static void events_reach_live_subscribers_once(void)
 {
     saker_value event = {.msg.type = SAY, .number = 8};
-    OK(saker_subscribe(rt, a = puppet("a"), SAY));
+    OK(saker_subscribe(rt, a = probe("a"), SAY));
     OK(saker_subscribe(rt, a, SAY));
-    OK(saker_subscribe(rt, puppet("c"), COUNT));
-    OK(saker_subscribe(rt, b = puppet("b"), SAY));
+    OK(saker_subscribe(rt, probe("c"), COUNT));
+    OK(saker_subscribe(rt, b = probe("b"), SAY));
     saker_stop(rt, b);
     saker_sim_run(rt);
     OK(saker_publish(rt, &event.msg, sizeof event));
@@ -309,25 +309,25 @@ static saker_status keep_busy(saker_actor *self)
 
 static void idle_mail_comes_last_but_does_come(void)
 {
-    b = puppet("b");
-    within(a = puppet("a"), flush_when_idle);
+    b = probe("b");
+    within(a = probe("a"), flush_when_idle);
     EXPECT("b:1 b:2 b:3 a:0");
     say(b, 9);
     within(a, flush_when_idle);
     within(a, keep_busy);
-    assert_non_null(strstr(happenings(), "a:0"));
+    assert_non_null(strstr(run_and_take_notes(), "a:0"));
 }
 
 static void the_seed_alone_decides_the_schedule(void)
 {
     char stories[3][200];
     for (int run = 0; run < 3; run++) {
-        restage((saker_runtime_options){.seed = run == 2 ? 8 : 7});
-        a = puppet("a");
-        b = puppet("b");
-        saker_ref c = puppet("c");
+        recreate_runtime((saker_runtime_options){.seed = run == 2 ? 8 : 7});
+        a = probe("a");
+        b = probe("b");
+        saker_ref c = probe("c");
         for (int i = 0; i < 15; i++) say(i % 3 == 0 ? a : i % 3 == 1 ? b : c, i);
-        snprintf(stories[run], sizeof stories[run], "%s", happenings());
+        snprintf(stories[run], sizeof stories[run], "%s", run_and_take_notes());
     }
     assert_string_equal(stories[0], stories[1]);
     assert_string_not_equal(stories[0], stories[2]);

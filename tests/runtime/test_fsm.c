@@ -1,5 +1,5 @@
 /* State machines. */
-#include "stagehand.h"
+#include "harness.h"
 
 enum { IDLE, ACTIVE, UNDEFINED };
 enum { GOTO = 100, STAY, STAY_FOR, ODD };

@@ -1,5 +1,5 @@
 /* Ask, futures and inboxes. */
-#include "stagehand.h"
+#include "harness.h"
 
 #include <poll.h>
 
@@ -44,7 +44,7 @@ static void an_ask_takes_the_first_reply_or_failure(void)
 static void an_ask_times_out_unless_the_target_is_known_dead(void)
 {
     saker_future *future;
-    a = puppet("a");
+    a = probe("a");
     assert_int_equal(saker_ask(rt, a, tracked(ECHO, 1), 0, &future), SAKER_EINVAL);
     assert_int_equal(result_of(ask(a, RETURN, SAKER_STOP, 250)), SAKER_ETIMEOUT);
     assert_int_equal(saker_now_ms(rt), 250);
@@ -53,7 +53,7 @@ static void an_ask_times_out_unless_the_target_is_known_dead(void)
 
 static void a_wait_may_give_up_and_shutdown_fails_the_rest(void)
 {
-    a = puppet("a");
+    a = probe("a");
     assert_int_equal(saker_future_wait(ask(a, SAY, 1, 500), 20, NULL), SAKER_ETIMEOUT);
     assert_int_equal(saker_now_ms(rt), 20);
     saker_future_drop(ask(a, ECHO, 1, 500));
@@ -64,7 +64,7 @@ static void a_wait_may_give_up_and_shutdown_fails_the_rest(void)
 
 static saker_status note_outcome(saker_actor *self, void *state, saker_msg *msg)
 {
-    if (msg->type != SAKER_MSG_OUTCOME) return puppet_receive(self, state, msg);
+    if (msg->type != SAKER_MSG_OUTCOME) return probe_receive(self, state, msg);
     const saker_outcome *outcome = (const saker_outcome *)msg;
     note("%d=%d@%d", (int)outcome->tag,
          outcome->reply != NULL ? (int)saker_number(outcome->reply) : outcome->status, (int)saker_trace());
@@ -83,8 +83,8 @@ static saker_status ask_and_pipe(saker_actor *self)
 
 static void an_actor_pipes_and_may_not_wait(void)
 {
-    a = puppet("a");
-    within(puppet("b"), ask_and_pipe);
+    a = probe("a");
+    within(probe("b"), ask_and_pipe);
     saker_sim_advance(rt, 10);
     EXPECT("1=6@3 2=-5006@3");
 }
@@ -106,7 +106,7 @@ static void add_one(void *arg, saker_status status, saker_msg *reply, saker_prom
 
 static void futures_chain_to_any_length(void)
 {
-    saker_future *future = ask(a = puppet("a"), ECHO, 21, 10);
+    saker_future *future = ask(a = probe("a"), ECHO, 21, 10);
     OK(saker_future_then(future, ask_for_double, NULL, &future));
     for (int i = 0; i < 5000; i++) OK(saker_future_then(future, add_one, NULL, &future));
     assert_int_equal(result_of(future), 5042);
@@ -116,8 +116,8 @@ static void all_keeps_order_and_fails_with_the_first_failure(void)
 {
     saker_future *all;
     saker_msg *reply;
-    a = puppet("a");
-    OK(saker_future_all((saker_future *[]){ask(a, ECHO, 1, 10), ask(puppet("b"), ECHO, 2, 10)}, 2, &all));
+    a = probe("a");
+    OK(saker_future_all((saker_future *[]){ask(a, ECHO, 1, 10), ask(probe("b"), ECHO, 2, 10)}, 2, &all));
     OK(saker_future_wait(all, 100, &reply));
     const saker_replies *replies = (const saker_replies *)reply;
     assert_int_equal(replies->count, 2);
@@ -135,7 +135,7 @@ static void any_takes_the_first_success_or_the_last_failure(void)
 {
     saker_future *any, *failed;
     saker_promise *promise;
-    a = puppet("a");
+    a = probe("a");
     OK(saker_promise_new(rt, &promise, &failed));
     saker_promise_complete(promise, -1, NULL);
     OK(saker_future_any((saker_future *[]){failed, ask(a, ECHO, 2, 10), ask(a, ECHO, 2, 10)}, 3, &any));
@@ -150,7 +150,7 @@ static void an_inbox_is_readable_exactly_while_mail_waits(void)
     saker_inbox *inbox;
     OK(saker_inbox_open(rt, &inbox));
     struct pollfd readable = {.fd = saker_inbox_fd(inbox), .events = POLLIN};
-    a = puppet("a");
+    a = probe("a");
     for (int i = 1; i <= 2; i++) OK(saker_inbox_send(inbox, a, tracked(ECHO, i)));
     saker_sim_run(rt);
     for (int i = 1; i <= 2; i++) {

@@ -1,5 +1,5 @@
 /* Descriptor watches on the seeded scheduler, and TCP on loopback with real threads. */
-#include "stagehand.h"
+#include "harness.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
@@ -14,7 +14,7 @@ static unsigned first_interest;
 
 static saker_status on_event(saker_actor *self, void *state, saker_msg *msg)
 {
-    if (msg->type != SAKER_MSG_IO) return puppet_receive(self, state, msg);
+    if (msg->type != SAKER_MSG_IO) return probe_receive(self, state, msg);
     const saker_io_event *event = (const saker_io_event *)msg;
     char byte = '-';
     if (!(event->events & SAKER_IO_READ) || read(event->fd, &byte, 1) != 1) saker_io_want(event->io, 0);
@@ -31,14 +31,14 @@ static saker_status open_watch(saker_actor *self, void *state)
 }
 
 static const saker_behavior watcher = {
-    .receive = on_event, .start = open_watch, .state_size = sizeof(struct puppet)};
+    .receive = on_event, .start = open_watch, .state_size = sizeof(struct probe)};
 
 static saker_ref watch_pair(unsigned interest)
 {
     OK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
     first_interest = interest;
-    return cast(&watcher, (struct puppet){.name = "w"},
-                (saker_spawn_options){.placement = SAKER_ON_THIS_WORKER});
+    return spawn_probe(&watcher, (struct probe){.name = "w"},
+                       (saker_spawn_options){.placement = SAKER_ON_THIS_WORKER});
 }
 
 static void put(const char *text)
@@ -94,7 +94,7 @@ static void an_error_comes_with_what_is_wanted(void)
 
 static void only_a_pinned_actor_may_watch(void)
 {
-    cast(&watcher, (struct puppet){.name = "w"}, (saker_spawn_options){0});
+    spawn_probe(&watcher, (struct probe){.name = "w"}, (saker_spawn_options){0});
     saker_sim_run(rt);
     assert_string_equal(last_log_line,
                         "/user/w failed to start: not allowed on this thread (-5007); stopping");

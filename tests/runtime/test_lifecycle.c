@@ -1,11 +1,11 @@
 /* Starting, stopping, watching, names and paths, and shutdown. */
-#include "stagehand.h"
+#include "harness.h"
 
 static saker_ref a, b;
 
 static void start_precedes_mail_and_stop_skips_it(void)
 {
-    say(a = loud_puppet("a", NOBODY), 1);
+    say(a = loud_probe("a", NOBODY), 1);
     EXPECT("a:start a:1");
     say(a, 2);
     saker_stop(rt, a);
@@ -24,14 +24,14 @@ static saker_status stop_self(saker_actor *self)
 
 static void a_stop_is_seen_between_two_messages_of_a_turn(void)
 {
-    within(a = loud_puppet("a", NOBODY), stop_self);
+    within(a = loud_probe("a", NOBODY), stop_self);
     say(a, 1);
     EXPECT("a:start finished a:stop");
 }
 
 static void poison_waits_its_turn(void)
 {
-    say(a = loud_puppet("a", NOBODY), 1);
+    say(a = loud_probe("a", NOBODY), 1);
     OK(saker_send(rt, a, tracked(SAKER_MSG_POISON, 0)));
     say(a, 2);
     EXPECT("a:start a:1 a:stop");
@@ -39,24 +39,24 @@ static void poison_waits_its_turn(void)
 
 static void children_stop_before_their_parent(void)
 {
-    a = loud_puppet("a", NOBODY);
-    loud_puppet("c", loud_puppet("b", a));
-    loud_puppet("d", a);
+    a = loud_probe("a", NOBODY);
+    loud_probe("c", loud_probe("b", a));
+    loud_probe("d", a);
     saker_stop(rt, a);
-    const char *story = happenings();
+    const char *story = run_and_take_notes();
     assert_before(story, "c:stop", "b:stop");
     assert_before(story, "b:stop", "a:stop");
     assert_before(story, "d:stop", "a:stop");
-    assert_int_equal(saker_spawn(rt, &puppet_behavior, &(saker_spawn_options){.parent = a}, NULL),
+    assert_int_equal(saker_spawn(rt, &probe_behavior, &(saker_spawn_options){.parent = a}, NULL),
                      SAKER_EGONE);
 }
 
 static void a_stale_reference_never_reaches_a_new_actor(void)
 {
-    saker_stop(rt, a = puppet("a"));
+    saker_stop(rt, a = probe("a"));
     saker_sim_run(rt);
     saker_ref fresh[300];
-    for (int i = 0; i < 300; i++) OK(saker_spawn(rt, &puppet_behavior, NULL, &fresh[i]));
+    for (int i = 0; i < 300; i++) OK(saker_spawn(rt, &probe_behavior, NULL, &fresh[i]));
     assert_int_equal(saker_tell(rt, a, SAY, 1), SAKER_EGONE);
     saker_stop(rt, a);
     assert_int_equal(saker_tell(rt, (saker_ref){UINT64_MAX}, SAY, 1), SAKER_EGONE);
@@ -73,16 +73,16 @@ static saker_status fail_to_start(saker_actor *self, void *state)
 
 static void note_release(void *state)
 {
-    note("%s:release", ((struct puppet *)state)->name);
+    note("%s:release", ((struct probe *)state)->name);
 }
 
 static void a_failed_start_is_released_but_not_stopped(void)
 {
     static saker_behavior behavior;
-    behavior = puppet_behavior;
+    behavior = probe_behavior;
     behavior.start = fail_to_start;
     behavior.release = note_release;
-    say(cast(&behavior, (struct puppet){.name = "a", .loud = true}, (saker_spawn_options){0}), 1);
+    say(spawn_probe(&behavior, (struct probe){.name = "a", .loud = true}, (saker_spawn_options){0}), 1);
     EXPECT("a:release");
 }
 
@@ -102,9 +102,9 @@ static saker_status last_words(saker_actor *self)
 
 static void one_notice_follows_the_last_words_past_any_limit(void)
 {
-    a = cast(&puppet_behavior, (struct puppet){.name = "a"},
-             (saker_spawn_options){.mailbox_limit = 2, .priority_mailbox = true});
-    b = puppet("b");
+    a = spawn_probe(&probe_behavior, (struct probe){.name = "a"},
+                    (saker_spawn_options){.mailbox_limit = 2, .priority_mailbox = true});
+    b = probe("b");
     within(a, watch_b);
     saker_sim_run(rt);
     within(b, last_words);
@@ -119,8 +119,8 @@ static saker_status unwatch_b(saker_actor *self)
 
 static void watching_the_dead_gives_a_notice_and_unwatch_cancels_a_queued_one(void)
 {
-    a = puppet("a");
-    saker_stop(rt, b = puppet("b"));
+    a = probe("a");
+    saker_stop(rt, b = probe("b"));
     within(a, watch_b);
     EXPECT("a:gone(b)");
     within(a, watch_b);
@@ -138,9 +138,9 @@ static saker_status watch_b_with_a_message(saker_actor *self)
 
 static void a_message_may_stand_in_for_the_notice(void)
 {
-    b = puppet("b");
-    within(puppet("a"), watch_b_with_a_message);
-    saker_ref quitter = puppet("c");
+    b = probe("b");
+    within(probe("a"), watch_b_with_a_message);
+    saker_ref quitter = probe("c");
     within(quitter, watch_b_with_a_message);
     make_return(quitter, SAKER_STOP);
     saker_sim_run(rt);
@@ -164,14 +164,14 @@ static saker_status enter_pact(saker_actor *self)
 
 static void an_unhandled_notice_stops_the_watcher(void)
 {
-    saker_stop(rt, b = puppet("b"));
-    within(loud_puppet("a", NOBODY), enter_pact);
+    saker_stop(rt, b = probe("b"));
+    within(loud_probe("a", NOBODY), enter_pact);
     EXPECT("a:start a:stop");
 }
 
 static saker_status spawn_named(const char *name)
 {
-    return saker_spawn(rt, &puppet_behavior, &(saker_spawn_options){.name = name}, NULL);
+    return saker_spawn(rt, &probe_behavior, &(saker_spawn_options){.name = name}, NULL);
 }
 
 static void names_are_checked_and_free_again_after_a_stop(void)
@@ -179,9 +179,9 @@ static void names_are_checked_and_free_again_after_a_stop(void)
     static const char *const bad[] = {"", "$a", "a/b", "a b", "%4", "%zz", "caf\xc3\xa9", ".", ".."};
     for (size_t i = 0; i < sizeof bad / sizeof *bad; i++) assert_int_equal(spawn_named(bad[i]), SAKER_EINVAL);
     OK(spawn_named("a$%2F-_.*+:@&=,!~';"));
-    a = puppet("a");
+    a = probe("a");
     assert_int_equal(spawn_named("a"), SAKER_EEXIST);
-    loud_puppet("a", a);
+    loud_probe("a", a);
     saker_stop(rt, a);
     saker_sim_run(rt);
     OK(spawn_named("a"));
@@ -204,10 +204,10 @@ static void paths_lead_to_actors(void)
 {
     char path[40];
     saker_ref nameless;
-    a = puppet("a");
-    b = loud_puppet("b1", a);
-    loud_puppet("b2", a);
-    OK(saker_spawn(rt, &puppet_behavior, &(saker_spawn_options){.parent = a}, &nameless));
+    a = probe("a");
+    b = loud_probe("b1", a);
+    loud_probe("b2", a);
+    OK(saker_spawn(rt, &probe_behavior, &(saker_spawn_options){.parent = a}, &nameless));
     assert_int_equal(saker_path(rt, b, path, sizeof path), 10);
     assert_string_equal(path, "/user/a/b1");
     assert_int_equal(saker_path(rt, b, path, 7), 10);
@@ -229,9 +229,9 @@ static void paths_lead_to_actors(void)
 
 static void shutdown_runs_its_phases_and_then_stops_the_tree(void)
 {
-    OK(saker_on_shutdown(rt, SAKER_PHASE_STOP_SERVICES, loud_puppet("late", NOBODY), SAY));
-    OK(saker_on_shutdown(rt, SAKER_PHASE_FINISH_REQUESTS, b = puppet("b"), SAY));
-    OK(saker_on_shutdown(rt, SAKER_PHASE_STOP_ACCEPTING, puppet("prompt"), ECHO));
+    OK(saker_on_shutdown(rt, SAKER_PHASE_STOP_SERVICES, loud_probe("late", NOBODY), SAY));
+    OK(saker_on_shutdown(rt, SAKER_PHASE_FINISH_REQUESTS, b = probe("b"), SAY));
+    OK(saker_on_shutdown(rt, SAKER_PHASE_STOP_ACCEPTING, probe("prompt"), ECHO));
     EXPECT("late:start");
     saker_runtime_stop(rt);
     saker_runtime_stop(rt);
@@ -249,9 +249,9 @@ static void shutdown_runs_its_phases_and_then_stops_the_tree(void)
 
 static void a_phase_without_a_timeout_lasts_until_its_work_is_done(void)
 {
-    restage((saker_runtime_options){.phase_timeout_ms = -1});
-    OK(saker_on_shutdown(rt, SAKER_PHASE_FINISH_REQUESTS, b = puppet("b"), SAY));
-    OK(saker_on_shutdown(rt, SAKER_PHASE_STOP_SERVICES, a = puppet("a"), SAY));
+    recreate_runtime((saker_runtime_options){.phase_timeout_ms = -1});
+    OK(saker_on_shutdown(rt, SAKER_PHASE_FINISH_REQUESTS, b = probe("b"), SAY));
+    OK(saker_on_shutdown(rt, SAKER_PHASE_STOP_SERVICES, a = probe("a"), SAY));
     saker_runtime_stop(rt);
     saker_sim_advance(rt, 3600000);
     EXPECT("b:1");
@@ -264,8 +264,8 @@ static void a_phase_without_a_timeout_lasts_until_its_work_is_done(void)
 static void escalation_out_of_user_ends_the_runtime(void)
 {
     static const saker_supervision escalate = {.directive = SAKER_DIRECTIVE_ESCALATE};
-    restage((saker_runtime_options){.supervision = &escalate});
-    make_return(loud_puppet("a", NOBODY), -42);
+    recreate_runtime((saker_runtime_options){.supervision = &escalate});
+    make_return(loud_probe("a", NOBODY), -42);
     assert_int_equal(saker_runtime_wait(rt), -42);
     EXPECT("a:start a:stop");
 }

@@ -1,5 +1,5 @@
 /* Running out of memory. The build links this program's allocations through the functions below. */
-#include "stagehand.h"
+#include "harness.h"
 
 void *__real_malloc(size_t size);
 void *__real_calloc(size_t count, size_t size);
@@ -46,9 +46,9 @@ static saker_status watch_child(saker_actor *self)
 
 static void failure_stop_notices_and_timers_need_no_memory(void)
 {
-    restage((saker_runtime_options){.no_pools = true});
-    child = loud_puppet("a", supervisor("p", NOBODY, (saker_supervision){.backoff_base_ms = 50}));
-    within(puppet("w"), watch_child);
+    recreate_runtime((saker_runtime_options){.no_pools = true});
+    child = loud_probe("a", supervisor("p", NOBODY, (saker_supervision){.backoff_base_ms = 50}));
+    within(probe("w"), watch_child);
     EXPECT("a:start");
     make_return(child, SAKER_EFAILED);
     run_out_of_memory(true);

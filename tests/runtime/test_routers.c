@@ -1,5 +1,5 @@
 /* Routers: each routing, pools and groups. */
-#include "stagehand.h"
+#include "harness.h"
 
 #include <string.h>
 
@@ -34,13 +34,13 @@ static void pool(saker_routing routing, const saker_behavior *behavior)
     saker_router_options options = {.routing = routing,
                                     .behavior = behavior,
                                     .size = SIZE,
-                                    .routee.state = &(struct puppet){.name = "r", .loud = true},
+                                    .routee.state = &(struct probe){.name = "r", .loud = true},
                                     .key = key,
                                     .copy = copy,
                                     .timeout_ms = 50};
     OK(saker_router_spawn(rt, &options, &router));
     assert_int_equal(saker_routees(rt, router, routees, SIZE), SIZE);
-    happenings();
+    run_and_take_notes();
 }
 
 static void send_every_key(void)
@@ -98,15 +98,15 @@ static saker_status echo_through_router(saker_actor *self)
 
 static void broadcast_reaches_all_who_answer_the_sender(void)
 {
-    pool(SAKER_ROUTE_BROADCAST, &puppet_behavior);
-    within(puppet("a"), echo_through_router);
+    pool(SAKER_ROUTE_BROADCAST, &probe_behavior);
+    within(probe("a"), echo_through_router);
     EXPECT("a:7 a:7 a:7");
 }
 
 static void scatter_gather_gives_the_first_reply_or_a_timeout(void)
 {
-    pool(SAKER_ROUTE_SCATTER_GATHER, &puppet_behavior);
-    within(puppet("a"), echo_through_router);
+    pool(SAKER_ROUTE_SCATTER_GATHER, &probe_behavior);
+    within(probe("a"), echo_through_router);
     EXPECT("a:7");
     saker_future *future;
     OK(saker_ask(rt, router, tracked(SAY, 1), 1000, &future));
@@ -117,23 +117,23 @@ static void scatter_gather_gives_the_first_reply_or_a_timeout(void)
 
 static void one_failure_restarts_the_whole_pool_in_place(void)
 {
-    pool(SAKER_ROUTE_ROUND_ROBIN, &puppet_behavior);
+    pool(SAKER_ROUTE_ROUND_ROBIN, &probe_behavior);
     OK(saker_broadcast(rt, router, tracked(COUNT, 0)));
     EXPECT("r#1 r#1 r#1");
     make_return(router, SAKER_EFAILED);
-    happenings();
+    run_and_take_notes();
     for (int i = 0; i < SIZE; i++) OK(saker_tell(rt, routees[i], COUNT, 0));
     EXPECT("r#1 r#1 r#1");
 }
 
 static void a_broadcast_poison_drains_the_pool_and_a_plain_one_stops_it(void)
 {
-    pool(SAKER_ROUTE_ROUND_ROBIN, &puppet_behavior);
+    pool(SAKER_ROUTE_ROUND_ROBIN, &probe_behavior);
     say(router, 1);
     OK(saker_broadcast(rt, router, tracked(SAKER_MSG_POISON, 0)));
-    assert_before(happenings(), "r:1", "r:stop");
+    assert_before(run_and_take_notes(), "r:1", "r:stop");
     assert_false(saker_alive(rt, router));
-    pool(SAKER_ROUTE_ROUND_ROBIN, &puppet_behavior);
+    pool(SAKER_ROUTE_ROUND_ROBIN, &probe_behavior);
     OK(saker_tell(rt, router, SAKER_MSG_POISON, 0));
     EXPECT("r:stop r:stop r:stop");
 }
@@ -144,7 +144,7 @@ static void a_group_drops_stopped_routees_and_outlives_them(void)
                      SAKER_EINVAL);
     OK(saker_router_spawn(rt, &(saker_router_options){0}, &router));
     assert_int_equal(saker_router_add(rt, router, router), SAKER_EINVAL);
-    saker_ref a = puppet("a"), b = puppet("b");
+    saker_ref a = probe("a"), b = probe("b");
     OK(saker_router_add(rt, router, a));
     OK(saker_router_add(rt, router, b));
     saker_stop(rt, a);

@@ -1,37 +1,38 @@
 /* Stages, and fork/join. */
-#include "stagehand.h"
+#include "harness.h"
 
-enum { MAX_CHORES = 64 };
+enum { MAX_TASKS = 64 };
 
-struct chore {
+struct numbered_task {
     saker_task task;
     int number;
 };
 
 static saker_stage *stage;
-static struct chore chores[MAX_CHORES];
+static struct numbered_task numbered_tasks[MAX_TASKS];
 
 static int number_of(saker_task *task)
 {
-    return SAKER_CONTAINER(task, struct chore, task)->number;
+    return SAKER_CONTAINER(task, struct numbered_task, task)->number;
 }
 
-static saker_status run_chore(saker_task *task)
+static saker_status run_numbered_task(saker_task *task)
 {
     note("%d", number_of(task));
     saker_sim_spend(rt, 1000000);
     return number_of(task) == 13 ? SAKER_EFAILED : SAKER_OK;
 }
 
-static void cancel_chore(saker_task *task)
+static void cancel_numbered_task(saker_task *task)
 {
     note("cancel%d", number_of(task));
 }
 
-static saker_task *chore(int number)
+static saker_task *numbered_task(int number)
 {
-    chores[number] = (struct chore){{.run = run_chore, .cancel = cancel_chore}, number};
-    return &chores[number].task;
+    numbered_tasks[number] =
+        (struct numbered_task){{.run = run_numbered_task, .cancel = cancel_numbered_task}, number};
+    return &numbered_tasks[number].task;
 }
 
 static void create(saker_stage_options options)
@@ -50,7 +51,7 @@ static const saker_stage_metrics *metrics(void)
 static void tasks_start_in_order_and_a_failure_stops_nothing(void)
 {
     create((saker_stage_options){.limits.concurrency = 3});
-    for (int i = 12; i <= 15; i++) OK(saker_stage_submit(stage, chore(i)));
+    for (int i = 12; i <= 15; i++) OK(saker_stage_submit(stage, numbered_task(i)));
     assert_int_equal(metrics()->pending, 4);
     EXPECT("12 13 14 15");
     assert_int_equal(metrics()->completed, 4);
@@ -63,11 +64,11 @@ static void tasks_start_in_order_and_a_failure_stops_nothing(void)
 static void a_full_stage_refuses_or_blocks_and_its_limit_can_change(void)
 {
     create((saker_stage_options){.limits.queue_limit = 1, .blocking = true});
-    OK(saker_stage_submit(stage, chore(1)));
-    assert_int_equal(saker_stage_submit(stage, chore(2)), SAKER_EFULL);
-    OK(saker_stage_submit_wait(stage, chore(3), 100));
+    OK(saker_stage_submit(stage, numbered_task(1)));
+    assert_int_equal(saker_stage_submit(stage, numbered_task(2)), SAKER_EFULL);
+    OK(saker_stage_submit_wait(stage, numbered_task(3), 100));
     saker_stage_set_limits(stage, &(saker_stage_limits){.queue_limit = 2});
-    OK(saker_stage_submit(stage, chore(4)));
+    OK(saker_stage_submit(stage, numbered_task(4)));
     OK(saker_stage_wait(stage, 100));
     EXPECT("1 3 4");
     assert_int_equal(metrics()->refused, 1);
@@ -77,8 +78,8 @@ static void a_full_stage_refuses_or_blocks_and_its_limit_can_change(void)
 static saker_status hold_the_permit(saker_task *task)
 {
     (void)task;
-    OK(saker_stage_run_now(stage, chore(1)));
-    assert_int_equal(saker_stage_submit_wait(stage, chore(2), 30), SAKER_ETIMEOUT);
+    OK(saker_stage_run_now(stage, numbered_task(1)));
+    assert_int_equal(saker_stage_submit_wait(stage, numbered_task(2), 30), SAKER_ETIMEOUT);
     note("held");
     return SAKER_OK;
 }
@@ -93,10 +94,10 @@ static void the_concurrency_limit_binds_inline_runs_too(void)
 static void run_now_runs_in_the_call_but_overtakes_nothing(void)
 {
     create((saker_stage_options){.limits.concurrency = 2});
-    OK(saker_stage_run_now(stage, chore(1)));
+    OK(saker_stage_run_now(stage, numbered_task(1)));
     note("returned");
-    OK(saker_stage_submit(stage, chore(2)));
-    OK(saker_stage_run_now(stage, chore(3)));
+    OK(saker_stage_submit(stage, numbered_task(2)));
+    OK(saker_stage_run_now(stage, numbered_task(3)));
     note("returned");
     EXPECT("1 returned returned 2 3");
 }
@@ -124,9 +125,9 @@ static void inline_nesting_is_capped(void)
 static saker_status commit_after_turn(saker_actor *self)
 {
     (void)self;
-    assert_int_equal(saker_stage_submit_wait(stage, chore(3), 10), SAKER_ETHREAD);
-    OK(saker_stage_run_after_turn(stage, chore(1)));
-    OK(saker_stage_run_after_turn(stage, chore(2)));
+    assert_int_equal(saker_stage_submit_wait(stage, numbered_task(3), 10), SAKER_ETHREAD);
+    OK(saker_stage_run_after_turn(stage, numbered_task(1)));
+    OK(saker_stage_run_after_turn(stage, numbered_task(2)));
     note("active%d,pending%d", (int)metrics()->active, (int)metrics()->pending);
     return SAKER_OK;
 }
@@ -134,19 +135,19 @@ static saker_status commit_after_turn(saker_actor *self)
 static void an_after_turn_task_takes_its_permit_at_once(void)
 {
     create((saker_stage_options){.limits.concurrency = 1, .blocking = true});
-    within(puppet("a"), commit_after_turn);
+    within(probe("a"), commit_after_turn);
     EXPECT("active1,pending1 1 2");
 }
 
 static void closing_drains_or_cancels_each_task_once(void)
 {
     create((saker_stage_options){0});
-    OK(saker_stage_submit(stage, chore(1)));
+    OK(saker_stage_submit(stage, numbered_task(1)));
     saker_stage_close(stage, true);
-    assert_int_equal(saker_stage_run_now(stage, chore(2)), SAKER_EGONE);
+    assert_int_equal(saker_stage_run_now(stage, numbered_task(2)), SAKER_EGONE);
     EXPECT("1");
     OK(saker_stage_create(rt, &(saker_stage_options){.name = "t"}, &stage));
-    for (int i = 1; i <= 2; i++) OK(saker_stage_submit(stage, chore(i)));
+    for (int i = 1; i <= 2; i++) OK(saker_stage_submit(stage, numbered_task(i)));
     saker_stage_close(stage, false);
     EXPECT("cancel1 cancel2");
     assert_int_equal(metrics()->cancelled, 2);
@@ -175,7 +176,7 @@ static saker_status run_batch(saker_task **tasks, size_t count)
 static void a_batch_never_waits_to_fill(void)
 {
     create((saker_stage_options){.run_batch = run_batch, .max_batch = 4});
-    for (int i = 1; i <= 6; i++) OK(saker_stage_submit(stage, chore(i)));
+    for (int i = 1; i <= 6; i++) OK(saker_stage_submit(stage, numbered_task(i)));
     EXPECT("1-4 5-6");
     assert_int_equal(metrics()->completed, 6);
 }
@@ -193,12 +194,12 @@ static void a_stage_runs_its_thread_and_batch_controllers(void)
                                  .run_batch = keep_backlog,
                                  .max_batch = 8,
                                  .adapt_batch = true});
-    for (int i = 0; i < MAX_CHORES; i++) OK(saker_stage_submit(stage, chore(i)));
+    for (int i = 0; i < MAX_TASKS; i++) OK(saker_stage_submit(stage, numbered_task(i)));
     saker_sim_run(rt);
     assert_int_equal(metrics()->limits.concurrency, 5);
     assert_in_range(metrics()->batch, 3, 4);
     saker_sim_advance(rt, 10000);
-    OK(saker_stage_submit(stage, chore(0)));
+    OK(saker_stage_submit(stage, numbered_task(0)));
     assert_int_equal(metrics()->limits.concurrency, 1);
 }
 
@@ -224,7 +225,7 @@ static saker_status sum_in_a_handler(saker_actor *self)
 {
     (void)self;
     struct sum sum = {{.run = add_up}, 1, 100, 0};
-    say(puppet("b"), 1);
+    say(probe("b"), 1);
     saker_fork(rt, &sum.forked);
     saker_join(rt, &sum.forked);
     note("%d", sum.total);
@@ -233,7 +234,7 @@ static saker_status sum_in_a_handler(saker_actor *self)
 
 static void a_join_helps_with_forks_but_runs_no_actor(void)
 {
-    within(puppet("a"), sum_in_a_handler);
+    within(probe("a"), sum_in_a_handler);
     EXPECT("5050 b:1");
     struct sum sum = {{.run = add_up}, 1, 10, 0};
     saker_fork(rt, &sum.forked);

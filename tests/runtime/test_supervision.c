@@ -1,5 +1,5 @@
 /* Directives, their reach, limits and back-off. */
-#include "stagehand.h"
+#include "harness.h"
 
 #include <string.h>
 
@@ -8,9 +8,9 @@ static saker_ref parent, a, b;
 static void family(saker_supervision supervision)
 {
     parent = supervisor("p", NOBODY, supervision);
-    a = loud_puppet("a", parent);
-    b = loud_puppet("b", parent);
-    happenings();
+    a = loud_probe("a", parent);
+    b = loud_probe("b", parent);
+    run_and_take_notes();
 }
 
 static void count_fail_count(saker_ref child)
@@ -54,10 +54,10 @@ static void all_for_one_restarts_or_stops_every_child(void)
 {
     family((saker_supervision){.all_for_one = true});
     make_return(a, SAKER_EFAILED);
-    const char *story = happenings();
+    const char *story = run_and_take_notes();
     assert_before(story, "a:stop", "a:start");
     assert_before(story, "b:stop", "b:start");
-    make_return(loud_puppet("c", parent), SAKER_STOP);
+    make_return(loud_probe("c", parent), SAKER_STOP);
     EXPECT("c:start c:stop");
     OK(saker_tell(rt, a, SAKER_MSG_KILL, 0));
     saker_sim_run(rt);
@@ -67,14 +67,14 @@ static void all_for_one_restarts_or_stops_every_child(void)
 static saker_directive note_and_resume(saker_actor *self, void *state, const saker_failure *failure)
 {
     (void)self;
-    note("%s:decides(%d)", ((struct puppet *)state)->name, failure->cause);
+    note("%s:decides(%d)", ((struct probe *)state)->name, failure->cause);
     return SAKER_DIRECTIVE_RESUME;
 }
 
 static void an_escalated_failure_is_resumed_with_its_parent(void)
 {
     saker_ref top = supervisor("top", NOBODY, (saker_supervision){.decide = note_and_resume});
-    a = loud_puppet("a", supervisor("p", top, (saker_supervision){.directive = SAKER_DIRECTIVE_ESCALATE}));
+    a = loud_probe("a", supervisor("p", top, (saker_supervision){.directive = SAKER_DIRECTIVE_ESCALATE}));
     make_return(a, -7);
     say(a, 1);
     EXPECT("a:start top:decides(-7) a:1");
@@ -89,10 +89,10 @@ static saker_status fail_and_be_noted(saker_actor *self)
 
 static void a_parents_restart_stops_its_children_first_and_unwatches_them(void)
 {
-    parent = loud_puppet("p", NOBODY);
-    a = loud_puppet("a", parent);
+    parent = loud_probe("p", NOBODY);
+    a = loud_probe("a", parent);
     within(parent, watch_a);
-    happenings();
+    run_and_take_notes();
     within(parent, fail_and_be_noted);
     say(parent, 1);
     EXPECT("failing a:stop p:stop p:start p:1");
@@ -116,14 +116,14 @@ static saker_status note_post_restart(saker_actor *self, void *state, saker_stat
 static void descendants_wait_out_a_suspension_and_survivors_restart(void)
 {
     static const saker_supervision resume = {.decide = note_and_resume};
-    static const saker_behavior sparing = {.receive = puppet_receive,
+    static const saker_behavior sparing = {.receive = probe_receive,
                                            .pre_restart = spare_children,
                                            .post_restart = note_post_restart,
-                                           .state_size = sizeof(struct puppet),
+                                           .state_size = sizeof(struct probe),
                                            .supervision = &resume};
     saker_ref top = supervisor("top", NOBODY, (saker_supervision){.backoff_base_ms = 100});
-    parent = cast(&sparing, (struct puppet){.name = "p"}, (saker_spawn_options){.parent = top});
-    a = loud_puppet("a", parent);
+    parent = spawn_probe(&sparing, (struct probe){.name = "p"}, (saker_spawn_options){.parent = top});
+    a = loud_probe("a", parent);
     EXPECT("a:start");
     make_return(parent, -3);
     EXPECT("pre(-3,-3)");
@@ -137,7 +137,7 @@ static bool survives_failure_after(uint64_t ms)
 {
     saker_sim_advance(rt, ms);
     make_return(a, SAKER_EFAILED);
-    happenings();
+    run_and_take_notes();
     return saker_alive(rt, a);
 }
 
@@ -165,7 +165,7 @@ static uint64_t ms_to_restart(void)
 {
     uint64_t failed_ms = saker_now_ms(rt);
     make_return(a, SAKER_EFAILED);
-    while (strstr(happenings(), "a:start") == NULL) saker_sim_advance(rt, 1);
+    while (strstr(run_and_take_notes(), "a:start") == NULL) saker_sim_advance(rt, 1);
     return saker_now_ms(rt) - failed_ms;
 }
 
@@ -218,10 +218,10 @@ static saker_status start_third_time(saker_actor *self, void *state)
 static void resuming_a_failed_start_starts_afresh(void)
 {
     static const saker_behavior flaky = {
-        .receive = puppet_receive, .start = start_third_time, .state_size = sizeof(struct puppet)};
+        .receive = probe_receive, .start = start_third_time, .state_size = sizeof(struct probe)};
     starts = 0;
     parent = supervisor("p", NOBODY, (saker_supervision){.decide = note_and_resume});
-    say(cast(&flaky, (struct puppet){.name = "a"}, (saker_spawn_options){.parent = parent}), 1);
+    say(spawn_probe(&flaky, (struct probe){.name = "a"}, (saker_spawn_options){.parent = parent}), 1);
     EXPECT("p:decides(-9) p:decides(-9) a:1");
 }
 
@@ -229,7 +229,7 @@ static void failures_at_two_levels_at_once_all_get_a_decision(void)
 {
     saker_ref top = supervisor("top", NOBODY, (saker_supervision){.directive = SAKER_DIRECTIVE_RESUME});
     parent = supervisor("p", top, (saker_supervision){.directive = SAKER_DIRECTIVE_RESUME});
-    saker_ref all[] = {parent, loud_puppet("a", parent), loud_puppet("b", parent)};
+    saker_ref all[] = {parent, loud_probe("a", parent), loud_probe("b", parent)};
     for (int i = 0; i < 30; i++) make_return(all[i % 3], SAKER_EFAILED);
     saker_sim_run(rt);
     assert_int_equal(log_lines, 30);

@@ -1,12 +1,12 @@
 /* What only real threads can show: races, wake-ups and placement. Meant for the sanitizers as well. */
-#include "stagehand.h"
+#include "harness.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <time.h>
 
-enum { WORKERS = 4, PATIENCE_S = 120 };
+enum { WORKERS = 4, TIMEOUT_S = 120 };
 
 static atomic_long progress, faults, alive_messages;
 
@@ -44,9 +44,9 @@ static void nap_us(long us)
     nanosleep(&(struct timespec){.tv_nsec = us * 1000}, NULL);
 }
 
-static bool reaches(long wanted)
+static bool wait_for_progress(long wanted)
 {
-    for (time_t deadline = time(NULL) + PATIENCE_S; progress < wanted && time(NULL) < deadline;) nap_us(50);
+    for (time_t deadline = time(NULL) + TIMEOUT_S; progress < wanted && time(NULL) < deadline;) nap_us(50);
     return progress >= wanted;
 }
 
@@ -114,7 +114,7 @@ static void order_holds_between_every_two_placements(void **state)
     for (int i = 0; i < PLACEMENTS; i++)
         saker_tell(rt, spawn(&sender, (saker_spawn_options){.placement = i}), i, 0);
     send_sequences(PLACEMENTS);
-    assert_true(reaches(SENDERS * PLACEMENTS * EACH));
+    assert_true(wait_for_progress(SENDERS * PLACEMENTS * EACH));
 }
 
 static saker_status bounce(saker_actor *self, void *state, saker_msg *msg)
@@ -128,9 +128,9 @@ static saker_status bounce(saker_actor *self, void *state, saker_msg *msg)
 
 static const saker_behavior bouncer = {.receive = bounce};
 
-static void start_rally(saker_spawn_options one, saker_spawn_options other, int64_t strokes)
+static void start_ping_pong(saker_spawn_options one, saker_spawn_options other, int64_t hops)
 {
-    saker_msg *ball = counted(0, strokes);
+    saker_msg *ball = counted(0, hops);
     ball->sender = spawn(&bouncer, one);
     saker_forward(rt, spawn(&bouncer, other), ball);
 }
@@ -139,9 +139,9 @@ static void no_wake_up_is_lost(void **state)
 {
     (void)state;
     for (int i = 0; i < PLACEMENTS; i++) {
-        start_rally((saker_spawn_options){.placement = SAKER_ON_WORKER, .worker = 3},
-                    (saker_spawn_options){.placement = i}, 3000);
-        assert_true(reaches(i + 1));
+        start_ping_pong((saker_spawn_options){.placement = SAKER_ON_WORKER, .worker = 3},
+                        (saker_spawn_options){.placement = i}, 3000);
+        assert_true(wait_for_progress(i + 1));
     }
 }
 
@@ -167,7 +167,7 @@ static void a_local_exchange_wakes_nobody_and_idle_is_asleep(void **state)
     OK(saker_inbox_open(rt, &inbox));
     spawn(&sleeper, (saker_spawn_options){0});
     long before = context_switches();
-    start_rally((saker_spawn_options){.placement = SAKER_ON_WORKER}, (saker_spawn_options){0}, 100000);
+    start_ping_pong((saker_spawn_options){.placement = SAKER_ON_WORKER}, (saker_spawn_options){0}, 100000);
     while (progress == 0) assert_null(saker_inbox_take(inbox, 300));
     assert_in_range(context_switches() - before, 0, 500);
     before = context_switches();
@@ -198,7 +198,7 @@ static void a_busy_worker_starves_no_timer_idle_mail_or_newcomer(void **state)
     saker_forward(rt, spawn(&spinner, (saker_spawn_options){0}), ball);
     saker_tell(rt, spawn(&spinner, (saker_spawn_options){.placement = SAKER_ON_WORKER}), CALL, 0);
     saker_tell(rt, spawn(&spinner, (saker_spawn_options){0}), SAY, 0);
-    assert_true(reaches(3));
+    assert_true(wait_for_progress(3));
 }
 
 static saker_stage *stage;
@@ -206,7 +206,7 @@ static saker_stage *stage;
 static saker_status block_until_others_ran(saker_task *task)
 {
     (void)task;
-    require(saker_worker_index(rt) >= 0 && reaches(2));
+    require(saker_worker_index(rt) >= 0 && wait_for_progress(2));
     progress++;
     return SAKER_OK;
 }
@@ -227,7 +227,7 @@ static void a_blocking_inline_task_strands_neither_its_actor_nor_others(void **s
     static const saker_behavior committer = {.receive = commit_inline};
     OK(saker_stage_create(rt, &(saker_stage_options){.name = "commit", .blocking = true}, &stage));
     saker_tell(rt, spawn(&committer, (saker_spawn_options){0}), CALL, 0);
-    assert_true(reaches(3));
+    assert_true(wait_for_progress(3));
 }
 
 static atomic_int running;
@@ -236,7 +236,7 @@ static saker_status meet_two_others(saker_task *task)
 {
     require(++running <= 3);
     progress++;
-    require(reaches(3));
+    require(wait_for_progress(3));
     running--;
     free(task);
     return SAKER_OK;
@@ -254,9 +254,9 @@ static void a_stage_uses_all_its_permits_and_no_more(void **state)
         for (int i = 0; i < 2000; i++) {
             saker_task *task = calloc(1, sizeof *task);
             task->run = meet_two_others;
-            OK(saker_stage_submit_wait(stage, task, PATIENCE_S * 1000));
+            OK(saker_stage_submit_wait(stage, task, TIMEOUT_S * 1000));
         }
-        OK(saker_stage_wait(stage, PATIENCE_S * 1000));
+        OK(saker_stage_wait(stage, TIMEOUT_S * 1000));
         assert_int_equal(progress, 2000);
     }
 }
@@ -297,12 +297,12 @@ static void a_deep_tree_stops_without_a_deep_stack(void **state)
     assert_false(saker_alive(rt, top) || saker_alive(rt, leaf));
 }
 
-enum { CROWD = 32, MISCHIEF = 30000 };
-static _Atomic uint64_t crowd[CROWD];
-static saker_ref crowd_router;
-static const saker_behavior rogues[3];
+enum { POPULATION = 32, RANDOM_ACTIONS = 30000 };
+static _Atomic uint64_t population[POPULATION];
+static saker_ref population_router;
+static const saker_behavior random_behaviors[3];
 
-static saker_status rogue_start(saker_actor *self, void *started)
+static saker_status random_actor_start(saker_actor *self, void *started)
 {
     (void)self;
     require(!*(bool *)started);
@@ -311,7 +311,7 @@ static saker_status rogue_start(saker_actor *self, void *started)
     return SAKER_OK;
 }
 
-static void rogue_stop(saker_actor *self, void *started)
+static void random_actor_stop(saker_actor *self, void *started)
 {
     (void)self;
     require(*(bool *)started);
@@ -319,7 +319,7 @@ static void rogue_stop(saker_actor *self, void *started)
     alive_messages--;
 }
 
-static void spawn_rogue(uint64_t dice, saker_ref parent)
+static void spawn_random_actor(uint64_t dice, saker_ref parent)
 {
     saker_spawn_options options = {.parent = parent,
                                    .name = dice % 7 == 0 ? "twin" : NULL,
@@ -328,17 +328,17 @@ static void spawn_rogue(uint64_t dice, saker_ref parent)
                                    .mailbox_limit = dice % 5 == 0 ? 3 : 0,
                                    .priority_mailbox = dice % 11 == 0};
     saker_ref ref;
-    if (saker_spawn(rt, &rogues[dice % 3], &options, &ref) != SAKER_OK) return;
-    saker_stop(rt, (saker_ref){atomic_exchange(&crowd[(dice >> 16) % CROWD], ref.id)});
+    if (saker_spawn(rt, &random_behaviors[dice % 3], &options, &ref) != SAKER_OK) return;
+    saker_stop(rt, (saker_ref){atomic_exchange(&population[(dice >> 16) % POPULATION], ref.id)});
 }
 
 /* Does one thing at random, mostly to another actor that may be stopping at that moment. */
-static saker_status rogue_receive(saker_actor *self, void *started, saker_msg *msg)
+static saker_status random_actor_receive(saker_actor *self, void *started, saker_msg *msg)
 {
     require(*(bool *)started);
     if (msg->type != SAY) return SAKER_OK;
     uint64_t dice = (uint64_t)saker_number(msg) * 0x9e3779b97f4a7c15U >> 24;
-    saker_ref other = {crowd[(dice >> 8) % CROWD]};
+    saker_ref other = {population[(dice >> 8) % POPULATION]};
     saker_future *future;
     char path[64];
     progress++;
@@ -352,10 +352,10 @@ static saker_status rogue_receive(saker_actor *self, void *started, saker_msg *m
     case 6: return saker_timer_send(self, dice % 3, dice % 2, counted(COUNT, 0));
     case 7: return saker_timer_start(self, dice % 3, 1 + dice % 4, SAKER_TIMER_FIXED_RATE);
     case 8: saker_timer_cancel(self, dice % 3); break;
-    case 9: spawn_rogue(dice / 17, other); break;
+    case 9: spawn_random_actor(dice / 17, other); break;
     case 10: saker_lookup(rt, other, saker_path(rt, other, path, sizeof path) % 2 ? path : "../twin"); break;
-    case 11: return saker_router_add(rt, crowd_router, other);
-    case 12: saker_send(rt, crowd_router, counted(COUNT, 0)); break;
+    case 11: return saker_router_add(rt, population_router, other);
+    case 12: saker_send(rt, population_router, counted(COUNT, 0)); break;
     case 13: saker_send_when_idle(self, counted(COUNT, 0)); break;
     case 14: return saker_subscribe(rt, other, SAKER_MSG_DEAD_LETTER);
     case 15:
@@ -368,24 +368,24 @@ static saker_status rogue_receive(saker_actor *self, void *started, saker_msg *m
     return SAKER_OK;
 }
 
-static const saker_behavior rogues[3] = {
-    {rogue_receive, rogue_start, rogue_stop, .state_size = sizeof(bool),
+static const saker_behavior random_behaviors[3] = {
+    {random_actor_receive, random_actor_start, random_actor_stop, .state_size = sizeof(bool),
      .supervision = &(const saker_supervision){.all_for_one = true, .max_restarts = 3}},
-    {rogue_receive, rogue_start, rogue_stop, .state_size = sizeof(bool),
+    {random_actor_receive, random_actor_start, random_actor_stop, .state_size = sizeof(bool),
      .supervision = &(const saker_supervision){.directive = SAKER_DIRECTIVE_ESCALATE}},
-    {rogue_receive, rogue_start, rogue_stop, .state_size = sizeof(bool),
+    {random_actor_receive, random_actor_start, random_actor_stop, .state_size = sizeof(bool),
      .supervision = &(const saker_supervision){.backoff_base_ms = 1}},
 };
 
 /* The teardown checks that every start was stopped and every message released. */
-static void random_mischief_leaks_nothing_and_still_shuts_down(void **state)
+static void random_actions_leak_nothing_and_still_shut_down(void **state)
 {
     (void)state;
     OK(saker_router_spawn(rt, &(saker_router_options){.routing = SAKER_ROUTE_SMALLEST_MAILBOX},
-                          &crowd_router));
-    for (int64_t i = 1; progress < MISCHIEF; i++) {
-        if (saker_send(rt, (saker_ref){crowd[i % CROWD]}, counted(SAY, i)) == SAKER_EGONE)
-            spawn_rogue((uint64_t)i * 40503, NOBODY);
+                          &population_router));
+    for (int64_t i = 1; progress < RANDOM_ACTIONS; i++) {
+        if (saker_send(rt, (saker_ref){population[i % POPULATION]}, counted(SAY, i)) == SAKER_EGONE)
+            spawn_random_actor((uint64_t)i * 40503, NOBODY);
         if (i % 64 == 0) nap_us(1);
     }
 }
@@ -404,7 +404,7 @@ int main(void)
         cmocka_unit_test_setup_teardown(a_stage_uses_all_its_permits_and_no_more, start_threads, end_threads),
         cmocka_unit_test_setup_teardown(forks_are_stolen_and_joined, start_threads, end_threads),
         cmocka_unit_test_setup_teardown(a_deep_tree_stops_without_a_deep_stack, start_threads, end_threads),
-        cmocka_unit_test_setup_teardown(random_mischief_leaks_nothing_and_still_shuts_down, start_threads,
+        cmocka_unit_test_setup_teardown(random_actions_leak_nothing_and_still_shut_down, start_threads,
                                         end_threads),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,5 +1,5 @@
 /* Keyed timers, the receive timeout and the trace context. */
-#include "stagehand.h"
+#include "harness.h"
 
 static saker_ref a;
 
@@ -28,7 +28,7 @@ static saker_status cancel(saker_actor *self)
 static void a_timer_is_never_early_even_between_steps(void)
 {
     saker_sim_spend(rt, 1);
-    within(a = puppet("a"), once_in_10);
+    within(a = probe("a"), once_in_10);
     pass(10);
     EXPECT("");
     pass(1);
@@ -40,7 +40,7 @@ static void a_timer_is_never_early_even_between_steps(void)
 
 static void starting_a_key_replaces_its_timer(void)
 {
-    within(a = puppet("a"), once_in_10);
+    within(a = probe("a"), once_in_10);
     within(a, once_in_100);
     pass(99);
     EXPECT("");
@@ -69,7 +69,7 @@ static saker_status fail_now(saker_actor *self)
 
 static void a_queued_expiry_is_dropped_by_cancel_replace_and_restart(void)
 {
-    a = puppet("a");
+    a = probe("a");
     overtake_expiry(cancel);
     EXPECT("active");
     overtake_expiry(fail_now);
@@ -89,7 +89,7 @@ static saker_status repeat_both_ways(saker_actor *self)
 
 static void after_a_stall_only_a_fixed_rate_catches_up(void)
 {
-    within(puppet("a"), repeat_both_ways);
+    within(probe("a"), repeat_both_ways);
     saker_sim_run(rt);
     saker_sim_spend(rt, 35000000);
     EXPECT("a:timer1 a:timer2 a:timer2 a:timer2");
@@ -108,7 +108,7 @@ static saker_status send_later(saker_actor *self)
 
 static void a_timers_message_is_delivered_or_released(void)
 {
-    within(puppet("a"), send_later);
+    within(probe("a"), send_later);
     pass(1000000000);
     EXPECT("a:2");
     assert_int_equal(tracked_alive, 1);
@@ -143,7 +143,7 @@ static saker_status start_many(saker_actor *self)
 static void timers_from_a_millisecond_to_years_each_fire_on_time(void)
 {
     fired = 0;
-    within(puppet("a"), start_many);
+    within(probe("a"), start_many);
     pass(UINT64_C(1) << 37);
     assert_int_equal(fired, 2 * MANY);
 }
@@ -166,7 +166,7 @@ static saker_status do_not_count(saker_actor *self)
 
 static void the_receive_timeout_repeats_and_is_never_stale(void)
 {
-    within(a = puppet("a"), time_out_in_10);
+    within(a = probe("a"), time_out_in_10);
     pass(20);
     EXPECT("a:timeout a:timeout");
     say(a, 1);

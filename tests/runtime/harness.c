@@ -1,4 +1,4 @@
-#include "stagehand.h"
+#include "harness.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -35,7 +35,7 @@ static void keep_log(void *arg, saker_log_level level, const char *line)
     snprintf(last_log_line, sizeof last_log_line, "%s", line);
 }
 
-void restage(saker_runtime_options options)
+void recreate_runtime(saker_runtime_options options)
 {
     saker_runtime_destroy(rt);
     options.simulated = true;
@@ -53,7 +53,7 @@ void run_seeds(void **state)
     for (seed = 1; seed <= SEEDS; seed++) {
         rt = NULL;
         tracked_alive = 0;
-        restage((saker_runtime_options){0});
+        recreate_runtime((saker_runtime_options){0});
         scenario->play();
         saker_runtime_destroy(rt);
         assert_int_equal(tracked_alive, 0);
@@ -78,7 +78,7 @@ void note(const char *format, ...)
     va_end(arguments);
 }
 
-const char *happenings(void)
+const char *run_and_take_notes(void)
 {
     static char page[DIARY_SIZE];
     saker_sim_run(rt);
@@ -102,9 +102,9 @@ static const char *name_of(saker_ref ref)
     return "?";
 }
 
-saker_status puppet_receive(saker_actor *self, void *state, saker_msg *msg)
+saker_status probe_receive(saker_actor *self, void *state, saker_msg *msg)
 {
-    struct puppet *me = state;
+    struct probe *me = state;
     switch (msg->type) {
     case SAY: note("%s:%d", me->name, (int)saker_number(msg)); break;
     case COUNT: note("%s#%d", me->name, ++me->count); break;
@@ -119,27 +119,25 @@ saker_status puppet_receive(saker_actor *self, void *state, saker_msg *msg)
     return SAKER_OK;
 }
 
-static saker_status puppet_start(saker_actor *self, void *state)
+static saker_status probe_start(saker_actor *self, void *state)
 {
     (void)self;
-    const struct puppet *me = state;
+    const struct probe *me = state;
     if (me->loud) note("%s:start", me->name);
     return SAKER_OK;
 }
 
-static void puppet_stop(saker_actor *self, void *state)
+static void probe_stop(saker_actor *self, void *state)
 {
     (void)self;
-    const struct puppet *me = state;
+    const struct probe *me = state;
     if (me->loud) note("%s:stop", me->name);
 }
 
-const saker_behavior puppet_behavior = {.receive = puppet_receive,
-                                        .start = puppet_start,
-                                        .stop = puppet_stop,
-                                        .state_size = sizeof(struct puppet)};
+const saker_behavior probe_behavior = {
+    .receive = probe_receive, .start = probe_start, .stop = probe_stop, .state_size = sizeof(struct probe)};
 
-saker_ref cast(const saker_behavior *behavior, struct puppet state, saker_spawn_options options)
+saker_ref spawn_probe(const saker_behavior *behavior, struct probe state, saker_spawn_options options)
 {
     assert_true(role_count < MAX_CAST);
     struct role *role = &roles[role_count++];
@@ -149,24 +147,25 @@ saker_ref cast(const saker_behavior *behavior, struct puppet state, saker_spawn_
     return role->ref;
 }
 
-saker_ref puppet(const char *name)
+saker_ref probe(const char *name)
 {
-    return cast(&puppet_behavior, (struct puppet){.name = name}, (saker_spawn_options){0});
+    return spawn_probe(&probe_behavior, (struct probe){.name = name}, (saker_spawn_options){0});
 }
 
-saker_ref loud_puppet(const char *name, saker_ref parent)
+saker_ref loud_probe(const char *name, saker_ref parent)
 {
-    return cast(&puppet_behavior, (struct puppet){.name = name, .loud = true},
-                (saker_spawn_options){.parent = parent});
+    return spawn_probe(&probe_behavior, (struct probe){.name = name, .loud = true},
+                       (saker_spawn_options){.parent = parent});
 }
 
 saker_ref supervisor(const char *name, saker_ref parent, saker_supervision supervision)
 {
     struct role *role = &roles[role_count];
     role->supervision = supervision;
-    role->behavior = puppet_behavior;
+    role->behavior = probe_behavior;
     role->behavior.supervision = &role->supervision;
-    return cast(&role->behavior, (struct puppet){.name = name}, (saker_spawn_options){.parent = parent});
+    return spawn_probe(&role->behavior, (struct probe){.name = name},
+                       (saker_spawn_options){.parent = parent});
 }
 
 void say(saker_ref to, int64_t number)
