@@ -22,7 +22,7 @@ struct trial {
 };
 
 /* What all of a test's trials met, to show that they tried what they claim to. */
-struct tally {
+struct fault_counts {
     int64_t mishaps, stalls, refusals, refused_appends, failed_calls, late_calls, dropped, repeated, broken,
         lost_writes;
 };
@@ -64,19 +64,19 @@ static struct trial *begin_trial(uint64_t seed, bool timeless)
     return trial;
 }
 
-static void end_trial(struct trial *trial, struct tally *tally)
+static void end_trial(struct trial *trial, struct fault_counts *counts)
 {
     const struct sim_engine *engine = &trial->fleet->engine;
-    tally->mishaps += trial->fleet->mishaps;
-    tally->stalls += trial->fleet->stalls;
-    tally->refusals += trial->refusals;
-    tally->refused_appends += engine->refused_appends;
-    tally->failed_calls += engine->failed_calls;
-    tally->late_calls += engine->late_calls;
-    tally->dropped += engine->pubsub.dropped;
-    tally->repeated += engine->pubsub.repeated;
-    tally->broken += engine->pubsub.broken;
-    tally->lost_writes += engine->lost_writes;
+    counts->mishaps += trial->fleet->mishaps;
+    counts->stalls += trial->fleet->stalls;
+    counts->refusals += trial->refusals;
+    counts->refused_appends += engine->refused_appends;
+    counts->failed_calls += engine->failed_calls;
+    counts->late_calls += engine->late_calls;
+    counts->dropped += engine->pubsub.dropped;
+    counts->repeated += engine->pubsub.repeated;
+    counts->broken += engine->pubsub.broken;
+    counts->lost_writes += engine->lost_writes;
     fleet_destroy(trial->fleet);
     workload_destroy(trial->workload);
     free(trial);
@@ -174,7 +174,7 @@ static void nodes_agree_with_the_reference_across_changes_of_owner(void **state)
             if (take_turns(trial, 4 * TURNS) != AGREES || replace_owner_in_time(trial) != AGREES ||
                 check_all(trial) != AGREES)
                 fail_msg("seed %" PRIu64 ", owner %d: %s", seed, owner, trial->workload->error.text);
-        end_trial(trial, &(struct tally){0});
+        end_trial(trial, &(struct fault_counts){0});
     }
 }
 
@@ -309,7 +309,7 @@ static enum verdict calm_down(struct trial *trial)
     return verdict == AGREES ? check_all(trial) : verdict;
 }
 
-static enum verdict run_episodes(uint64_t seed, struct sabotage sabotage, struct tally *tally,
+static enum verdict run_episodes(uint64_t seed, struct sabotage sabotage, struct fault_counts *counts,
                                  struct error *error)
 {
     static enum verdict (*const episodes[])(struct trial *) = {storm, fail_over, storm, wake_replaced_owner,
@@ -322,22 +322,22 @@ static enum verdict run_episodes(uint64_t seed, struct sabotage sabotage, struct
         if (verdict == AGREES) verdict = calm_down(trial);
         error_set(error, "seed %" PRIu64 ", episode %zu: %s", seed, episode, trial->workload->error.text);
     }
-    end_trial(trial, tally);
+    end_trial(trial, counts);
     return verdict;
 }
 
 static void no_fault_loses_or_repeats_what_was_acknowledged(void **state)
 {
     (void)state;
-    struct tally tally = {0};
+    struct fault_counts counts = {0};
     struct error error;
     struct seeds seeds = seeds_from_environment("SAKER_FLEETS", DEFAULT_FLEETS);
     for (uint64_t seed = seeds.first; seed < seeds.end; seed++)
-        if (run_episodes(seed, (struct sabotage){0}, &tally, &error) != AGREES) fail_msg("%s", error.text);
+        if (run_episodes(seed, (struct sabotage){0}, &counts, &error) != AGREES) fail_msg("%s", error.text);
     if (seeds.end - seeds.first < DEFAULT_FLEETS) return;
-    assert_true(tally.mishaps && tally.stalls && tally.refusals && tally.refused_appends);
-    assert_true(tally.failed_calls && tally.late_calls && tally.lost_writes);
-    assert_true(tally.dropped && tally.repeated && tally.broken);
+    assert_true(counts.mishaps && counts.stalls && counts.refusals && counts.refused_appends);
+    assert_true(counts.failed_calls && counts.late_calls && counts.lost_writes);
+    assert_true(counts.dropped && counts.repeated && counts.broken);
 }
 
 /* What a failover can take beyond the reach of ordinary mending. */
@@ -394,7 +394,7 @@ static void a_loss_that_cannot_be_mended_is_reported_and_service_goes_on(void **
             if (lose_too_much(trial, loss, &is_damaged) != AGREES)
                 fail_msg("seed %" PRIu64 ", loss %u: %s", seed, loss, trial->workload->error.text);
             damaged[loss] += is_damaged;
-            end_trial(trial, &(struct tally){0});
+            end_trial(trial, &(struct fault_counts){0});
         }
     }
     if (seeds.end - seeds.first >= DEFAULT_FLEETS)
@@ -405,9 +405,9 @@ static void assert_noticed(struct sabotage sabotage)
 {
     struct error error;
     for (uint64_t seed = 1; seed <= SEEDS_TO_NOTICE; seed++) {
-        if (run_episodes(seed, sabotage, &(struct tally){0}, &error) != DISAGREES) continue;
+        if (run_episodes(seed, sabotage, &(struct fault_counts){0}, &error) != DISAGREES) continue;
         /* It must be the sabotage that did it. */
-        if (run_episodes(seed, (struct sabotage){0}, &(struct tally){0}, &error) != AGREES)
+        if (run_episodes(seed, (struct sabotage){0}, &(struct fault_counts){0}, &error) != AGREES)
             fail_msg("%s", error.text);
         return;
     }

@@ -86,8 +86,8 @@ struct bus *bus_open(struct engine *engine, unsigned tag, const char *channel, s
     struct engine_bus *bus = calloc(1, sizeof *bus);
     if (!bus) return error_set(error, "out of memory"), NULL;
     bus->bus = (struct bus){attach, on_io, next, publish, close_bus};
-    bus->sender = link_take(client, server, engine->url->timeout);
-    bus->listener = link_take(client, server, engine->url->timeout);
+    bus->sender = link_acquire(client, server, engine->url->timeout);
+    bus->listener = link_acquire(client, server, engine->url->timeout);
     if (!bus->sender || !bus->listener) {
         error_set(error, "out of memory");
     } else {

@@ -8,10 +8,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { RETRY_MS = 20, IDLE_LINKS = 3, WAIT_MS = 100 /* After which the replicas are counted again. */ };
+/* How long each WAIT may block before the replicas are counted again. */
+enum { RETRY_MS = 20, IDLE_LINKS = 3, WAIT_MS = 100 };
 
-struct engine_server *server_at(struct engine_client *client, const struct engine_endpoint *endpoint,
-                                bool is_sentinel)
+struct engine_server *server_find_or_add(struct engine_client *client, const struct engine_endpoint *endpoint,
+                                         bool is_sentinel)
 {
     pthread_mutex_lock(&client->lock);
     struct engine_server *server = client->servers;
@@ -41,7 +42,7 @@ void route_to(struct engine_client *client, unsigned tag, struct engine_server *
     client->engine.disruptions++;
 }
 
-struct link *link_take(struct engine_client *client, struct engine_server *server, int64_t timeout_ms)
+struct link *link_acquire(struct engine_client *client, struct engine_server *server, int64_t timeout_ms)
 {
     const struct engine_url *url = client->engine.url;
     pthread_mutex_lock(&client->lock);
@@ -64,20 +65,20 @@ struct link *link_take(struct engine_client *client, struct engine_server *serve
     return link;
 }
 
-bool link_return(struct engine_client *client, struct link *link, struct error *error)
+bool link_release(struct engine_client *client, struct link *link, struct error *error)
 {
     if (!link) return error_set(error, "out of memory");
     struct engine_server *server = link->server;
-    bool sound = !link->failed;
-    if (!sound) *error = link->error;
+    bool healthy = !link->failed;
+    if (!healthy) *error = link->error;
     link->route = NULL;
     pthread_mutex_lock(&client->lock);
-    bool kept = sound && server->idle_count < IDLE_LINKS + client->engine.url->partitions;
+    bool kept = healthy && server->idle_count < IDLE_LINKS + client->engine.url->partitions;
     if (kept) SLIST_INSERT_HEAD(&server->idle, link, idle);
     server->idle_count += kept;
     pthread_mutex_unlock(&client->lock);
     if (!kept) link_free(link);
-    return sound;
+    return healthy;
 }
 
 struct attempt {
@@ -117,12 +118,12 @@ static void await_durability(struct attempt *attempt)
     if (!slice_equal(reply_text_at(role, 0), SLICE("master"))) link_fail(link, 0, "it is not a primary");
 }
 
-/* Goes on asking until the write that has been made is safe. */
+/* Repeats WAITAOF and WAIT until the write is synced and replicated, or the deadline passes. */
 static void await_safety(struct attempt *attempt, int64_t deadline)
 {
     struct link *link = attempt->link;
     while (!link->failed) {
-        attempt->needed = replicas_needed(attempt->client, link->server, attempt->online);
+        attempt->needed = replicas_update_needed(attempt->client, link->server, attempt->online);
         if (!attempt->awaits_log && attempt->acknowledged >= attempt->needed) return;
         if (link->route && *link->route != link->server) link_fail(link, 0, "it is no longer the primary");
         if (clock_monotonic_ms() > deadline)
@@ -143,7 +144,7 @@ static struct engine_server *redirection(struct engine_client *client, const str
     struct engine_endpoint to;
     if (!endpoint_parse(address, 0, &to)) return NULL;
     if (!to.host[0]) memcpy(to.host, link->endpoint.host, sizeof to.host);
-    return server_at(client, &to, false);
+    return server_find_or_add(client, &to, false);
 }
 
 static redisReply *call(struct engine *engine, unsigned tag, enum engine_access access,
@@ -154,14 +155,14 @@ static redisReply *call(struct engine *engine, unsigned tag, enum engine_access 
     struct engine_server *importer = NULL;
     for (unsigned tries = 0;; tries++) {
         struct engine_server *server = importer ? importer : client->routes[tag];
-        struct link *link = link_take(client, server, engine->url->timeout);
+        struct link *link = link_acquire(client, server, engine->url->timeout);
         if (!link) return error_set(error, "out of memory"), NULL;
         link->route = importer ? NULL : &client->routes[tag];
-        fitness_check(client, link);
+        check_server_settings(client, link);
         struct attempt attempt = {.client = client, .link = link};
         if (access == ENGINE_WRITE) {
             attempt.awaits_log = engine->sync == ENGINE_SYNC_ALWAYS && server->has_waitaof;
-            attempt.needed = replicas_needed(client, server, 0);
+            attempt.needed = replicas_update_needed(client, server, 0);
         }
         if (importer) freeReplyObject(LINK_ASK(link, SLICE("ASKING")));
         link_add(link, words, count);
@@ -173,7 +174,7 @@ static redisReply *call(struct engine *engine, unsigned tag, enum engine_access 
         if (!other) reply = link_checked(link, reply);
         await_durability(&attempt);
         if (!other && access == ENGINE_WRITE) await_safety(&attempt, deadline);
-        if (link_return(client, link, error) && !other) return reply;
+        if (link_release(client, link, error) && !other) return reply;
 
         freeReplyObject(reply);
         if (other) error_set(error, "the cluster keeps sending saker to another server");

@@ -28,7 +28,7 @@ enum engine_access { ENGINE_READ, ENGINE_WRITE /* Returns only once the change m
 enum bus_event {
     BUS_QUIET,
     BUS_MESSAGE,
-    /* One of these two follows each publication, in order. */
+    /* Each publish is answered, in order, by one of these two. */
     BUS_DELIVERED,
     BUS_NO_LISTENER,
     BUS_BROKEN, /* Messages may have been lost, and nothing follows. */
@@ -51,16 +51,18 @@ struct engine {
     const struct engine_url *url;
     enum engine_sync sync;
     bool is_cluster;
-    /* Rises whenever a call may since have reached another server, which may lack the latest writes. */
+    /* Counts the events after which a call may reach a server that lacks the latest writes: failovers,
+     * restarts and slot moves. */
     _Atomic uint64_t disruptions;
 
-    /* Blocks, and tries again for the URL's timeout, so the command must be safe to repeat. The caller frees
-     * the reply. NULL on failure, which an error reply is too. */
+    /* Sends one command and blocks for its reply. It retries for the URL's timeout, so the command must be
+     * idempotent. The caller frees the reply. NULL on failure, including an error reply. */
     redisReply *(*call)(struct engine *engine, unsigned tag, enum engine_access access,
                         const struct slice *words, size_t count, struct error *error);
     /* Blocks. The bus is subscribed by the time that it is returned. */
     struct bus *(*subscribe)(struct engine *engine, unsigned tag, const char *channel, struct error *error);
-    /* The fewest replicas that stand behind a write now; -1 if none to this tag can be acknowledged. */
+    /* The fewest replicas that a write now waits for, on any shard. -1 if this tag's shard has too few to
+     * acknowledge a write. */
     int64_t (*replicas)(struct engine *engine, unsigned tag, struct error *error);
     void (*destroy)(struct engine *engine);
 };
@@ -70,10 +72,10 @@ struct engine {
     (engine)->call(engine, tag, access, (struct slice[]){__VA_ARGS__},                                       \
                    COUNT_OF(((struct slice[]){__VA_ARGS__})), error)
 
-/* Blocks until the engine has been found, and found fit. The URL must outlive it. NULL on failure. */
+/* Blocks until the engine's topology is known. The URL must outlive the engine. NULL on failure. */
 struct engine *engine_connect(const struct engine_url *url, enum engine_sync sync, struct error *error);
 
-/* A key, a channel or a number as text. */
+/* One word of a command, formatted into a small buffer: a key, a channel or a number. */
 struct word {
     char text[128];
 };
@@ -135,7 +137,8 @@ struct slice reply_field(const redisReply *pairs, const char *name);
 struct slice info_text(const redisReply *info, const char *name);
 int64_t info_number(const redisReply *info, const char *name);
 
-/* What a tag is in a key's braces, and the slot that this gives. Stored keys depend on both. */
+/* The number that stands for a tag between a key's braces, and the cluster slot that it hashes to. Neither
+ * may change, since stored keys depend on them. */
 unsigned tag_text(unsigned tag);
 unsigned tag_slot(unsigned tag);
 /* The checksum from which a Cluster takes a key's slot. */

@@ -96,7 +96,7 @@ static void disk_close(struct disk *base, int file)
     (void)base, (void)file;
 }
 
-/* Keeps a copy of what has been acknowledged, from which a failover's losses can be mended. */
+/* Keeps a copy of what has been acknowledged, from which a failover's losses can be repaired. */
 static void retain(struct engine_disk *disk, struct segment_key *segment, struct slice bytes, int64_t offset)
 {
     pthread_mutex_lock(&disk->lock);
@@ -145,8 +145,9 @@ static int disk_write(struct disk *base, int file, struct slice bytes, int64_t o
     return offset && (disk->failed || !segment) ? -EIO : 0;
 }
 
-/* Asks whether the tag's server can take this much beside what the spares were promised. A string that has
- * been appended to takes up to a quarter more than its length, and a short one up to double. */
+/* Asks the tag's server whether it has memory for this many bytes, on top of what is allocated to the spare
+ * segments and not yet written. Redis over-allocates a string that is appended to: by up to a quarter, or for
+ * a short one up to double. */
 static bool ask_for_room(struct engine_disk *disk, unsigned tag, int64_t bytes)
 {
     struct error error;
@@ -165,16 +166,16 @@ static bool ask_for_room(struct engine_disk *disk, unsigned tag, int64_t bytes)
            used + bytes + (disk->unfinished.size < LARGEST_SEGMENT ? bytes : bytes / 4) <= limit;
 }
 
-/* Segments take turns among the shards that have room. But shards that are not waited for can each lose a
- * different end of the log, which no checkpoint may survive; then a journal fills one shard before the next.
- */
+/* Chooses a segment's shard. Normally segments go round-robin to the shards that have room. But if writes are
+ * not waited for, a power cut can lose a different end of the log on each shard, and perhaps every
+ * checkpoint. In that case a journal fills one shard before it uses the next. */
 static bool place(struct engine_disk *disk, struct segment_key *segment)
 {
     const struct engine *engine = disk->engine;
     bool spreads = engine->is_cluster && engine->sync == ENGINE_SYNC_ALWAYS && engine->url->replicas != 0;
     unsigned first = spreads ? disk->unfinished.tag + TAG_STRIDE : disk->tag;
-    for (unsigned turn = 0; turn < (engine->is_cluster ? SHARD_TAGS : 1); turn++) {
-        unsigned tag = (first + turn * TAG_STRIDE) % SHARD_TAGS;
+    for (unsigned attempt = 0; attempt < (engine->is_cluster ? SHARD_TAGS : 1); attempt++) {
+        unsigned tag = (first + attempt * TAG_STRIDE) % SHARD_TAGS;
         if (!ask_for_room(disk, tag, segment->size)) continue;
         disk->unfinished.tag = segment->tag = tag;
         return true;
@@ -206,7 +207,8 @@ static int disk_sync(struct disk *base, int file)
     return 0;
 }
 
-/* These two leave a failure to the folder's sync, so that it is not taken for a full disk. */
+/* disk_remove and disk_rename always return 0, and disk_sync_folder reports their failure. The journal would
+ * otherwise take it for a full disk. */
 
 static int disk_remove(struct disk *base, const char *name)
 {
@@ -222,7 +224,8 @@ static int disk_remove(struct disk *base, const char *name)
     return 0;
 }
 
-/* A recycled segment gets a new, empty key, and keeps only its promise of room. A damaged one is removed. */
+/* A recycled segment gets a new, empty key, and keeps only its allocated size. A segment that is set aside as
+ * damaged is removed. */
 static int disk_rename(struct disk *base, const char *from, const char *to)
 {
     struct engine_disk *disk = disk_of(base);

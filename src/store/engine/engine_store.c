@@ -14,22 +14,22 @@ extern const struct slice embedded_rights_lua;
 static void destroy(struct store *store)
 {
     struct node *node = CONTAINER_OF(store, struct node, store);
-    /* The stores go first, as they may still have calls if the runtime was destroyed under them. */
+    /* Destroy the stores first: if the runtime was destroyed while they ran, they still hold batches. */
     FOR_PARTITIONS (partition, node) {
         store_destroy(partition->store);
         engine_task_free(&partition->task);
         partition->store = NULL;
         partition->role = FOLLOWING;
-        for (struct call *call = TAILQ_FIRST(&partition->away), *next; call; call = next) {
-            next = TAILQ_NEXT(call, link);
-            call_unlist(call);
-            if (!call->client && !call->peer) call_free(NULL, call);
+        for (struct routed_batch *routed = TAILQ_FIRST(&partition->in_flight), *next; routed; routed = next) {
+            next = TAILQ_NEXT(routed, link);
+            routed_unlist(routed);
+            if (!routed->client && !routed->peer) routed_free(NULL, routed);
         }
         peers_drop_all(partition);
-        stream_free(&partition->uplink);
+        tunnel_free(&partition->uplink);
         engine_disk_forget(&partition->disk.disk);
     }
-    while (node->calls) call_free(&node->calls, node->calls);
+    while (node->batches) routed_free(&node->batches, node->batches);
     if (node->own_engine) node->own_engine->destroy(node->own_engine);
     sealer_free(&node->sealer);
     buffer_free(&node->rulebook);
@@ -49,12 +49,13 @@ static bool prepare(struct node *node, const struct rulebook *book, struct error
         partition->node = node;
         partition->number = (unsigned)(partition - node->partitions);
         TAILQ_INIT(&partition->held);
-        TAILQ_INIT(&partition->away);
+        TAILQ_INIT(&partition->in_flight);
         STAILQ_INIT(&partition->publications);
         engine_disk_init(&partition->disk, node->engine, node->store.runtime, partition->number,
                          node->store.node);
     }
-    /* Before any other partition is touched, this shows that the URL has their number right. */
+    /* Probe partition 0 before any other is created, to check that the URL gives the right number of
+     * partitions. */
     if (count > 1 && !engine_disk_probe(&node->partitions->disk, &node->partitions->catalog, error))
         return false;
     log_info("this node is " NODE_ID_FORMAT, node->store.node);
@@ -86,7 +87,8 @@ struct store *engine_store_start(saker_runtime *runtime, struct engine *engine,
     return started ? &node->store : NULL;
 }
 
-/* Some commands are first used in a failover or a reshard, which is no time to find that they are barred. */
+/* Checks the user's ACL at start-up. Some commands are first used in a failover or a reshard, which is too
+ * late to find that they are forbidden. */
 static bool check_rights(struct engine *engine, struct error *error)
 {
     static const char *const commands[] = {"GET KEY",

@@ -8,7 +8,8 @@
 #include "store/engine/engine.h"
 #include "store/local/local_store.h"
 
-/* Connections to the engine: a few for each of a cluster's primaries, and for each partition. */
+/* The descriptors to reserve for connections to the engine: a few for each of a cluster's primaries, and for
+ * each partition. */
 static inline int64_t engine_store_descriptors(const struct engine_url *url)
 {
     return 140 + 8 * url->partitions;
@@ -21,8 +22,8 @@ struct store *engine_store_open(saker_runtime *runtime, const struct engine_url 
                                 const struct local_store_options *options, struct rulebook *book,
                                 struct error *error);
 
-/* As that on an engine of the caller's, but it waits for nothing. A `seed` in the options stands for the
- * node's random id. */
+/* As engine_store_open, but on the caller's engine, and it returns at once. A `seed` in the options replaces
+ * the node's random id. */
 struct store *engine_store_start(saker_runtime *runtime, struct engine *engine,
                                  const struct local_store_options *options, struct rulebook *book,
                                  struct error *error);

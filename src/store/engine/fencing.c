@@ -1,12 +1,13 @@
-/* fencing.c: who may write to a journal, and keeping it whole through the engine's failovers.
+/* fencing.c: fencing, which stops a former owner from writing, and repair of the log after the engine's
+ * failovers.
  *
- * Every change goes through journal.lua, which refuses any but the owner's token. A claim puts its token on
- * the catalog, and then on each segment that the former owner could still write to; only then is the log
- * read.
+ * Every write goes through journal.lua, which refuses it unless it carries the owner's fencing token. A claim
+ * puts the new token on the catalog, then on each segment that the former owner could still write to, and
+ * only then reads the log.
  *
  * A promoted replica may lack the end of the log. So after any disruption, and before it acknowledges
- * anything more, the owner compares the segments with what it has written, and writes again what is missing.
- */
+ * anything more, the owner compares the segments' lengths with what it has written, and writes the missing
+ * bytes again. */
 #include <errno.h>
 #include <stdlib.h>
 
@@ -15,7 +16,7 @@
 #include "base/wire.h"
 #include "store/engine/engine_disk.h"
 
-enum { LAYOUT = 2, REFUSED = -1, MOST_MENDS = 20, EPOCH_DIGITS = 16, CLOCK_SAMPLE_MS = 100 };
+enum { LAYOUT = 2, REFUSED = -1, MOST_REPAIRS = 20, EPOCH_DIGITS = 16, CLOCK_SAMPLE_MS = 100 };
 
 extern const struct slice embedded_journal_lua;
 
@@ -33,9 +34,10 @@ bool engine_disk_fail(struct engine_disk *disk, const char *why)
     return false;
 }
 
-/* A step on the segment, or with NULL on the catalog. Returns its number, or REFUSED. */
-static int64_t change(struct engine_disk *disk, const struct segment_key *segment, const char *step,
-                      struct slice first, struct slice second, struct slice third)
+/* Runs one step of journal.lua on a segment, or on the catalog if `segment` is NULL. Returns the step's
+ * result, or REFUSED. */
+static int64_t run_step(struct engine_disk *disk, const struct segment_key *segment, const char *step,
+                        struct slice first, struct slice second, struct slice third)
 {
     if (disk->failed) return REFUSED;
     struct error error;
@@ -47,7 +49,8 @@ static int64_t change(struct engine_disk *disk, const struct segment_key *segmen
     return reply ? reply_number(reply) : REFUSED;
 }
 
-static bool is_granted(struct engine_disk *disk, int64_t result)
+/* Marks the disk as failed if the script refused a step. */
+static bool check_granted(struct engine_disk *disk, int64_t result)
 {
     return result != REFUSED || engine_disk_fail(disk, "this node no longer owns it");
 }
@@ -55,25 +58,26 @@ static bool is_granted(struct engine_disk *disk, int64_t result)
 static bool set_field(struct engine_disk *disk, const char *field, struct slice value)
 {
     disk->version++;
-    return is_granted(disk, change(disk, NULL, "set", NUMBER(disk->version), slice_of(field), value));
+    return check_granted(disk, run_step(disk, NULL, "set", NUMBER(disk->version), slice_of(field), value));
 }
 
-/* Sets `measured` to its length, which is at most `cut` if another token was on it. */
+/* Puts this owner's token on a segment, and sets `measured` to its length. If it had another token, it is
+ * first truncated to `cut`, unless that is 0. */
 static bool fence(struct engine_disk *disk, struct segment_key *segment, int64_t cut)
 {
-    segment->measured = change(disk, segment, "fence", cut ? NUMBER(cut) : SLICE(""), SLICE(""), SLICE(""));
-    return is_granted(disk, segment->measured);
+    segment->measured = run_step(disk, segment, "fence", cut ? NUMBER(cut) : SLICE(""), SLICE(""), SLICE(""));
+    return check_granted(disk, segment->measured);
 }
 
 static int64_t append(struct engine_disk *disk, const struct segment_key *segment, struct slice bytes,
                       int64_t offset)
 {
-    return change(disk, segment, "append", NUMBER(offset), bytes, SLICE(""));
+    return run_step(disk, segment, "append", NUMBER(offset), bytes, SLICE(""));
 }
 
 static bool remove_key(struct engine_disk *disk, const struct segment_key *segment)
 {
-    return is_granted(disk, change(disk, segment, "remove", SLICE(""), SLICE(""), SLICE("")));
+    return check_granted(disk, run_step(disk, segment, "remove", SLICE(""), SLICE(""), SLICE("")));
 }
 
 /* The catalog's list is the layout's number, the segments' header, and five numbers for each segment. */
@@ -122,13 +126,13 @@ void engine_disk_note_loss(struct engine_disk *disk, uint32_t number)
     disk->loss = MAX(number, 1);
 }
 
-/* Fences and measures the retained segments, and cuts off what another token wrote past what this owner
- * knows. Then it looks back for older ones that are short, as far as the last on each shard, and reports that
- * gap.
+/* The first half of a repair. Fences and measures the retained segments, truncating whatever another owner
+ * wrote past what this one knows. Then it checks older segments, back to the last on each shard. One that is
+ * short cannot be repaired, and is reported as a loss.
  *
- * Returns false if the owner's state must be dropped for it. One server's keys are then an earlier state of
- * the journal, which opens. A cluster's shards go back separately, so there the owner's state is the better
- * one. */
+ * Returns false if the owner must drop its state because of such a loss. On a single server the keys are then
+ * a consistent earlier state of the journal, which can be opened. A cluster's shards roll back independently,
+ * so there the owner's state is the better one to keep. */
 static bool fence_and_measure(struct engine_disk *disk)
 {
     uint32_t gap = 0;
@@ -155,14 +159,15 @@ static bool fence_and_measure(struct engine_disk *disk)
     return !gap || disk->engine->is_cluster;
 }
 
-/* Brings the engine up to what this owner knows, given the list of segments that the engine has. */
+/* The second half of a repair. Writes the missing bytes again, and removes the segments that the engine lists
+ * in `stored` and this owner no longer has. */
 static bool restore(struct engine_disk *disk, struct slice stored)
 {
     for (size_t at = 0; at < disk->segments.size; at++) {
         const struct segment_key *segment = segment_key_at(disk, at);
         if (disk->failed || (size_t)segment->measured >= segment->retained.size) continue;
         struct slice missing = slice_skip(buffer_slice(&segment->retained), (size_t)segment->measured);
-        if (is_granted(disk, append(disk, segment, missing, segment->measured)))
+        if (check_granted(disk, append(disk, segment, missing, segment->measured)))
             log_warn("wrote %zu bytes of partition %u again, which the engine had lost", missing.size,
                      disk->partition);
     }
@@ -193,20 +198,21 @@ static redisReply *read_owner(struct engine_disk *disk)
     return token;
 }
 
-bool engine_disk_is_current(struct engine_disk *disk)
+bool engine_disk_verify_owner(struct engine_disk *disk)
 {
     SCOPED_REPLY token = read_owner(disk);
-    return slice_equal(reply_text(token), OWN_TOKEN(disk)) && disk->mended_at == disk->engine->disruptions;
+    return slice_equal(reply_text(token), OWN_TOKEN(disk)) && disk->repaired_at == disk->engine->disruptions;
 }
 
-/* Puts this owner's token in the place of that one, and returns the catalog's list. */
+/* Compare-and-swap on the catalog's owner: replaces `token` with this node's. Returns the catalog's list of
+ * segments. */
 static redisReply *replace_owner(struct engine_disk *disk, struct slice token, struct error *error)
 {
     return ENGINE_CALL(disk->engine, disk->tag, ENGINE_WRITE, error, SLICE("EVAL"), embedded_journal_lua,
                        SLICE("1"), slice_of(disk->catalog.text), SLICE("claim"), OWN_TOKEN(disk), token);
 }
 
-static bool mend(struct engine_disk *disk)
+static bool repair(struct engine_disk *disk)
 {
     uint64_t disruptions = disk->engine->disruptions;
     struct error error;
@@ -215,29 +221,29 @@ static bool mend(struct engine_disk *disk)
     bool lost_claim = epoch_of(reply_text(token)) < disk->epoch;
     SCOPED_REPLY list = replace_owner(disk, lost_claim ? reply_text(token) : OWN_TOKEN(disk), &error);
     if (!list) return engine_disk_fail(disk, error.text);
-    if (!is_granted(disk, reply_number(list))) return false;
+    if (!check_granted(disk, reply_number(list))) return false;
     if (!fence_and_measure(disk))
         return engine_disk_fail(disk, "the engine has gone back to an earlier state");
     /* The former owner may have written where this one had, so no length can be trusted. */
     for (size_t at = 0; lost_claim && at < disk->segments.size; at++)
         segment_key_at(disk, at)->measured = SEGMENT_HEADER_SIZE;
     if (!restore(disk, reply_text(list))) return false;
-    disk->mended_at = disruptions;
+    disk->repaired_at = disruptions;
     return true;
 }
 
-static bool mend_if_disrupted(struct engine_disk *disk)
+static bool repair_if_disrupted(struct engine_disk *disk)
 {
-    return disk->mended_at == disk->engine->disruptions ? !disk->failed : mend(disk);
+    return disk->repaired_at == disk->engine->disruptions ? !disk->failed : repair(disk);
 }
 
 bool fenced_append(struct engine_disk *disk, const struct segment_key *segment, struct slice bytes,
                    int64_t offset)
 {
-    for (int turn = 0; turn < MOST_MENDS && mend_if_disrupted(disk); turn++) {
+    for (int attempt = 0; attempt < MOST_REPAIRS && repair_if_disrupted(disk); attempt++) {
         if (append(disk, segment, bytes, offset) == REFUSED)
-            mend(disk);
-        else if (disk->mended_at == disk->engine->disruptions)
+            repair(disk);
+        else if (disk->repaired_at == disk->engine->disruptions)
             return true;
     }
     return engine_disk_fail(disk, "the engine keeps changing");
@@ -252,12 +258,12 @@ bool fenced_create(struct engine_disk *disk, const struct segment_key *segment)
 /* The checkpoint that frees a segment must be there before the segment goes. */
 bool fenced_remove(struct engine_disk *disk, const struct segment_key *segment)
 {
-    return mend_if_disrupted(disk) && remove_key(disk, segment);
+    return repair_if_disrupted(disk) && remove_key(disk, segment);
 }
 
 bool fenced_save_catalog(struct engine_disk *disk)
 {
-    return mend_if_disrupted(disk) && (!disk->catalog_changed || save_list(disk));
+    return repair_if_disrupted(disk) && (!disk->catalog_changed || save_list(disk));
 }
 
 bool engine_disk_note_conversion(struct engine_disk *disk, const struct old_tags *old_tags)
@@ -311,7 +317,7 @@ static bool claim(struct engine_disk *disk, const struct catalog *catalog, struc
     disk->epoch = MAX(disk->epoch, catalog->epoch) + 1;
     disk->version = 0;
     disk->leased_until = 0;
-    disk->mended_at = disk->engine->disruptions;
+    disk->repaired_at = disk->engine->disruptions;
     SCOPED_REPLY stored = replace_owner(disk, slice_of(catalog->token.text), error);
     if (!stored) return false;
     if (reply_number(stored) == REFUSED) return error_set_errno(error, EBUSY, "another node has claimed it");
@@ -319,7 +325,7 @@ static bool claim(struct engine_disk *disk, const struct catalog *catalog, struc
     disk->failed = false;
     if (disk->segments.size && fence_and_measure(disk)) return restore(disk, reply_text(stored));
     engine_disk_forget(&disk->disk);
-    if (load(disk, reply_text(stored), error) && disk->mended_at == disk->engine->disruptions) return true;
+    if (load(disk, reply_text(stored), error) && disk->repaired_at == disk->engine->disruptions) return true;
     engine_disk_forget(&disk->disk);
     return false;
 }
@@ -345,7 +351,8 @@ bool engine_disk_probe(struct engine_disk *disk, struct catalog *catalog, struct
                     (struct slice){secret, sizeof secret});
     if (!reply) return false;
     int64_t now = (int64_t)saker_now_ms(disk->runtime);
-    /* Taken as of now, this is behind the engine's clock if anything, so no deadline comes early. */
+    /* Treating the engine's time as read at `now` puts this clock slightly behind the engine's, never ahead,
+     * so no deadline comes early. */
     if (now - began < CLOCK_SAMPLE_MS || !disk->clock_skew)
         disk->clock_skew = reply_number_at(reply, 1) - now;
 
@@ -366,9 +373,9 @@ bool engine_disk_probe(struct engine_disk *disk, struct catalog *catalog, struct
         return false;
     }
     if (!disk->failed && catalog->epoch < disk->epoch) engine->disruptions++;
-    if (disk->failed || disk->mended_at == engine->disruptions) return true;
+    if (disk->failed || disk->repaired_at == engine->disruptions) return true;
     pthread_mutex_lock(&disk->writing);
-    mend_if_disrupted(disk);
+    repair_if_disrupted(disk);
     pthread_mutex_unlock(&disk->writing);
     return true;
 }

@@ -100,7 +100,7 @@ static void check_names(struct link *link, const char *name, const struct engine
         link_fail(link, ENGINE_UNFIT, "its TLS certificate is not trusted: it is for no host in the URL");
 }
 
-static void shake_hands(struct link *link, SSL_CTX *tls, const char *name)
+static void tls_handshake(struct link *link, SSL_CTX *tls, const char *name)
 {
     struct in6_addr address;
     bool numeric = inet_pton(AF_INET, name, &address) == 1 || inet_pton(AF_INET6, name, &address) == 1;
@@ -138,7 +138,7 @@ void link_connect(struct link *link, SSL_CTX *tls, const char *name, const struc
     }
     if (addresses) freeaddrinfo(addresses);
     if (!(link->reader = redisReaderCreate())) link_fail(link, 0, "out of memory");
-    if (tls && !link->failed) shake_hands(link, tls, name[0] ? name : link->endpoint.host);
+    if (tls && !link->failed) tls_handshake(link, tls, name[0] ? name : link->endpoint.host);
     if (tls && !link->failed) check_names(link, name, url);
 }
 
@@ -203,7 +203,7 @@ void link_write(struct link *link)
 void link_read(struct link *link)
 {
     char bytes[READ_SIZE];
-    for (int turn = 0; turn < READS_AT_ONCE; turn++) {
+    for (int round = 0; round < READS_AT_ONCE; round++) {
         size_t size = transfer(link, bytes, sizeof bytes, false);
         if (size && redisReaderFeed(link->reader, bytes, size) != REDIS_OK)
             link_fail(link, 0, "out of memory");
@@ -234,12 +234,12 @@ redisReply *link_checked(struct link *link, redisReply *reply)
 {
     if (!reply_is_error(reply, "")) return reply;
     /* The second is the answer of a primary that has just been demoted. */
-    bool passes = reply_is_error(reply, "ERR max number") || reply_is_error(reply, "ERR WAIT");
+    bool is_transient = reply_is_error(reply, "ERR max number") || reply_is_error(reply, "ERR WAIT");
     bool is_permanent =
         reply_is_error(reply, "ERR") || reply_is_error(reply, "NOPERM") || reply_is_error(reply, "WRONG");
     if (reply_is_error(reply, "NOAUTH"))
         link_fail(link, ENGINE_UNFIT, "it needs a password: put it in the URL, as in redis://:PASSWORD@HOST");
-    link_fail(link, is_permanent && !passes ? ENGINE_UNFIT : 0, "%s", reply->str);
+    link_fail(link, is_permanent && !is_transient ? ENGINE_UNFIT : 0, "%s", reply->str);
     freeReplyObject(reply);
     return NULL;
 }

@@ -11,10 +11,10 @@
 struct link {
     struct engine_endpoint endpoint;
     int64_t timeout_ms; /* How long the server may be silent while it is waited for. */
-    /* Optional: a wait also ends once `*route` is no longer `server`. */
+    /* Optional. A blocking wait also ends once `*route` no longer points to `server`, as after a failover. */
     struct engine_server *_Atomic const *route;
     struct engine_server *server;
-    bool failed, is_fit;
+    bool failed, is_checked;
     struct error error;
     SLIST_ENTRY(link) idle;
 
@@ -46,7 +46,7 @@ redisReply *link_next(struct link *link);
 
 /* Blocks. Sends what has been added, and returns the next reply, or NULL. */
 redisReply *link_await(struct link *link);
-/* An error reply is freed, and fails the link. */
+/* Returns the reply, unless it is an error: that is freed, and fails the link. */
 redisReply *link_checked(struct link *link, redisReply *reply);
 
 #endif

@@ -1,22 +1,22 @@
-/* monitor.c: a thread that keeps finding out which server has which tag, and how its replicas are. It never
- * waits long for one server, since a primary that hangs, or that goes on answering, may have been replaced.
- */
+/* monitor.c: a thread that polls the engine's topology: which server has which tag, and the state of its
+ * replicas. It never waits long for one server, since a primary that hangs, or even one that still answers,
+ * may have been replaced. */
 #include <unistd.h>
 
 #include "base/log.h"
 #include "store/engine/client.h"
 
-enum { SURVEY_MS = 200, SURVEY_TIMEOUT_MS = 1000, SURVEYS_BETWEEN_SLOTS = 5, SENTINELS_MAX = 32 };
+enum { REFRESH_MS = 200, REFRESH_TIMEOUT_MS = 1000, REFRESHES_BETWEEN_SLOTS = 5, SENTINELS_MAX = 32 };
 
 #define SET_EVEN_IF_FULL "#!lua flags=allow-oom\nreturn redis.call('SET', KEYS[1], ARGV[1])"
 
 static redisReply *ask(struct engine_client *client, struct engine_server *server, const struct slice *words,
                        size_t count, struct error *error)
 {
-    struct link *link = server ? link_take(client, server, SURVEY_TIMEOUT_MS) : NULL;
+    struct link *link = server ? link_acquire(client, server, REFRESH_TIMEOUT_MS) : NULL;
     if (link) link_add(link, words, count);
     redisReply *reply = link ? link_checked(link, link_await(link)) : NULL;
-    link_return(client, link, error);
+    link_release(client, link, error);
     return reply;
 }
 
@@ -29,7 +29,7 @@ static struct engine_server *server_named(struct engine_client *client, struct s
     struct engine_endpoint endpoint;
     int64_t number;
     bool valid = slice_to_int(port, &number) && endpoint_set(&endpoint, host, number);
-    return valid ? server_at(client, &endpoint, is_sentinel) : NULL;
+    return valid ? server_find_or_add(client, &endpoint, is_sentinel) : NULL;
 }
 
 static void route_all_to(struct engine_client *client, struct engine_server *primary)
@@ -81,12 +81,12 @@ static bool poll_sentinel(struct engine_client *client, struct engine_server *se
 }
 
 /* If the URL names only some Sentinels, the first that answers names the rest. */
-static bool survey_sentinels(struct engine_client *client, bool is_short, struct error *error)
+static bool refresh_sentinels(struct engine_client *client, bool is_short, struct error *error)
 {
     const struct engine_url *url = client->engine.url;
     struct sentinel_poll poll = {0};
     for (size_t i = 0; i < url->host_count; i++) {
-        struct engine_server *sentinel = server_at(client, &url->hosts[i], true);
+        struct engine_server *sentinel = server_find_or_add(client, &url->hosts[i], true);
         bool is_first = !poll.primary;
         if (!poll_sentinel(client, sentinel, &poll, error) || !is_first ||
             poll.votes.voters <= (int64_t)url->host_count)
@@ -100,7 +100,7 @@ static bool survey_sentinels(struct engine_client *client, bool is_short, struct
         }
         break;
     }
-    if (is_short) replicas_excuse(client, client->routes[0], poll.votes);
+    if (is_short) replicas_waive_missing(client, client->routes[0], poll.votes);
     if (poll.primary) route_all_to(client, poll.primary);
     return poll.primary != NULL;
 }
@@ -125,7 +125,7 @@ static void route_range(struct engine_client *client, const redisReply *range)
     for (unsigned tag = 0; tag < SHARD_TAGS; tag++)
         if (tag_slot(tag) >= reply_number_at(range, 0) && tag_slot(tag) <= reply_number_at(range, 1))
             route_to(client, tag, server);
-    /* So that there is somebody to ask when the primaries are gone. */
+    /* Remember the replicas too, so that the slots can still be read when the primaries are gone. */
     for (size_t at = 3; at < reply_count(range); at++) {
         const redisReply *replica = reply_at(range, at);
         server = server_named(client, reply_text_at(replica, 0), NUMBER(reply_number_at(replica, 1)), false);
@@ -133,7 +133,7 @@ static void route_range(struct engine_client *client, const redisReply *range)
     }
 }
 
-static bool survey_slots(struct engine_client *client, struct error *error)
+static bool refresh_slots(struct engine_client *client, struct error *error)
 {
     SCOPED_REPLY slots = ASK(client, client->slots_source, error, SLICE("CLUSTER"), SLICE("SLOTS"));
     if (!slots) return false;
@@ -177,11 +177,12 @@ static struct votes poll_primaries(struct engine_client *client, const struct en
     return votes;
 }
 
-/* One server. With nobody to ask, it needs a replica if it has had any. A key with its replication id
- * remembers that for nodes that start later. A replica inherits the key, but gets a new id when it is
- * promoted. */
-static bool has_had_replicas(struct engine_client *client, struct engine_server *server,
-                             const redisReply *info)
+/* One server. There is no Sentinel to confirm that it has not been replaced, so if it has ever had a replica,
+ * writes need one. A marker key that holds its replication id records that for nodes that start later. A
+ * promoted replica inherits the key but has a new id, so it removes the key. This updates the marker, and
+ * returns whether a replica is needed. */
+static bool update_replica_marker(struct engine_client *client, struct engine_server *server,
+                                  const redisReply *info)
 {
     struct word key = word_of("%s:replicas", client->engine.url->prefix);
     struct slice id = info_text(info, "master_replid"), name = slice_of(key.text);
@@ -204,12 +205,13 @@ static bool has_had_replicas(struct engine_client *client, struct engine_server 
     return false;
 }
 
-static void survey_lone_primary(struct engine_client *client, struct engine_server *server,
-                                const redisReply *info)
+static void refresh_lone_primary(struct engine_client *client, struct engine_server *server,
+                                 const redisReply *info)
 {
-    bool needs_one = has_had_replicas(client, server, info);
+    bool needs_one = update_replica_marker(client, server, info);
     replicas_expect(client, server, needs_one);
-    replicas_excuse(client, server, (struct votes){.voters = 1, .confirming = server->in_sync || !needs_one});
+    replicas_waive_missing(client, server,
+                           (struct votes){.voters = 1, .confirming = server->in_sync || !needs_one});
 }
 
 static bool is_in_url(const struct engine_url *url, const struct engine_server *server)
@@ -228,13 +230,13 @@ static void choose_next_source(struct engine_client *client)
     client->slots_source = source;
 }
 
-static bool survey(struct engine_client *client, unsigned turn, struct error *error)
+static bool refresh_topology(struct engine_client *client, unsigned round, struct error *error)
 {
     const struct engine *engine = &client->engine;
     if (engine->is_cluster) {
         bool routes_stale = atomic_exchange(&client->routes_stale, false);
         if (routes_stale) choose_next_source(client);
-        if ((routes_stale || turn % SURVEYS_BETWEEN_SLOTS == 0) && !survey_slots(client, error)) {
+        if ((routes_stale || round % REFRESHES_BETWEEN_SLOTS == 0) && !refresh_slots(client, error)) {
             client->routes_stale = true;
             return false;
         }
@@ -246,18 +248,19 @@ static bool survey(struct engine_client *client, unsigned turn, struct error *er
         if (!info) continue;
         counted = true;
         is_short = replicas_count(client, server, info);
-        if (engine->is_cluster && is_short) replicas_excuse(client, server, poll_primaries(client, server));
-        if (!engine->is_cluster && !engine->url->sentinel) survey_lone_primary(client, server, info);
+        if (engine->is_cluster && is_short)
+            replicas_waive_missing(client, server, poll_primaries(client, server));
+        if (!engine->is_cluster && !engine->url->sentinel) refresh_lone_primary(client, server, info);
     }
-    return (!engine->url->sentinel || survey_sentinels(client, is_short, error)) && counted;
+    return (!engine->url->sentinel || refresh_sentinels(client, is_short, error)) && counted;
 }
 
 /* Without Sentinels, the first host that answers says what kind of engine this is. */
-static bool recognise(struct engine_client *client, struct error *error)
+static bool detect_topology(struct engine_client *client, struct error *error)
 {
     const struct engine_url *url = client->engine.url;
-    if (url->sentinel) return client->routes[0] || survey_sentinels(client, false, error);
-    for (size_t i = 0; i < url->host_count; i++) server_at(client, &url->hosts[i], false);
+    if (url->sentinel) return client->routes[0] || refresh_sentinels(client, false, error);
+    for (size_t i = 0; i < url->host_count; i++) server_find_or_add(client, &url->hosts[i], false);
     FOR_SERVERS (server, client) {
         SCOPED_REPLY info = ASK(client, server, error, SLICE("INFO"));
         if (!info) continue;
@@ -277,22 +280,23 @@ static void *monitor(void *argument)
 {
     struct engine_client *client = argument;
     struct error ignored = {0}; /* The calls meet the same trouble, and report it. */
-    for (unsigned turn = 1;; turn++) {
-        int64_t at = clock_monotonic_ms() + SURVEY_MS;
+    for (unsigned round = 1;; round++) {
+        int64_t at = clock_monotonic_ms() + REFRESH_MS;
         struct timespec until = {.tv_sec = at / SECOND_MS, .tv_nsec = at % SECOND_MS * NS_PER_MS};
         pthread_mutex_lock(&client->lock);
         if (client->monitoring) pthread_cond_clockwait(&client->wake, &client->lock, CLOCK_MONOTONIC, &until);
         bool goes_on = client->monitoring;
         pthread_mutex_unlock(&client->lock);
         if (!goes_on) return NULL;
-        survey(client, turn, &ignored);
+        refresh_topology(client, round, &ignored);
     }
 }
 
 bool monitor_start(struct engine_client *client, struct error *error)
 {
     for (int64_t deadline = clock_monotonic_ms() + client->engine.url->timeout;
-         !recognise(client, error) || !survey(client, 0, error); usleep(SURVEY_MS * 1000 / 4))
+         !detect_topology(client, error) || !refresh_topology(client, 0, error);
+         usleep(REFRESH_MS * 1000 / 4))
         if (error->code == ENGINE_UNFIT || clock_monotonic_ms() > deadline) return false;
     client->monitoring = true;
     int status = pthread_create(&client->monitor, NULL, monitor, client);

@@ -4,17 +4,17 @@
 
 #include "base/log.h"
 
-enum { EAGER_TICK_MS = 10, LONGEST_STEP_MS = 2 * HEARTBEAT_MS, COMPLAINT_GAP_MS = 10000 };
+enum { EAGER_TICK_MS = 10, LONGEST_STEP_MS = 2 * HEARTBEAT_MS, ERROR_LOG_GAP_MS = 10000 };
 
-void node_complain(struct node *node, const char *why, bool is_permanent)
+void node_report_error(struct node *node, const char *why, bool is_permanent)
 {
     if (node->start == NODE_STARTING && is_permanent) {
         error_set(&node->refusal, "%s", why);
         node->start = NODE_REFUSED;
         node->closing = true;
     } else if (node->start == NODE_STARTED &&
-               (!node->complained_at || node->now - node->complained_at > COMPLAINT_GAP_MS)) {
-        node->complained_at = node->now;
+               (!node->error_logged_at || node->now - node->error_logged_at > ERROR_LOG_GAP_MS)) {
+        node->error_logged_at = node->now;
         log_write(is_permanent ? LOG_LEVEL_ERROR : LOG_LEVEL_WARN, "trouble with the store: %s", why);
     }
 }
@@ -66,7 +66,7 @@ static void reload(struct node *node, const struct rulebook *book)
 {
     if (!node_keep_rulebook(node, book)) log_error("out of memory: the queues' settings were not reloaded");
     FOR_PARTITIONS (partition, node) {
-        partition->owes_rulebook = partition->role != OWNING;
+        partition->rulebook_unsent = partition->role != OWNING;
         if (partition->role == OWNING) partition_reload(partition, buffer_slice(&node->rulebook));
     }
 }
@@ -79,29 +79,30 @@ static void update_readiness(struct node *node)
         started &= partition->has_started;
         ready &= partition->has_started && partition->engine_is_up && !partition->has_given_up;
     }
-    if (ready && !node->store.ready && node->complained_at) {
+    if (ready && !node->store.ready && node->error_logged_at) {
         log_info("the store is available again");
-        node->complained_at = 0;
+        node->error_logged_at = 0;
     }
     node->store.ready = ready;
     if (started && node->start == NODE_STARTING) node->start = NODE_STARTED;
 }
 
-/* Does whatever has become possible. It runs once the worker is idle, so that much shares one frame. */
-static saker_status pump(struct node *node)
+/* Advances every partition: ownership, held batches, tunnels and heartbeats. It runs when the worker is idle,
+ * like Redis's beforeSleep, so that many batches share one frame. */
+static saker_status on_idle(struct node *node)
 {
     bool heartbeat = node->now >= node->heartbeat_at, is_idle = true;
     if (heartbeat) node->heartbeat_at = node->now + HEARTBEAT_MS;
-    /* Only as often as the timer, as it walks every held call. */
+    /* Expire held batches only on a timer tick, since that walks all of them. */
     bool expires = !node->tick_at || node->draining;
     int64_t tick_at = node->heartbeat_at;
     FOR_PARTITIONS (partition, node) {
         frames_receive(partition);
-        ownership_tend(partition);
-        if (expires && !partition_is_open(partition)) clients_expire(partition);
-        calls_dispatch(partition);
-        uplink_tend(partition, heartbeat);
-        peers_tend(partition, heartbeat);
+        ownership_update(partition);
+        if (expires && !partition_is_open(partition)) own_clients_expire(partition);
+        routed_dispatch_held(partition);
+        uplink_update(partition, heartbeat);
+        peers_update(partition, heartbeat);
         if (partition->closed_since || !TAILQ_EMPTY(&partition->held) || !partition->bus)
             tick_at = node->now + EAGER_TICK_MS;
         is_idle &= partition->role == FOLLOWING && partition->task.kind == TASK_NONE &&
@@ -119,27 +120,27 @@ static saker_status pump(struct node *node)
 
 static void dispatch(saker_actor *self, struct node *node, saker_msg *msg)
 {
-    struct call *call;
+    struct routed_batch *routed;
     switch (msg->type) {
     case STORE_BATCH:
         saker_keep(self);
-        client_accept(node, CONTAINER_OF(msg, struct batch, msg));
+        own_client_accept(node, CONTAINER_OF(msg, struct batch, msg));
         break;
-    case STORE_BATCH_DONE: call_returned(CONTAINER_OF(msg, struct call, batch.msg)); break;
+    case STORE_BATCH_DONE: routed_returned(CONTAINER_OF(msg, struct routed_batch, batch.msg)); break;
     case STORE_WAIT_BEGUN:
     case STORE_OFFER:
-        call = CONTAINER_OF(CONTAINER_OF(msg, saker_value, msg)->pointer, struct call, batch);
-        call_note_wait(call, msg->type == STORE_WAIT_BEGUN);
+        routed = CONTAINER_OF(CONTAINER_OF(msg, saker_value, msg)->pointer, struct routed_batch, batch);
+        routed_note_wait(routed, msg->type == STORE_WAIT_BEGUN);
         break;
     case STORE_STOP_WAITING:
-        call = call_find(node->calls, saker_number(msg));
-        if (call && call->state != CALL_IDLE && call->client->impatient) call_cancel(call);
+        routed = routed_find(node->batches, saker_number(msg));
+        if (routed && routed->state != ROUTED_IDLE && routed->client->impatient) routed_cancel(routed);
         break;
     case STORE_RULEBOOK: reload(node, CONTAINER_OF(msg, struct rulebook_message, msg)->book); break;
     case STORE_CLOSE: node->closing = true; __attribute__((fallthrough));
     case STORE_DRAIN:
         node->draining = true;
-        for (call = node->calls; call; call = call->hh.next) call_cancel(call);
+        for (routed = node->batches; routed; routed = routed->hh.next) routed_cancel(routed);
         break;
     case NODE_TASK_DONE: ownership_task_done(CONTAINER_OF(msg, struct partition, task.done)); break;
     case SAKER_MSG_TERMINATED:
@@ -151,7 +152,7 @@ static void dispatch(saker_actor *self, struct node *node, saker_msg *msg)
         FOR_PARTITIONS (partition, node) {
             if (partition->bus) partition->bus->on_io(partition->bus, CONTAINER_OF(msg, saker_io_event, msg));
             frames_receive(partition);
-            if (partition->store) calls_dispatch(partition);
+            if (partition->store) routed_dispatch_held(partition);
         }
         break;
     case SAKER_MSG_TIMER: node->tick_at = 0; break;
@@ -165,15 +166,15 @@ static saker_status receive(saker_actor *self, void *state, saker_msg *msg)
     int64_t clock = (int64_t)saker_now_ms(node->store.runtime);
     node->now += MIN(clock - node->read_at, LONGEST_STEP_MS);
     node->read_at = clock;
-    if (msg->type == NODE_PUMP) {
-        node->pump_due = false;
-        return pump(node);
+    if (msg->type == NODE_IDLE) {
+        node->idle_msg_sent = false;
+        return on_idle(node);
     }
     dispatch(self, node, msg);
-    if (node->pump_due) return SAKER_OK;
-    node->pump_due = true;
-    saker_msg_init(&node->pump, NODE_PUMP, NULL);
-    saker_send_when_idle(self, &node->pump);
+    if (node->idle_msg_sent) return SAKER_OK;
+    node->idle_msg_sent = true;
+    saker_msg_init(&node->idle_msg, NODE_IDLE, NULL);
+    saker_send_when_idle(self, &node->idle_msg);
     return SAKER_OK;
 }
 
@@ -184,7 +185,7 @@ static saker_status start(saker_actor *self, void *state)
     node->read_at = (int64_t)saker_now_ms(node->store.runtime);
     node->now = DAY_MS; /* So that 0 is long ago. */
     FOR_PARTITIONS (partition, node) partition->up_at = node->now;
-    return pump(node) == SAKER_OK ? SAKER_OK : SAKER_ENOMEM;
+    return on_idle(node) == SAKER_OK ? SAKER_OK : SAKER_ENOMEM;
 }
 
 static void stop(saker_actor *self, void *state)

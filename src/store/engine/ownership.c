@@ -9,12 +9,12 @@
 #include "base/log.h"
 #include "store/engine/node.h"
 
-enum { EAGER_PROBE_MS = 25, RETRY_MS = 1000, FAREWELL_MS = 250, HANDOVER_GAP_MS = 600 };
+enum { EAGER_PROBE_MS = 25, RETRY_MS = 1000, GOAWAY_MS = 250, HANDOVER_GAP_MS = 600 };
 
 bool partition_is_open(const struct partition *partition)
 {
     const struct node *node = partition->node;
-    const struct node_stream *uplink = &partition->uplink;
+    const struct tunnel *uplink = &partition->uplink;
     if (partition->role == OWNING)
         return partition->engine_is_up && node->read_at >= partition->serves_at && partition->store->ready &&
                !partition->disk.failed;
@@ -25,10 +25,10 @@ bool partition_is_open(const struct partition *partition)
 static void publish_owner(struct partition *partition, uint64_t node, int64_t epoch)
 {
     struct store_owner *owner = &partition->node->store.owners[partition->number];
-    bool is_news = node && (node != owner->node || epoch != owner->epoch);
+    bool has_changed = node && (node != owner->node || epoch != owner->epoch);
     owner->node = node;
     owner->epoch = epoch;
-    if (is_news)
+    if (has_changed)
         log_info("partition %u is owned by %s, in epoch %" PRId64, partition->number,
                  node == partition->disk.node ? "this node" : word_of("node " NODE_ID_FORMAT, node).text,
                  epoch);
@@ -40,8 +40,7 @@ static void resign(struct partition *partition, bool releases)
     if (partition->role != OWNING) return;
     partition->role = RESIGNING;
     node->owned--;
-    /* A successor does not wait after a release, so the lease of the owner before this one must have ended.
-     */
+    /* A successor serves at once after a release, so release only if the previous owner's lease has ended. */
     partition->releases = releases && node->read_at >= partition->serves_at;
     if (releases) return;
     partition->disk.failed = true;
@@ -55,7 +54,7 @@ static bool should_claim(const struct partition *partition)
     return partition->role == FOLLOWING && !node->closing && partition->bus &&
            node->now >= partition->claim_at &&
            (!owner || owner == node->store.node ||
-            stream_is_dead(partition, &partition->uplink, TAKEOVER_MS));
+            tunnel_is_dead(partition, &partition->uplink, TAKEOVER_MS));
 }
 
 /* A failover can lose the end of the log, or a claim and all that its owner acknowledged. The next owner need
@@ -68,7 +67,7 @@ void ownership_note_serving(struct partition *partition, uint64_t node, int64_t 
     partition->served_epoch = epoch;
 }
 
-static void take_probe(struct partition *partition, struct engine_task *task)
+static void handle_probe(struct partition *partition, struct engine_task *task)
 {
     struct node *node = partition->node;
     const struct catalog *catalog = &task->catalog;
@@ -80,13 +79,14 @@ static void take_probe(struct partition *partition, struct engine_task *task)
         if (!partition->bus->attach(partition->bus, node->actor)) frames_close_bus(partition);
     }
     if (!(partition->engine_is_up = task->succeeded)) {
-        node_complain(node, task->error.text,
-                      task->error.code == ENGINE_UNFIT ||
-                          node->now - partition->up_at >= node->engine->url->timeout);
+        node_report_error(node, task->error.text,
+                          task->error.code == ENGINE_UNFIT ||
+                              node->now - partition->up_at >= node->engine->url->timeout);
         return;
     }
     partition->up_at = node->now;
-    /* The owner whose claim was lost is given time to make it again, with what it holds. */
+    /* The epoch has gone back, so a failover lost a claim. Give that owner time to claim again, since it can
+     * repair the log from its memory. */
     if (catalog->epoch < partition->catalog.epoch) partition->claim_at = node->now + TAKEOVER_MS;
     partition->catalog = *catalog;
     node->store.owners[partition->number].replicas = task->replicas;
@@ -100,10 +100,10 @@ static void take_probe(struct partition *partition, struct engine_task *task)
     if (partition->role != FOLLOWING) return;
     if (partition->uplink.node != (is_own ? 0 : catalog->owner))
         uplink_reset(partition, is_own ? 0 : catalog->owner);
-    partition->uplink.owes_frame |= !partition_is_open(partition);
+    partition->uplink.frame_due |= !partition_is_open(partition);
 }
 
-static void take_claim(struct partition *partition, struct engine_task *task)
+static void handle_claim(struct partition *partition, struct engine_task *task)
 {
     struct node *node = partition->node;
     partition->probe_at = 0;
@@ -115,7 +115,7 @@ static void take_claim(struct partition *partition, struct engine_task *task)
         /* After a lasting fault, the other nodes get their turn. */
         bool is_permanent = task->error.code == ENGINE_UNFIT || partition->has_given_up;
         partition->claim_at = node->now + (is_permanent ? TAKEOVER_MS + RETRY_MS : HEARTBEAT_MS);
-        node_complain(node, task->error.text, is_permanent);
+        node_report_error(node, task->error.text, is_permanent);
         return;
     }
     partition->role = OWNING;
@@ -130,8 +130,8 @@ static void take_claim(struct partition *partition, struct engine_task *task)
     publish_owner(partition, node->store.node, partition->disk.epoch);
     if (partition->number == 0) node->store.tag = partition->store->tag;
     node_allow_body(node, partition->store->largest_body);
-    if (partition->owes_rulebook) partition_reload(partition, buffer_slice(&node->rulebook));
-    partition->owes_rulebook = false;
+    if (partition->rulebook_unsent) partition_reload(partition, buffer_slice(&node->rulebook));
+    partition->rulebook_unsent = false;
     if (saker_watch(node->actor, partition->store->actor) != SAKER_OK)
         saker_stop(node->store.runtime, saker_self(node->actor));
 }
@@ -140,8 +140,8 @@ void ownership_task_done(struct partition *partition)
 {
     struct engine_task *task = &partition->task;
     enum task_kind kind = task->kind;
-    if (kind == TASK_PROBE) take_probe(partition, task);
-    if (kind == TASK_CLAIM) take_claim(partition, task);
+    if (kind == TASK_PROBE) handle_probe(partition, task);
+    if (kind == TASK_CLAIM) handle_claim(partition, task);
     if (kind == TASK_RETIRE) {
         partition->role = FOLLOWING;
         partition->probe_at = 0;
@@ -159,38 +159,38 @@ void ownership_task_done(struct partition *partition)
 void ownership_store_ended(struct partition *partition)
 {
     resign(partition, false);
-    partition->role = PARTING;
-    partition->parted_at = partition->node->now;
+    partition->role = NOTIFYING_PEERS;
+    partition->store_ended_at = partition->node->now;
     partition->generation++;
     partition->served_end = partition->disk.end;
     struct store_owner *owner = &partition->node->store.owners[partition->number];
     if (owner->node == partition->disk.node) owner->node = 0;
     log_info("this node no longer owns partition %u", partition->number);
-    peers_say_farewell(partition);
+    peers_send_goaway(partition);
 }
 
 /* Hands the partition to a peer that has at least two fewer. */
-static void share_out(struct partition *partition)
+static void rebalance(struct partition *partition)
 {
     struct node *node = partition->node;
     for (struct peer *peer = partition->peers; peer && node->now >= node->handover_at; peer = peer->hh.next) {
         if (peer->is_suspect || peer->partitions_owned + 2 > node->owned) continue;
-        partition->successor = peer->stream.node;
+        partition->successor = peer->tunnel.node;
         node->handover_at = node->now + HANDOVER_GAP_MS;
         resign(partition, true);
     }
 }
 
-/* Calls are held for the URL's timeout. Giving up ends the sessions too, as some of their calls are refused.
- */
-static void tend_timeout(struct partition *partition)
+/* Batches are held for the URL's timeout, and then refused. That ends the sessions too, since some of their
+ * batches will not have run. */
+static void update_timeout(struct partition *partition)
 {
     struct node *node = partition->node;
     bool is_open = partition_is_open(partition);
-    /* Peers hear at once that their calls can go on. */
+    /* Tell the peers at once that the partition is open again. */
     for (struct peer *peer = partition->peers; is_open && partition->closed_since && peer;
          peer = peer->hh.next)
-        peer->stream.owes_frame = true;
+        peer->tunnel.frame_due = true;
     if (is_open || !partition->closed_since) partition->closed_since = is_open ? 0 : node->now;
     partition->has_given_up &= !is_open;
     partition->has_started |= is_open || (partition->has_given_up && partition->uplink.number);
@@ -203,7 +203,7 @@ static void tend_timeout(struct partition *partition)
     if (!partition->engine_is_up) resign(partition, false);
 }
 
-void ownership_tend(struct partition *partition)
+void ownership_update(struct partition *partition)
 {
     struct node *node = partition->node;
     const struct engine_task *task = &partition->task;
@@ -211,15 +211,16 @@ void ownership_tend(struct partition *partition)
     if (!partition->engine_is_up && partition->has_started) partition->down_at = node->now;
     if (node->closing || partition->disk.failed)
         resign(partition, partition->engine_is_up && !partition->disk.failed);
-    if (partition->role == OWNING && partition_is_open(partition)) share_out(partition);
+    if (partition->role == OWNING && partition_is_open(partition)) rebalance(partition);
     if (node->closing && partition->role == FOLLOWING && partition->uplink.node) uplink_reset(partition, 0);
-    tend_timeout(partition);
-    if (partition->role == RESIGNING && partition->under_way == 0) {
+    update_timeout(partition);
+    if (partition->role == RESIGNING && partition->in_progress == 0) {
         partition->role = CLOSING;
         store_close(partition->store);
     }
     if (task->kind != TASK_NONE) return;
-    if (partition->role == PARTING && (!partition->peers || node->now - partition->parted_at > FAREWELL_MS)) {
+    if (partition->role == NOTIFYING_PEERS &&
+        (!partition->peers || node->now - partition->store_ended_at > GOAWAY_MS)) {
         peers_drop_all(partition);
         engine_task_start(partition, TASK_RETIRE);
     } else if (!node->closing && node->now >= partition->probe_at) {

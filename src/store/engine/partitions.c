@@ -89,31 +89,32 @@ bool partitions_suit(const struct rulebook *book, unsigned partitions, struct er
     return layer_suits(&book->defaults, NULL, partitions, error);
 }
 
-/* A listing's cursor is a partition's own, times their number, plus that partition's. */
-void sweep_begin(struct sweep *sweep, struct op *op, unsigned partitions)
+/* A listing's cursor is the partition's own cursor times the number of partitions, plus the partition's
+ * index. */
+void partition_walk_begin(struct partition_walk *walk, struct op *op, unsigned partitions)
 {
-    *sweep = (struct sweep){.part = *op};
+    *walk = (struct partition_walk){.part = *op};
     op_refuse(op, OP_OK, NULL);
     op->number = 0;
     if (op->kind != OP_LIST) return;
-    sweep->partition = op->cursor < 0 ? partitions - 1 : (unsigned)(op->cursor % partitions);
-    sweep->part.cursor = op->cursor < 0 ? -1 : op->cursor / partitions;
+    walk->partition = op->cursor < 0 ? partitions - 1 : (unsigned)(op->cursor % partitions);
+    walk->part.cursor = op->cursor < 0 ? -1 : op->cursor / partitions;
     op->totals = NULL;
 }
 
 /* True if the listing goes on. A first page visits every partition even once it is full, for the totals. */
-static bool add_listing(struct sweep *sweep, struct op *op, unsigned partitions, struct arena *arena)
+static bool add_listing(struct partition_walk *walk, struct op *op, unsigned partitions, struct arena *arena)
 {
-    struct op *part = &sweep->part;
+    struct op *part = &walk->part;
     for (size_t i = 0; op->totals && i < offsetof(struct store_totals, disk_full) / sizeof(int64_t); i++)
         ((int64_t *)op->totals)[i] += ((const int64_t *)part->totals)[i];
     if (!op->totals) op->totals = part->totals;
     op->totals->disk_full |= part->totals->disk_full;
-    if (sweep->is_page_full) return true;
+    if (walk->is_page_full) return true;
 
-    if (op->found + part->found >= sweep->capacity) {
-        sweep->capacity = 2 * (size_t)(op->found + part->found) + 1;
-        struct queue_stats *queues = arena_alloc(arena, sweep->capacity * sizeof *queues);
+    if (op->found + part->found >= walk->capacity) {
+        walk->capacity = 2 * (size_t)(op->found + part->found) + 1;
+        struct queue_stats *queues = arena_alloc(arena, walk->capacity * sizeof *queues);
         if (!queues) {
             op_refuse(op, OP_UNAVAILABLE, "the server is out of memory");
             return false;
@@ -121,25 +122,26 @@ static bool add_listing(struct sweep *sweep, struct op *op, unsigned partitions,
         op->queues = op->found ? memcpy(queues, op->queues, op->found * sizeof *queues) : queues;
     }
     for (size_t i = 0; i < part->found; i++) op->queues[op->found++] = part->queues[i];
-    sweep->is_page_full = op->count && op->found == op->count;
-    if (sweep->is_page_full)
+    walk->is_page_full = op->count && op->found == op->count;
+    if (walk->is_page_full)
         op->number =
-            part->number ? part->number * partitions + sweep->partition : (sweep->partition + 1) % partitions;
+            part->number ? part->number * partitions + walk->partition : (walk->partition + 1) % partitions;
     part->cursor = 0;
-    part->count = sweep->is_page_full ? 1 : op->count ? op->count - op->found : 0;
-    if (sweep->is_page_full) part->queue = SLICE("");
-    return !sweep->is_page_full || op->cursor == 0;
+    part->count = walk->is_page_full ? 1 : op->count ? op->count - op->found : 0;
+    if (walk->is_page_full) part->queue = SLICE("");
+    return !walk->is_page_full || op->cursor == 0;
 }
 
-bool sweep_advance(struct sweep *sweep, struct op *op, unsigned partitions, struct arena *arena)
+bool partition_walk_advance(struct partition_walk *walk, struct op *op, unsigned partitions,
+                            struct arena *arena)
 {
-    const struct op *part = &sweep->part;
+    const struct op *part = &walk->part;
     if (part->status != OP_OK && op->kind != OP_END_SESSION) {
         op_refuse(op, part->status, part->cause);
         return false;
     }
-    if (op->kind == OP_LIST && !add_listing(sweep, op, partitions, arena)) return false;
+    if (op->kind == OP_LIST && !add_listing(walk, op, partitions, arena)) return false;
     if (op->kind != OP_LIST)
         op->number = op->kind == OP_MODE ? MAX(op->number, part->number) : op->number + part->number;
-    return ++sweep->partition < partitions;
+    return ++walk->partition < partitions;
 }

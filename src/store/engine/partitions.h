@@ -11,23 +11,26 @@
 
 enum { ROUTE_EVERYWHERE = -1, ROUTE_REFUSED = -2 };
 
-/* Only what precedes a `+` counts, so that a subscriber is beside its parent, and of that only a {tag} if it
- * has one, as in a Redis key. Stored queues depend on this. */
+/* Hashes a queue's name to a partition. Only the part before a `+` counts, which keeps a fanout subscriber
+ * with its parent. If that part has a {tag}, only the tag counts, as in a Redis key. This may not change,
+ * since stored queues depend on it. */
 int partition_of(struct slice queue, unsigned partitions);
-/* The partition of the first operations, or one of the above. Cuts `count` to those that go together. */
+/* Returns the partition of the first operation, or one of the above. Reduces `count` to the leading
+ * operations that go to the same place. */
 int route_ops(const struct op *ops, uint32_t *count, unsigned partitions);
 MUST_CHECK bool partitions_suit(const struct rulebook *book, unsigned partitions, struct error *error);
 
-/* An operation on its way through all partitions. */
-struct sweep {
+/* The state of an operation, such as a listing, that visits every partition in turn. */
+struct partition_walk {
     unsigned partition;
     struct op part; /* To be run there. */
     size_t capacity;
     bool is_page_full;
 };
 
-void sweep_begin(struct sweep *sweep, struct op *op, unsigned partitions);
+void partition_walk_begin(struct partition_walk *walk, struct op *op, unsigned partitions);
 /* Adds the part's results to the operation's. True if there is a further part to run. */
-bool sweep_advance(struct sweep *sweep, struct op *op, unsigned partitions, struct arena *arena);
+bool partition_walk_advance(struct partition_walk *walk, struct op *op, unsigned partitions,
+                            struct arena *arena);
 
 #endif

@@ -1,12 +1,13 @@
 /* replicas.c: how many replicas must have a write before it is acknowledged.
  *
- * All that the primary has had, since any of them could be promoted: one that has left may have been already.
- * A replica is excused only while those who would know confirm that the primary has not been replaced. */
+ * By default it is as many as the primary has ever had, since any of them could be promoted, and one that has
+ * disconnected may have been promoted already. A missing replica is waived only while a majority of the
+ * Sentinels, or of the cluster's primaries, confirms that the primary has not been replaced. */
 #include "store/engine/client.h"
 
 enum {
     LAGGING_SECONDS = 3,
-    EXCUSE_MS = 4000, /* Each survey renews or ends it, so this counts only if the monitor is held up. */
+    WAIVER_MS = 4000, /* Each poll renews or ends a waiver, so it expires only if the monitor stalls. */
     /* One Sentinel alone can begin a failover. If some are silent, the others have heard of it by then. */
     GOSSIP_MS = 2500,
 };
@@ -19,15 +20,15 @@ static bool waits_for_all(const struct engine *engine)
 /* Under the lock. */
 static int64_t needed(const struct engine *engine, const struct engine_server *server)
 {
-    int64_t count = clock_monotonic_ms() < server->excused_until ? server->excused_for : server->expected;
+    int64_t count = clock_monotonic_ms() < server->waived_until ? server->waived_count : server->expected;
     return MAX(waits_for_all(engine) ? count : 0, engine->url->replicas);
 }
 
-int64_t replicas_needed(struct engine_client *client, struct engine_server *server, int64_t online)
+int64_t replicas_update_needed(struct engine_client *client, struct engine_server *server, int64_t online)
 {
     pthread_mutex_lock(&client->lock);
     server->expected = MAX(server->expected, online);
-    server->excused_for = MAX(server->excused_for, online - server->lagging);
+    server->waived_count = MAX(server->waived_count, online - server->lagging);
     int64_t count = needed(&client->engine, server);
     pthread_mutex_unlock(&client->lock);
     return count;
@@ -58,20 +59,20 @@ bool replicas_count(struct engine_client *client, struct engine_server *server, 
     server->lagging = lagging;
     server->expected = MAX(server->expected, in_sync + lagging);
     bool is_short = in_sync < server->expected;
-    if (!is_short) server->excused_until = 0;
+    if (!is_short) server->waived_until = 0;
     pthread_mutex_unlock(&client->lock);
     return is_short && waits_for_all(&client->engine);
 }
 
-void replicas_excuse(struct engine_client *client, struct engine_server *server, struct votes votes)
+void replicas_waive_missing(struct engine_client *client, struct engine_server *server, struct votes votes)
 {
     int64_t now = clock_monotonic_ms();
     pthread_mutex_lock(&client->lock);
     bool confirmed = !votes.failing_over && votes.confirming > votes.voters / 2;
-    if (!confirmed) server->excused_until = 0;
+    if (!confirmed) server->waived_until = 0;
     if (confirmed && (votes.confirming == votes.voters || now - server->short_since > GOSSIP_MS)) {
-        server->excused_for = server->in_sync;
-        server->excused_until = now + EXCUSE_MS;
+        server->waived_count = server->in_sync;
+        server->waived_until = now + WAIVER_MS;
     }
     pthread_mutex_unlock(&client->lock);
 }

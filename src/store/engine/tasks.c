@@ -13,7 +13,8 @@ static bool probe(struct partition *partition, struct engine_task *task)
     if (!engine_disk_probe(&partition->disk, &task->catalog, &task->error)) return false;
     if (task->is_following && task->catalog.owner != partition->disk.node)
         engine_disk_forget(&partition->disk.disk);
-    /* The subscription comes second, as it follows no redirection, but before any claim. */
+    /* Subscribe after the probe, which follows any redirection and so corrects the route, but before any
+     * claim. */
     return (!task->wants_bus ||
             (task->bus = engine->subscribe(engine, partition->disk.tag, channel.text, &task->error))) &&
            (task->replicas = engine->replicas(engine, partition->disk.tag, &task->error)) >= 0;
@@ -70,8 +71,8 @@ static bool claim(struct partition *partition, struct engine_task *task)
         task->store = local_store_open(disk->runtime, &options, task->book, &task->error);
         task->book = NULL;
     }
-    /* With the engine in order, the fault is in what it holds. */
-    if (!task->store && !disk->failed && disk->mended_at == disk->engine->disruptions)
+    /* If the engine did not fail, the stored journal itself is at fault, and retrying will not help. */
+    if (!task->store && !disk->failed && disk->repaired_at == disk->engine->disruptions)
         task->error.code = ENGINE_UNFIT;
     if (!task->store) disk->failed = true;
     return task->store != NULL;

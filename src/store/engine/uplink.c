@@ -1,47 +1,48 @@
-/* uplink.c: the stream over which a node forwards its clients' calls to a partition's owner. */
+/* uplink.c: the tunnel over which a node forwards its clients' batches to a partition's owner. */
 #include "store/engine/node.h"
 
-enum { SUCCESSOR_MS = 1000 }; /* Left to the node that an owner has handed a partition to. */
+/* How long other nodes leave a partition to the successor that its owner named. */
+enum { SUCCESSOR_MS = 1000 };
 
-/* A reload takes effect ahead of any later call. */
+/* A reload takes effect ahead of any later batch. */
 static void send_rulebook(struct partition *partition)
 {
-    struct node_stream *uplink = &partition->uplink;
-    if (!partition->owes_rulebook) return;
-    size_t mark = stream_begin(uplink, STREAM_RULEBOOK, 0);
+    struct tunnel *uplink = &partition->uplink;
+    if (!partition->rulebook_unsent) return;
+    size_t mark = tunnel_begin_message(uplink, TUNNEL_RULEBOOK, 0);
     buffer_add(&uplink->out, buffer_slice(&partition->node->rulebook));
-    stream_finish(uplink, mark);
-    uplink->rulebook_end = stream_end(uplink);
-    partition->owes_rulebook = false;
+    tunnel_end_message(uplink, mark);
+    uplink->rulebook_end = tunnel_end_offset(uplink);
+    partition->rulebook_unsent = false;
 }
 
-void uplink_send(struct call *call)
+void uplink_send(struct routed_batch *routed)
 {
-    send_rulebook(call->partition);
-    struct node_stream *uplink = &call->partition->uplink;
-    call->offset = stream_end(uplink);
-    size_t mark = stream_begin(uplink, STREAM_CALL, call->id);
-    wire_add(&uplink->out, call->batch.impatient);
-    code_requests(&(struct codec){.out = &uplink->out}, &call->batch.ops, &call->batch.count);
-    stream_finish(uplink, mark);
+    send_rulebook(routed->partition);
+    struct tunnel *uplink = &routed->partition->uplink;
+    routed->offset = tunnel_end_offset(uplink);
+    size_t mark = tunnel_begin_message(uplink, TUNNEL_BATCH, routed->id);
+    wire_add(&uplink->out, routed->batch.impatient);
+    code_requests(&(struct codec){.out = &uplink->out}, &routed->batch.ops, &routed->batch.count);
+    tunnel_end_message(uplink, mark);
 }
 
-/* `reached`: calls that begin here or later cannot have run. */
+/* Replaces the tunnel. Batches that begin at offset `reached` or later cannot have run. */
 static void restart(struct partition *partition, uint64_t owner, int64_t reached)
 {
-    struct node_stream *uplink = &partition->uplink;
+    struct tunnel *uplink = &partition->uplink;
     partition->generation++;
-    partition->owes_rulebook |= uplink->rulebook_end > uplink->acknowledged;
-    for (struct call *call; (call = TAILQ_FIRST(&partition->away));) {
-        call->batch.session = NULL;
-        if (call->is_waiting || call->offset >= reached)
-            call_returned(call);
+    partition->rulebook_unsent |= uplink->rulebook_end > uplink->acknowledged;
+    for (struct routed_batch *routed; (routed = TAILQ_FIRST(&partition->in_flight));) {
+        routed->batch.session = NULL;
+        if (routed->is_waiting || routed->offset >= reached)
+            routed_returned(routed);
         else
-            client_refuse(call);
+            own_client_refuse(routed);
     }
-    struct node_stream fresh = {.node = owner, .attempt = ++partition->node->streams, .owes_frame = true};
+    struct tunnel fresh = {.node = owner, .attempt = ++partition->node->tunnels_opened, .frame_due = true};
     fresh.heard_at = owner == uplink->node ? uplink->heard_at : partition->node->now;
-    stream_free(uplink);
+    tunnel_free(uplink);
     *uplink = fresh;
     partition->owner_is_serving = false;
     partition->probe_at = 0;
@@ -49,52 +50,53 @@ static void restart(struct partition *partition, uint64_t owner, int64_t reached
 
 void uplink_reset(struct partition *partition, uint64_t owner)
 {
-    const struct node_stream *uplink = &partition->uplink;
+    const struct tunnel *uplink = &partition->uplink;
     int64_t reached = MAX(uplink->delivered, uplink->acknowledged);
     const struct publication *unanswered;
     STAILQ_FOREACH (unanswered, &partition->publications, link) reached = MAX(reached, unanswered->end);
     restart(partition, owner, reached);
 }
 
-static void take_result(struct call *call, struct wire in)
+static void handle_result(struct routed_batch *routed, struct wire in)
 {
-    struct batch *batch = &call->batch;
+    struct batch *batch = &routed->batch;
     struct codec codec = {.in.rest = arena_copy(&batch->arena, in.rest), .arena = &batch->arena};
-    batch->session = wire_get(&codec.in) ? SOME_SESSION(call) : NULL;
+    batch->session = wire_get(&codec.in) ? SOME_SESSION(routed) : NULL;
     uint64_t done = wire_get(&codec.in);
     batch->done = (uint32_t)MIN(done, batch->count);
     code_results(&codec, batch->ops, batch->done);
     if (codec.in.failed)
-        uplink_reset(call->partition, call->partition->uplink.node);
+        uplink_reset(routed->partition, routed->partition->uplink.node);
     else
-        call_returned(call);
+        routed_returned(routed);
 }
 
-/* Until it accepts, this node knows that the wait has taken nothing, whatever becomes of the owner. */
-static void take_offer(struct call *call)
+/* The owner has reserved messages for a waiting batch. They are delivered only once this node accepts, so
+ * until then the wait has taken nothing, whatever becomes of the owner. */
+static void handle_offer(struct routed_batch *routed)
 {
-    if (batch_has_hung_up(call->client) || call->batch.impatient) {
-        call_cancel(call);
+    if (batch_has_hung_up(routed->client) || routed->batch.impatient) {
+        routed_cancel(routed);
         return;
     }
-    call_note_wait(call, false);
-    stream_tell(&call->partition->uplink, STREAM_ACCEPT, call->id);
+    routed_note_wait(routed, false);
+    tunnel_send(&routed->partition->uplink, TUNNEL_ACCEPT, routed->id);
 }
 
-/* The owner has answered all that it ran. */
-static void take_farewell(struct partition *partition, uint64_t successor)
+/* A GOAWAY follows the results of every batch that the owner ran, so all others can go to the next owner. */
+static void handle_goaway(struct partition *partition, uint64_t successor)
 {
     struct node *node = partition->node;
     partition->claim_at = node->now + (successor && successor != node->store.node ? SUCCESSOR_MS : 0);
-    partition->uplink.owes_frame = true;
+    partition->uplink.frame_due = true;
     frames_send(partition, &partition->uplink);
     restart(partition, partition->uplink.node, 0);
 }
 
-void uplink_take_frame(struct partition *partition, const struct frame *frame, struct slice bytes)
+void uplink_receive_frame(struct partition *partition, const struct frame *frame, struct slice bytes)
 {
     struct node *node = partition->node;
-    struct node_stream *uplink = &partition->uplink;
+    struct tunnel *uplink = &partition->uplink;
     if (partition->role != FOLLOWING || (uint64_t)frame->node != uplink->node ||
         frame->attempt != uplink->attempt)
         return;
@@ -112,28 +114,29 @@ void uplink_take_frame(struct partition *partition, const struct frame *frame, s
         partition->served_end = (uint64_t)frame->log_end;
         if (partition->number == 0) node->store.tag = (uint32_t)frame->tag;
     }
-    stream_take_frame(uplink, frame, bytes);
-    enum stream_message type;
+    tunnel_receive_frame(uplink, frame, bytes);
+    enum tunnel_message type;
     int64_t id;
-    for (struct wire in; stream_next_message(uplink, &type, &id, &in);) {
-        struct call *call = call_find(node->calls, id);
-        if (type == STREAM_FAREWELL) take_farewell(partition, (uint64_t)id);
-        if (type == STREAM_FAREWELL || !call || call->state != CALL_AWAY || call->partition != partition)
+    for (struct wire in; tunnel_next_message(uplink, &type, &id, &in);) {
+        struct routed_batch *routed = routed_find(node->batches, id);
+        if (type == TUNNEL_GOAWAY) handle_goaway(partition, (uint64_t)id);
+        if (type == TUNNEL_GOAWAY || !routed || routed->state != ROUTED_IN_FLIGHT ||
+            routed->partition != partition)
             continue;
-        if (type == STREAM_RESULT) take_result(call, in);
-        if (type == STREAM_WAITING) call_note_wait(call, true);
-        if (type == STREAM_OFFER) take_offer(call);
+        if (type == TUNNEL_RESULT) handle_result(routed, in);
+        if (type == TUNNEL_WAITING) routed_note_wait(routed, true);
+        if (type == TUNNEL_OFFER) handle_offer(routed);
     }
 }
 
-void uplink_tend(struct partition *partition, bool heartbeat)
+void uplink_update(struct partition *partition, bool heartbeat)
 {
-    struct node_stream *uplink = &partition->uplink;
+    struct tunnel *uplink = &partition->uplink;
     if (partition->role != FOLLOWING || !uplink->node) return;
     if (uplink->out.failed || uplink->in.failed) uplink_reset(partition, uplink->node);
     if (partition_is_open(partition)) send_rulebook(partition);
     if (partition->disk.loss && partition_is_open(partition))
-        stream_tell(uplink, STREAM_LOSS, atomic_exchange(&partition->disk.loss, 0));
-    uplink->owes_frame |= heartbeat;
+        tunnel_send(uplink, TUNNEL_LOSS, atomic_exchange(&partition->disk.loss, 0));
+    uplink->frame_due |= heartbeat;
     frames_send(partition, uplink);
 }

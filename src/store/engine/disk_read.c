@@ -1,5 +1,6 @@
-/* reading.c: reads from the engine's disk. The newest segments are in memory. Small reads of older ones fetch
- * a whole block and keep it, as the kernel would, since a round trip costs as much as thousands of bytes. */
+/* disk_read.c: reads from the engine's disk. The newest segments are in memory. A small read of an older one
+ * fetches and caches a whole block, like the kernel's page cache, since a round trip costs as much as
+ * thousands of bytes. */
 #include <errno.h>
 #include <stdlib.h>
 
@@ -74,10 +75,10 @@ static int64_t read_engine(struct engine_disk *disk, uint64_t position, char *in
                                      slice_of(segment_key_name(disk, &segment).text),
                                      NUMBER(offset_of(start)), NUMBER(offset_of(start) + wanted - 1));
     struct slice bytes = slice_prefix(reply_text(reply), wanted);
-    /* A block may be short because the segment ends there, or because a failover has yet to be mended. */
+    /* A block may be short because the segment ends there, or because a failover has yet to be repaired. */
     bool is_whole = bytes.size >= MIN(wanted, position - start + size);
-    if (!reply || (!is_whole && !engine_disk_is_current(disk))) return -EIO;
-    if (is_small && (bytes.size == wanted || disk->mended_at == disk->engine->disruptions))
+    if (!reply || (!is_whole && !engine_disk_verify_owner(disk))) return -EIO;
+    if (is_small && (bytes.size == wanted || disk->repaired_at == disk->engine->disruptions))
         keep_block(disk, start, bytes);
     bytes = slice_prefix(slice_skip(bytes, MIN(position - start, bytes.size)), size);
     put_slice(into, bytes);

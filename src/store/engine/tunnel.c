@@ -1,45 +1,47 @@
-#include "store/engine/stream.h"
+#include "store/engine/tunnel.h"
 
 #include <openssl/rand.h>
 
 enum { WINDOW = 1 << 20, FRAME_BYTES = 256 << 10, BUFFER_KEPT = 2 << 20, LENGTH_SIZE = 8, SEAL_SIZE = 16 };
 
-size_t stream_begin(struct node_stream *stream, enum stream_message type, int64_t id)
+size_t tunnel_begin_message(struct tunnel *tunnel, enum tunnel_message type, int64_t id)
 {
-    size_t mark = stream->out.size;
-    buffer_add(&stream->out, (struct slice){(const char[LENGTH_SIZE]){0}, LENGTH_SIZE});
-    wire_add(&stream->out, type);
-    wire_add_signed(&stream->out, id);
+    size_t mark = tunnel->out.size;
+    buffer_add(&tunnel->out, (struct slice){(const char[LENGTH_SIZE]){0}, LENGTH_SIZE});
+    wire_add(&tunnel->out, type);
+    wire_add_signed(&tunnel->out, id);
     return mark;
 }
 
-void stream_finish(struct node_stream *stream, size_t mark)
+void tunnel_end_message(struct tunnel *tunnel, size_t mark)
 {
-    if (!stream->out.failed) wire_put_64(stream->out.data + mark, stream->out.size - mark - LENGTH_SIZE);
+    if (!tunnel->out.failed) wire_put_64(tunnel->out.data + mark, tunnel->out.size - mark - LENGTH_SIZE);
 }
 
-void stream_tell(struct node_stream *stream, enum stream_message type, int64_t id)
+void tunnel_send(struct tunnel *tunnel, enum tunnel_message type, int64_t id)
 {
-    stream_finish(stream, stream_begin(stream, type, id));
+    tunnel_end_message(tunnel, tunnel_begin_message(tunnel, type, id));
 }
 
-bool stream_next_frame(struct node_stream *stream, struct frame *frame, struct slice *bytes)
+bool tunnel_next_frame(struct tunnel *tunnel, struct frame *frame, struct slice *bytes)
 {
-    int64_t size = MIN(MIN(stream_end(stream), stream->acknowledged + WINDOW) - stream->sent, FRAME_BYTES);
-    if (stream->out.failed || (size == 0 && !stream->owes_frame)) return false;
-    *bytes = slice_prefix(slice_skip(buffer_slice(&stream->out), (size_t)(stream->sent - stream->out_start)),
+    int64_t size =
+        MIN(MIN(tunnel_end_offset(tunnel), tunnel->acknowledged + WINDOW) - tunnel->sent, FRAME_BYTES);
+    if (tunnel->out.failed || (size == 0 && !tunnel->frame_due)) return false;
+    *bytes = slice_prefix(slice_skip(buffer_slice(&tunnel->out), (size_t)(tunnel->sent - tunnel->out_start)),
                           (size_t)size);
-    frame->attempt = stream->attempt;
-    frame->number = stream->number;
-    frame->offset = stream->sent;
-    frame->received = stream->told = stream->received;
-    frame->is_missing_some = stream->is_missing_some;
-    stream->sent += size;
-    stream->owes_frame = stream->is_missing_some = false;
+    frame->attempt = tunnel->attempt;
+    frame->number = tunnel->number;
+    frame->offset = tunnel->sent;
+    frame->received = tunnel->received_acked = tunnel->received;
+    frame->is_missing_some = tunnel->is_missing_some;
+    tunnel->sent += size;
+    tunnel->frame_due = tunnel->is_missing_some = false;
     return true;
 }
 
-/* It waits until more is dropped than must be moved, so that a large message costs linear time. */
+/* Drops `count` bytes from the front, but only once they outnumber the bytes that must be moved, so that a
+ * large message costs linear time. Returns how many it dropped. */
 static size_t drop_front(struct buffer *buffer, size_t count)
 {
     if (count < buffer->size - count || buffer->failed) return 0;
@@ -48,41 +50,40 @@ static size_t drop_front(struct buffer *buffer, size_t count)
     return count;
 }
 
-void stream_take_frame(struct node_stream *stream, const struct frame *frame, struct slice bytes)
+void tunnel_receive_frame(struct tunnel *tunnel, const struct frame *frame, struct slice bytes)
 {
-    stream->acknowledged = MAX(stream->acknowledged, MIN(frame->received, stream_end(stream)));
-    stream->sent = frame->is_missing_some ? stream->acknowledged : MAX(stream->sent, stream->acknowledged);
-    stream->out_start +=
-        (int64_t)drop_front(&stream->out, (size_t)(stream->acknowledged - stream->out_start));
+    tunnel->acknowledged = MAX(tunnel->acknowledged, MIN(frame->received, tunnel_end_offset(tunnel)));
+    tunnel->sent = frame->is_missing_some ? tunnel->acknowledged : MAX(tunnel->sent, tunnel->acknowledged);
+    tunnel->out_start +=
+        (int64_t)drop_front(&tunnel->out, (size_t)(tunnel->acknowledged - tunnel->out_start));
     /* Even an empty frame tells how much has been sent, so a heartbeat brings a loss to light. */
-    stream->is_missing_some = frame->offset > stream->received;
-    if (!stream->is_missing_some) {
-        bytes = slice_skip(bytes, MIN((uint64_t)stream->received - (uint64_t)frame->offset, bytes.size));
-        buffer_add(&stream->in, bytes);
-        stream->received += (int64_t)bytes.size;
+    tunnel->is_missing_some = frame->offset > tunnel->received;
+    if (!tunnel->is_missing_some) {
+        bytes = slice_skip(bytes, MIN((uint64_t)tunnel->received - (uint64_t)frame->offset, bytes.size));
+        buffer_add(&tunnel->in, bytes);
+        tunnel->received += (int64_t)bytes.size;
     }
-    stream->owes_frame |= stream->is_missing_some || stream->received - stream->told >= WINDOW / 4;
+    tunnel->frame_due |= tunnel->is_missing_some || tunnel->received - tunnel->received_acked >= WINDOW / 4;
 }
 
-bool stream_next_message(struct node_stream *stream, enum stream_message *type, int64_t *id,
-                         struct wire *rest)
+bool tunnel_next_message(struct tunnel *tunnel, enum tunnel_message *type, int64_t *id, struct wire *rest)
 {
-    struct wire in = {.rest = slice_skip(buffer_slice(&stream->in), stream->read)};
+    struct wire in = {.rest = slice_skip(buffer_slice(&tunnel->in), tunnel->read)};
     *rest = (struct wire){.rest = wire_get_bytes(&in, wire_get_64(&in))};
-    if (in.failed || stream->in.failed) {
-        stream->read -= drop_front(&stream->in, stream->read);
+    if (in.failed || tunnel->in.failed) {
+        tunnel->read -= drop_front(&tunnel->in, tunnel->read);
         return false;
     }
-    stream->read += LENGTH_SIZE + rest->rest.size;
-    *type = (enum stream_message)wire_get(rest);
+    tunnel->read += LENGTH_SIZE + rest->rest.size;
+    *type = (enum tunnel_message)wire_get(rest);
     *id = wire_get_signed(rest);
     return true;
 }
 
-void stream_free(struct node_stream *stream)
+void tunnel_free(struct tunnel *tunnel)
 {
-    buffer_free(&stream->out);
-    buffer_free(&stream->in);
+    buffer_free(&tunnel->out);
+    buffer_free(&tunnel->in);
 }
 
 bool sealer_init(struct frame_sealer *sealer)

@@ -1,5 +1,5 @@
-/* fitness.c: whether a server can keep saker's promises. It is checked on every new link, since a failover or
- * a restart can bring other settings. */
+/* server_check.c: checks that a server's version and settings give the durability that --sync asks for. It
+ * runs on every new link, since a failover or a restart can bring other settings. */
 #include "base/hash.h"
 #include "store/engine/client.h"
 
@@ -42,16 +42,16 @@ static const char *fault_in(enum engine_sync sync, const redisReply *info, const
            "allow CONFIG GET, or accept with --sync 1s that a power cut loses what it had not synced";
 }
 
-void fitness_check(struct engine_client *client, struct link *link)
+void check_server_settings(struct engine_client *client, struct link *link)
 {
-    if (link->is_fit) return;
+    if (link->is_checked) return;
     SCOPED_REPLY info = LINK_ASK(link, SLICE("INFO"));
     LINK_ADD(link, SLICE("CONFIG"), SLICE("GET"), SLICE("appendfsync"), SLICE("no-appendfsync-on-rewrite"));
     SCOPED_REPLY config = link_await(link);
     const char *fault = fault_in(client->engine.sync, info, config);
     if (info_number(info, "loading")) link_fail(link, 0, "it is loading its data");
     if (fault) link_fail(link, ENGINE_UNFIT, "%s", fault);
-    if (!(link->is_fit = !link->failed)) return;
+    if (!(link->is_checked = !link->failed)) return;
     link->server->has_waitaof = is_at_least(info, 7, 2);
     /* If it has restarted, or been a replica, it may have lost writes. A broken connection alone loses none.
      */
