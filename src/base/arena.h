@@ -1,5 +1,5 @@
-/* arena.h: memory that ends all at once, with the request that needed it. All zeros is an empty arena.
- * What it hands out never moves. */
+/* arena.h: a bump allocator whose memory is freed all at once, with the request that needed it. All zeros is
+ * an empty arena. Allocations never move. */
 #ifndef BASE_ARENA_H
 #define BASE_ARENA_H
 
@@ -21,7 +21,7 @@ static inline size_t arena_round(size_t size)
 }
 
 MUST_CHECK bool arena_grow(struct arena *arena, size_t size);
-/* Goes on in a block that can hand out `size` bytes and no more. */
+/* Starts a new block of exactly `size` bytes, from which the next allocations come. */
 MUST_CHECK bool arena_add_block(struct arena *arena, size_t size);
 
 /* Uninitialised memory, or NULL. */
@@ -44,7 +44,7 @@ static inline struct slice arena_copy(struct arena *arena, struct slice bytes)
     return (struct slice){copy, copy ? bytes.size : 0};
 }
 
-/* Ends everything handed out, but keeps a modest block for the next request. */
+/* Frees every allocation, but keeps one small block for the next request. */
 void arena_reset(struct arena *arena);
 /* Frees all blocks but the one in use. */
 void arena_free_older(struct arena *arena);

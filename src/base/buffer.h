@@ -59,7 +59,8 @@ enum { DECIMAL_ROOM = 20, EIGHT_DIGITS = 100000000 };
 
 char *put_long_decimal(char *at, uint64_t value);
 
-/* One in each byte, with the first lowest. It divides two pairs of digits at once. */
+/* The four decimal digits of a value below 10,000, one in each byte, with the first in the lowest. It
+ * multiplies and shifts instead of dividing, two digits at a time. */
 static inline uint64_t four_digits(uint32_t value)
 {
     uint32_t hundreds = value * 5243 >> 19, pairs = hundreds | (value - hundreds * 100) << 16;
@@ -67,15 +68,15 @@ static inline uint64_t four_digits(uint32_t value)
     return tens | (pairs - tens * 10) << 8;
 }
 
-/* It may scribble on all of DECIMAL_ROOM bytes. */
+/* Writes the value in decimal and returns its end. It may overwrite all DECIMAL_ROOM bytes at `at`. */
 static inline char *put_decimal(char *at, uint64_t value)
 {
     if (value >= EIGHT_DIGITS) return put_long_decimal(at, value);
     uint32_t small = (uint32_t)value;
-    uint64_t lanes = small < 10000 ? four_digits(small) << 32
-                                   : four_digits(small / 10000) | four_digits(small % 10000) << 32;
-    unsigned zeros = (unsigned)__builtin_ctzll(lanes | UINT64_C(1) << 56) / 8;
-    uint64_t text = htole64((lanes | UINT64_C(0x3030303030303030)) >> zeros * 8);
+    uint64_t digits = small < 10000 ? four_digits(small) << 32
+                                    : four_digits(small / 10000) | four_digits(small % 10000) << 32;
+    unsigned zeros = (unsigned)__builtin_ctzll(digits | UINT64_C(1) << 56) / 8;
+    uint64_t text = htole64((digits | UINT64_C(0x3030303030303030)) >> zeros * 8);
     memcpy(at, &text, sizeof text);
     return at + sizeof text - zeros;
 }

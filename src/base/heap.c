@@ -8,7 +8,7 @@ static void place(struct heap *heap, struct heap_node *node, uint32_t slot)
     node->slot = slot;
 }
 
-static void settle(struct heap *heap, struct heap_node *node, uint32_t slot)
+static void sift(struct heap *heap, struct heap_node *node, uint32_t slot)
 {
     for (; slot > 1 && heap->slots[slot / 2]->key > node->key; slot /= 2)
         place(heap, heap->slots[slot / 2], slot);
@@ -30,7 +30,7 @@ bool heap_set(struct heap *heap, struct heap_node *node, int64_t key)
         heap->capacity = capacity;
     }
     node->key = key;
-    settle(heap, node, node->slot ? node->slot : ++heap->size);
+    sift(heap, node, node->slot ? node->slot : ++heap->size);
     return true;
 }
 
@@ -38,7 +38,7 @@ void heap_remove(struct heap *heap, struct heap_node *node)
 {
     if (!node->slot) return;
     struct heap_node *last = heap->slots[heap->size--];
-    if (last != node) settle(heap, last, node->slot);
+    if (last != node) sift(heap, last, node->slot);
     node->slot = 0;
 }
 

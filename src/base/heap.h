@@ -1,4 +1,4 @@
-/* heap.h: a min-heap of nodes that live inside their owners. All zeros is empty, and a node in no heap. */
+/* heap.h: an intrusive min-heap. A zeroed heap is empty, and a zeroed node is in no heap. */
 #ifndef BASE_HEAP_H
 #define BASE_HEAP_H
 

@@ -18,8 +18,8 @@ struct lines {
     unsigned number; /* Of the line last read, from 1. */
 };
 
-/* Skips a byte-order mark. Fails unless the text is UTF-8, or if it has a no-break space, which would pass
- * for part of a word, on a line that is no comment. */
+/* Skips a byte-order mark. Fails if the text is not UTF-8, or if a line other than a comment has a no-break
+ * space, which looks like a separator but is not one. */
 MUST_CHECK bool lines_open(struct lines *lines, const char *source, struct slice text, struct error *error);
 /* The next line, trimmed; false at the end. Lines end in LF, CRLF or CR. */
 bool lines_next(struct lines *lines, struct slice *line);

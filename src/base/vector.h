@@ -9,7 +9,8 @@
 
 enum { VECTOR_SIZE = 16 };
 
-/* The bytes are signed, so all but ASCII are below zero. A comparison marks each byte that passes. */
+/* The bytes are signed, so those outside ASCII are negative. Comparing vectors gives a mask, in which each
+ * byte that passes is marked with all ones. */
 typedef signed char vector __attribute__((vector_size(VECTOR_SIZE)));
 typedef unsigned char unsigned_vector __attribute__((vector_size(VECTOR_SIZE)));
 

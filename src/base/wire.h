@@ -10,7 +10,7 @@
 
 enum { WIRE_NUMBER_MAX = 10 };
 
-/* Seven bits a byte, lowest first. The caller has made room. */
+/* Writes a varint: seven bits a byte, lowest first. The caller has made room. */
 static inline char *wire_put(char *at, uint64_t value)
 {
     for (; value >= 0x80; value >>= 7) *at++ = (char)(value | 0x80);
@@ -18,7 +18,7 @@ static inline char *wire_put(char *at, uint64_t value)
     return at;
 }
 
-/* Keeps numbers near zero short, on either side. */
+/* Zigzag encoding, which gives small negative numbers a short varint too. */
 static inline uint64_t wire_zigzag(int64_t value)
 {
     return value < 0 ? ~((uint64_t)value << 1) : (uint64_t)value << 1;

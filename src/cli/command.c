@@ -17,7 +17,7 @@
 
 /* What getopt returns: a letter, one of these, or FIRST_LONG plus an option's index. */
 enum { OPERAND = 1, HELP = 'h', FIRST_LONG = 256 };
-enum { ALL_OPTIONS_MAX = COMMAND_OPTIONS_MAX + SERVER_OPTION_COUNT, LONGEST_REMARK = 2000 };
+enum { ALL_OPTIONS_MAX = COMMAND_OPTIONS_MAX + SERVER_OPTION_COUNT, LONGEST_MESSAGE = 2000 };
 
 const struct command_option server_options[] = {
     [SERVER_URL] = {OPTION("url", TAKES_TEXT, "URL", "The server; otherwise SAKER_URL, or " API_DEFAULT_URL)},
@@ -32,9 +32,9 @@ const struct command_option server_options[] = {
 
 static const struct subcommand *running;
 
-PRINTF_LIKE(2, 0) static void remark(bool point_to_help, const char *format, va_list args)
+PRINTF_LIKE(2, 0) static void print_message(bool point_to_help, const char *format, va_list args)
 {
-    char words[LONGEST_REMARK];
+    char words[LONGEST_MESSAGE];
     vsnprintf(words, sizeof words, format, args);
     const char *space = running ? " " : "", *name = running ? running->name : "";
     struct buffer line = {0};
@@ -49,7 +49,7 @@ void command_say(const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    remark(false, format, args);
+    print_message(false, format, args);
     va_end(args);
 }
 
@@ -57,7 +57,7 @@ int command_fail(int status, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    remark(status == EXIT_USAGE, format, args);
+    print_message(status == EXIT_USAGE, format, args);
     va_end(args);
     return status;
 }
@@ -149,7 +149,7 @@ struct parser {
     bool wants_help;
 };
 
-static void prepare(struct parser *parser, const struct subcommand *command, struct invocation *call)
+static void prepare(struct parser *parser, const struct subcommand *command, struct invocation *args)
 {
     *parser = (struct parser){.names = {{"help", no_argument, NULL, HELP}}};
     char *letters = stpcpy(parser->letters, "-:h");
@@ -158,7 +158,7 @@ static void prepare(struct parser *parser, const struct subcommand *command, str
     for (size_t i = 0; command_option_at(command, i, &option); parser->count = ++i) {
         bool has_value = option.takes != TAKES_NOTHING;
         parser->declared[i] = option;
-        parser->values[i] = i < own ? &call->options[i] : &call->server[i - own];
+        parser->values[i] = i < own ? &args->options[i] : &args->server[i - own];
         parser->names[i + 1] = (struct option){option.name, has_value, NULL, FIRST_LONG + (int)i};
         if (option.letter) *letters++ = option.letter;
         if (option.letter && has_value) *letters++ = ':';
@@ -182,7 +182,7 @@ static bool refuse_option(const struct parser *parser, const char *word, struct 
                      suggestion.nearest);
 }
 
-static bool read_arguments(struct parser *parser, int argc, char **argv, struct invocation *call,
+static bool read_arguments(struct parser *parser, int argc, char **argv, struct invocation *args,
                            struct error *error)
 {
     for (int found; (found = getopt_long(argc, argv, parser->letters, parser->names, NULL)) != -1;) {
@@ -190,7 +190,7 @@ static bool read_arguments(struct parser *parser, int argc, char **argv, struct 
         if (found == '?') return refuse_option(parser, argv[optind - 1], error);
         if (found == ':') return error_set(error, "%s needs a value", argv[optind - 1]);
         if (found == OPERAND) {
-            call->operands[call->operand_count++] = optarg;
+            args->operands[args->operand_count++] = optarg;
             continue;
         }
         int index = 0;
@@ -198,54 +198,54 @@ static bool read_arguments(struct parser *parser, int argc, char **argv, struct 
         parser->values[index]->given = true;
         if (parser->declared[index].takes == TAKES_NOTHING) continue;
         if (!read_value(&parser->declared[index], optarg, parser->values[index], error)) return false;
-        call->uses[call->use_count++] = (struct option_use){index, optarg};
+        args->uses[args->use_count++] = (struct option_use){index, optarg};
     }
-    call->before_dashes = call->operand_count;
-    while (optind < argc) call->operands[call->operand_count++] = argv[optind++];
+    args->before_dashes = args->operand_count;
+    while (optind < argc) args->operands[args->operand_count++] = argv[optind++];
     return true;
 }
 
-static bool check_operands(const struct subcommand *command, const struct invocation *call,
+static bool check_operands(const struct subcommand *command, const struct invocation *args,
                            struct error *error)
 {
-    if (call->operand_count < command->fewest)
+    if (args->operand_count < command->fewest)
         return error_set(error, "too few arguments: saker %s %s", command->name, command->operands);
-    if (call->operand_count > command->most)
-        return error_set(error, "unexpected argument '%s'", call->operands[command->most]);
+    if (args->operand_count > command->most)
+        return error_set(error, "unexpected argument '%s'", args->operands[command->most]);
     return !slice_starts_with(slice_of(command->operands), SLICE("QUEUE")) ||
-           check_queue_name(call->operands[0], error);
+           check_queue_name(args->operands[0], error);
 }
 
-static int run_on_server(const struct subcommand *command, const struct invocation *call)
+static int run_on_server(const struct subcommand *command, const struct invocation *args)
 {
     struct api api;
-    int status = api_open(&api, call->server) ? command->run_on_server(call, &api) : api_complain(&api);
+    int status = api_open(&api, args->server) ? command->run_on_server(args, &api) : api_report_error(&api);
     api_close(&api);
     return status;
 }
 
-static int parse_and_run(const struct subcommand *command, int argc, char **argv, struct invocation *call)
+static int parse_and_run(const struct subcommand *command, int argc, char **argv, struct invocation *args)
 {
     struct parser parser;
     struct error error;
-    prepare(&parser, command, call);
-    if (!read_arguments(&parser, argc, argv, call, &error) ||
-        (!parser.wants_help && !check_operands(command, call, &error)))
+    prepare(&parser, command, args);
+    if (!read_arguments(&parser, argc, argv, args, &error) ||
+        (!parser.wants_help && !check_operands(command, args, &error)))
         return command_fail(EXIT_USAGE, "%s", error.text);
     if (parser.wants_help) return help_print_command(command);
-    return command->run ? command->run(call) : run_on_server(command, call);
+    return command->run ? command->run(args) : run_on_server(command, args);
 }
 
 int command_run(const struct subcommand *command, int argc, char **argv)
 {
     running = command;
     if (command->main) return command->main(argc, argv);
-    struct invocation call = {.operands = calloc((size_t)argc, sizeof *call.operands),
-                              .uses = calloc((size_t)argc, sizeof *call.uses)};
-    int status = call.operands && call.uses ? parse_and_run(command, argc, argv, &call)
+    struct invocation args = {.operands = calloc((size_t)argc, sizeof *args.operands),
+                              .uses = calloc((size_t)argc, sizeof *args.uses)};
+    int status = args.operands && args.uses ? parse_and_run(command, argc, argv, &args)
                                             : command_fail(EXIT_FAILURE, "out of memory");
-    free(call.operands);
-    free(call.uses);
+    free(args.operands);
+    free(args.uses);
     if (fflush(stdout) != 0 && status == EXIT_SUCCESS)
         return command_fail(EXIT_FAILURE, "cannot write the output: %s", strerror(errno));
     return status;

@@ -72,8 +72,8 @@ struct subcommand {
     const struct command_option *options;
 
     /* One of these three is set. Each returns the exit status. */
-    int (*run)(const struct invocation *call);
-    int (*run_on_server)(const struct invocation *call, struct api *api); /* It takes server_options too. */
+    int (*run)(const struct invocation *args);
+    int (*run_on_server)(const struct invocation *args, struct api *api); /* It takes server_options too. */
     int (*main)(int argc, char **argv);                                   /* It reads its own arguments. */
     /* With `main`, in place of `options`: fills in one, or returns false past the last. */
     bool (*describe_option)(size_t index, struct command_option *option);

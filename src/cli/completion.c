@@ -7,7 +7,7 @@
 #include "cli/output.h"
 #include "queue/settings.h"
 
-enum { SERVER_PATIENCE_MS = 1000 };
+enum { SERVER_TIMEOUT_MS = 1000 };
 
 struct completion {
     struct slice typed;
@@ -43,7 +43,7 @@ static void offer_queues(struct completion *completion)
     struct api api;
     struct listing listing = {0};
     bool open = api_open(&api, completion->server);
-    api.timeout_ms = SERVER_PATIENCE_MS;
+    api.timeout_ms = SERVER_TIMEOUT_MS;
     if (open && listing_fetch(&listing, &api, completion->typed.data))
         for (size_t i = 0; i < listing.count; i++)
             offer(completion, "", slice_of(queue_name(listing.queues[i])), "", NULL);
@@ -51,7 +51,7 @@ static void offer_queues(struct completion *completion)
     api_close(&api);
 }
 
-/* Both return false to leave it to the shell. */
+/* offer_values and offer_operands return false to let the shell complete file names. */
 static bool offer_values(struct completion *completion, const struct command_option *option)
 {
     if (option->takes == TAKES_QUEUE) offer_queues(completion);

@@ -31,42 +31,42 @@ static struct watched watch(const char *label)
                             .progress = progress_start(label, PROGRESS_BYTES, 0)};
 }
 
-static int conclude(struct watched *watched, bool done, const struct error *error)
+static int report_outcome(struct watched *watched, bool done, const struct error *error)
 {
     const struct inspection *found = &watched->inspection;
     progress_clear(&watched->progress);
     if (!done) return command_fail(EXIT_FAILURE, "%s", error->text);
-    printf("%s (%s), queues: %s, segments: %s\n", brief_messages(found->messages).text,
-           brief_size(found->message_bytes).text, brief_count(found->queues).text,
-           brief_count(found->segments).text);
+    printf("%s (%s), queues: %s, segments: %s\n", human_messages(found->messages).text,
+           human_size(found->message_bytes).text, human_count(found->queues).text,
+           human_count(found->segments).text);
     if (found->damaged == 0) return EXIT_SUCCESS;
     return command_fail(EXIT_FAILURE,
                         "damage found: %s. A server still opens the folder, without what is lost",
-                        brief_count(found->damaged).text);
+                        human_count(found->damaged).text);
 }
 
-static int run_check(const struct invocation *call)
+static int run_check(const struct invocation *args)
 {
     struct error error;
     struct watched watched = watch("Checking");
-    struct disk *disk = folder_disk_open(call->operands[0], FOLDER_READ, &error);
+    struct disk *disk = folder_disk_open(args->operands[0], FOLDER_READ, &error);
     bool checked = disk && journal_check(disk, &watched.inspection, &error);
     if (disk) disk->destroy(disk);
-    int status = conclude(&watched, checked, &error);
+    int status = report_outcome(&watched, checked, &error);
     if (status == EXIT_SUCCESS) puts("No damage found.");
     return status;
 }
 
-static int run_backup(const struct invocation *call)
+static int run_backup(const struct invocation *args)
 {
     struct error error;
     struct watched watched = watch("Copying");
-    struct disk *from = folder_disk_open(call->operands[0], FOLDER_READ, &error);
-    struct disk *to = from ? folder_disk_open(call->operands[1], FOLDER_OWN, &error) : NULL;
+    struct disk *from = folder_disk_open(args->operands[0], FOLDER_READ, &error);
+    struct disk *to = from ? folder_disk_open(args->operands[1], FOLDER_OWN, &error) : NULL;
     bool copied = to && journal_backup(from, to, &watched.inspection, &error);
     if (from) from->destroy(from);
     if (to) to->destroy(to);
-    return conclude(&watched, copied, &error);
+    return report_outcome(&watched, copied, &error);
 }
 
 const struct subcommand check_command = {

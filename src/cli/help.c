@@ -137,9 +137,9 @@ static void add_scdoc_command(struct buffer *out, const struct subcommand *comma
     }
 }
 
-static int print_scdoc(const struct invocation *call)
+static int print_scdoc(const struct invocation *args)
 {
-    (void)call;
+    (void)args;
     struct buffer out = {0}, scratch = {0};
     for (const struct command_option *option = server_options; option->name; option++)
         add_scdoc_option(&out, option, &scratch);
@@ -151,11 +151,11 @@ static int print_scdoc(const struct invocation *call)
     return output_finish(&out);
 }
 
-static int run_help(const struct invocation *call)
+static int run_help(const struct invocation *args)
 {
-    if (call->operand_count == 0) return help_print_overview();
-    const struct subcommand *command = command_find(call->operands[0]);
-    if (!command) return command_unknown(call->operands[0]);
+    if (args->operand_count == 0) return help_print_overview();
+    const struct subcommand *command = command_find(args->operands[0]);
+    if (!command) return command_unknown(args->operands[0]);
     return help_print_command(command);
 }
 

@@ -10,9 +10,9 @@
 
 enum { RUN_SIZE = 1 << 20, READ_SIZE = 1 << 18 };
 
-static bool is_readable(int fd, int patience_ms)
+static bool wait_readable(int fd, int timeout_ms)
 {
-    return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, patience_ms) > 0;
+    return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, timeout_ms) > 0;
 }
 
 static bool read_more(struct line_reader *reader, struct error *error)
@@ -20,7 +20,7 @@ static bool read_more(struct line_reader *reader, struct error *error)
     char *end = buffer_reserve(&reader->data, READ_SIZE);
     if (!end) return error_set(error, "out of memory");
     ssize_t got = read(reader->fd, end, READ_SIZE);
-    if (got < 0 && errno == EAGAIN) is_readable(reader->fd, -1);
+    if (got < 0 && errno == EAGAIN) wait_readable(reader->fd, -1);
     if (got < 0) return errno == EAGAIN || errno == EINTR || error_set_errno(error, errno, "cannot read");
     reader->data.size += (size_t)got;
     reader->ended = got == 0;
@@ -38,14 +38,14 @@ static bool skip_mark(struct slice *lines, struct error *error)
 bool line_reader_next(struct line_reader *reader, struct slice *lines, struct error *error)
 {
     struct buffer *data = &reader->data;
-    /* With a roomier pipe, the producer runs on while a request is out. */
+    /* Enlarge the pipe, so that the producer can keep writing while a request is in flight. */
     if (!reader->started) fcntl(reader->fd, F_SETPIPE_SZ, RUN_SIZE);
     if (reader->given) buffer_consume(data, reader->given);
     size_t whole = 0;
-    while (!reader->ended && (!whole || (data->size < RUN_SIZE && is_readable(reader->fd, 0)))) {
+    while (!reader->ended && (!whole || (data->size < RUN_SIZE && wait_readable(reader->fd, 0)))) {
         size_t before = data->size;
         if (before - whole > reader->longest)
-            return error_set(error, "the line is over %s", brief_size((int64_t)reader->longest).text);
+            return error_set(error, "the line is over %s", human_size((int64_t)reader->longest).text);
         if (!read_more(reader, error)) return false;
         const char *last = memrchr(data->data + before, '\n', data->size - before);
         if (last) whole = (size_t)(last - data->data) + 1;

@@ -6,8 +6,8 @@
 #include "cli/help.h"
 #include "cli/output.h"
 
-/* If one were closed, the next socket would take its number, and messages written there would count as
- * delivered. In its place goes a descriptor on which every use fails. */
+/* Opens /dev/null on any closed standard descriptor, in the mode that makes every use of it fail. Otherwise
+ * the next socket would take its number, and messages written to it would count as delivered. */
 static bool occupy_standard_descriptors(void)
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)

@@ -23,7 +23,7 @@ struct progress progress_start(const char *label, enum progress_unit unit, int64
 
 static void describe(const struct progress *progress, double seconds, struct buffer *out)
 {
-    struct brief (*amount)(int64_t) = progress->unit == PROGRESS_BYTES ? brief_size : brief_count;
+    struct human_text (*amount)(int64_t) = progress->unit == PROGRESS_BYTES ? human_size : human_count;
     double done = (double)progress->done, total = (double)MAX(progress->total, progress->done);
     buffer_printf(out, "%s ", progress->label);
     if (progress->total) {
@@ -34,7 +34,7 @@ static void describe(const struct progress *progress, double seconds, struct buf
     }
     buffer_printf(out, "%s, %s/s", amount(progress->done).text, amount((int64_t)(done / seconds)).text);
     if (done > 0 && total > done)
-        buffer_printf(out, ", %s left", brief_duration((int64_t)(1000 * seconds * (total / done - 1))).text);
+        buffer_printf(out, ", %s left", human_duration((int64_t)(1000 * seconds * (total / done - 1))).text);
     if (progress->note) buffer_printf(out, ", %s", progress->note);
 }
 

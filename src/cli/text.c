@@ -9,9 +9,9 @@
 
 #include "base/clock.h"
 
-struct brief brief_count(int64_t count)
+struct human_text human_count(int64_t count)
 {
-    struct brief digits, grouped = {0};
+    struct human_text digits, grouped = {0};
     int length = snprintf(digits.text, sizeof digits.text, "%" PRId64, count);
     char *end = grouped.text;
     for (int i = 0; i < length; i++) {
@@ -21,43 +21,43 @@ struct brief brief_count(int64_t count)
     return grouped;
 }
 
-struct brief brief_size(int64_t bytes)
+struct human_text human_size(int64_t bytes)
 {
     static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB"};
     double amount = (double)bytes;
     size_t unit = 0;
     for (; amount >= 1024 && unit + 1 < COUNT_OF(units); unit++) amount /= 1024;
-    struct brief brief;
-    snprintf(brief.text, sizeof brief.text, "%.*f %s", unit > 0, amount, units[unit]);
-    return brief;
+    struct human_text human;
+    snprintf(human.text, sizeof human.text, "%.*f %s", unit > 0, amount, units[unit]);
+    return human;
 }
 
-struct brief brief_duration(int64_t ms)
+struct human_text human_duration(int64_t ms)
 {
     static const struct {
         int64_t ms;
         char letter;
     } units[] = {{DAY_MS, 'd'}, {HOUR_MS, 'h'}, {MINUTE_MS, 'm'}, {SECOND_MS, 's'}};
-    struct brief brief;
+    struct human_text human;
     size_t i = 0;
     while (i < COUNT_OF(units) && ms < units[i].ms) i++;
     int lesser = i + 1 < COUNT_OF(units) ? (int)(ms % units[i].ms / units[i + 1].ms) : 0;
     if (i == COUNT_OF(units))
-        snprintf(brief.text, sizeof brief.text, "%dms", (int)MAX(ms, 0));
+        snprintf(human.text, sizeof human.text, "%dms", (int)MAX(ms, 0));
     else if (lesser)
-        snprintf(brief.text, sizeof brief.text, "%" PRId64 "%c%d%c", ms / units[i].ms, units[i].letter,
+        snprintf(human.text, sizeof human.text, "%" PRId64 "%c%d%c", ms / units[i].ms, units[i].letter,
                  lesser, units[i + 1].letter);
     else
-        snprintf(brief.text, sizeof brief.text, "%" PRId64 "%c", ms / units[i].ms, units[i].letter);
-    return brief;
+        snprintf(human.text, sizeof human.text, "%" PRId64 "%c", ms / units[i].ms, units[i].letter);
+    return human;
 }
 
-struct brief brief_messages(int64_t count)
+struct human_text human_messages(int64_t count)
 {
-    struct brief brief;
-    snprintf(brief.text, sizeof brief.text, "%.22s message%s", brief_count(count).text,
+    struct human_text human;
+    snprintf(human.text, sizeof human.text, "%.22s message%s", human_count(count).text,
              count == 1 ? "" : "s");
-    return brief;
+    return human;
 }
 
 /* Names and bodies are UTF-8 whatever the user's locale. */

@@ -61,7 +61,7 @@ static bool choose_workload(struct load_plan *plan, const char *name, struct err
 
 static bool check_plan(const struct load_plan *plan, struct error *error)
 {
-    if (plan->queues > plan->connections && (plan->dialect->greets_queue || plan->consumers))
+    if (plan->queues > plan->connections && (plan->dialect->binds_queue || plan->consumers))
         return error_set(error, "this run needs at least as many --connections as --queues");
     if (plan->consumers && plan->queues > plan->consumers)
         return error_set(error, "a relay needs at least as many --consumers as --queues");
@@ -84,11 +84,11 @@ static void report(const struct load_result *result, bool json)
            result->messages, seconds, rate, p50, p99, p999, worst);
 }
 
-static int run_bench(const struct invocation *call)
+static int run_bench(const struct invocation *args)
 {
-    const struct option_value *given = call->options;
+    const struct option_value *given = args->options;
     const struct dialect *dialect = dialect_find(given[PROTOCOL].text);
-    const char *workload = call->operand_count ? call->operands[0] : "cycle";
+    const char *workload = args->operand_count ? args->operands[0] : "cycle";
     struct load_plan plan = {.dialect = dialect,
                              .address = given[ADDRESS].given ? given[ADDRESS].text : dialect->address,
                              .token = getenv("SAKER_TOKEN"),

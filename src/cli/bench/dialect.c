@@ -9,7 +9,7 @@ static bool delivers(enum load_step step)
 }
 
 /* A reply is a line that begins with `start`. In a delivery, the body and `end` follow. */
-static ssize_t read_lines(struct speaker *speaker, enum load_step step, struct slice in, const char *start,
+static ssize_t read_lines(struct load_client *client, enum load_step step, struct slice in, const char *start,
                           struct slice end)
 {
     const char *newline = memchr(in.data, '\n', in.size);
@@ -18,22 +18,22 @@ static ssize_t read_lines(struct speaker *speaker, enum load_step step, struct s
     size_t line = (size_t)(newline - in.data) + 1;
     if (!delivers(step)) return (ssize_t)line;
 
-    size_t size = line + speaker->body.size + end.size;
+    size_t size = line + client->body.size + end.size;
     if (in.size < size) return REPLY_INCOMPLETE;
     size_t signature = step == STEP_AWAIT ? SIGNATURE_SIZE : 0;
-    speaker->signature = (struct slice){in.data + line, signature};
-    bool intact = slice_starts_with(slice_skip(in, line + signature), slice_skip(speaker->body, signature)) &&
+    client->signature = (struct slice){in.data + line, signature};
+    bool intact = slice_starts_with(slice_skip(in, line + signature), slice_skip(client->body, signature)) &&
                   slice_starts_with(slice_skip(in, size - end.size), end);
     return intact ? (ssize_t)size : REPLY_WRONG;
 }
 
-static unsigned write_memcache(const struct speaker *speaker, enum load_step step, unsigned count,
+static unsigned write_memcache(const struct load_client *client, enum load_step step, unsigned count,
                                struct buffer *out)
 {
-    if (step == STEP_GREET) {
-        if (!speaker->token.size) return 0;
-        buffer_printf(out, "set auth 0 0 %zu\r\nbench %.*s\r\n", speaker->token.size + strlen("bench "),
-                      SLICE_ARGS(speaker->token));
+    if (step == STEP_HANDSHAKE) {
+        if (!client->token.size) return 0;
+        buffer_printf(out, "set auth 0 0 %zu\r\nbench %.*s\r\n", client->token.size + strlen("bench "),
+                      SLICE_ARGS(client->token));
         return 1;
     }
     /* Each lease confirms the one before it, which leaves only the last. */
@@ -44,18 +44,18 @@ static unsigned write_memcache(const struct speaker *speaker, enum load_step ste
                                                     [STEP_AWAIT] = "/t=86400000"};
     for (unsigned i = 0; i < count; i++) {
         if (step == STEP_PUT)
-            buffer_printf(out, "set %s 0 0 %zu\r\n%.*s\r\n", speaker->queue, speaker->body.size,
-                          SLICE_ARGS(speaker->body));
+            buffer_printf(out, "set %s 0 0 %zu\r\n%.*s\r\n", client->queue, client->body.size,
+                          SLICE_ARGS(client->body));
         else
-            buffer_printf(out, "get %s%s\r\n", speaker->queue, options[step]);
+            buffer_printf(out, "get %s%s\r\n", client->queue, options[step]);
     }
     return count;
 }
 
-static ssize_t read_memcache(struct speaker *speaker, enum load_step step, struct slice in)
+static ssize_t read_memcache(struct load_client *client, enum load_step step, struct slice in)
 {
     const char *start = delivers(step) ? "VALUE " : step == STEP_CONFIRM ? "END" : "STORED";
-    return read_lines(speaker, step, in, start, SLICE("\r\nEND\r\n"));
+    return read_lines(client, step, in, start, SLICE("\r\nEND\r\n"));
 }
 
 static void add_resp_command(struct buffer *out, size_t count, const struct slice *words)
@@ -66,95 +66,95 @@ static void add_resp_command(struct buffer *out, size_t count, const struct slic
 }
 
 /* A lease is Redis's reliable-queue pattern: a move to the worker's own list, and later a removal. */
-static unsigned write_resp(const struct speaker *speaker, enum load_step step, unsigned count,
+static unsigned write_resp(const struct load_client *client, enum load_step step, unsigned count,
                            struct buffer *out)
 {
-    char held[sizeof speaker->queue];
-    snprintf(held, sizeof held, "bench-held-%u", speaker->number);
-    struct slice queue = slice_of(speaker->queue);
+    char held[sizeof client->queue];
+    snprintf(held, sizeof held, "bench-held-%u", client->number);
+    struct slice queue = slice_of(client->queue);
     const struct {
         size_t count;
         struct slice words[5];
     } commands[STEP_COUNT] = {
-        [STEP_GREET] = {2, {SLICE("AUTH"), speaker->token}},
-        [STEP_PUT] = {3, {SLICE("RPUSH"), queue, speaker->body}},
+        [STEP_HANDSHAKE] = {2, {SLICE("AUTH"), client->token}},
+        [STEP_PUT] = {3, {SLICE("RPUSH"), queue, client->body}},
         [STEP_TAKE] = {2, {SLICE("LPOP"), queue}},
         [STEP_LEASE] = {5, {SLICE("LMOVE"), queue, slice_of(held), SLICE("LEFT"), SLICE("RIGHT")}},
-        [STEP_CONFIRM] = {4, {SLICE("LREM"), slice_of(held), SLICE("1"), speaker->body}},
+        [STEP_CONFIRM] = {4, {SLICE("LREM"), slice_of(held), SLICE("1"), client->body}},
         [STEP_AWAIT] = {3, {SLICE("BLPOP"), queue, SLICE("0")}},
     };
-    if (step == STEP_GREET) count = speaker->token.size != 0;
+    if (step == STEP_HANDSHAKE) count = client->token.size != 0;
     for (unsigned i = 0; i < count; i++) add_resp_command(out, commands[step].count, commands[step].words);
     return count;
 }
 
-static ssize_t read_resp(struct speaker *speaker, enum load_step step, struct slice in)
+static ssize_t read_resp(struct load_client *client, enum load_step step, struct slice in)
 {
     static const char *const starts[STEP_COUNT] = {"+OK", ":", "$", "$", ":1", "$"};
     size_t preamble = 0;
     if (step == STEP_AWAIT) {
         if (in.data[0] != '*') return REPLY_WRONG;
-        preamble = strlen("*2\r\n$11\r\n\r\n") + strlen(speaker->queue);
+        preamble = strlen("*2\r\n$11\r\n\r\n") + strlen(client->queue);
         if (in.size <= preamble) return REPLY_INCOMPLETE;
     }
-    ssize_t size = read_lines(speaker, step, slice_skip(in, preamble), starts[step], SLICE("\r\n"));
+    ssize_t size = read_lines(client, step, slice_skip(in, preamble), starts[step], SLICE("\r\n"));
     return size > 0 ? size + (ssize_t)preamble : size;
 }
 
-static unsigned write_beanstalk(const struct speaker *speaker, enum load_step step, unsigned count,
+static unsigned write_beanstalk(const struct load_client *client, enum load_step step, unsigned count,
                                 struct buffer *out)
 {
-    if (step == STEP_GREET) {
-        buffer_printf(out, "use %s\r\nwatch %s\r\nignore default\r\n", speaker->queue, speaker->queue);
+    if (step == STEP_HANDSHAKE) {
+        buffer_printf(out, "use %s\r\nwatch %s\r\nignore default\r\n", client->queue, client->queue);
         return 3;
     }
     for (unsigned i = 0; i < count; i++) {
         if (step == STEP_PUT)
-            buffer_printf(out, "put 0 0 60 %zu\r\n%.*s\r\n", speaker->body.size, SLICE_ARGS(speaker->body));
+            buffer_printf(out, "put 0 0 60 %zu\r\n%.*s\r\n", client->body.size, SLICE_ARGS(client->body));
         if (step == STEP_LEASE) buffer_add(out, SLICE("reserve-with-timeout 0\r\n"));
     }
     return count;
 }
 
-static ssize_t read_beanstalk(struct speaker *speaker, enum load_step step, struct slice in)
+static ssize_t read_beanstalk(struct load_client *client, enum load_step step, struct slice in)
 {
     static const char *const starts[STEP_COUNT] = {"", "INSERTED ", "", "RESERVED ", "DELETED"};
-    ssize_t size = read_lines(speaker, step, in, starts[step], SLICE("\r\n"));
+    ssize_t size = read_lines(client, step, in, starts[step], SLICE("\r\n"));
     if (size > 0 && step == STEP_LEASE) {
         slice_cut(&in, ' ');
-        buffer_add(&speaker->receipts, SLICE("delete "));
-        buffer_add(&speaker->receipts, slice_cut(&in, ' '));
-        buffer_add(&speaker->receipts, SLICE("\r\n"));
+        buffer_add(&client->receipts, SLICE("delete "));
+        buffer_add(&client->receipts, slice_cut(&in, ' '));
+        buffer_add(&client->receipts, SLICE("\r\n"));
     }
     return size;
 }
 
 /* Requests for "/VERB/QUEUE". In a put, `joint` and the body follow. */
-static unsigned write_gets(const struct speaker *speaker, enum load_step step, unsigned count,
+static unsigned write_gets(const struct load_client *client, enum load_step step, unsigned count,
                            const char *verb, const char *joint, struct buffer *out)
 {
-    if (step == STEP_GREET) return 0;
+    if (step == STEP_HANDSHAKE) return 0;
     for (unsigned i = 0; i < count; i++) {
-        buffer_printf(out, "GET /%s/%s", verb, speaker->queue);
-        if (step == STEP_PUT) buffer_printf(out, "%s%.*s", joint, SLICE_ARGS(speaker->body));
-        buffer_printf(out, " HTTP/1.1\r\nHost: %.*s\r\n", SLICE_ARGS(speaker->host));
-        if (speaker->token.size)
-            buffer_printf(out, "Authorization: Bearer %.*s\r\n", SLICE_ARGS(speaker->token));
+        buffer_printf(out, "GET /%s/%s", verb, client->queue);
+        if (step == STEP_PUT) buffer_printf(out, "%s%.*s", joint, SLICE_ARGS(client->body));
+        buffer_printf(out, " HTTP/1.1\r\nHost: %.*s\r\n", SLICE_ARGS(client->host));
+        if (client->token.size)
+            buffer_printf(out, "Authorization: Bearer %.*s\r\n", SLICE_ARGS(client->token));
         buffer_add(out, SLICE("\r\n"));
     }
     return count;
 }
 
-static unsigned write_http(const struct speaker *speaker, enum load_step step, unsigned count,
+static unsigned write_http(const struct load_client *client, enum load_step step, unsigned count,
                            struct buffer *out)
 {
-    return write_gets(speaker, step, count, step == STEP_PUT ? "put" : "get", "?msg=", out);
+    return write_gets(client, step, count, step == STEP_PUT ? "put" : "get", "?msg=", out);
 }
 
-static unsigned write_webdis(const struct speaker *speaker, enum load_step step, unsigned count,
+static unsigned write_webdis(const struct load_client *client, enum load_step step, unsigned count,
                              struct buffer *out)
 {
-    return write_gets(speaker, step, count, step == STEP_PUT ? "RPUSH" : "LPOP", "/", out);
+    return write_gets(client, step, count, step == STEP_PUT ? "RPUSH" : "LPOP", "/", out);
 }
 
 static ssize_t read_http_200(struct slice in, struct slice *body)
@@ -179,43 +179,42 @@ static ssize_t read_http_200(struct slice in, struct slice *body)
 }
 
 /* A 200 whose JSON begins with `start` and, in a delivery, holds the body. */
-static ssize_t read_json_reply(const struct speaker *speaker, enum load_step step, struct slice in,
+static ssize_t read_json_reply(const struct load_client *client, enum load_step step, struct slice in,
                                struct slice start)
 {
     struct slice json;
     ssize_t size = read_http_200(in, &json);
     if (size <= 0) return size;
     bool right = slice_starts_with(json, start) &&
-                 (!delivers(step) || slice_starts_with(slice_skip(json, start.size), speaker->body));
+                 (!delivers(step) || slice_starts_with(slice_skip(json, start.size), client->body));
     return right ? size : REPLY_WRONG;
 }
 
-static ssize_t read_http(struct speaker *speaker, enum load_step step, struct slice in)
+static ssize_t read_http(struct load_client *client, enum load_step step, struct slice in)
 {
-    return read_json_reply(speaker, step, in, SLICE("{\"s\":1,\"m\":\""));
+    return read_json_reply(client, step, in, SLICE("{\"s\":1,\"m\":\""));
 }
 
-static ssize_t read_webdis(struct speaker *speaker, enum load_step step, struct slice in)
+static ssize_t read_webdis(struct load_client *client, enum load_step step, struct slice in)
 {
-    return read_json_reply(speaker, step, in,
-                           step == STEP_PUT ? SLICE("{\"RPUSH\":") : SLICE("{\"LPOP\":\""));
+    return read_json_reply(client, step, in, step == STEP_PUT ? SLICE("{\"RPUSH\":") : SLICE("{\"LPOP\":\""));
 }
 
 /* With the headers that Amazon's SDKs send, since reading them is part of the cost. It empties `members`. */
-static void add_sqs_request(const struct speaker *speaker, const char *action, struct buffer *members,
+static void add_sqs_request(const struct load_client *client, const char *action, struct buffer *members,
                             struct buffer *out)
 {
-    buffer_printf(members, "\"QueueUrl\":\"http://%.*s/000000000000/%s\"", SLICE_ARGS(speaker->host),
-                  speaker->queue);
+    buffer_printf(members, "\"QueueUrl\":\"http://%.*s/000000000000/%s\"", SLICE_ARGS(client->host),
+                  client->queue);
     buffer_printf(
         out,
         "POST / HTTP/1.1\r\nHost: %.*s\r\nAccept-Encoding: identity\r\nX-Amz-Target: AmazonSQS.%s\r\n"
         "Content-Type: application/x-amz-json-1.0\r\nx-amzn-query-mode: true\r\n"
         "User-Agent: saker-bench\r\nX-Amz-Date: 20260101T000000Z\r\n"
         "amz-sdk-invocation-id: %036d\r\namz-sdk-request: attempt=1\r\nContent-Length: %zu\r\n",
-        SLICE_ARGS(speaker->host), action, 0, members->size + 2);
-    if (speaker->token.size)
-        buffer_printf(out, "Authorization: Bearer %.*s\r\n", SLICE_ARGS(speaker->token));
+        SLICE_ARGS(client->host), action, 0, members->size + 2);
+    if (client->token.size)
+        buffer_printf(out, "Authorization: Bearer %.*s\r\n", SLICE_ARGS(client->token));
     else
         buffer_printf(out,
                       "Authorization: AWS4-HMAC-SHA256 Credential=bench/20260101/us-east-1/sqs/aws4_request, "
@@ -227,14 +226,14 @@ static void add_sqs_request(const struct speaker *speaker, const char *action, s
 }
 
 /* Messages go in batches of up to ten, and a lone one by itself. */
-static unsigned write_sqs(const struct speaker *speaker, enum load_step step, unsigned count,
+static unsigned write_sqs(const struct load_client *client, enum load_step step, unsigned count,
                           struct buffer *out)
 {
     enum { BATCH = 10 };
     struct buffer members = {0};
-    if (step == STEP_GREET) {
-        buffer_printf(&members, "\"QueueName\":\"%s\",", speaker->queue);
-        add_sqs_request(speaker, "CreateQueue", &members, out);
+    if (step == STEP_HANDSHAKE) {
+        buffer_printf(&members, "\"QueueName\":\"%s\",", client->queue);
+        add_sqs_request(client, "CreateQueue", &members, out);
         return 1;
     }
     for (unsigned done = 0; done < count && step != STEP_CONFIRM; done += BATCH) {
@@ -242,14 +241,13 @@ static unsigned write_sqs(const struct speaker *speaker, enum load_step step, un
         if (step == STEP_LEASE) {
             buffer_printf(&members, "\"MaxNumberOfMessages\":%u,", size);
         } else if (size == 1) {
-            buffer_printf(&members, "\"MessageBody\":\"%.*s\",", SLICE_ARGS(speaker->body));
+            buffer_printf(&members, "\"MessageBody\":\"%.*s\",", SLICE_ARGS(client->body));
         } else {
             for (unsigned i = 0; i < size; i++)
                 buffer_printf(&members, "%s{\"Id\":\"%u\",\"MessageBody\":\"%.*s\"}%s,",
-                              i ? "" : "\"Entries\":[", i, SLICE_ARGS(speaker->body),
-                              i + 1 < size ? "" : "]");
+                              i ? "" : "\"Entries\":[", i, SLICE_ARGS(client->body), i + 1 < size ? "" : "]");
         }
-        add_sqs_request(speaker,
+        add_sqs_request(client,
                         step == STEP_LEASE ? "ReceiveMessage"
                         : size == 1        ? "SendMessage"
                                            : "SendMessageBatch",
@@ -266,7 +264,7 @@ static struct slice next_string(struct slice *json, struct slice key)
     return slice_cut(json, '"');
 }
 
-static ssize_t read_sqs(struct speaker *speaker, enum load_step step, struct slice in)
+static ssize_t read_sqs(struct load_client *client, enum load_step step, struct slice in)
 {
     struct slice json, failed = SLICE("\"Failed\":[]}");
     ssize_t size = read_http_200(in, &json);
@@ -281,10 +279,10 @@ static ssize_t read_sqs(struct speaker *speaker, enum load_step step, struct sli
     for (struct slice handle; (handle = next_string(&json, SLICE("\"ReceiptHandle\":\""))).size; count++) {
         buffer_printf(&members, "%s{\"Id\":\"%u\",\"ReceiptHandle\":\"%.*s\"}", count ? "," : "\"Entries\":[",
                       count, SLICE_ARGS(handle));
-        intact &= slice_equal(next_string(&json, SLICE("\"Body\":\"")), speaker->body);
+        intact &= slice_equal(next_string(&json, SLICE("\"Body\":\"")), client->body);
     }
     buffer_add(&members, SLICE("],"));
-    add_sqs_request(speaker, "DeleteMessageBatch", &members, &speaker->receipts);
+    add_sqs_request(client, "DeleteMessageBatch", &members, &client->receipts);
     return count && intact ? size : REPLY_WRONG;
 }
 
@@ -293,8 +291,8 @@ static const struct dialect dialects[] = {
      read_memcache},
     {"resp", "127.0.0.1:6380", .takes = true, .leases = true, .waits = true, .write = write_resp, read_resp},
     {"http", "127.0.0.1:8080", .takes = true, .write = write_http, read_http},
-    {"sqs", "127.0.0.1:8080", .leases = true, .greets_queue = true, .write = write_sqs, read_sqs},
-    {"beanstalk", "127.0.0.1:11300", .leases = true, .greets_queue = true, .write = write_beanstalk,
+    {"sqs", "127.0.0.1:8080", .leases = true, .binds_queue = true, .write = write_sqs, read_sqs},
+    {"beanstalk", "127.0.0.1:11300", .leases = true, .binds_queue = true, .write = write_beanstalk,
      read_beanstalk},
     {"webdis", "127.0.0.1:7379", .takes = true, .write = write_webdis, read_webdis},
 };

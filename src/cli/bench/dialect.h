@@ -6,13 +6,13 @@
 
 #include "base/buffer.h"
 
-enum load_step { STEP_GREET, STEP_PUT, STEP_TAKE, STEP_LEASE, STEP_CONFIRM, STEP_AWAIT, STEP_COUNT };
+enum load_step { STEP_HANDSHAKE, STEP_PUT, STEP_TAKE, STEP_LEASE, STEP_CONFIRM, STEP_AWAIT, STEP_COUNT };
 
 /* In a relay, a body begins with its producer's number in this many digits. */
 enum { SIGNATURE_SIZE = 5 };
 
-/* One connection's part in the load. */
-struct speaker {
+/* What a dialect needs to know about one connection of the load generator. */
+struct load_client {
     char queue[24];
     unsigned number;
     struct slice host, token;
@@ -28,11 +28,12 @@ struct dialect {
     const char *name;
     const char *address; /* Where such a server listens by default. */
     bool takes, leases, waits;
-    bool greets_queue; /* A connection can use only the queue that it greeted. */
+    bool binds_queue; /* A connection can use only the queue that it named in its handshake. */
     /* Appends the requests that do a step for `count` messages, and returns how many replies they get. */
-    unsigned (*write)(const struct speaker *speaker, enum load_step step, unsigned count, struct buffer *out);
+    unsigned (*write)(const struct load_client *client, enum load_step step, unsigned count,
+                      struct buffer *out);
     /* Checks the reply at the start of `in`, body included. Returns its size, or one of REPLY_*. */
-    ssize_t (*read)(struct speaker *speaker, enum load_step step, struct slice in);
+    ssize_t (*read)(struct load_client *client, enum load_step step, struct slice in);
 };
 
 /* NULL for an unknown name. */

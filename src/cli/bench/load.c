@@ -14,12 +14,12 @@
 #include "base/clock.h"
 #include "base/hash.h"
 
-enum { EVENTS = 256, PATIENCE_MS = 30000, READ_SIZE = 16384, LONGEST_QUOTED = 200 };
+enum { EVENTS = 256, TIMEOUT_MS = 30000, READ_SIZE = 16384, LONGEST_QUOTED = 200 };
 
 static const enum load_step awaiting[] = {STEP_AWAIT, STEP_COUNT};
 
-struct connection {
-    struct speaker speaker;
+struct load_connection {
+    struct load_client client;
     int socket;
     const enum load_step *step; /* NULL between rounds. */
     unsigned replies_due, deliveries_due;
@@ -34,20 +34,20 @@ struct load {
     const struct load_plan *plan;
     struct load_result *result;
     struct error *error;
-    struct connection *connections;
+    struct load_connection *connections;
     int64_t opened, busy, messages_begun;
-    int64_t end_ns; /* 0 while greeting. */
+    int64_t end_ns; /* 0 during the handshakes. */
     int epoll;
 };
 
-static bool watch(struct load *load, struct connection *connection, int operation)
+static bool watch(struct load *load, struct load_connection *connection, int operation)
 {
     struct epoll_event event = {EPOLLIN | (connection->blocked ? EPOLLOUT : 0), {.ptr = connection}};
     return epoll_ctl(load->epoll, operation, connection->socket, &event) == 0 ||
            error_set_errno(load->error, errno, "cannot watch a socket");
 }
 
-static bool send_rest(struct load *load, struct connection *connection)
+static bool send_rest(struct load *load, struct load_connection *connection)
 {
     struct slice *unsent = &connection->unsent;
     ssize_t sent = send(connection->socket, unsent->data, unsent->size, MSG_NOSIGNAL | MSG_DONTWAIT);
@@ -58,10 +58,10 @@ static bool send_rest(struct load *load, struct connection *connection)
     return watch(load, connection, EPOLL_CTL_MOD);
 }
 
-static bool begin_step(struct load *load, struct connection *connection, const enum load_step *step,
+static bool begin_step(struct load *load, struct load_connection *connection, const enum load_step *step,
                        int64_t now_ns)
 {
-    struct buffer *receipts = &connection->speaker.receipts;
+    struct buffer *receipts = &connection->client.receipts;
     if (receipts->failed) return error_set(load->error, "out of memory");
     connection->step = step;
     connection->replies_due = connection->reply_counts[*step];
@@ -71,26 +71,26 @@ static bool begin_step(struct load *load, struct connection *connection, const e
     return send_rest(load, connection);
 }
 
-static bool prepare_step(struct load *load, struct connection *connection, enum load_step step)
+static bool prepare_step(struct load *load, struct load_connection *connection, enum load_step step)
 {
     struct buffer *requests = &connection->requests[step];
     unsigned count = step == STEP_AWAIT ? 1 : (unsigned)load->plan->depth;
     requests->size = 0;
-    connection->reply_counts[step] = load->plan->dialect->write(&connection->speaker, step, count, requests);
+    connection->reply_counts[step] = load->plan->dialect->write(&connection->client, step, count, requests);
     return !requests->failed || error_set(load->error, "out of memory");
 }
 
-static bool prepare_round(struct load *load, struct connection *connection, const enum load_step *steps,
+static bool prepare_round(struct load *load, struct load_connection *connection, const enum load_step *steps,
                           int64_t turn)
 {
-    struct speaker *speaker = &connection->speaker;
-    snprintf(speaker->queue, sizeof speaker->queue, "bench-%05u", (unsigned)(turn % load->plan->queues));
+    struct load_client *client = &connection->client;
+    snprintf(client->queue, sizeof client->queue, "bench-%05u", (unsigned)(turn % load->plan->queues));
     for (; *steps != STEP_COUNT; steps++)
         if (!prepare_step(load, connection, *steps)) return false;
     return true;
 }
 
-static bool begin_round(struct load *load, struct connection *connection, int64_t now_ns)
+static bool begin_round(struct load *load, struct load_connection *connection, int64_t now_ns)
 {
     const struct load_plan *plan = load->plan;
     if (now_ns >= load->end_ns || load->messages_begun >= plan->messages) return true;
@@ -103,17 +103,17 @@ static bool begin_round(struct load *load, struct connection *connection, int64_
     return begin_step(load, connection, plan->steps, now_ns);
 }
 
-static bool end_step(struct load *load, struct connection *connection)
+static bool end_step(struct load *load, struct load_connection *connection)
 {
     const enum load_step *step = connection->step;
     if (connection->replies_due || connection->deliveries_due) return true;
     int64_t now_ns = clock_monotonic_ns();
     if (*step == STEP_AWAIT) return begin_step(load, connection, step, now_ns);
-    if (*step != STEP_GREET)
+    if (*step != STEP_HANDSHAKE)
         saker_histogram_record(&load->result->latency, (uint64_t)(now_ns - connection->sent_at_ns));
     if (step[1] != STEP_COUNT) return begin_step(load, connection, step + 1, now_ns);
 
-    if (*step != STEP_GREET) load->result->messages += load->plan->depth;
+    if (*step != STEP_HANDSHAKE) load->result->messages += load->plan->depth;
     connection->step = NULL;
     load->busy--;
     return begin_round(load, connection, now_ns);
@@ -129,7 +129,7 @@ static bool count_delivery(struct load *load, struct slice signature)
     return end_step(load, &load->connections[number]);
 }
 
-static bool receive(struct load *load, struct connection *connection)
+static bool receive(struct load *load, struct load_connection *connection)
 {
     struct buffer *input = &connection->input;
     char *end = buffer_reserve(input, READ_SIZE + (size_t)load->plan->size);
@@ -142,7 +142,7 @@ static bool receive(struct load *load, struct connection *connection)
     struct slice rest = buffer_slice(input);
     while (rest.size) {
         ssize_t size = connection->replies_due
-                           ? load->plan->dialect->read(&connection->speaker, *connection->step, rest)
+                           ? load->plan->dialect->read(&connection->client, *connection->step, rest)
                            : REPLY_WRONG;
         if (size == REPLY_INCOMPLETE) break;
         if (size == REPLY_WRONG)
@@ -150,7 +150,7 @@ static bool receive(struct load *load, struct connection *connection)
                              SLICE_ARGS(slice_trim(slice_prefix(rest, LONGEST_QUOTED))));
         rest = slice_skip(rest, (size_t)size);
         connection->replies_due--;
-        if (*connection->step == STEP_AWAIT && !count_delivery(load, connection->speaker.signature))
+        if (*connection->step == STEP_AWAIT && !count_delivery(load, connection->client.signature))
             return false;
     }
     buffer_consume(input, input->size - rest.size);
@@ -161,8 +161,8 @@ static bool run_until_idle(struct load *load)
 {
     while (load->busy) {
         struct epoll_event events[EVENTS];
-        int count = epoll_wait(load->epoll, events, EVENTS, PATIENCE_MS);
-        if (count == 0) return error_set(load->error, "no reply for %d s", PATIENCE_MS / 1000);
+        int count = epoll_wait(load->epoll, events, EVENTS, TIMEOUT_MS);
+        if (count == 0) return error_set(load->error, "no reply for %d s", TIMEOUT_MS / 1000);
         if (count < 0 && errno != EINTR) return error_set_errno(load->error, errno, "cannot poll");
         for (int i = 0; i < count; i++) {
             if (events[i].events & EPOLLOUT && !send_rest(load, events[i].data.ptr)) return false;
@@ -179,28 +179,29 @@ static void sign(char *body, unsigned number)
 
 static bool open_connection(struct load *load, const struct addrinfo *server, char *body)
 {
-    static const enum load_step greeting[] = {STEP_GREET, STEP_COUNT};
+    static const enum load_step handshake[] = {STEP_HANDSHAKE, STEP_COUNT};
     const struct load_plan *plan = load->plan;
-    struct connection *connection = &load->connections[load->opened];
+    struct load_connection *connection = &load->connections[load->opened];
     connection->socket = socket(server->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (connection->socket < 0) return error_set_errno(load->error, errno, "cannot make a socket");
 
-    struct speaker *speaker = &connection->speaker;
-    *speaker = (struct speaker){.number = (unsigned)load->opened++,
-                                .host = slice_of(plan->address),
-                                .token = slice_of(plan->token),
-                                .body = {body, (size_t)plan->size}};
+    struct load_client *client = &connection->client;
+    *client = (struct load_client){.number = (unsigned)load->opened++,
+                                   .host = slice_of(plan->address),
+                                   .token = slice_of(plan->token),
+                                   .body = {body, (size_t)plan->size}};
     if (connect(connection->socket, server->ai_addr, server->ai_addrlen) != 0)
         return error_set_errno(load->error, errno, "cannot connect to %s", plan->address);
     setsockopt(connection->socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
 
-    if (plan->consumers) sign(body, speaker->number);
-    const enum load_step *steps = speaker->number < plan->connections ? plan->steps : awaiting;
-    if (!prepare_round(load, connection, steps, speaker->number)) return false;
-    if (!prepare_step(load, connection, STEP_GREET) || !watch(load, connection, EPOLL_CTL_ADD)) return false;
-    if (!connection->reply_counts[STEP_GREET]) return true;
+    if (plan->consumers) sign(body, client->number);
+    const enum load_step *steps = client->number < plan->connections ? plan->steps : awaiting;
+    if (!prepare_round(load, connection, steps, client->number)) return false;
+    if (!prepare_step(load, connection, STEP_HANDSHAKE) || !watch(load, connection, EPOLL_CTL_ADD))
+        return false;
+    if (!connection->reply_counts[STEP_HANDSHAKE]) return true;
     load->busy++;
-    return begin_step(load, connection, greeting, 0) && run_until_idle(load);
+    return begin_step(load, connection, handshake, 0) && run_until_idle(load);
 }
 
 static bool open_connections(struct load *load, char *body)
@@ -241,11 +242,11 @@ static void fill_body(char *body, size_t size)
     for (size_t i = 0; i < size; i++) body[i] = letters[hash_bytes(SLICE("body"), i) % (sizeof letters - 1)];
 }
 
-static void close_connection(struct connection *connection)
+static void close_connection(struct load_connection *connection)
 {
     close(connection->socket);
     buffer_free(&connection->input);
-    buffer_free(&connection->speaker.receipts);
+    buffer_free(&connection->client.receipts);
     for (size_t i = 0; i < STEP_COUNT; i++) buffer_free(&connection->requests[i]);
 }
 

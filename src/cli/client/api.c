@@ -32,7 +32,8 @@ static bool add_header(struct api *api, const char *header)
     return longer || error_set(&api->error, "out of memory");
 }
 
-/* By the server's own rules, so that one file serves both and no token can break out of its header. */
+/* Parses tokens with the server's own code, so that one file serves both, and so that no token can contain a
+ * line break that would inject a header. */
 static bool read_tokens(struct tokens *tokens, const char *path, const char *secret, struct error *error)
 {
     if (!path)
@@ -275,7 +276,7 @@ bool api_may_recover(const struct api *api)
            api->status == 507;
 }
 
-int api_complain(const struct api *api)
+int api_report_error(const struct api *api)
 {
     return command_fail(api->exit_status, "%s", api->error.text);
 }

@@ -22,7 +22,7 @@ struct api {
     long status;         /* HTTP's, or 0 without an answer. */
     struct buffer reply; /* The body as it came. */
     struct error error;
-    int exit_status; /* What suits the failure. */
+    int exit_status; /* The exit status for this failure. */
     bool in_doubt;   /* It failed, but the server may have acted on it. */
 
     struct slice base;
@@ -49,7 +49,8 @@ void api_add_duration(struct api *api, const char *name, int64_t ms);
 json_t *api_send(struct api *api);
 json_t *api_send_bytes(struct api *api, struct slice body);
 json_t *api_send_json(struct api *api, const json_t *body);
-/* For a long list of results, which holds no user's text and is far cheaper to search than to parse. */
+/* Sends without parsing the reply. For a long list of results, which holds no text of the user's, so that
+ * api_count_in_reply can search it far faster than it could be parsed. */
 MUST_CHECK bool api_send_unparsed(struct api *api, struct slice body);
 int64_t api_count_in_reply(const struct api *api, struct slice text);
 /* Builds and sends a request without parameters. */
@@ -59,8 +60,8 @@ json_t *api_call(struct api *api, const char *method, const char *queue, const c
 bool api_refused_as(const struct api *api, const char *code);
 /* Whether the same request may well succeed later. */
 bool api_may_recover(const struct api *api);
-/* Prints the error, and returns the exit status. */
-int api_complain(const struct api *api);
+/* Prints the error, and returns its exit status. */
+int api_report_error(const struct api *api);
 /* Records a failure that is not the server's. Returns NULL. */
 json_t *api_out_of_memory(struct api *api);
 

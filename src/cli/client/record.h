@@ -19,8 +19,8 @@ MUST_CHECK bool record_read(struct record *record, const json_t *object, struct 
 /* Adds the members of a draft to an object that is open in `out`. */
 void record_add_members(struct buffer *out, const struct record *record);
 
-/* What is left until a deadline. One that has passed becomes the least there is, as 0 would mean never, and
- * it is for the queue to say what becomes of an expired message. */
+/* The time to live until a deadline. A deadline that has passed gives 1 ms, because 0 would mean no expiry,
+ * and the queue's settings should decide what becomes of an expired message. */
 static inline int64_t ttl_until(int64_t deadline, int64_t now)
 {
     return deadline == 0 ? 0 : deadline > now ? deadline - now : 1;

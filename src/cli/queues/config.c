@@ -35,13 +35,13 @@ static int add_change(json_t *change, struct slice name, struct slice value)
                : command_fail(EXIT_FAILURE, "out of memory");
 }
 
-static int read_changes(const struct invocation *call, json_t *change)
+static int read_changes(const struct invocation *args, json_t *change)
 {
     int status = EXIT_SUCCESS;
-    for (const struct option_use *use = call->uses;
-         status == EXIT_SUCCESS && use < call->uses + call->use_count; use++)
+    for (const struct option_use *use = args->uses;
+         status == EXIT_SUCCESS && use < args->uses + args->use_count; use++)
         if (use->option == UNSET) status = add_change(change, slice_of(use->text), (struct slice){0});
-    for (char **word = call->operands + 1; status == EXIT_SUCCESS && *word; word++) {
+    for (char **word = args->operands + 1; status == EXIT_SUCCESS && *word; word++) {
         struct slice value = slice_of(*word), name = slice_cut(&value, '=');
         status = strchr(*word, '=') ? add_change(change, name, value)
                                     : command_fail(EXIT_USAGE, "expected NAME=VALUE, not '%s'", *word);
@@ -95,26 +95,26 @@ static void add_table(struct buffer *out, json_t *reply)
     buffer_free(&cell);
 }
 
-static int exchange(const struct invocation *call, struct api *api, const json_t *change)
+static int exchange(const struct invocation *args, struct api *api, const json_t *change)
 {
     bool changes = json_object_size(json_object_get(change, "settings")) ||
                    json_object_size(json_object_get(change, "labels"));
-    api_begin(api, changes ? "PATCH" : "GET", call->operands[0], "/settings");
+    api_begin(api, changes ? "PATCH" : "GET", args->operands[0], "/settings");
     json_t *reply = changes ? api_send_json(api, change) : api_send(api);
-    if (!reply) return api_complain(api);
+    if (!reply) return api_report_error(api);
     struct buffer out = {0};
-    if (call->options[JSON].given)
+    if (args->options[JSON].given)
         add_json_line(&out, reply);
     else if (!changes)
         add_table(&out, reply);
     return output_finish(&out);
 }
 
-static int run_config(const struct invocation *call, struct api *api)
+static int run_config(const struct invocation *args, struct api *api)
 {
     json_t *change = json_pack("{s{}s{}}", "settings", "labels");
-    int status = change ? read_changes(call, change) : command_fail(EXIT_FAILURE, "out of memory");
-    if (status == EXIT_SUCCESS) status = exchange(call, api, change);
+    int status = change ? read_changes(args, change) : command_fail(EXIT_FAILURE, "out of memory");
+    if (status == EXIT_SUCCESS) status = exchange(args, api, change);
     json_decref(change);
     return status;
 }

@@ -15,7 +15,7 @@ enum { LARGEST_BATCH = 2000, FIRST_BATCH = 16 };
 
 /* A batch should be written well within its lease, however slow the reader. */
 #define LEASE_MS (30 * SECOND_MS)
-#define BRISK_BATCH_NS INT64_C(1000000000)
+#define FAST_BATCH_NS INT64_C(1000000000)
 
 static const struct command_option options[] = {
     [COUNT] = {OPTION("count", TAKES_COUNT, "N", "Get up to this many"), .initial = "1", .letter = 'n',
@@ -29,7 +29,7 @@ static const struct command_option options[] = {
 };
 
 struct getter {
-    const struct invocation *call;
+    const struct invocation *args;
     struct api *api;
     struct buffer out, receipts, scratch;
     bool on_terminal;
@@ -37,7 +37,7 @@ struct getter {
 
 static void add_message(struct getter *getter, json_t *message)
 {
-    const struct option_value *given = getter->call->options;
+    const struct option_value *given = getter->args->options;
     struct buffer *out = &getter->out;
     struct record record;
     if (given[JSON].given) {
@@ -62,14 +62,14 @@ static void add_message(struct getter *getter, json_t *message)
 static int confirm(struct getter *getter)
 {
     struct api *api = getter->api;
-    api_begin(api, "POST", getter->call->operands[0], "/confirm");
+    api_begin(api, "POST", getter->args->operands[0], "/confirm");
     if (!api_send_unparsed(api, buffer_slice(&getter->receipts)))
         return command_fail(api->exit_status, "%s; the last messages written may be delivered again",
                             api->error.text);
     int64_t late = api_count_in_reply(api, SLICE("\"receipt_superseded\""));
     if (late)
         command_say("the output was so slow that %s also went to another consumer",
-                    brief_messages(late).text);
+                    human_messages(late).text);
     return EXIT_SUCCESS;
 }
 
@@ -90,7 +90,7 @@ static int deliver(struct getter *getter, json_t *messages)
     if (status == EXIT_SUCCESS) status = output_sync();
     if (status == EXIT_SUCCESS) return confirm(getter);
     /* Should this fail too, they come back when their leases end. */
-    api_begin(getter->api, "POST", getter->call->operands[0], "/release");
+    api_begin(getter->api, "POST", getter->args->operands[0], "/release");
     api_add_duration(getter->api, "delay", 0);
     api_send_bytes(getter->api, buffer_slice(receipts));
     return status;
@@ -100,38 +100,38 @@ static int get_batches(struct getter *getter, int64_t wanted, int64_t *got)
 {
     struct api *api = getter->api;
     for (int64_t batch = FIRST_BATCH; *got < wanted;) {
-        api_begin(api, "POST", getter->call->operands[0], "/lease");
+        api_begin(api, "POST", getter->args->operands[0], "/lease");
         api_add_number(api, "count", MIN(batch, wanted - *got));
-        api_add_duration(api, "wait", getter->call->options[WAIT].number);
+        api_add_duration(api, "wait", getter->args->options[WAIT].number);
         api_add_duration(api, "lease", LEASE_MS);
         json_t *reply = api_send(api), *messages = json_object_get(reply, "messages");
-        if (!reply) return api_complain(api);
+        if (!reply) return api_report_error(api);
         if (json_array_size(messages) == 0) break;
         *got += (int64_t)json_array_size(messages);
         int64_t started = clock_monotonic_ns();
         int status = deliver(getter, messages);
         if (status != EXIT_SUCCESS) return status;
-        batch = clock_monotonic_ns() - started < BRISK_BATCH_NS ? MIN(batch * 2, LARGEST_BATCH)
-                                                                : MAX(batch / 4, 1);
+        batch = clock_monotonic_ns() - started < FAST_BATCH_NS ? MIN(batch * 2, LARGEST_BATCH)
+                                                               : MAX(batch / 4, 1);
     }
     return EXIT_SUCCESS;
 }
 
-static int run_get(const struct invocation *call, struct api *api)
+static int run_get(const struct invocation *args, struct api *api)
 {
-    const struct option_value *given = call->options;
+    const struct option_value *given = args->options;
     if (given[ALL].given && given[COUNT].given)
         return command_fail(EXIT_USAGE, "give either --count or --all");
     if (given[RAW].given && given[JSON].given) return command_fail(EXIT_USAGE, "give either --raw or --json");
     api->timeout_ms += given[WAIT].number;
-    struct getter getter = {.call = call, .api = api, .on_terminal = isatty(STDOUT_FILENO)};
+    struct getter getter = {.args = args, .api = api, .on_terminal = isatty(STDOUT_FILENO)};
     int64_t got = 0;
     int status = get_batches(&getter, given[ALL].given ? INT64_MAX : given[COUNT].number, &got);
     buffer_free(&getter.out);
     buffer_free(&getter.receipts);
     buffer_free(&getter.scratch);
     if (status != EXIT_SUCCESS || got) return status;
-    if (isatty(STDERR_FILENO)) command_say("no message is ready in '%s'", call->operands[0]);
+    if (isatty(STDERR_FILENO)) command_say("no message is ready in '%s'", args->operands[0]);
     return EXIT_NOTHING;
 }
 

@@ -14,10 +14,10 @@ static void add_row(struct grid *grid, const json_t *queue, struct buffer *notes
     static const char *const counts[] = {"ready", "delayed", "leased", "waiters"};
     grid_add_text(grid, queue_name(queue));
     for (size_t i = 0; i < COUNT_OF(counts); i++)
-        grid_add_text(grid, brief_count(member_number(queue, counts[i])).text);
-    grid_add_text(grid, brief_size(member_number(queue, "bytes")).text);
+        grid_add_text(grid, human_count(member_number(queue, counts[i])).text);
+    grid_add_text(grid, human_size(member_number(queue, "bytes")).text);
     grid_add_text(grid, member_number(queue, "ready")
-                            ? brief_duration(member_number(queue, "oldest_age_ms")).text
+                            ? human_duration(member_number(queue, "oldest_age_ms")).text
                             : "-");
     notes->size = 0;
     if (json_is_true(json_object_get(queue, "paused"))) buffer_add(notes, SLICE("paused "));
@@ -26,20 +26,20 @@ static void add_row(struct grid *grid, const json_t *queue, struct buffer *notes
     grid_add(grid, buffer_slice(notes));
 }
 
-static int run_ls(const struct invocation *call, struct api *api)
+static int run_ls(const struct invocation *args, struct api *api)
 {
     struct listing listing;
-    if (!listing_fetch(&listing, api, call->operands[0])) return api_complain(api);
+    if (!listing_fetch(&listing, api, args->operands[0])) return api_report_error(api);
     struct buffer out = {0}, notes = {0};
-    if (call->options[JSON].given) {
+    if (args->options[JSON].given) {
         for (size_t i = 0; i < listing.count; i++) add_json_line(&out, listing.queues[i]);
     } else if (listing.count) {
         struct grid grid = {.layout = "lrrrrrrl"};
         grid_add_heading(&grid, "QUEUE|READY|DELAYED|LEASED|WAITERS|SIZE|OLDEST|NOTES");
         for (size_t i = 0; i < listing.count; i++) add_row(&grid, listing.queues[i], &notes);
         grid_finish(&grid, SIZE_MAX, &out);
-    } else if (call->operands[0]) {
-        command_say("no queue's name starts with '%s'", call->operands[0]);
+    } else if (args->operands[0]) {
+        command_say("no queue's name starts with '%s'", args->operands[0]);
     } else {
         command_say("there are no queues yet; try: saker put jobs hello");
     }

@@ -8,44 +8,45 @@
 #include "cli/output.h"
 #include "cli/text.h"
 
-/* Each command has the first few of these, or its own in their place. */
+/* Option indexes. Every command starts with JSON; flush and delete go on as in the first list, and redrive as
+ * in the second. */
 enum { JSON, YES, LEASED };
 enum { TO = JSON + 1, COUNT };
 
 #define ON_QUEUE(word, function)                                                                             \
     .name = (word), .operands = "QUEUE", .fewest = 1, .most = 1, .run_on_server = (function)
 
-static json_t *find_queue(const struct invocation *call, struct api *api)
+static json_t *find_queue(const struct invocation *args, struct api *api)
 {
-    json_t *queue = api_call(api, "GET", call->operands[0], "");
+    json_t *queue = api_call(api, "GET", args->operands[0], "");
     if (api_refused_as(api, "no_such_queue"))
-        error_set(&api->error, "there is no queue '%s': see `saker ls`", call->operands[0]);
+        error_set(&api->error, "there is no queue '%s': see `saker ls`", args->operands[0]);
     return queue;
 }
 
 /* Sends the request. `verb` tells people what became of the messages counted; without it, success is silent.
  */
-static int act(const struct invocation *call, struct api *api, const char *verb)
+static int act(const struct invocation *args, struct api *api, const char *verb)
 {
     json_t *reply = api_send(api);
-    if (!reply) return api_complain(api);
+    if (!reply) return api_report_error(api);
     struct buffer out = {0};
-    if (call->options[JSON].given)
+    if (args->options[JSON].given)
         add_json_line(&out, reply);
     else if (verb)
-        buffer_printf(&out, "%s %s\n", verb, brief_messages(member_number(reply, "count")).text);
+        buffer_printf(&out, "%s %s\n", verb, human_messages(member_number(reply, "count")).text);
     return output_finish(&out);
 }
 
-static int get_consent(const struct invocation *call, int64_t doomed, const char *more)
+static int ask_user(const struct invocation *args, int64_t count, const char *more)
 {
-    if (call->options[YES].given) return EXIT_SUCCESS;
+    if (args->options[YES].given) return EXIT_SUCCESS;
     if (!isatty(STDIN_FILENO))
         return command_fail(EXIT_USAGE, "this would destroy %s; with no terminal to ask on, it needs --yes",
-                            brief_messages(doomed).text);
+                            human_messages(count).text);
     struct buffer name = {0};
-    text_add_printable(&name, slice_of(call->operands[0]), SIZE_MAX);
-    fprintf(stderr, "Destroy %s in '%.*s'%s? [y/N] ", brief_messages(doomed).text,
+    text_add_printable(&name, slice_of(args->operands[0]), SIZE_MAX);
+    fprintf(stderr, "Destroy %s in '%.*s'%s? [y/N] ", human_messages(count).text,
             SLICE_ARGS(buffer_slice(&name)), more);
     buffer_free(&name);
     char line[16] = "";
@@ -55,55 +56,54 @@ static int get_consent(const struct invocation *call, int64_t doomed, const char
     return command_fail(EXIT_FAILURE, "nothing was changed");
 }
 
-static int set_paused(const struct invocation *call, struct api *api, const char *path)
+static int set_paused(const struct invocation *args, struct api *api, const char *path)
 {
-    if (!find_queue(call, api)) return api_complain(api);
-    api_begin(api, "POST", call->operands[0], path);
-    return act(call, api, NULL);
+    if (!find_queue(args, api)) return api_report_error(api);
+    api_begin(api, "POST", args->operands[0], path);
+    return act(args, api, NULL);
 }
 
-static int run_pause(const struct invocation *call, struct api *api)
+static int run_pause(const struct invocation *args, struct api *api)
 {
-    return set_paused(call, api, "/pause");
+    return set_paused(args, api, "/pause");
 }
 
-static int run_resume(const struct invocation *call, struct api *api)
+static int run_resume(const struct invocation *args, struct api *api)
 {
-    return set_paused(call, api, "/resume");
+    return set_paused(args, api, "/resume");
 }
 
-static int run_redrive(const struct invocation *call, struct api *api)
+static int run_redrive(const struct invocation *args, struct api *api)
 {
-    if (!find_queue(call, api)) return api_complain(api);
-    api_begin(api, "POST", call->operands[0], "/redrive");
-    if (call->options[TO].given) api_add_text(api, "to", slice_of(call->options[TO].text));
-    if (call->options[COUNT].given) api_add_number(api, "count", call->options[COUNT].number);
-    int status = act(call, api, "moved");
+    if (!find_queue(args, api)) return api_report_error(api);
+    api_begin(api, "POST", args->operands[0], "/redrive");
+    if (args->options[TO].given) api_add_text(api, "to", slice_of(args->options[TO].text));
+    if (args->options[COUNT].given) api_add_number(api, "count", args->options[COUNT].number);
+    int status = act(args, api, "moved");
     if (status == EXIT_SUCCESS || !api->document || api->status / 100 == 2) return status;
     return command_fail(EXIT_FAILURE, "those that could move have moved; --to QUEUE sends the rest there");
 }
 
-static int run_flush(const struct invocation *call, struct api *api)
+static int run_flush(const struct invocation *args, struct api *api)
 {
-    const json_t *queue = find_queue(call, api);
-    if (!queue) return api_complain(api);
-    bool leased_too = call->options[LEASED].given;
-    int status =
-        get_consent(call, queue_depth(queue) - (leased_too ? 0 : member_number(queue, "leased")), "");
+    const json_t *queue = find_queue(args, api);
+    if (!queue) return api_report_error(api);
+    bool leased_too = args->options[LEASED].given;
+    int status = ask_user(args, queue_depth(queue) - (leased_too ? 0 : member_number(queue, "leased")), "");
     if (status != EXIT_SUCCESS) return status;
-    api_begin(api, "POST", call->operands[0], "/flush");
+    api_begin(api, "POST", args->operands[0], "/flush");
     if (leased_too) api_add_text(api, "leased", SLICE("true"));
-    return act(call, api, "dropped");
+    return act(args, api, "dropped");
 }
 
-static int run_delete(const struct invocation *call, struct api *api)
+static int run_delete(const struct invocation *args, struct api *api)
 {
-    const json_t *queue = find_queue(call, api);
-    if (!queue) return api_complain(api);
-    int status = get_consent(call, queue_depth(queue), ", and the queue with its settings");
+    const json_t *queue = find_queue(args, api);
+    if (!queue) return api_report_error(api);
+    int status = ask_user(args, queue_depth(queue), ", and the queue with its settings");
     if (status != EXIT_SUCCESS) return status;
-    api_begin(api, "DELETE", call->operands[0], "");
-    return act(call, api, NULL);
+    api_begin(api, "DELETE", args->operands[0], "");
+    return act(args, api, NULL);
 }
 
 static const struct command_option pause_options[] = {[JSON] = {JSON_FLAG("the settings")}, {0}};

@@ -30,7 +30,7 @@ struct peeker {
 static void add_notes(struct buffer *out, const json_t *message, int64_t now)
 {
     int64_t expires_at = member_number(message, "expires_at");
-    if (expires_at) buffer_printf(out, "ttl=%s ", brief_duration(expires_at - now).text);
+    if (expires_at) buffer_printf(out, "ttl=%s ", human_duration(expires_at - now).text);
     static const char *const names[] = {"group", "source"};
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (member_text(message, names[i]).data)
@@ -58,11 +58,11 @@ static void add_row(struct peeker *peeker, const json_t *message)
     grid_add(grid, buffer_slice(cell));
     cell->size = 0;
     buffer_add(cell, member_text(message, "state"));
-    if (until > peeker->now) buffer_printf(cell, " %s", brief_duration(until - peeker->now).text);
+    if (until > peeker->now) buffer_printf(cell, " %s", human_duration(until - peeker->now).text);
     grid_add(grid, buffer_slice(cell));
-    grid_add_text(grid, brief_duration(peeker->now - member_number(message, "put_at")).text);
-    grid_add_text(grid, brief_count(member_number(message, "deliveries")).text);
-    grid_add_text(grid, brief_size((int64_t)record.body.size).text);
+    grid_add_text(grid, human_duration(peeker->now - member_number(message, "put_at")).text);
+    grid_add_text(grid, human_count(member_number(message, "deliveries")).text);
+    grid_add_text(grid, human_size((int64_t)record.body.size).text);
     cell->size = 0;
     text_add_printable(cell, record.body, WIDEST_BODY);
     grid_add(grid, buffer_slice(cell));
@@ -72,17 +72,17 @@ static void add_row(struct peeker *peeker, const json_t *message)
     peeker->out.failed |= cell->failed;
 }
 
-static int browse(const struct invocation *call, struct api *api, struct peeker *peeker, int64_t *shown)
+static int browse(const struct invocation *args, struct api *api, struct peeker *peeker, int64_t *shown)
 {
-    const struct option_value *given = call->options;
+    const struct option_value *given = args->options;
     int status = EXIT_SUCCESS;
     for (int64_t after = given[AFTER].number; *shown < given[COUNT].number && status == EXIT_SUCCESS;) {
-        api_begin(api, "GET", call->operands[0], "/messages");
+        api_begin(api, "GET", args->operands[0], "/messages");
         api_add_number(api, "limit", MIN(given[COUNT].number - *shown, PAGE_SIZE));
         api_add_number(api, "after", after);
         if (given[STATE].given) api_add_text(api, "state", slice_of(given[STATE].text));
         json_t *page = api_send(api), *messages = json_object_get(page, "messages");
-        if (!page) return api_complain(api);
+        if (!page) return api_report_error(api);
         if (json_array_size(messages) == 0) break;
         for (size_t i = 0; i < json_array_size(messages); i++, ++*shown) {
             if (given[JSON].given)
@@ -96,18 +96,18 @@ static int browse(const struct invocation *call, struct api *api, struct peeker 
     return status;
 }
 
-static int run_peek(const struct invocation *call, struct api *api)
+static int run_peek(const struct invocation *args, struct api *api)
 {
     json_t *server = api_call(api, "GET", NULL, "/server");
-    if (!server) return api_complain(api);
+    if (!server) return api_report_error(api);
     struct peeker peeker = {.grid.layout = "rlrrrll", .now = member_number(server, "now_at")};
-    if (!call->options[JSON].given) grid_add_heading(&peeker.grid, "ID|STATE|AGE|TRIES|SIZE|BODY|NOTES");
+    if (!args->options[JSON].given) grid_add_heading(&peeker.grid, "ID|STATE|AGE|TRIES|SIZE|BODY|NOTES");
     int64_t shown = 0;
-    int status = browse(call, api, &peeker, &shown);
+    int status = browse(args, api, &peeker, &shown);
     grid_finish(&peeker.grid, terminal_size(STDOUT_FILENO).columns, &peeker.out);
     if (status == EXIT_SUCCESS)
         status = shown ? output_flush(&peeker.out)
-                       : command_fail(EXIT_NOTHING, "no message to show in '%s'", call->operands[0]);
+                       : command_fail(EXIT_NOTHING, "no message to show in '%s'", args->operands[0]);
     buffer_free(&peeker.out);
     buffer_free(&peeker.scratch);
     buffer_free(&peeker.cell);

@@ -31,15 +31,15 @@ static const struct command_option options[] = {
     {0},
 };
 
-static int begin_request(const struct invocation *call, struct api *api, const char *path)
+static int begin_request(const struct invocation *args, struct api *api, const char *path)
 {
-    const struct option_value *given = call->options;
-    api_begin(api, "POST", call->operands[0], path);
+    const struct option_value *given = args->options;
+    api_begin(api, "POST", args->operands[0], path);
     if (given[DELAY].given) api_add_duration(api, "delay", given[DELAY].number);
     if (given[TTL].given) api_add_duration(api, "ttl", given[TTL].number);
     if (given[GROUP].given) api_add_text(api, "group", slice_of(given[GROUP].text));
     if (given[DEDUPE_KEY].given) api_add_text(api, "dedupe_key", slice_of(given[DEDUPE_KEY].text));
-    for (const struct option_use *use = call->uses; use < call->uses + call->use_count; use++) {
+    for (const struct option_use *use = args->uses; use < args->uses + args->use_count; use++) {
         if (use->option != ATTRIBUTE) continue;
         size_t name_size = strcspn(use->text, "=:");
         if (name_size == 0 || use->text[name_size] != '=')
@@ -54,12 +54,12 @@ static int begin_request(const struct invocation *call, struct api *api, const c
     return EXIT_SUCCESS;
 }
 
-static int put_one(const struct invocation *call, struct api *api, struct slice body)
+static int put_one(const struct invocation *args, struct api *api, struct slice body)
 {
     json_t *reply = api_send_bytes(api, body);
-    if (!reply) return api_complain(api);
+    if (!reply) return api_report_error(api);
     struct buffer out = {0};
-    if (call->options[JSON].given)
+    if (args->options[JSON].given)
         add_json_line(&out, reply);
     else if (json_object_get(reply, "duplicate"))
         command_say("not stored: message %" PRId64 " has the same dedupe key", member_number(reply, "id"));
@@ -74,16 +74,16 @@ static bool read_file(const char *path, struct buffer *body, struct error *error
     close(fd);
     if (failure == EFBIG)
         return error_set(error, "%s is over %s, the largest possible message", path,
-                         brief_size(MESSAGE_SIZE_CEILING).text);
+                         human_size(MESSAGE_SIZE_CEILING).text);
     return !failure || error_set_errno(error, failure, "cannot read %s", path);
 }
 
-static int put_file(const struct invocation *call, struct api *api)
+static int put_file(const struct invocation *args, struct api *api)
 {
     struct buffer body = {0};
     struct error error;
-    int status = read_file(call->options[FILE_PATH].text, &body, &error)
-                     ? put_one(call, api, buffer_slice(&body))
+    int status = read_file(args->options[FILE_PATH].text, &body, &error)
+                     ? put_one(args, api, buffer_slice(&body))
                      : command_fail(EXIT_FAILURE, "%s", error.text);
     buffer_free(&body);
     return status;
@@ -132,11 +132,11 @@ static bool put_run(struct feed *feed, struct slice run)
         return true;
     }
     struct slice half = first_half(run);
-    bool divisible = half.size < run.size && (feed->api->status == 413 || feed->api->status == 429);
-    return divisible && put_run(feed, half) && put_run(feed, slice_skip(run, half.size));
+    bool can_split = half.size < run.size && (feed->api->status == 413 || feed->api->status == 429);
+    return can_split && put_run(feed, half) && put_run(feed, slice_skip(run, half.size));
 }
 
-static int put_lines(const struct invocation *call, struct api *api)
+static int put_lines(const struct invocation *args, struct api *api)
 {
     bool typed = isatty(STDIN_FILENO);
     if (typed) command_say("each line becomes a message; end with Ctrl-D");
@@ -152,28 +152,28 @@ static int put_lines(const struct invocation *call, struct api *api)
     line_reader_free(&reader);
     buffer_free(&feed.padded);
 
-    if (call->options[JSON].given) printf("{\"count\":%" PRId64 "}\n", feed.messages);
+    if (args->options[JSON].given) printf("{\"count\":%" PRId64 "}\n", feed.messages);
     if (readable && sent) {
-        if (!call->options[JSON].given && isatty(STDERR_FILENO))
-            command_say("put %s", brief_messages(feed.messages).text);
+        if (!args->options[JSON].given && isatty(STDERR_FILENO))
+            command_say("put %s", human_messages(feed.messages).text);
         return EXIT_SUCCESS;
     }
     return command_fail(sent ? EXIT_FAILURE : api->exit_status,
                         "line %" PRId64 ": %s (put %s before that line, and %s)", feed.lines + 1,
-                        sent ? error.text : api->error.text, brief_messages(feed.messages).text,
+                        sent ? error.text : api->error.text, human_messages(feed.messages).text,
                         api->in_doubt ? "perhaps some after" : "none after");
 }
 
-static int run_put(const struct invocation *call, struct api *api)
+static int run_put(const struct invocation *args, struct api *api)
 {
-    const char *text = call->operands[1];
-    bool from_file = call->options[FILE_PATH].given;
+    const char *text = args->operands[1];
+    bool from_file = args->options[FILE_PATH].given;
     if (text && from_file) return command_fail(EXIT_USAGE, "give either TEXT or --file");
-    if (!text && !from_file && call->options[DEDUPE_KEY].given)
+    if (!text && !from_file && args->options[DEDUPE_KEY].given)
         return command_fail(EXIT_USAGE, "--dedupe-key is for one message: give TEXT or --file");
-    int status = begin_request(call, api, text || from_file ? "/messages" : "/lines");
+    int status = begin_request(args, api, text || from_file ? "/messages" : "/lines");
     if (status != EXIT_SUCCESS) return status;
-    return text ? put_one(call, api, slice_of(text)) : from_file ? put_file(call, api) : put_lines(call, api);
+    return text ? put_one(args, api, slice_of(text)) : from_file ? put_file(args, api) : put_lines(args, api);
 }
 
 const struct subcommand put_command = {

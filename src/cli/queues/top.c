@@ -23,7 +23,7 @@ static const struct command_option options[] = {
 };
 
 struct top {
-    const struct invocation *call;
+    const struct invocation *args;
     struct api *api;
     struct listing before;
     int64_t before_ns;
@@ -39,12 +39,14 @@ static int64_t rate_of(const json_t *now, const json_t *before, const char *cons
     return (int64_t)((double)MAX(growth, 0) / seconds + 0.5);
 }
 
-static bool add_rates(json_t *queue, const json_t *before, bool is_first_look, double seconds)
+static bool add_rates(json_t *queue, const json_t *before, bool is_first_sample, double seconds)
 {
     static const char *const in[] = {"puts", NULL}, *const out[] = {"takes", "confirms", NULL};
     const json_t *counters = json_object_get(queue, "counters");
-    /* A new queue's counters started at 0, which is what any other object reads as. */
-    const json_t *earlier = is_first_look ? NULL : before ? json_object_get(before, "counters") : json_null();
+    /* A new queue's counters started at 0, and json_null() reads as 0 for every member. */
+    const json_t *earlier = is_first_sample ? NULL
+                            : before        ? json_object_get(before, "counters")
+                                            : json_null();
     return json_object_set_new(queue, "in_per_second",
                                json_integer(rate_of(counters, earlier, in, seconds))) == 0 &&
            json_object_set_new(queue, "out_per_second",
@@ -72,27 +74,27 @@ static void add_row(struct grid *grid, const json_t *queue, struct buffer *scrat
     if (json_is_true(json_object_get(queue, "paused"))) buffer_add(scratch, SLICE(" (paused)"));
     grid_add(grid, buffer_slice(scratch));
     for (size_t i = 0; i < COUNT_OF(counts); i++)
-        grid_add_text(grid, brief_count(member_number(queue, counts[i])).text);
+        grid_add_text(grid, human_count(member_number(queue, counts[i])).text);
     grid_add_text(grid, member_number(queue, "ready")
-                            ? brief_duration(member_number(queue, "oldest_age_ms")).text
+                            ? human_duration(member_number(queue, "oldest_age_ms")).text
                             : "-");
 }
 
 static void add_headline(struct buffer *out, const struct top *top, const struct listing *now, double seconds)
 {
     const json_t *totals = json_object_get(now->reply, "totals");
-    if (!totals) { /* The token has patterns. */
-        buffer_printf(out, "%s queues", brief_count((int64_t)now->count).text);
+    if (!totals) { /* A token limited to some queues gets no totals. */
+        buffer_printf(out, "%s queues", human_count((int64_t)now->count).text);
         return;
     }
     int64_t syncs = rate_of(totals, json_object_get(top->before.reply, "totals"),
                             (const char *const[]){"syncs", NULL}, seconds);
     buffer_printf(
         out, "%s queues, %s ready, memory %s, disk %s%s, %s syncs/s",
-        brief_count(member_number(totals, "queues")).text, brief_count(member_number(totals, "ready")).text,
-        brief_size(member_number(totals, "memory_bytes")).text,
-        brief_size(member_number(totals, "disk_bytes")).text,
-        json_is_true(json_object_get(totals, "disk_full")) ? " (FULL)" : "", brief_count(syncs).text);
+        human_count(member_number(totals, "queues")).text, human_count(member_number(totals, "ready")).text,
+        human_size(member_number(totals, "memory_bytes")).text,
+        human_size(member_number(totals, "disk_bytes")).text,
+        json_is_true(json_object_get(totals, "disk_full")) ? " (FULL)" : "", human_count(syncs).text);
 }
 
 static void draw(struct top *top, const struct listing *now, double seconds)
@@ -124,17 +126,17 @@ static void draw(struct top *top, const struct listing *now, double seconds)
 }
 
 /* Leaves what is to be shown in `frame`. False if the server gave nothing. */
-static bool look(struct top *top)
+static bool refresh(struct top *top)
 {
     struct listing now;
-    if (!listing_fetch(&now, top->api, top->call->operands[0])) return false;
+    if (!listing_fetch(&now, top->api, top->args->operands[0])) return false;
     int64_t now_ns = clock_monotonic_ns();
     double seconds = (double)(now_ns - top->before_ns) / 1e9;
     for (size_t i = 0; i < now.count; i++)
         top->frame.failed |=
             !add_rates(now.queues[i], listing_find(&top->before, slice_of(queue_name(now.queues[i]))),
                        !top->before.reply, seconds);
-    if (top->call->options[JSON].given)
+    if (top->args->options[JSON].given)
         add_json_line(&top->frame, now.reply);
     else
         draw(top, &now, seconds);
@@ -158,12 +160,12 @@ static int repaint(struct top *top)
     return output_finish(&screen);
 }
 
-/* False if the user has had enough. */
-static bool rest(const struct top *top, int signals)
+/* Sleeps for one interval. False if the user pressed q or a signal came. */
+static bool wait_interval(const struct top *top, int signals)
 {
     struct pollfd watched[] = {{.fd = signals, .events = POLLIN},
                                {.fd = top->full_screen ? STDIN_FILENO : -1, .events = POLLIN}};
-    if (poll(watched, COUNT_OF(watched), (int)top->call->options[INTERVAL].number) <= 0) return true;
+    if (poll(watched, COUNT_OF(watched), (int)top->args->options[INTERVAL].number) <= 0) return true;
     char key;
     return !watched[0].revents && read(STDIN_FILENO, &key, 1) == 1 && key != 'q';
 }
@@ -172,10 +174,11 @@ static int watch(struct top *top, int signals)
 {
     for (int64_t shown = 1;; shown++) {
         int status = top->full_screen ? repaint(top) : output_flush(&top->frame);
-        if (status != EXIT_SUCCESS || shown == top->call->options[COUNT].number || !rest(top, signals))
+        if (status != EXIT_SUCCESS || shown == top->args->options[COUNT].number ||
+            !wait_interval(top, signals))
             return status;
-        if (look(top)) continue;
-        if (!top->full_screen) return api_complain(top->api);
+        if (refresh(top)) continue;
+        if (!top->full_screen) return api_report_error(top->api);
         text_add_printable(&top->frame, slice_of(top->api->error.text), SIZE_MAX);
     }
 }
@@ -198,20 +201,20 @@ static int watch_full_screen(struct top *top, struct termios usual)
     return status;
 }
 
-static int run_top(const struct invocation *call, struct api *api)
+static int run_top(const struct invocation *args, struct api *api)
 {
-    struct top top = {.call = call, .api = api};
+    struct top top = {.args = args, .api = api};
     struct termios usual;
-    top.full_screen = !call->options[JSON].given && !call->options[COUNT].given && isatty(STDOUT_FILENO) &&
+    top.full_screen = !args->options[JSON].given && !args->options[COUNT].given && isatty(STDOUT_FILENO) &&
                       tcgetattr(STDIN_FILENO, &usual) == 0;
     api->timeout_ms = REQUEST_TIMEOUT_MS;
-    bool seen = look(&top);
-    /* Rates take two looks, and what is printed stays. */
+    bool seen = refresh(&top);
+    /* Rates need two samples. Printed output cannot be redrawn, so discard the first frame. */
     if (seen && !top.full_screen) {
         top.frame.size = 0;
-        seen = rest(&top, -1) && look(&top);
+        seen = wait_interval(&top, -1) && refresh(&top);
     }
-    int status = !seen             ? api_complain(api)
+    int status = !seen             ? api_report_error(api)
                  : top.full_screen ? watch_full_screen(&top, usual)
                                    : watch(&top, -1);
     listing_free(&top.before);

@@ -28,7 +28,7 @@ struct exporter {
     int64_t started_at, started_ns; /* By the server's clock, and by ours. */
 };
 
-static int complain(struct exporter *exporter)
+static int report_error(struct exporter *exporter)
 {
     progress_clear(&exporter->progress);
     return command_fail(exporter->api->exit_status, "%s; the export is incomplete",
@@ -55,7 +55,8 @@ static void add_queue_line(struct buffer *out, const char *queue, const json_t *
     buffer_add(out, SLICE("}\n"));
 }
 
-/* A queue `a+b` that subscribed through memcache has no setting to show for it, only its parent's word. */
+/* A queue `a+b` that subscribed through memcache has no subscribe_to setting. It shows only in its parent's
+ * list of the queues that it feeds. */
 static struct slice parent_by_name(const struct exporter *exporter, const char *queue)
 {
     struct slice parent = {queue, strcspn(queue, "+")};
@@ -69,7 +70,7 @@ static struct slice parent_by_name(const struct exporter *exporter, const char *
 static int export_settings(struct exporter *exporter, const char *queue)
 {
     json_t *reply = api_call(exporter->api, "GET", queue, "/settings");
-    if (!reply) return api_refused_as(exporter->api, "no_such_queue") ? EXIT_SUCCESS : complain(exporter);
+    if (!reply) return api_refused_as(exporter->api, "no_such_queue") ? EXIT_SUCCESS : report_error(exporter);
     json_t *early = json_object_get(reply, "overrides"), *late = json_object();
     struct slice parent = parent_by_name(exporter, queue);
     bool failed =
@@ -107,7 +108,7 @@ static int export_messages(struct exporter *exporter, const json_t *queue)
         api_add_number(api, "limit", PAGE_SIZE);
         api_add_number(api, "after", after);
         json_t *page = api_send(api), *messages = json_object_get(page, "messages");
-        if (!page) return complain(exporter);
+        if (!page) return report_error(exporter);
         if (json_array_size(messages) == 0) break;
         int64_t now = exporter->started_at + (clock_monotonic_ns() - exporter->started_ns) / NS_PER_MS;
         for (size_t i = 0; i < json_array_size(messages); i++, owed--) {
@@ -125,42 +126,42 @@ static int export_messages(struct exporter *exporter, const json_t *queue)
     return EXIT_SUCCESS;
 }
 
-static bool is_wanted(const struct invocation *call, const json_t *queue)
+static bool is_wanted(const struct invocation *args, const json_t *queue)
 {
-    for (char **name = call->operands; *name; name++)
+    for (char **name = args->operands; *name; name++)
         if (strcmp(*name, queue_name(queue)) == 0) return true;
-    return call->operand_count == 0;
+    return args->operand_count == 0;
 }
 
-static int export_all(struct exporter *exporter, const struct invocation *call)
+static int export_all(struct exporter *exporter, const struct invocation *args)
 {
     const struct listing *listing = &exporter->listing;
-    for (char **name = call->operands; *name; name++)
+    for (char **name = args->operands; *name; name++)
         if (!listing_find(listing, slice_of(*name)))
             return command_fail(EXIT_NOTHING, "there is no queue '%s': see `saker ls`", *name);
     int status = EXIT_SUCCESS;
     for (size_t i = 0; i < listing->count && status == EXIT_SUCCESS; i++) {
-        if (!is_wanted(call, listing->queues[i])) continue;
+        if (!is_wanted(args, listing->queues[i])) continue;
         exporter->progress.total += queue_depth(listing->queues[i]);
         status = export_settings(exporter, queue_name(listing->queues[i]));
     }
     for (size_t i = 0; i < listing->count && status == EXIT_SUCCESS; i++)
-        if (is_wanted(call, listing->queues[i])) status = export_messages(exporter, listing->queues[i]);
+        if (is_wanted(args, listing->queues[i])) status = export_messages(exporter, listing->queues[i]);
     if (status == EXIT_SUCCESS) status = output_flush(&exporter->out);
     if (status == EXIT_SUCCESS) status = output_flush(&exporter->closing_lines);
     return status == EXIT_SUCCESS ? output_sync() : status;
 }
 
-static int run_export(const struct invocation *call, struct api *api)
+static int run_export(const struct invocation *args, struct api *api)
 {
     json_t *server = api_call(api, "GET", NULL, "/server");
     struct exporter exporter = {.api = api,
                                 .progress = progress_start("Exporting", PROGRESS_ITEMS, 0),
                                 .started_at = member_number(server, "now_at"),
                                 .started_ns = clock_monotonic_ns()};
-    if (!server || !listing_fetch(&exporter.listing, api, NULL)) return api_complain(api);
+    if (!server || !listing_fetch(&exporter.listing, api, NULL)) return api_report_error(api);
     exporter.progress.on_terminal &= !isatty(STDOUT_FILENO);
-    int status = export_all(&exporter, call);
+    int status = export_all(&exporter, args);
     progress_clear(&exporter.progress);
     listing_free(&exporter.listing);
     buffer_free(&exporter.out);

@@ -26,17 +26,17 @@ static const struct {
 
 static int report(const struct loader *loader, const struct error *failure, bool json)
 {
-    struct brief stored = brief_messages(loader->stored);
+    struct human_text stored = human_messages(loader->stored);
     if (json)
         printf("{\"count\":%" PRId64 ",\"duplicates\":%" PRId64 "}\n", loader->stored, loader->duplicates);
     else if (!failure)
         printf("imported %s\n", stored.text);
     if (loader->duplicates)
         command_say("left out %s whose dedupe key the server already knew",
-                    brief_messages(loader->duplicates).text);
+                    human_messages(loader->duplicates).text);
     if (loader->keys_dropped)
         command_say("stored %s without the dedupe key that an earlier one had",
-                    brief_messages(loader->keys_dropped).text);
+                    human_messages(loader->keys_dropped).text);
     if (!failure)
         return loader->lossy
                    ? command_fail(EXIT_FAILURE, "imported all that could be read, but not the parts above")
@@ -46,24 +46,24 @@ static int report(const struct loader *loader, const struct error *failure, bool
                         loader->api->in_doubt ? "perhaps some after" : "nothing after");
 }
 
-static int run_import(const struct invocation *call, struct api *api)
+static int run_import(const struct invocation *args, struct api *api)
 {
     import_source *read_source = jsonl_import;
-    const char *where = call->operands[0];
+    const char *where = args->operands[0];
     for (size_t i = 0; i < COUNT_OF(sources); i++) {
-        if (!call->options[sources[i].option].given) continue;
+        if (!args->options[sources[i].option].given) continue;
         if (where) return command_fail(EXIT_USAGE, "give one thing to import");
-        where = call->options[sources[i].option].text;
+        where = args->options[sources[i].option].text;
         read_source = sources[i].read;
     }
     if (!where && isatty(STDIN_FILENO)) return command_fail(EXIT_USAGE, "name a file, or pipe one in");
-    struct loader *loader = loader_create(api, call->options[FANOUT].given);
+    struct loader *loader = loader_create(api, args->options[FANOUT].given);
     if (!loader) return command_fail(EXIT_FAILURE, "out of memory");
     struct error error;
     bool done = read_source(where, &loader->sink, &error);
     done = loader_flush(loader, &error) && done;
     progress_clear(&loader->sink.progress);
-    int status = report(loader, done ? NULL : &error, call->options[JSON].given);
+    int status = report(loader, done ? NULL : &error, args->options[JSON].given);
     loader_free(loader);
     return status;
 }

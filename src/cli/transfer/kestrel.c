@@ -16,7 +16,7 @@ struct journal_file {
     bool is_pack;
 };
 
-struct survey {
+struct folder_scan {
     DIR *folder;
     struct arena names;
     struct buffer found; /* Of struct journal_file. */
@@ -41,11 +41,11 @@ static const char *keep(struct arena *arena, struct slice text)
     return copy;
 }
 
-static bool consider(struct survey *survey, const char *name, struct sink *sink, struct error *error)
+static bool scan_file(struct folder_scan *scan, const char *name, struct sink *sink, struct error *error)
 {
     struct stat file;
     if (strstr(name, "~~")) return true; /* Kestrel's temporary files. */
-    if (fstatat(dirfd(survey->folder), name, &file, 0) != 0)
+    if (fstatat(dirfd(scan->folder), name, &file, 0) != 0)
         return error_set_errno(error, errno, "cannot read %s", name);
     if (!S_ISREG(file.st_mode)) return true;
     struct journal_file journal = {.file.size = file.st_size};
@@ -57,18 +57,18 @@ static bool consider(struct survey *survey, const char *name, struct sink *sink,
         sink->warn(sink, is_journal, error->text);
         return true;
     }
-    journal.file.name = keep(&survey->names, slice_of(name));
-    journal.queue = keep(&survey->names, queue);
-    buffer_add(&survey->found, (struct slice){(const char *)&journal, sizeof journal});
-    return (journal.file.name && journal.queue && !survey->found.failed) || error_set(error, "out of memory");
+    journal.file.name = keep(&scan->names, slice_of(name));
+    journal.queue = keep(&scan->names, queue);
+    buffer_add(&scan->found, (struct slice){(const char *)&journal, sizeof journal});
+    return (journal.file.name && journal.queue && !scan->found.failed) || error_set(error, "out of memory");
 }
 
-static bool survey_folder(struct survey *survey, const char *path, struct sink *sink, struct error *error)
+static bool scan_folder(struct folder_scan *scan, const char *path, struct sink *sink, struct error *error)
 {
-    for (struct dirent *entry; (errno = 0, entry = readdir(survey->folder));)
-        if (!consider(survey, entry->d_name, sink, error)) return false;
+    for (struct dirent *entry; (errno = 0, entry = readdir(scan->folder));)
+        if (!scan_file(scan, entry->d_name, sink, error)) return false;
     if (errno) return error_set_errno(error, errno, "cannot read %s", path);
-    return survey->found.size ||
+    return scan->found.size ||
            error_set(error, "%s holds no journal: name the folder that is Kestrel's queuePath", path);
 }
 
@@ -115,13 +115,13 @@ static bool subscribe_children(const struct journal_file *journals, size_t count
     return true;
 }
 
-static bool import_queues(struct survey *survey, struct sink *sink, struct error *error)
+static bool import_queues(struct folder_scan *scan, struct sink *sink, struct error *error)
 {
-    struct journal_file *journals = (struct journal_file *)(void *)survey->found.data;
-    size_t count = survey->found.size / sizeof *journals;
+    struct journal_file *journals = (struct journal_file *)(void *)scan->found.data;
+    size_t count = scan->found.size / sizeof *journals;
     qsort(journals, count, sizeof *journals, in_replay_order);
     count = drop_packed_files(journals, count);
-    struct kestrel_file *files = arena_alloc(&survey->names, count * sizeof *files);
+    struct kestrel_file *files = arena_alloc(&scan->names, count * sizeof *files);
     if (!files) return error_set(error, "out of memory");
     sink->progress = progress_start("Importing", PROGRESS_BYTES, 0);
     for (size_t i = 0; i < count; i++) {
@@ -132,7 +132,7 @@ static bool import_queues(struct survey *survey, struct sink *sink, struct error
         const char *queue = journals[first].queue;
         while (end < count && strcmp(journals[end].queue, queue) == 0) end++;
         if (!configure(sink, queue, json_object(), error) ||
-            !kestrel_replay(queue, dirfd(survey->folder), files + first, end - first, sink, error))
+            !kestrel_replay(queue, dirfd(scan->folder), files + first, end - first, sink, error))
             return false;
     }
     return subscribe_children(journals, count, sink, error);
@@ -140,12 +140,12 @@ static bool import_queues(struct survey *survey, struct sink *sink, struct error
 
 bool kestrel_import(const char *where, struct sink *sink, struct error *error)
 {
-    struct survey survey = {.folder = opendir(where)};
-    if (!survey.folder) return error_set_errno(error, errno, "cannot open the folder %s", where);
+    struct folder_scan scan = {.folder = opendir(where)};
+    if (!scan.folder) return error_set_errno(error, errno, "cannot open the folder %s", where);
     sink->unit = "item";
-    bool done = survey_folder(&survey, where, sink, error) && import_queues(&survey, sink, error);
-    buffer_free(&survey.found);
-    arena_free(&survey.names);
-    closedir(survey.folder);
+    bool done = scan_folder(&scan, where, sink, error) && import_queues(&scan, sink, error);
+    buffer_free(&scan.found);
+    arena_free(&scan.names);
+    closedir(scan.folder);
     return done;
 }

@@ -60,7 +60,7 @@ static enum kestrel_step end_file(struct kestrel_stream *stream, enum kestrel_st
 {
     const struct kestrel_file *file = &stream->files[stream->file];
     error_set(error, "%s: %s at byte %" PRId64 "; passing over its last %s", file->name, cause,
-              stream->offset, brief_size(file->size - stream->offset).text);
+              stream->offset, human_size(file->size - stream->offset).text);
     stream->offset = file->size;
     return step;
 }
@@ -109,7 +109,7 @@ bool kestrel_stream_body(struct kestrel_stream *stream, const struct kestrel_ite
     if (item->size <= MESSAGE_SIZE_CEILING)
         return read_at(stream, item->file, item->offset, item->size, body, error);
     return error_set(error, "%s: the item at byte %" PRId64 " is over %s, the largest possible message",
-                     stream->files[item->file].name, item->offset, brief_size(MESSAGE_SIZE_CEILING).text);
+                     stream->files[item->file].name, item->offset, human_size(MESSAGE_SIZE_CEILING).text);
 }
 
 void kestrel_stream_close(struct kestrel_stream *stream)

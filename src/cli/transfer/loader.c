@@ -53,7 +53,7 @@ bool loader_flush(struct loader *loader, struct error *error)
     return done;
 }
 
-static bool turn_to(struct loader *loader, const char *queue, struct error *error)
+static bool switch_queue(struct loader *loader, const char *queue, struct error *error)
 {
     if (!loader_flush(loader, error)) return false;
     snprintf(loader->queue, sizeof loader->queue, "%s", queue);
@@ -64,7 +64,7 @@ static bool turn_to(struct loader *loader, const char *queue, struct error *erro
 static bool configure(struct sink *sink, const char *queue, const json_t *change, struct error *error)
 {
     struct loader *loader = loader_of(sink);
-    if (!turn_to(loader, queue, error)) return false;
+    if (!switch_queue(loader, queue, error)) return false;
     api_begin(loader->api, "PATCH", queue, "/settings");
     return api_send_json(loader->api, change) || refuse(loader, sink->position, error);
 }
@@ -91,10 +91,11 @@ static bool inspect(struct loader *loader)
     return reply != NULL;
 }
 
-/* Two waiting messages may share a key, if they were put further apart than the dedupe window. Put together,
- * the second would be dropped, so it goes without its key. A Bloom filter keeps the memory fixed; its rare
- * false alarm costs a key, never a message. */
-static bool is_repeated_key(struct loader *loader, const struct record *record)
+/* Adds the record's dedupe key to a Bloom filter, and returns whether it was there already. Two waiting
+ * messages can share a key if they were put further apart than the dedupe window. Imported together, the
+ * second would be dropped, so it is sent without its key. The filter keeps memory fixed; a rare false
+ * positive loses a key, never a message. */
+static bool test_and_add_key(struct loader *loader, const struct record *record)
 {
     uint64_t hash = hash_bytes(record->dedupe_key, hash_bytes(slice_of(loader->queue), 0));
     if (loader->dedupe_per_group) hash = hash_bytes(record->group, hash);
@@ -111,10 +112,10 @@ static bool put(struct sink *sink, const char *queue, const struct record *recor
 {
     struct loader *loader = loader_of(sink);
     struct buffer *drafts = &loader->drafts;
-    if (strcmp(queue, loader->queue) != 0 && !turn_to(loader, queue, error)) return false;
+    if (strcmp(queue, loader->queue) != 0 && !switch_queue(loader, queue, error)) return false;
     if (!loader->inspected && !inspect(loader)) return refuse(loader, sink->position, error);
     struct record draft = *record;
-    if (draft.dedupe_key.size && is_repeated_key(loader, record)) {
+    if (draft.dedupe_key.size && test_and_add_key(loader, record)) {
         draft.dedupe_key.size = 0;
         loader->keys_dropped++;
     }

@@ -12,7 +12,7 @@ enum { LOADER_BATCH_MAX = 2000 };
 struct loader {
     struct sink sink;
     int64_t stored, duplicates, keys_dropped;
-    bool refused; /* By the server, or for want of it: `api` has the exit status. */
+    bool refused; /* The server refused or was unreachable. `api` has the exit status. */
     bool lossy;   /* The source passed over input that may have held messages. */
 
     struct api *api;

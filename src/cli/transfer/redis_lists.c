@@ -121,10 +121,10 @@ static bool connect_to(struct source *source, const struct engine_url *url)
                          "other users could read a password in the process list: use REDISCLI_AUTH");
     if (url->tls || url->host_count > 1)
         return error_set(source->error, "--redis reads one server, without TLS: name each primary in turn");
-    const struct timeval patience = {.tv_sec = 30};
-    source->context = redisConnectWithTimeout(url->hosts[0].host, url->hosts[0].port, patience);
+    const struct timeval timeout = {.tv_sec = 30};
+    source->context = redisConnectWithTimeout(url->hosts[0].host, url->hosts[0].port, timeout);
     if (!source->context) return error_set(source->error, "out of memory");
-    if (source->context->err || redisSetTimeout(source->context, patience) != REDIS_OK)
+    if (source->context->err || redisSetTimeout(source->context, timeout) != REDIS_OK)
         return succeeded(source, NULL);
     const char *password = getenv("REDISCLI_AUTH"), *user = url->user ? url->user : "default";
     if (password && !succeeded(source, redisCommand(source->context, "AUTH %s %s", user, password)))

@@ -53,13 +53,14 @@ static int make_input(struct slice bytes)
 }
 
 /* It runs in the worker's memory, beside the other threads, so it makes only system calls. */
-static _Noreturn void become_job(const struct job_plan *plan, struct ward *ward, int input, int report)
+static _Noreturn void become_job(const struct job_plan *plan, struct watched_job *watched, int input,
+                                 int report)
 {
     sigset_t none;
     sigemptyset(&none);
     setsid();
-    ward->group = getpid();
-    prctl(PR_SET_PDEATHSIG, SIGKILL); /* For when the warden is killed along with the worker. */
+    watched->group = getpid();
+    prctl(PR_SET_PDEATHSIG, SIGKILL); /* In case the watchdog is killed along with the worker. */
     signal(SIGPIPE, SIG_DFL);
     sigprocmask(SIG_SETMASK, &none, NULL);
     close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC); /* libcurl's sockets are not marked. */
@@ -75,10 +76,10 @@ static int launch(struct job_process *job, const struct job_plan *plan, int inpu
 {
     int report[2];
     if (pipe2(report, O_CLOEXEC) != 0) return errno;
-    /* A fork would cost more than a short job does, for all the libraries that libcurl maps. posix_spawn
-     * could not put the job in its ward first. */
+    /* vfork, because with all the libraries that libcurl maps, a fork costs more than a short job.
+     * posix_spawn could not register the job with the watchdog before it runs. */
     pid_t pid = vfork(); // NOLINT(clang-analyzer-security.insecureAPI.vfork)
-    if (pid == 0) become_job(plan, job->ward, input, report[1]); // NOLINT(clang-analyzer-unix.Vfork)
+    if (pid == 0) become_job(plan, job->watched, input, report[1]); // NOLINT(clang-analyzer-unix.Vfork)
     job->pid = pid;
     int failure = job->pid < 0 ? errno : 0;
     close(report[1]);
@@ -88,9 +89,10 @@ static int launch(struct job_process *job, const struct job_plan *plan, int inpu
     return failure;
 }
 
-bool job_start(struct job_process *job, const struct job_plan *plan, struct ward *ward, struct error *error)
+bool job_start(struct job_process *job, const struct job_plan *plan, struct watched_job *watched,
+               struct error *error)
 {
-    *job = (struct job_process){.ended = -1, .ward = ward};
+    *job = (struct job_process){.ended = -1, .watched = watched};
     int input = make_input(plan->input);
     int failure = input < 0 ? errno : launch(job, plan, input);
     if (input >= 0) close(input);
@@ -103,9 +105,9 @@ bool job_start(struct job_process *job, const struct job_plan *plan, struct ward
                            failure == ENOENT ? ", or the interpreter that its first line names" : "");
 }
 
-bool job_wait(const struct job_process *job, int patience_ms)
+bool job_wait(const struct job_process *job, int timeout_ms)
 {
-    return poll(&(struct pollfd){.fd = job->ended, .events = POLLIN}, 1, patience_ms) > 0;
+    return poll(&(struct pollfd){.fd = job->ended, .events = POLLIN}, 1, timeout_ms) > 0;
 }
 
 void job_signal(const struct job_process *job, int number)
@@ -119,7 +121,7 @@ int job_finish(struct job_process *job, bool was_cut_short)
     siginfo_t end = {0};
     waitid(P_PID, (id_t)job->pid, &end, WEXITED | WNOWAIT);
     if (was_cut_short || end.si_status != 0) job_signal(job, SIGKILL);
-    job->ward->group = 0;
+    job->watched->group = 0;
     int status = W_EXITCODE(EXIT_FAILURE, 0);
     waitpid(job->pid, &status, 0);
     if (job->ended >= 0) close(job->ended);

@@ -4,7 +4,7 @@
 #define CLI_WORK_JOB_H
 
 #include "base/slice.h"
-#include "cli/work/warden.h"
+#include "cli/work/watchdog.h"
 
 struct job_plan {
     const char *program; /* From job_find_program. */
@@ -16,21 +16,22 @@ struct job_plan {
 
 struct job_process {
     pid_t pid;
-    int ended; /* Readable once it has. */
-    struct ward *ward;
+    int ended; /* A pidfd, readable once the job has ended. */
+    struct watched_job *watched;
 };
 
 /* The file that a shell would run for this name, for the caller to free, or NULL. */
 char *job_find_program(const char *name, struct error *error);
 
-/* The job is in the ward before it runs any of the user's code. Its starting thread must outlive it. */
-MUST_CHECK bool job_start(struct job_process *job, const struct job_plan *plan, struct ward *ward,
+/* Registers the job with the watchdog before any of the user's code runs. The calling thread must outlive the
+ * job. */
+MUST_CHECK bool job_start(struct job_process *job, const struct job_plan *plan, struct watched_job *watched,
                           struct error *error);
-/* True once it has ended. */
-bool job_wait(const struct job_process *job, int patience_ms);
+/* Blocks for up to timeout_ms. True once the job has ended. */
+bool job_wait(const struct job_process *job, int timeout_ms);
 void job_signal(const struct job_process *job, int number);
-/* Once it has ended: returns its status as wait gives it. Unless it succeeded and `was_cut_short` is false,
- * whatever it left running is killed, so that no two tries overlap. */
+/* Reaps a job that has ended, and returns its status as waitpid gives it. If it failed or was cut short, its
+ * remaining processes are killed, so that two tries never overlap. */
 int job_finish(struct job_process *job, bool was_cut_short);
 
 #endif

@@ -14,12 +14,13 @@
 
 #include "cli/client/record.h"
 #include "cli/text.h"
-#include "cli/work/crew.h"
 #include "cli/work/job.h"
+#include "cli/work/pool.h"
 
 enum {
     TICK_MS = 25,
-    /* A request is never abandoned, lest it be granted, so this is how soon a slot stops. */
+    /* The longest poll for a message, and so the longest that a slot takes to stop. A lease request is never
+     * abandoned, because the server might still grant it. */
     LONGEST_WAIT_MS = 500,
     SHORT_WAIT_MS = 100,
     FIRST_WAIT_MS = 2,
@@ -30,7 +31,7 @@ enum {
     TIMEOUT_STATUS = 124,      /* As timeout(1) has it. */
 };
 
-enum ending { RAN_ITS_COURSE, TIMED_OUT, LEASE_LOST, ABORTED };
+enum ending { EXITED, TIMED_OUT, LEASE_LOST, ABORTED };
 
 struct delivery {
     struct slot *slot;
@@ -48,10 +49,10 @@ struct failure {
 
 static void note_lease(struct delivery *delivery, int64_t asked_at)
 {
-    int64_t lease = delivery->slot->crew->lease_ms;
+    int64_t lease = delivery->slot->pool->lease_ms;
     delivery->renew_at = asked_at + lease / 5;
     delivery->kill_at = asked_at + lease - lease / 20;
-    delivery->slot->ward->deadline_ms = delivery->kill_at;
+    delivery->slot->watched->deadline_ms = delivery->kill_at;
     delivery->warn_at = delivery->kill_at - MIN(lease / 10, GRACE_MS);
 }
 
@@ -59,43 +60,43 @@ static struct api *begin_settling(struct delivery *delivery, const char *path)
 {
     struct api *api = &delivery->slot->api;
     api->timeout_ms = REQUEST_TIMEOUT_MS;
-    api_begin(api, "POST", delivery->slot->crew->queue, path);
+    api_begin(api, "POST", delivery->slot->pool->queue, path);
     api_add_text(api, "receipt", delivery->receipt);
     return api;
 }
 
 static void renew_if_due(struct delivery *delivery)
 {
-    int64_t now = ward_clock_ms();
+    int64_t now = boot_clock_ms();
     if (now < delivery->renew_at || delivery->withdrawn) return;
-    struct crew *crew = delivery->slot->crew;
+    struct slot_pool *pool = delivery->slot->pool;
     struct api *api = begin_settling(delivery, "/extend");
-    api_add_duration(api, "lease", crew->lease_ms);
+    api_add_duration(api, "lease", pool->lease_ms);
     api->timeout_ms = MIN(MAX(delivery->warn_at - now, RETRY_MS), LONGEST_RENEWAL_MS);
-    if (crew_note_contact(crew, api, api_send(api))) {
+    if (pool_note_contact(pool, api, api_send(api))) {
         note_lease(delivery, now);
         return;
     }
     delivery->withdrawn = api_refused_as(api, "no_such_message") || api->status == 409;
-    delivery->renew_at = ward_clock_ms() + MIN(RETRY_MS, crew->lease_ms / 20);
+    delivery->renew_at = boot_clock_ms() + MIN(RETRY_MS, pool->lease_ms / 20);
 }
 
 static enum ending reason_to_end(const struct delivery *delivery, int64_t started_at, int64_t now)
 {
-    const struct crew *crew = delivery->slot->crew;
+    const struct slot_pool *pool = delivery->slot->pool;
     if (delivery->withdrawn || now >= delivery->warn_at) return LEASE_LOST;
-    if (crew->timeout_ms && now - started_at >= crew->timeout_ms) return TIMED_OUT;
-    return crew->phase == CREW_ABORTING ? ABORTED : RAN_ITS_COURSE;
+    if (pool->timeout_ms && now - started_at >= pool->timeout_ms) return TIMED_OUT;
+    return pool->phase == POOL_ABORTING ? ABORTED : EXITED;
 }
 
 static enum ending supervise(struct delivery *delivery, const struct job_process *job)
 {
-    enum ending ending = RAN_ITS_COURSE;
-    int64_t started_at = ward_clock_ms(), grace_ends_at = INT64_MAX;
+    enum ending ending = EXITED;
+    int64_t started_at = boot_clock_ms(), grace_ends_at = INT64_MAX;
     while (!job_wait(job, TICK_MS)) {
         renew_if_due(delivery);
         if (job_wait(job, 0)) break;
-        int64_t now = ward_clock_ms();
+        int64_t now = boot_clock_ms();
         if (!ending && (ending = reason_to_end(delivery, started_at, now))) {
             job_signal(job, SIGTERM);
             grace_ends_at =
@@ -127,7 +128,7 @@ static char **make_environment(const struct delivery *delivery, struct buffer *t
     enum { OWN_COUNT = 5 };
     struct buffer attributes = {0};
     if (delivery->record.attributes) add_json(&attributes, delivery->record.attributes);
-    add_variable(text, "SAKER_QUEUE", slice_of(delivery->slot->crew->queue));
+    add_variable(text, "SAKER_QUEUE", slice_of(delivery->slot->pool->queue));
     add_variable(text, "SAKER_GROUP", delivery->record.group);
     add_variable(text, "SAKER_ATTRIBUTES", attributes.size ? buffer_slice(&attributes) : SLICE("{}"));
     buffer_printf(text, "SAKER_ID=%" PRId64 "%cSAKER_TRY=%" PRId64 "%c", delivery->id, '\0', delivery->try,
@@ -146,29 +147,29 @@ static char **make_environment(const struct delivery *delivery, struct buffer *t
 
 static bool start(struct delivery *delivery, struct job_process *job, struct error *error)
 {
-    const struct crew *crew = delivery->slot->crew;
+    const struct slot_pool *pool = delivery->slot->pool;
     struct buffer variables = {0};
     char **environment = make_environment(delivery, &variables);
-    struct job_plan plan = {crew->program,         crew->arguments,  environment,
-                            delivery->record.body, crew->job_output, crew->job_errors};
-    bool started = environment ? job_start(job, &plan, delivery->slot->ward, error)
+    struct job_plan plan = {pool->program,         pool->arguments,  environment,
+                            delivery->record.body, pool->job_output, pool->job_errors};
+    bool started = environment ? job_start(job, &plan, delivery->slot->watched, error)
                                : error_set_errno(error, ENOMEM, "cannot start a job");
     free(environment);
     buffer_free(&variables);
     return started;
 }
 
-/* Sends the request until the server answers it. A worker that is leaving tries only while the lease lasts.
- */
-static json_t *insist(struct delivery *delivery, struct slice body)
+/* Retries the request until the server answers. A worker that is stopping retries only while the lease
+ * lasts. */
+static json_t *send_with_retries(struct delivery *delivery, struct slice body)
 {
-    struct crew *crew = delivery->slot->crew;
+    struct slot_pool *pool = delivery->slot->pool;
     struct api *api = &delivery->slot->api;
     for (;; poll(NULL, 0, RETRY_MS)) {
         json_t *reply = api_send_bytes(api, body);
         if (api->status == 429) return NULL;
-        if (crew_note_contact(crew, api, reply) || !api_may_recover(api) || crew->phase == CREW_ABORTING ||
-            (crew->phase == CREW_FINISHING && ward_clock_ms() >= delivery->kill_at))
+        if (pool_note_contact(pool, api, reply) || !api_may_recover(api) || pool->phase == POOL_ABORTING ||
+            (pool->phase == POOL_FINISHING && boot_clock_ms() >= delivery->kill_at))
             return reply;
     }
 }
@@ -177,23 +178,23 @@ static void confirm(struct delivery *delivery)
 {
     struct api *api = begin_settling(delivery, "/confirm");
     /* If it is gone, an earlier attempt got through, or somebody removed it. */
-    if (!insist(delivery, SLICE("")) && !api_refused_as(api, "no_such_message"))
-        crew_say(delivery->slot->crew, "message %" PRId64 " could not be confirmed, and may run again: %s",
+    if (!send_with_retries(delivery, SLICE("")) && !api_refused_as(api, "no_such_message"))
+        pool_say(delivery->slot->pool, "message %" PRId64 " could not be confirmed, and may run again: %s",
                  delivery->id, api->error.text);
 }
 
 static void release(struct delivery *delivery, int64_t delay_ms)
 {
     api_add_duration(begin_settling(delivery, "/release"), "delay", delay_ms);
-    insist(delivery, SLICE(""));
+    send_with_retries(delivery, SLICE(""));
 }
 
 /* Doubles with each try. Up to a quarter more, by id, keeps messages that failed together from returning
  * together. */
 static int64_t backoff_ms(const struct delivery *delivery)
 {
-    const struct crew *crew = delivery->slot->crew;
-    int64_t delay = crew->backoff_ms, longest = MAX(crew->longest_backoff_ms, delay);
+    const struct slot_pool *pool = delivery->slot->pool;
+    int64_t delay = pool->backoff_ms, longest = MAX(pool->longest_backoff_ms, delay);
     for (int64_t try = 1; try < delivery->try && delay && delay < longest; try++) delay *= 2;
     return MIN(delay + delay * (int64_t)((uint64_t)delivery->id * 37 % 64) / 256, longest);
 }
@@ -206,7 +207,7 @@ static void write_dead_letter(const struct delivery *delivery, const struct fail
     char key[64];
     snprintf(key, sizeof key, "dead-%" PRId64 "-%" PRId64, delivery->id, delivery->put_at);
     letter.dedupe_key = slice_of(key);
-    letter.source = slice_of(delivery->slot->crew->queue);
+    letter.source = slice_of(delivery->slot->pool->queue);
     letter.attributes = letter.attributes ? json_copy(letter.attributes) : json_object();
     json_object_del(letter.attributes, "saker.exit_status");
     out->failed = json_object_set_new(letter.attributes, "saker.failure", json_string(failure->words)) != 0 ||
@@ -218,36 +219,36 @@ static void write_dead_letter(const struct delivery *delivery, const struct fail
     json_decref(letter.attributes);
 }
 
-static void bury(struct delivery *delivery, const struct failure *failure)
+static void move_to_dead_letters(struct delivery *delivery, const struct failure *failure)
 {
-    struct crew *crew = delivery->slot->crew;
+    struct slot_pool *pool = delivery->slot->pool;
     struct api *api = &delivery->slot->api;
     struct buffer letter = {0};
     write_dead_letter(delivery, failure, &letter);
     api->timeout_ms = REQUEST_TIMEOUT_MS;
-    api_begin(api, "POST", crew->dead_letter_queue, "/batch");
-    bool stored = letter.failed ? api_out_of_memory(api) : insist(delivery, buffer_slice(&letter));
+    api_begin(api, "POST", pool->dead_letter_queue, "/batch");
+    bool stored = letter.failed ? api_out_of_memory(api) : send_with_retries(delivery, buffer_slice(&letter));
     buffer_free(&letter);
-    crew->failed++;
+    pool->failed++;
     if (stored) {
         confirm(delivery);
-        crew_say(crew, "message %" PRId64 ": %s; moved to '%s' after %" PRId64 " tr%s", delivery->id,
-                 failure->words, crew->dead_letter_queue, crew->tries, crew->tries == 1 ? "y" : "ies");
+        pool_say(pool, "message %" PRId64 ": %s; moved to '%s' after %" PRId64 " tr%s", delivery->id,
+                 failure->words, pool->dead_letter_queue, pool->tries, pool->tries == 1 ? "y" : "ies");
         return;
     }
-    crew_say(crew, "message %" PRId64 ": %s; it stays in '%s', as it cannot go to '%s': %s", delivery->id,
-             failure->words, crew->queue, crew->dead_letter_queue, api->error.text);
-    if (crew->until_empty) crew_give_up(crew, EXIT_JOBS_FAILED, "stopping, as the queue cannot be emptied");
+    pool_say(pool, "message %" PRId64 ": %s; it stays in '%s', as it cannot go to '%s': %s", delivery->id,
+             failure->words, pool->queue, pool->dead_letter_queue, api->error.text);
+    if (pool->until_empty) pool_give_up(pool, EXIT_JOBS_FAILED, "stopping, as the queue cannot be emptied");
     release(delivery, MAX(backoff_ms(delivery), MINUTE_MS));
 }
 
-static struct failure describe_failure(const struct crew *crew, enum ending ending, int status)
+static struct failure describe_failure(const struct slot_pool *pool, enum ending ending, int status)
 {
     struct failure failure;
     if (ending == TIMED_OUT) {
         failure.status = TIMEOUT_STATUS;
         snprintf(failure.words, sizeof failure.words, "timed out after %s",
-                 brief_duration(crew->timeout_ms).text);
+                 human_duration(pool->timeout_ms).text);
     } else if (WIFSIGNALED(status)) {
         failure.status = SIGNAL_STATUS + WTERMSIG(status);
         snprintf(failure.words, sizeof failure.words, "killed by signal %d", WTERMSIG(status));
@@ -266,63 +267,64 @@ static bool output_is_broken(void)
 
 static void settle(struct delivery *delivery, enum ending ending, int status)
 {
-    struct crew *crew = delivery->slot->crew;
+    struct slot_pool *pool = delivery->slot->pool;
     if (!ending && status == 0) {
         confirm(delivery);
-        crew->succeeded++;
+        pool->succeeded++;
         return;
     }
     if (ending == LEASE_LOST || ending == ABORTED || delivery->withdrawn ||
-        ward_clock_ms() >= delivery->kill_at) {
-        crew_say(crew, "message %" PRId64 ": its job was ended, as %s", delivery->id,
+        boot_clock_ms() >= delivery->kill_at) {
+        pool_say(pool, "message %" PRId64 ": its job was ended, as %s", delivery->id,
                  ending == ABORTED ? "the worker is stopping" : "its lease was lost");
         if (!delivery->withdrawn) release(delivery, 0);
         return;
     }
     if (output_is_broken()) {
         /* As after `| head`. Every job that prints would fail, through no fault of its message. */
-        crew_give_up(crew, EXIT_FAILURE, "stopping, as nothing reads the output any more");
+        pool_give_up(pool, EXIT_FAILURE, "stopping, as nothing reads the output any more");
         release(delivery, 0);
         return;
     }
-    struct failure failure = describe_failure(crew, ending, status);
-    if (delivery->try == crew->tries) {
-        bury(delivery, &failure);
+    struct failure failure = describe_failure(pool, ending, status);
+    if (delivery->try == pool->tries) {
+        move_to_dead_letters(delivery, &failure);
         return;
     }
     int64_t delay = backoff_ms(delivery);
     release(delivery, delay);
-    crew_say(crew, "message %" PRId64 ": %s on try %" PRId64 " of %" PRId64 "; the next is in %s",
-             delivery->id, failure.words, delivery->try, crew->tries, brief_duration(delay).text);
+    pool_say(pool, "message %" PRId64 ": %s on try %" PRId64 " of %" PRId64 "; the next is in %s",
+             delivery->id, failure.words, delivery->try, pool->tries, human_duration(delay).text);
 }
 
-/* A shortage may pass. Any other failure to start would befall every message, through no fault of its own. */
-static bool start_patiently(struct delivery *delivery, struct job_process *job)
+/* Retries while the system is short of processes or memory. Any other failure to start would happen for every
+ * message, so it stops the worker rather than count against this one. */
+static bool start_with_retries(struct delivery *delivery, struct job_process *job)
 {
-    struct crew *crew = delivery->slot->crew;
+    struct slot_pool *pool = delivery->slot->pool;
     for (bool told = false;; told = true, poll(NULL, 0, TICK_MS)) {
         renew_if_due(delivery);
-        if (delivery->withdrawn || ward_clock_ms() >= delivery->warn_at || crew->phase == CREW_ABORTING)
+        if (delivery->withdrawn || boot_clock_ms() >= delivery->warn_at || pool->phase == POOL_ABORTING)
             return false;
         struct error error;
         if (start(delivery, job, &error)) return true;
-        if ((error.code != EAGAIN && error.code != ENOMEM && error.code != ETXTBSY) || crew->phase) {
-            crew_give_up(crew, EXIT_FAILURE, error.text);
+        if ((error.code != EAGAIN && error.code != ENOMEM && error.code != ETXTBSY) || pool->phase) {
+            pool_give_up(pool, EXIT_FAILURE, error.text);
             return false;
         }
-        if (!told) crew_say(crew, "%s; trying again", error.text);
+        if (!told) pool_say(pool, "%s; trying again", error.text);
     }
 }
 
-static void see_through(struct delivery *delivery)
+static void process_delivery(struct delivery *delivery)
 {
     struct job_process job;
-    if (delivery->try > delivery->slot->crew->tries) {
-        /* Perhaps it takes its worker down with it, so it is not run again. */
-        bury(delivery, &(struct failure){.words = "its last try was never settled"});
-    } else if (start_patiently(delivery, &job)) {
+    if (delivery->try > delivery->slot->pool->tries) {
+        /* The last try was never settled, perhaps because the job killed its worker. Do not run it again. */
+        move_to_dead_letters(delivery, &(struct failure){.words = "its last try was never settled"});
+    } else if (start_with_retries(delivery, &job)) {
         enum ending ending = supervise(delivery, &job);
-        settle(delivery, ending, job_finish(&job, ending != RAN_ITS_COURSE));
+        settle(delivery, ending, job_finish(&job, ending != EXITED));
     } else {
         release(delivery, 0);
     }
@@ -339,45 +341,45 @@ static void handle(struct slot *slot, json_t *message, int64_t asked_at)
     struct buffer decoded = {0};
     json_incref(message); /* It must outlast the next request. */
     if (record_read(&delivery.record, message, &decoded))
-        see_through(&delivery);
+        process_delivery(&delivery);
     else
-        crew_give_up(slot->crew, EXIT_FAILURE,
+        pool_give_up(slot->pool, EXIT_FAILURE,
                      decoded.failed ? "out of memory" : "the server sent a malformed message");
     json_decref(message);
     buffer_free(&decoded);
 }
 
 /* Towards the end of --until-empty the waits start short, so that no slot holds up the exit for long. */
-static int64_t next_wait_ms(const struct crew *crew, int64_t last_ms, bool was_idle)
+static int64_t next_wait_ms(const struct slot_pool *pool, int64_t last_ms, bool was_idle)
 {
-    if (!crew->until_empty) return MIN(LONGEST_WAIT_MS, crew->lease_ms / 10);
+    if (!pool->until_empty) return MIN(LONGEST_WAIT_MS, pool->lease_ms / 10);
     return was_idle ? MIN(2 * last_ms, SHORT_WAIT_MS) : FIRST_WAIT_MS;
 }
 
 void *slot_run(void *context)
 {
     struct slot *slot = context;
-    struct crew *crew = slot->crew;
+    struct slot_pool *pool = slot->pool;
     struct api *api = &slot->api;
-    for (int64_t wait_ms = next_wait_ms(crew, 0, false); crew->phase == CREW_WORKING;) {
+    for (int64_t wait_ms = next_wait_ms(pool, 0, false); pool->phase == POOL_WORKING;) {
         api->timeout_ms = REQUEST_TIMEOUT_MS;
-        api_begin(api, "POST", crew->queue, "/lease");
+        api_begin(api, "POST", pool->queue, "/lease");
         api_add_number(api, "count", 1);
-        api_add_duration(api, "lease", crew->lease_ms);
+        api_add_duration(api, "lease", pool->lease_ms);
         api_add_duration(api, "wait", wait_ms);
-        int64_t asked_at = ward_clock_ms();
-        json_t *reply = crew_note_contact(crew, api, api_send(api));
+        int64_t asked_at = boot_clock_ms();
+        json_t *reply = pool_note_contact(pool, api, api_send(api));
         json_t *message = json_array_get(json_object_get(reply, "messages"), 0);
-        if (reply && !message && wait_ms == FIRST_WAIT_MS) crew_ring(crew);
+        if (reply && !message && wait_ms == FIRST_WAIT_MS) pool_wake_main(pool);
         if (message)
             handle(slot, message, asked_at);
         else if (!reply && !api_may_recover(api))
-            crew_give_up(crew, api->exit_status, api->error.text);
-        else if (!reply || ward_clock_ms() - asked_at < wait_ms / 4) /* An alias answers at once. */
+            pool_give_up(pool, api->exit_status, api->error.text);
+        else if (!reply || boot_clock_ms() - asked_at < wait_ms / 4) /* An alias answers at once. */
             poll(NULL, 0, RETRY_MS);
-        wait_ms = next_wait_ms(crew, wait_ms, !message);
+        wait_ms = next_wait_ms(pool, wait_ms, !message);
     }
-    crew->slots_running--;
-    crew_ring(crew);
+    pool->slots_running--;
+    pool_wake_main(pool);
     return NULL;
 }

@@ -11,8 +11,8 @@
 #include "base/signals.h"
 #include "cli/output.h"
 #include "cli/text.h"
-#include "cli/work/crew.h"
 #include "cli/work/job.h"
+#include "cli/work/pool.h"
 #include "queue/op.h"
 
 enum { JOBS, TIMEOUT, TRIES, BACKOFF, DEAD_LETTER, LEASE, UNTIL_EMPTY };
@@ -39,173 +39,174 @@ static const struct command_option options[] = {
     {0},
 };
 
-struct foreman {
-    struct crew crew;
+struct main_loop {
+    struct slot_pool pool;
     struct api *api;
     char dead_letter_queue[QUEUE_NAME_MAX + sizeof "-dead"];
     int signals, interruption;
-    int relay[2]; /* Carries what jobs print, while there is a progress line for it to avoid. */
+    int output_pipe[2]; /* Carries what jobs print, while there is a progress line for it to avoid. */
     bool mid_line, told_of_pause;
     int64_t counted_at;
 };
 
-static void take_signal(struct foreman *foreman)
+static void handle_signal(struct main_loop *loop)
 {
     struct signalfd_siginfo signal;
-    if (read(foreman->signals, &signal, sizeof signal) != sizeof signal) return;
-    bool again = foreman->interruption;
-    foreman->interruption = (int)signal.ssi_signo;
-    crew_advance(&foreman->crew, again ? CREW_ABORTING : CREW_FINISHING);
-    crew_say(&foreman->crew,
+    if (read(loop->signals, &signal, sizeof signal) != sizeof signal) return;
+    bool again = loop->interruption;
+    loop->interruption = (int)signal.ssi_signo;
+    pool_advance(&loop->pool, again ? POOL_ABORTING : POOL_FINISHING);
+    pool_say(&loop->pool,
              again ? "ending the running jobs" : "letting running jobs finish; interrupt again to end them");
 }
 
 /* False if there was nothing to pass on. */
-static bool relay_output(struct foreman *foreman)
+static bool forward_output(struct main_loop *loop)
 {
     char bytes[BUFSIZ];
-    ssize_t size = foreman->relay[0] < 0 ? 0 : read(foreman->relay[0], bytes, sizeof bytes);
+    ssize_t size = loop->output_pipe[0] < 0 ? 0 : read(loop->output_pipe[0], bytes, sizeof bytes);
     if (size <= 0) return false;
-    pthread_mutex_lock(&foreman->crew.screen);
-    progress_clear(&foreman->crew.progress);
-    foreman->mid_line =
+    pthread_mutex_lock(&loop->pool.screen);
+    progress_clear(&loop->pool.progress);
+    loop->mid_line =
         write_fully(STDERR_FILENO, (struct slice){bytes, (size_t)size}) && bytes[size - 1] != '\n';
-    pthread_mutex_unlock(&foreman->crew.screen);
+    pthread_mutex_unlock(&loop->pool.screen);
     return true;
 }
 
-static void attend(struct foreman *foreman, int patience_ms)
+static void poll_events(struct main_loop *loop, int timeout_ms)
 {
-    struct pollfd watched[] = {{.fd = foreman->signals, .events = POLLIN},
-                               {.fd = foreman->relay[0], .events = POLLIN},
-                               {.fd = foreman->crew.bell, .events = POLLIN}};
-    poll(watched, COUNT_OF(watched), patience_ms);
-    if (watched[0].revents) take_signal(foreman);
-    if (watched[1].revents) relay_output(foreman);
-    if (watched[2].revents && eventfd_read(foreman->crew.bell, &(eventfd_t){0}) == 0) foreman->counted_at = 0;
+    struct pollfd watched[] = {{.fd = loop->signals, .events = POLLIN},
+                               {.fd = loop->output_pipe[0], .events = POLLIN},
+                               {.fd = loop->pool.wake_fd, .events = POLLIN}};
+    poll(watched, COUNT_OF(watched), timeout_ms);
+    if (watched[0].revents) handle_signal(loop);
+    if (watched[1].revents) forward_output(loop);
+    if (watched[2].revents && eventfd_read(loop->pool.wake_fd, &(eventfd_t){0}) == 0) loop->counted_at = 0;
 }
 
-static void show_progress(struct foreman *foreman, int64_t left)
+static void show_progress(struct main_loop *loop, int64_t left)
 {
-    struct crew *crew = &foreman->crew;
-    int64_t failed = crew->failed, done = crew->succeeded + failed;
+    struct slot_pool *pool = &loop->pool;
+    int64_t failed = pool->failed, done = pool->succeeded + failed;
     char note[64];
-    snprintf(note, sizeof note, "%s failed", brief_count(failed).text);
-    pthread_mutex_lock(&crew->screen);
-    crew->progress.total = done + left;
-    crew->progress.note = failed ? note : NULL;
-    if (!foreman->mid_line) progress_add(&crew->progress, done - crew->progress.done);
-    crew->progress.note = NULL;
-    pthread_mutex_unlock(&crew->screen);
+    snprintf(note, sizeof note, "%s failed", human_count(failed).text);
+    pthread_mutex_lock(&pool->screen);
+    pool->progress.total = done + left;
+    pool->progress.note = failed ? note : NULL;
+    if (!loop->mid_line) progress_add(&pool->progress, done - pool->progress.done);
+    pool->progress.note = NULL;
+    pthread_mutex_unlock(&pool->screen);
 }
 
 /* Delayed and leased messages count, as any of them may yet need a try. */
-static void stop_if_empty(struct foreman *foreman)
+static void stop_if_empty(struct main_loop *loop)
 {
-    struct crew *crew = &foreman->crew;
-    if (ward_clock_ms() - foreman->counted_at < COUNT_EVERY_MS) return;
-    json_t *queue = api_call(foreman->api, "GET", crew->queue, "");
-    foreman->counted_at = ward_clock_ms();
-    if (!queue && !api_refused_as(foreman->api, "no_such_queue")) return;
+    struct slot_pool *pool = &loop->pool;
+    if (boot_clock_ms() - loop->counted_at < COUNT_EVERY_MS) return;
+    json_t *queue = api_call(loop->api, "GET", pool->queue, "");
+    loop->counted_at = boot_clock_ms();
+    if (!queue && !api_refused_as(loop->api, "no_such_queue")) return;
     if (queue_depth(queue) == 0) {
-        crew_advance(crew, CREW_FINISHING);
+        pool_advance(pool, POOL_FINISHING);
         return;
     }
     bool paused = json_is_true(json_object_get(queue, "paused"));
-    if (paused && !foreman->told_of_pause)
-        crew_say(crew, "'%s' is paused; waiting for `saker resume`", crew->queue);
-    foreman->told_of_pause = paused;
-    show_progress(foreman, queue_depth(queue));
+    if (paused && !loop->told_of_pause)
+        pool_say(pool, "'%s' is paused; waiting for `saker resume`", pool->queue);
+    loop->told_of_pause = paused;
+    show_progress(loop, queue_depth(queue));
 }
 
 /* Where no option says otherwise, the queue's own rules for failures apply. The server enforces its limit
  * of deliveries anyway, so the worker keeps within it, to record the exit status and count the failure. */
-static void adopt_settings(struct foreman *foreman, const struct option_value *given, const json_t *settings)
+static void adopt_settings(struct main_loop *loop, const struct option_value *given, const json_t *settings)
 {
-    struct crew *crew = &foreman->crew;
+    struct slot_pool *pool = &loop->pool;
     int64_t limit = member_number(settings, "max_deliveries"),
             backoff = member_number(settings, "retry_backoff");
     struct slice target = member_text(settings, "dead_letter_queue");
-    if (limit && (!given[TRIES].given || (target.size && limit < crew->tries))) crew->tries = limit;
-    if (backoff && !given[BACKOFF].given) crew->backoff_ms = backoff;
-    crew->longest_backoff_ms = settings ? member_number(settings, "retry_backoff_max") : HOUR_MS;
+    if (limit && (!given[TRIES].given || (target.size && limit < pool->tries))) pool->tries = limit;
+    if (backoff && !given[BACKOFF].given) pool->backoff_ms = backoff;
+    pool->longest_backoff_ms = settings ? member_number(settings, "retry_backoff_max") : HOUR_MS;
     if (given[DEAD_LETTER].given) target = slice_of(given[DEAD_LETTER].text);
-    snprintf(foreman->dead_letter_queue, sizeof foreman->dead_letter_queue, "%.*s%s",
-             SLICE_ARGS(target.size ? target : slice_of(crew->queue)), target.size ? "" : "-dead");
-    if (!queue_name_valid(slice_of(crew->dead_letter_queue)) ||
-        strcmp(crew->dead_letter_queue, crew->queue) == 0)
-        crew_give_up(crew, EXIT_USAGE, "name another queue, of at most 200 bytes, with --dead-letter");
+    snprintf(loop->dead_letter_queue, sizeof loop->dead_letter_queue, "%.*s%s",
+             SLICE_ARGS(target.size ? target : slice_of(pool->queue)), target.size ? "" : "-dead");
+    if (!queue_name_valid(slice_of(pool->dead_letter_queue)) ||
+        strcmp(pool->dead_letter_queue, pool->queue) == 0)
+        pool_give_up(pool, EXIT_USAGE, "name another queue, of at most 200 bytes, with --dead-letter");
 }
 
-/* A lasting worker may well start before its server. */
-static void meet_server(struct foreman *foreman, const struct option_value *given)
+/* Waits for the server and reads the queue's settings. A long-running worker may well start before its
+ * server. */
+static void wait_for_server(struct main_loop *loop, const struct option_value *given)
 {
-    struct crew *crew = &foreman->crew;
-    struct api *api = foreman->api;
+    struct slot_pool *pool = &loop->pool;
+    struct api *api = loop->api;
     api->timeout_ms = REQUEST_TIMEOUT_MS;
-    while (crew->phase == CREW_WORKING) {
-        json_t *reply = api_call(api, "GET", crew->queue, "/settings");
+    while (pool->phase == POOL_WORKING) {
+        json_t *reply = api_call(api, "GET", pool->queue, "/settings");
         if (reply || api_refused_as(api, "no_such_queue")) {
-            crew_note_contact(crew, api, reply);
-            if (!reply) crew_say(crew, "there is no queue '%s' yet", crew->queue);
-            adopt_settings(foreman, given, json_object_get(reply, "settings"));
+            pool_note_contact(pool, api, reply);
+            if (!reply) pool_say(pool, "there is no queue '%s' yet", pool->queue);
+            adopt_settings(loop, given, json_object_get(reply, "settings"));
             return;
         }
-        if (crew->until_empty || !api_may_recover(api)) {
-            crew_give_up(crew, api->exit_status, api->error.text);
+        if (pool->until_empty || !api_may_recover(api)) {
+            pool_give_up(pool, api->exit_status, api->error.text);
             return;
         }
-        crew_note_contact(crew, api, NULL);
-        attend(foreman, RETRY_MS);
+        pool_note_contact(pool, api, NULL);
+        poll_events(loop, RETRY_MS);
     }
 }
 
-static void open_relay(struct foreman *foreman)
+static void open_output_pipe(struct main_loop *loop)
 {
-    if (!foreman->crew.until_empty || !isatty(STDERR_FILENO) || pipe2(foreman->relay, O_CLOEXEC) != 0) return;
-    fcntl(foreman->relay[0], F_SETFL, O_NONBLOCK);
-    foreman->crew.job_errors = foreman->relay[1];
-    if (isatty(STDOUT_FILENO)) foreman->crew.job_output = foreman->relay[1];
+    if (!loop->pool.until_empty || !isatty(STDERR_FILENO) || pipe2(loop->output_pipe, O_CLOEXEC) != 0) return;
+    fcntl(loop->output_pipe[0], F_SETFL, O_NONBLOCK);
+    loop->pool.job_errors = loop->output_pipe[1];
+    if (isatty(STDOUT_FILENO)) loop->pool.job_output = loop->output_pipe[1];
 }
 
-static void close_relay(struct foreman *foreman)
+static void close_output_pipe(struct main_loop *loop)
 {
     enum { MOST_READS = 16 }; /* More than a pipe holds. A job may have left a writer behind. */
-    for (int i = 0; i < MOST_READS && relay_output(foreman); i++) continue;
-    for (int i = 0; i < 2 && foreman->relay[i] >= 0; i++) close(foreman->relay[i]);
+    for (int i = 0; i < MOST_READS && forward_output(loop); i++) continue;
+    for (int i = 0; i < 2 && loop->output_pipe[i] >= 0; i++) close(loop->output_pipe[i]);
 }
 
-static bool start_slot(struct slot *slot, const struct invocation *call)
+static bool start_slot(struct slot *slot, const struct invocation *args)
 {
-    struct crew *crew = slot->crew;
-    if (api_open(&slot->api, call->server)) {
-        crew->slots_running++;
+    struct slot_pool *pool = slot->pool;
+    if (api_open(&slot->api, args->server)) {
+        pool->slots_running++;
         int failure = pthread_create(&slot->thread, NULL, slot_run, slot);
         if (!failure) return true;
-        crew->slots_running--;
+        pool->slots_running--;
         error_set_errno(&slot->api.error, failure, "cannot start a thread");
     }
-    crew_give_up(crew, EXIT_FAILURE, slot->api.error.text);
+    pool_give_up(pool, EXIT_FAILURE, slot->api.error.text);
     api_close(&slot->api);
     return false;
 }
 
-static void run_slots(struct foreman *foreman, const struct invocation *call, const struct warden *warden)
+static void run_slots(struct main_loop *loop, const struct invocation *args, const struct watchdog *watchdog)
 {
-    struct crew *crew = &foreman->crew;
-    struct slot *slots = calloc(warden->count, sizeof *slots);
+    struct slot_pool *pool = &loop->pool;
+    struct slot *slots = calloc(watchdog->count, sizeof *slots);
     if (!slots) {
-        crew_give_up(crew, EXIT_FAILURE, "out of memory");
+        pool_give_up(pool, EXIT_FAILURE, "out of memory");
         return;
     }
     size_t started = 0;
-    for (; started < warden->count && crew->phase == CREW_WORKING; started++) {
-        slots[started] = (struct slot){.crew = crew, .ward = &warden->wards[started]};
-        if (!start_slot(&slots[started], call)) break;
+    for (; started < watchdog->count && pool->phase == POOL_WORKING; started++) {
+        slots[started] = (struct slot){.pool = pool, .watched = &watchdog->jobs[started]};
+        if (!start_slot(&slots[started], args)) break;
     }
-    while (crew->slots_running) {
-        attend(foreman, TICK_MS);
-        if (crew->until_empty && crew->phase == CREW_WORKING) stop_if_empty(foreman);
+    while (pool->slots_running) {
+        poll_events(loop, TICK_MS);
+        if (pool->until_empty && pool->phase == POOL_WORKING) stop_if_empty(loop);
     }
     while (started--) {
         pthread_join(slots[started].thread, NULL);
@@ -214,70 +215,70 @@ static void run_slots(struct foreman *foreman, const struct invocation *call, co
     free(slots);
 }
 
-static int conclude(struct foreman *foreman)
+static int report_outcome(struct main_loop *loop)
 {
-    struct crew *crew = &foreman->crew;
-    if (crew->until_empty && crew->failed)
-        crew_say(crew, "%s done, %s failed; see: saker peek %s", brief_count(crew->succeeded).text,
-                 brief_count(crew->failed).text, crew->dead_letter_queue);
-    else if (crew->until_empty && !crew->exit_status && isatty(STDERR_FILENO))
-        crew_say(crew, "%s done", brief_count(crew->succeeded).text);
-    if (crew->exit_status) return crew->exit_status;
-    if (crew->phase == CREW_ABORTING || (crew->until_empty && foreman->interruption))
-        return SIGNAL_STATUS + foreman->interruption;
-    return crew->until_empty && crew->failed ? EXIT_JOBS_FAILED : EXIT_SUCCESS;
+    struct slot_pool *pool = &loop->pool;
+    if (pool->until_empty && pool->failed)
+        pool_say(pool, "%s done, %s failed; see: saker peek %s", human_count(pool->succeeded).text,
+                 human_count(pool->failed).text, pool->dead_letter_queue);
+    else if (pool->until_empty && !pool->exit_status && isatty(STDERR_FILENO))
+        pool_say(pool, "%s done", human_count(pool->succeeded).text);
+    if (pool->exit_status) return pool->exit_status;
+    if (pool->phase == POOL_ABORTING || (pool->until_empty && loop->interruption))
+        return SIGNAL_STATUS + loop->interruption;
+    return pool->until_empty && pool->failed ? EXIT_JOBS_FAILED : EXIT_SUCCESS;
 }
 
-static int oversee(struct foreman *foreman, const struct invocation *call)
+static int run_pool(struct main_loop *loop, const struct invocation *args)
 {
-    struct crew *crew = &foreman->crew;
-    struct warden warden;
+    struct slot_pool *pool = &loop->pool;
+    struct watchdog watchdog;
     struct error error;
     signal(SIGCHLD, SIG_DFL); /* Were it left ignored, exit statuses would be lost. */
-    foreman->signals = signals_catch(0, &error);
-    if (foreman->signals < 0) return command_fail(EXIT_FAILURE, "%s", error.text);
-    int period_ms = (int)MIN(crew->lease_ms / 40, SECOND_MS);
-    if (!warden_start(&warden, (size_t)call->options[JOBS].number, period_ms, &error)) {
-        close(foreman->signals);
+    loop->signals = signals_catch(0, &error);
+    if (loop->signals < 0) return command_fail(EXIT_FAILURE, "%s", error.text);
+    int period_ms = (int)MIN(pool->lease_ms / 40, SECOND_MS);
+    if (!watchdog_start(&watchdog, (size_t)args->options[JOBS].number, period_ms, &error)) {
+        close(loop->signals);
         return command_fail(EXIT_FAILURE, "%s", error.text);
     }
-    crew->bell = eventfd(0, EFD_CLOEXEC);
-    if (crew->bell < 0) crew_give_up(crew, EXIT_FAILURE, strerror(errno));
-    open_relay(foreman);
-    meet_server(foreman, call->options);
-    run_slots(foreman, call, &warden);
-    close_relay(foreman);
-    if (crew->bell >= 0) close(crew->bell);
-    close(foreman->signals);
-    warden_stop(&warden);
-    return conclude(foreman);
+    pool->wake_fd = eventfd(0, EFD_CLOEXEC);
+    if (pool->wake_fd < 0) pool_give_up(pool, EXIT_FAILURE, strerror(errno));
+    open_output_pipe(loop);
+    wait_for_server(loop, args->options);
+    run_slots(loop, args, &watchdog);
+    close_output_pipe(loop);
+    if (pool->wake_fd >= 0) close(pool->wake_fd);
+    close(loop->signals);
+    watchdog_stop(&watchdog);
+    return report_outcome(loop);
 }
 
-static int run_work(const struct invocation *call, struct api *api)
+static int run_work(const struct invocation *args, struct api *api)
 {
-    const struct option_value *given = call->options;
+    const struct option_value *given = args->options;
     /* Otherwise an option meant for the command could be taken for the worker's. */
-    if (call->before_dashes > 1)
-        return command_fail(EXIT_USAGE, "write -- before the command: saker work %s -- %s", call->operands[0],
-                            call->operands[1]);
+    if (args->before_dashes > 1)
+        return command_fail(EXIT_USAGE, "write -- before the command: saker work %s -- %s", args->operands[0],
+                            args->operands[1]);
     struct error error;
-    char *program = job_find_program(call->operands[1], &error);
+    char *program = job_find_program(args->operands[1], &error);
     if (!program) return command_fail(EXIT_USAGE, "%s", error.text);
-    struct foreman foreman = {.api = api, .relay = {-1, -1}};
-    foreman.crew = (struct crew){.queue = call->operands[0],
-                                 .dead_letter_queue = foreman.dead_letter_queue,
-                                 .program = program,
-                                 .arguments = call->operands + 1,
-                                 .tries = given[TRIES].number,
-                                 .backoff_ms = given[BACKOFF].number,
-                                 .timeout_ms = given[TIMEOUT].number,
-                                 .lease_ms = given[LEASE].number,
-                                 .until_empty = given[UNTIL_EMPTY].given,
-                                 .job_output = STDOUT_FILENO,
-                                 .job_errors = STDERR_FILENO,
-                                 .screen = PTHREAD_MUTEX_INITIALIZER,
-                                 .progress = progress_start("Working", PROGRESS_ITEMS, 0)};
-    int status = oversee(&foreman, call);
+    struct main_loop loop = {.api = api, .output_pipe = {-1, -1}};
+    loop.pool = (struct slot_pool){.queue = args->operands[0],
+                                   .dead_letter_queue = loop.dead_letter_queue,
+                                   .program = program,
+                                   .arguments = args->operands + 1,
+                                   .tries = given[TRIES].number,
+                                   .backoff_ms = given[BACKOFF].number,
+                                   .timeout_ms = given[TIMEOUT].number,
+                                   .lease_ms = given[LEASE].number,
+                                   .until_empty = given[UNTIL_EMPTY].given,
+                                   .job_output = STDOUT_FILENO,
+                                   .job_errors = STDERR_FILENO,
+                                   .screen = PTHREAD_MUTEX_INITIALIZER,
+                                   .progress = progress_start("Working", PROGRESS_ITEMS, 0)};
+    int status = run_pool(&loop, args);
     free(program);
     return status;
 }

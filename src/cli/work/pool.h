@@ -1,0 +1,65 @@
+/* pool.h: the state that the threads of `saker work` share. Each slot is a thread with its own connection,
+ * which leases one message at a time, runs its job and settles it. The main thread handles signals and shows
+ * progress. */
+#ifndef CLI_WORK_POOL_H
+#define CLI_WORK_POOL_H
+
+#include <pthread.h>
+
+#include "cli/client/api.h"
+#include "cli/progress.h"
+#include "cli/work/watchdog.h"
+
+enum {
+    RETRY_MS = 250,      /* Between tries at a server that is out of reach. */
+    SIGNAL_STATUS = 128, /* A shell reports a signal as this plus its number. */
+};
+
+enum pool_phase {
+    POOL_WORKING,
+    POOL_FINISHING, /* No new job starts. */
+    POOL_ABORTING,  /* Running jobs are ended too. */
+};
+
+struct slot_pool {
+    /* Fixed before the slots start. */
+    const char *queue, *dead_letter_queue, *program;
+    char *const *arguments;
+    int64_t tries, backoff_ms, longest_backoff_ms, timeout_ms, lease_ms;
+    bool until_empty;
+    int job_output, job_errors;
+    int wake_fd; /* An eventfd that wakes the main thread. */
+
+    _Atomic int phase;       /* enum pool_phase. It only rises. */
+    _Atomic int exit_status; /* From pool_give_up, or 0. */
+    _Atomic int slots_running;
+    _Atomic int64_t succeeded, failed;
+    _Atomic bool server_unreachable;
+
+    pthread_mutex_t screen; /* Guards `progress` and standard error. */
+    struct progress progress;
+};
+
+struct slot {
+    struct slot_pool *pool;
+    struct watched_job *watched;
+    struct api api;
+    pthread_t thread;
+};
+
+/* A thread's body, given its slot. */
+void *slot_run(void *context);
+
+/* Any thread may call these. */
+
+/* Tells the main thread that the work may be over. */
+void pool_wake_main(struct slot_pool *pool);
+void pool_advance(struct slot_pool *pool, enum pool_phase phase);
+PRINTF_LIKE(2, 3) void pool_say(struct slot_pool *pool, const char *format, ...);
+/* Lets running jobs finish, and then exits with this status. Only the first cause is told. */
+void pool_give_up(struct slot_pool *pool, int exit_status, const char *cause);
+/* Logs when the server becomes unreachable and when it answers again, once each however many threads notice.
+ * Returns `reply`. */
+json_t *pool_note_contact(struct slot_pool *pool, const struct api *api, json_t *reply);
+
+#endif
