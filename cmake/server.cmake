@@ -1,5 +1,5 @@
 # saker_core is everything between the runtime and main; the program and the tests link it.
-pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET hiredis inih jansson libuv libxxhash openssl yajl)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET hiredis jansson libuv libxxhash openssl yajl)
 pkg_check_modules(CURL REQUIRED libcurl>=7.85) # For its headers: src/cli/client/libcurl.h says why.
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} src/*.c)

@@ -1,6 +1,6 @@
-/* config_file.c: the INI file. inih splits each `key = value` line. Sections are read here, as inih would cut
- * their names short and pass over empty ones. No message quotes a line that could hold a secret. */
-#include <ini.h>
+/* config_file.c: reads the INI settings file. No error message quotes a line that could hold a secret.
+ * inih is not used, as its upstream build cuts lines at 200 bytes and section names at 50. */
+#include <ctype.h>
 
 #include "base/text_file.h"
 #include "queue/op.h"
@@ -8,11 +8,9 @@
 
 enum { LONGEST_LINE = 32 << 10, LONGEST_QUOTED = 60 };
 
-struct ini_file_reader {
+struct file_reader {
     struct config *config;
-    struct lines lines;
     struct error *error;
-    bool failed;
     bool in_server;
     struct settings *layer; /* Of [defaults] or [queue NAME]. */
     uint64_t server_given;  /* A bit for each option. */
@@ -37,7 +35,7 @@ static bool cut_section_name(struct slice line, struct slice *name)
     return false;
 }
 
-static bool open_section(struct ini_file_reader *reader, struct slice line)
+static bool open_section(struct file_reader *reader, struct slice line)
 {
     const struct slice word = SLICE("queue");
     struct slice name;
@@ -57,7 +55,7 @@ static bool open_section(struct ini_file_reader *reader, struct slice line)
     return reader->layer || error_set(reader->error, "out of memory");
 }
 
-static bool set_server(struct ini_file_reader *reader, struct slice key, struct slice value)
+static bool set_server(struct file_reader *reader, struct slice key, struct slice value)
 {
     const struct config_option *option = config_find(key, reader->error);
     if (!option) return false;
@@ -69,7 +67,7 @@ static bool set_server(struct ini_file_reader *reader, struct slice key, struct 
     return config_set(reader->config, option, value, reader->error);
 }
 
-static bool set_queue(struct ini_file_reader *reader, struct slice key, struct slice value)
+static bool set_queue(struct file_reader *reader, struct slice key, struct slice value)
 {
     struct error unknown;
     const struct setting *setting = setting_find(key, reader->error);
@@ -84,50 +82,43 @@ static bool set_queue(struct ini_file_reader *reader, struct slice key, struct s
     return settings_set(reader->layer, setting, value, reader->error);
 }
 
-static int on_pair(void *argument, const char *section, const char *key, const char *value)
+/* The text before any comment, which starts at a # or ; that follows a space. */
+static struct slice before_comment(struct slice text)
 {
-    (void)section;
-    struct ini_file_reader *reader = argument;
-    if (!reader->layer)
-        reader->failed =
-            !error_set(reader->error, "a setting must follow [server], [defaults] or [queue NAME]");
-    else
-        reader->failed =
-            !(reader->in_server ? set_server : set_queue)(reader, slice_of(key), unquote(slice_of(value)));
-    return !reader->failed;
+    for (size_t i = 1; i < text.size; i++)
+        if ((text.data[i] == '#' || text.data[i] == ';') && isspace((unsigned char)text.data[i - 1]))
+            return slice_prefix(text, i);
+    return text;
 }
 
-/* Gives inih the next line that should be a pair. */
-static char *next_line(char *into, int room, void *argument)
+/* KEY = VALUE, or KEY: VALUE. */
+static bool read_pair(struct file_reader *reader, struct slice line)
 {
-    struct ini_file_reader *reader = argument;
-    for (struct slice line; !reader->failed && lines_next(&reader->lines, &line);) {
-        if (!line.size || line.data[0] == '#' || line.data[0] == ';') continue;
-        if (line.size >= (size_t)MIN(room - 2, LONGEST_LINE)) {
-            reader->failed = !error_set(reader->error, "the line is longer than %d bytes",
-                                        MIN(room - 2, LONGEST_LINE) - 1);
-        } else if (line.data[0] == '[') {
-            reader->failed = !open_section(reader, line);
-        } else {
-            memcpy(into, line.data, line.size);
-            into[line.size] = '\0';
-            return into;
-        }
-    }
-    return NULL;
+    line = before_comment(line);
+    size_t split = 0;
+    while (split < line.size && line.data[split] != '=' && line.data[split] != ':') split++;
+    if (split == line.size) return error_set(reader->error, "expected KEY = VALUE or [SECTION]");
+    if (!reader->layer)
+        return error_set(reader->error, "a setting must follow [server], [defaults] or [queue NAME]");
+    struct slice key = slice_trim(slice_prefix(line, split));
+    struct slice value = unquote(slice_trim(slice_skip(line, split + 1)));
+    return (reader->in_server ? set_server : set_queue)(reader, key, value);
+}
+
+static bool read_line(struct file_reader *reader, struct slice line)
+{
+    if (!line.size || line.data[0] == '#' || line.data[0] == ';') return true;
+    if (line.size >= LONGEST_LINE)
+        return error_set(reader->error, "the line is longer than %d bytes", LONGEST_LINE - 1);
+    return line.data[0] == '[' ? open_section(reader, line) : read_pair(reader, line);
 }
 
 bool config_parse_file(struct config *config, const char *source, struct slice text, struct error *error)
 {
-    ini_max_line = LONGEST_LINE + 2;
-    ini_inline_comment_prefixes = ";#";
-    ini_allow_multiline = false;
-    ini_stop_on_first_error = true;
-    struct ini_file_reader reader = {.config = config, .error = error};
-    if (!lines_open(&reader.lines, source, text, error)) return false;
-    int outcome = ini_parse_stream(next_line, &reader, on_pair, &reader);
-    if (outcome && !reader.failed)
-        error_set(error, outcome < 0 ? "out of memory" : "expected KEY = VALUE or [SECTION]");
-    if (outcome || reader.failed) return lines_blame(&reader.lines, error);
+    struct file_reader reader = {.config = config, .error = error};
+    struct lines lines;
+    if (!lines_open(&lines, source, text, error)) return false;
+    for (struct slice line; lines_next(&lines, &line);)
+        if (!read_line(&reader, line)) return lines_blame(&lines, error);
     return rulebook_check(config->book, error) || error_set(error, "%s, %s", source, error->text);
 }

@@ -51,6 +51,11 @@ def test_a_file_reads_the_same_however_it_was_saved(check, saved):
     assert check(saved).stdout == check(SAMPLE).stdout
 
 
+def test_a_comment_starts_only_after_a_space_and_a_value_may_hold_separators(check):
+    printed = check("[queue a]\ndead_letter_queue=#b;c=d:e\t; f = g\n").stdout
+    assert printed.endswith("[queue a]\ndead_letter_queue = #b;c=d:e\n")
+
+
 def test_long_names_and_lines_are_kept_whole(check):
     name, targets = "é]" * 66, ",".join(f"{n:0200}" for n in range(100))
     assert check(f"[queue {name}]\nalias_for = {targets}\n").stdout.endswith(
@@ -70,6 +75,7 @@ def test_long_names_and_lines_are_kept_whole(check):
         ("[sever]", 1, "unknown section [sever]"),
         ("[server", 1, "must end in ]"),
         ("[server]\nthreads", 2, "KEY = VALUE"),
+        ("[server]\nthreads # = 2", 2, "KEY = VALUE"),
         ("[server]\nthreads =", 2, "needs a value"),
         ("[server]\nthreads = 65", 2, "at most 64"),
         ("[server]\nrequest_timeout = 30", 2, "with its unit"),
