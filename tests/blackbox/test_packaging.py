@@ -2,11 +2,12 @@
 
 import os
 import re
+import shlex
 import socket
 
 import pytest
 
-from harness import BINARY, ROOT, output_of, run_saker
+from harness import BINARY, ROOT, output_of, run_saker, wait_until
 
 pytestmark = [pytest.mark.plain_build, pytest.mark.local_store]
 
@@ -35,6 +36,10 @@ def test_debian_package(make_saker, tmp_path):
     assert f"Version: {run_saker('--version').stdout.split()[1]}\n" in control
 
     unit = root / "lib/systemd/system/saker.service"
+    for program in set(re.findall(r"(?m)^Exec\w+=(\S+)", unit.read_text())) - {"/usr/bin/saker"}:
+        owner = output_of("dpkg-query", "--search", program).splitlines()[-1].split(":")[0]
+        is_essential = output_of("dpkg-query", "--show", "--showformat=${Essential}", owner) == "yes"
+        assert is_essential or re.search(rf"(?m)^Depends:.* {owner}\b", control), f"{program} is in {owner}"
     unit.write_text(unit.read_text().replace("=/usr/bin/saker", f"={root}/usr/bin/saker"))
     assert "saker" not in output_of("systemd-analyze", "verify", "--man=no", unit, with_stderr=True)
 
@@ -47,6 +52,10 @@ def test_debian_package(make_saker, tmp_path):
         saker.start()
         assert b"READY=1" in manager.recv(100)
         put_and_get(saker)
+
+    reload = re.search(r"(?m)^ExecReload=(.*)", unit.read_text())[1].replace("$$", "$")
+    output_of(*shlex.split(reload), env={"MAINPID": str(saker.pid), "PATH": "/nonexistent"})
+    wait_until(lambda: "reloaded the settings" in saker.log)
 
 
 def test_every_commented_setting_is_valid(start_saker):
