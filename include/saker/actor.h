@@ -35,6 +35,8 @@ typedef struct saker_behavior {
     const saker_supervision *supervision; /* How its children's failures are handled. */
 } saker_behavior;
 
+/* A worker runs one handler at a time, but not always on the same thread: see saker_stage_run_after_turn.
+ * Only SAKER_ON_OWN_THREAD ties an actor to a thread. */
 typedef enum saker_placement {
     SAKER_ON_ANY_WORKER,
     SAKER_ON_WORKER,      /* Pinned to options.worker, modulo the number of workers. */

@@ -76,13 +76,16 @@ SAKER_API SAKER_MUST_CHECK saker_status saker_stage_submit_wait(saker_stage *sta
                                                                 uint64_t timeout_ms);
 
 /* Runs the task inside this call if a permit is free and nothing is queued. Otherwise, or when such calls
- * are nested deeply, it is saker_stage_submit. */
+ * are nested deeply, it is saker_stage_submit. A task that blocks here holds up the calling worker. */
 SAKER_API SAKER_MUST_CHECK saker_status saker_stage_run_now(saker_stage *stage, saker_task *task);
 
 /* Takes a permit now, and runs the task on this worker as soon as the current message's handler has
- * returned and its actor is free to run elsewhere. Nobody is woken for it. On a blocking stage, other
- * work waiting on this worker is first offered to the rest. With no free permit, with tasks queued, or
- * anywhere but in an actor on a worker, it is saker_stage_submit. */
+ * returned and its actor is free to run elsewhere. Nobody is woken for it. With no free permit, with tasks
+ * queued, or anywhere but in an actor on a worker, it is saker_stage_submit.
+ *
+ * On a blocking stage, other work waiting on this worker is first offered to the rest, and the thread does
+ * not count as a worker while it runs the task. If the task lasts 10 to 20 ms, a standby thread runs the
+ * worker until the task ends. On that thread, this call is saker_stage_submit for a blocking stage. */
 SAKER_API SAKER_MUST_CHECK saker_status saker_stage_run_after_turn(saker_stage *stage, saker_task *task);
 
 /* Replaces the limits. Tasks already running or queued are not affected by lower ones.

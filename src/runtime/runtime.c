@@ -87,6 +87,7 @@ void saker_runtime_destroy(saker_runtime *rt)
     atomic_store(&rt->quitting, true);
     for (unsigned i = 0; i < rt->threads_started; i++) saker__wake(rt, i);
     for (unsigned i = 0; i < rt->threads_started; i++) pthread_join(rt->workers[i].thread, NULL);
+    for (unsigned i = 0; i < rt->threads_started; i++) saker__standby_join(&rt->workers[i]);
     saker__pools_destroy(rt);
 
     for (unsigned i = 0; i < rt->worker_count; i++) saker__worker_destroy(&rt->workers[i]);

@@ -33,11 +33,25 @@ void saker__wake_thief(saker_runtime *rt)
     }
 }
 
+/* A blocking task usually ends by waking an actor. That actor should run next on the task's own worker, which
+ * its thread is about to reclaim, so no other worker is woken for it. The standby is, if it has taken over.
+ */
+static void schedule_on_released(struct worker *worker, enum run_kind kind, struct runnable *runnable)
+{
+    bool is_surplus = kind == RUN_FORKED || LOAD_RELAXED(worker->queue.count) > 0;
+    run_queue_push(&worker->queue, kind, runnable);
+    if (!saker__wake(worker->rt, worker->index) && is_surplus) saker__wake_thief(worker->rt);
+}
+
 void saker__schedule_shared(saker_runtime *rt, enum run_kind kind, struct runnable *runnable)
 {
     struct worker *worker = local_worker(rt);
     if (unlikely(rt->options.simulated)) {
         run_queue_push(&rt->injected, kind == RUN_FORKED ? RUN_FORKED : RUN_WOKEN, runnable);
+        return;
+    }
+    if (unlikely(worker == NULL && released_worker(rt) != NULL)) {
+        schedule_on_released(released_worker(rt), kind, runnable);
         return;
     }
     run_queue_push(worker != NULL ? &worker->queue : &rt->injected, kind, runnable);
@@ -103,6 +117,7 @@ struct runnable *saker__steal(struct worker *thief, unsigned first_kind, unsigne
 void saker_offer_work(saker_runtime *rt)
 {
     struct worker *worker = local_worker(rt);
+    if (released_worker(rt) != NULL) saker__wake_thief(rt);
     if (worker == NULL) return;
     saker__flush_burst(rt);
     saker__flush_wakeups(worker);

@@ -4,6 +4,7 @@
 
 #include "memory.h"
 #include "run_queue.h"
+#include "standby.h"
 #include "table.h"
 #include "threads.h"
 #include "wheel.h"
@@ -45,6 +46,7 @@ struct worker {
     /* Pinned actors that other threads have scheduled: a lock-free stack. */
     _Alignas(CACHE_LINE) _Atomic(struct runnable *) pinned_inbox;
     int wake_fd;
+    _Alignas(CACHE_LINE) struct standby standby;
     _Alignas(CACHE_LINE) struct wheel wheel;
 };
 
@@ -106,6 +108,7 @@ struct context {
     struct burst burst;
     unsigned budget; /* Messages left in this turn. */
     unsigned nesting;
+    struct worker *released; /* In place of `worker`, while this thread runs a blocking task for it. */
     bool may_burst;
     bool may_block; /* In a simulation: this step stands for one on a blocking thread. */
     bool ignore_for_timeout;
@@ -116,6 +119,11 @@ extern _Thread_local struct context saker__current __attribute__((tls_model("ini
 HOT_INLINE struct worker *local_worker(const saker_runtime *rt)
 {
     return likely(saker__current.rt == rt) ? saker__current.worker : NULL;
+}
+
+static inline struct worker *released_worker(const saker_runtime *rt)
+{
+    return saker__current.rt == rt ? saker__current.released : NULL;
 }
 
 static inline bool may_wait(void)
@@ -176,6 +184,7 @@ HOT_INLINE void schedule_nearby(saker_runtime *rt, enum run_kind kind, struct ru
 /* worker.c */
 saker_status saker__worker_init(struct worker *worker);
 void saker__worker_destroy(struct worker *worker);
+/* Runs the worker on the calling thread, until the runtime quits or the standby must hand it back. */
 void *saker__worker_main(void *arg);
 void saker__worker_run(struct worker *worker, struct runnable *runnable);
 void saker__worker_poll(struct worker *worker);

@@ -250,7 +250,6 @@ static bool claim_inline(saker_stage *stage, saker_task *task, bool allowed)
 
 static void run_claimed(saker_stage *stage, saker_task *task)
 {
-    if (stage->blocking) saker_offer_work(stage->rt);
     run_and_lock(stage, &task, 1);
     schedule_and_unlock(stage, ELSEWHERE);
 }
@@ -260,8 +259,15 @@ saker_status saker_stage_run_now(saker_stage *stage, saker_task *task)
     if (!claim_inline(stage, task, saker__current.nesting < MAX_NESTING)) {
         return queue_and_unlock(stage, task, SAKER_EFULL);
     }
+    if (stage->blocking) saker_offer_work(stage->rt);
     run_claimed(stage, task);
     return SAKER_OK;
+}
+
+/* Whether it is a blocking stage on real threads. */
+static bool needs_standby(const saker_stage *stage)
+{
+    return stage->pool != NULL;
 }
 
 saker_status saker_stage_run_after_turn(saker_stage *stage, saker_task *task)
@@ -270,7 +276,8 @@ saker_status saker_stage_run_after_turn(saker_stage *stage, saker_task *task)
     /* Only an actor may run a task inline. A task that resubmitted itself this way would never give the
      * worker back. */
     bool in_turn = worker != NULL && !saker__current.may_block && saker__current.self.id != 0;
-    if (!claim_inline(stage, task, in_turn)) return queue_and_unlock(stage, task, SAKER_EFULL);
+    bool allowed = in_turn && (!needs_standby(stage) || saker__standby_prepare(worker));
+    if (!claim_inline(stage, task, allowed)) return queue_and_unlock(stage, task, SAKER_EFULL);
     list_push(&worker->after_turn, task);
     saker__current.budget = 0;
     return SAKER_OK;
@@ -296,11 +303,26 @@ static bool defer_in_simulation(saker_runtime *rt, saker_task *task)
     return true;
 }
 
+static void run_with_worker_released(struct worker *worker, saker_task *task)
+{
+    saker_offer_work(worker->rt);
+    uint64_t released = saker__worker_release(worker);
+    run_claimed(task->stage, task);
+    saker__worker_reclaim(worker, released);
+}
+
 void saker__run_after_turn_tasks(struct worker *worker)
 {
-    for (saker_task *task = NULL; (task = list_pop(&worker->after_turn)) != NULL;) {
+    /* Detach the list, because a standby that takes over uses the worker's own. */
+    struct task_list tasks = worker->after_turn;
+    worker->after_turn.first = NULL;
+    for (saker_task *task = NULL; (task = list_pop(&tasks)) != NULL;) {
         saker__flush_wakeups(worker);
-        if (!defer_in_simulation(worker->rt, task)) run_claimed(task->stage, task);
+        if (needs_standby(task->stage)) {
+            run_with_worker_released(worker, task);
+        } else if (!defer_in_simulation(worker->rt, task)) {
+            run_claimed(task->stage, task);
+        }
     }
 }
 

@@ -232,13 +232,17 @@ static void set_timer(struct worker *worker)
     uv_timer_start(&worker->timer, on_timer, due_ms - smaller(due_ms, saker_now_ms(worker->rt)), 0);
 }
 
+static bool must_leave(const struct worker *worker)
+{
+    return atomic_load(&worker->rt->quitting) || atomic_load(&worker->standby.wanted_back);
+}
+
 static void sleep_until_needed(struct worker *worker)
 {
     saker_runtime *rt = worker->rt;
     uint64_t bit = UINT64_C(1) << worker->index;
     atomic_fetch_or(&rt->sleepers, bit);
-    if (atomic_load(&worker->pinned_inbox) == NULL && !atomic_load(&rt->quitting) &&
-        !saker__has_stealable_work(rt)) {
+    if (atomic_load(&worker->pinned_inbox) == NULL && !must_leave(worker) && !saker__has_stealable_work(rt)) {
         set_timer(worker);
         run_loop(worker, UV_RUN_ONCE);
         worker->polled_ns = 0;
@@ -250,7 +254,7 @@ static void sleep_until_needed(struct worker *worker)
     fire_alarms(worker);
 }
 
-/* NULL when the worker is to end. */
+/* NULL when this thread is to stop running the worker. */
 static struct runnable *find_runnable(struct worker *worker)
 {
     saker_runtime *rt = worker->rt;
@@ -260,7 +264,7 @@ static struct runnable *find_runnable(struct worker *worker)
             poll_for_idle_mail(worker);
         } else if ((runnable = saker__steal(worker, worker->picks % RUN_KINDS, RUN_KINDS)) != NULL) {
             break;
-        } else if (atomic_load(&rt->quitting)) {
+        } else if (must_leave(worker)) {
             return NULL;
         } else {
             sleep_until_needed(worker);
@@ -281,6 +285,8 @@ void *saker__worker_main(void *arg)
         struct runnable *runnable = take_local(worker);
         if (unlikely(runnable == NULL) && (runnable = find_runnable(worker)) == NULL) return NULL;
         run(worker, runnable);
-        if (unlikely(--worker->until_check == 0)) check_while_busy(worker);
+        if (likely(--worker->until_check != 0)) continue;
+        check_while_busy(worker);
+        if (LOAD_RELAXED(worker->standby.wanted_back)) return NULL;
     }
 }

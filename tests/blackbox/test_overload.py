@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import threading
+import time
 
 import pytest
 import requests
@@ -87,17 +88,29 @@ def test_puts_of_many_lines_share_the_buffer_budget(start_saker, tmp_path):
     assert requests.post(url, data=lines).json() == {"count": 50_000}
 
 
-def test_health_checks_do_not_wait_for_the_disk(slow):
-    wire = slow.connect("resp")
-    for count in range(1, 4):
-        wire.send(resp_command("RPUSH", "q", "a")).expect(f":{count}\r\n")
-    (slow.folder / "sync-ms").write_text("600000")
-    wire.send(resp_command("RPUSH", "q", "a"))
-    for _ in range(5):
-        assert requests.get(f"{slow.url}/healthz").ok and requests.get(f"{slow.url}/readyz").ok
-    wire.expect_silence(0)
-    (slow.folder / "sync-ms").write_text("0")
-    wire.expect(":4\r\n")
+@pytest.mark.parametrize("threads", [1, 4])
+def test_what_needs_no_disk_is_answered_from_the_first_stall(start_saker, tmp_path, threads):
+    saker = start_saker("--threads", str(threads), env=preload("slow_disk", tmp_path))
+    producer = saker.connect("resp")
+    connected = [saker.connect("resp").send("PING\r\n").expect("+PONG\r\n") for _ in range(2 * threads)]
+    delays = []
+    for count in range(1, 6):
+        (saker.folder / "sync-ms").write_text("600000")
+        producer.send(resp_command("RPUSH", "q", "a"))
+        wait_until((saker.folder / "sync-delayed").exists, "the sync to stall")
+        began = time.monotonic()
+        for wire in connected:
+            wire.send("PING\r\n").expect("+PONG\r\n")
+        for path in "healthz", "readyz":
+            saker.connect("http").send(f"GET /{path} HTTP/1.1\r\n\r\n").expect("HTTP/1.1 200")
+        delays.append(time.monotonic() - began)
+        producer.expect_silence(0)
+        (saker.folder / "sync-ms").unlink()
+        producer.expect(f":{count}\r\n")
+        (saker.folder / "sync-delayed").unlink()
+        for _ in range(20):  # Quick syncs bring the commit back onto the worker, where a stall is worst.
+            producer.send(resp_command("RPUSH", "other", "a")).expect(":").read_line()
+    assert max(delays) < 0.1
 
 
 def test_a_slow_request_is_logged_with_its_trace(start_saker, tmp_path):

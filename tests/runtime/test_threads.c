@@ -1,10 +1,13 @@
 /* What only real threads can show: races, wake-ups and placement. Meant for the sanitizers as well. */
 #include "harness.h"
 
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <time.h>
+#include <unistd.h>
 
 enum { WORKERS = 4, TIMEOUT_S = 120 };
 
@@ -202,11 +205,12 @@ static void a_busy_worker_starves_no_timer_idle_mail_or_newcomer(void **state)
 }
 
 static saker_stage *stage;
+static pthread_t submitting_thread;
 
 static saker_status block_until_others_ran(saker_task *task)
 {
     (void)task;
-    require(saker_worker_index(rt) >= 0 && wait_for_progress(2));
+    require(pthread_equal(pthread_self(), submitting_thread) && wait_for_progress(2));
     progress++;
     return SAKER_OK;
 }
@@ -218,6 +222,7 @@ static saker_status commit_inline(saker_actor *self, void *state, saker_msg *msg
     if (msg->type != CALL) return bounce(self, state, msg);
     saker_tell(rt, spawn(&bouncer, (saker_spawn_options){0}), SAY, 0);
     saker_tell(rt, saker_self(self), SAY, 0);
+    submitting_thread = pthread_self();
     return saker_stage_run_after_turn(stage, &task);
 }
 
@@ -228,6 +233,121 @@ static void a_blocking_inline_task_strands_neither_its_actor_nor_others(void **s
     OK(saker_stage_create(rt, &(saker_stage_options){.name = "commit", .blocking = true}, &stage));
     saker_tell(rt, spawn(&committer, (saker_spawn_options){0}), CALL, 0);
     assert_true(wait_for_progress(3));
+}
+
+static void use_one_worker_and_a_blocking_stage(void **state, unsigned permits)
+{
+    end_threads(state);
+    OK(saker_runtime_create(&(saker_runtime_options){.workers = 1}, &rt));
+    saker_stage_options options = {.name = "disk", .blocking = true, .limits.concurrency = permits};
+    OK(saker_stage_create(rt, &options, &stage));
+}
+
+enum { EVENTS_IN_A_STALL = 4 };
+static int stall_fd;
+static saker_ref staller;
+
+static saker_status count_task(saker_task *task)
+{
+    (void)task;
+    require(saker_worker_index(rt) < 0);
+    progress++;
+    return SAKER_OK;
+}
+
+/* Ends only once its worker has handled a descriptor, a message and a timer, and started a further task. */
+static saker_status stall(saker_task *task)
+{
+    (void)task;
+    require(pthread_equal(pthread_self(), submitting_thread) && saker_worker_index(rt) < 0);
+    eventfd_write(stall_fd, 1);
+    saker_tell(rt, staller, SAY, 0);
+    require(wait_for_progress(EVENTS_IN_A_STALL));
+    return SAKER_OK;
+}
+
+static saker_status watch_stall_fd(saker_actor *self, void *state)
+{
+    return saker_io_open(self, stall_fd, SAKER_IO_READ, state);
+}
+
+static saker_status stall_on_request(saker_actor *self, void *state, saker_msg *msg)
+{
+    static saker_task stalling = {.run = stall}, further = {.run = count_task};
+    (void)state;
+    require(saker_worker_index(rt) == 0);
+    if (msg->type == CALL) {
+        submitting_thread = pthread_self();
+        require(saker_timer_start(self, 0, 1, SAKER_TIMER_ONCE) == SAKER_OK);
+        return saker_stage_run_after_turn(stage, &stalling);
+    }
+    if (msg->type == SAKER_MSG_IO) eventfd_read(stall_fd, &(eventfd_t){0});
+    progress++;
+    return msg->type == SAY ? saker_stage_run_after_turn(stage, &further) : SAKER_OK;
+}
+
+static void a_stalled_inline_task_does_not_stall_its_worker(void **state)
+{
+    static const saker_behavior behavior = {
+        .receive = stall_on_request, .start = watch_stall_fd, .state_size = sizeof(saker_io *)};
+    use_one_worker_and_a_blocking_stage(state, 2);
+    stall_fd = eventfd(0, EFD_CLOEXEC);
+    staller = spawn(&behavior, (saker_spawn_options){.placement = SAKER_ON_WORKER});
+    pthread_t first_thread;
+    /* The first stall starts the standby, and the second finds it parked. */
+    for (int round = 0; round < 2; round++) {
+        progress = 0;
+        saker_tell(rt, staller, CALL, 0);
+        assert_true(wait_for_progress(EVENTS_IN_A_STALL));
+        OK(saker_stage_wait(stage, TIMEOUT_S * 1000));
+        if (round == 0) first_thread = submitting_thread;
+        assert_true(pthread_equal(first_thread, submitting_thread));
+        nap_us(500000);
+        long before = context_switches();
+        nap_us(500000);
+        assert_in_range(context_switches() - before, 0, 20); /* A standby that still ticked would add 50. */
+    }
+    saker_runtime_stop(rt);
+    OK(saker_runtime_wait(rt));
+    close(stall_fd);
+}
+
+struct napping_task {
+    saker_task task;
+    saker_ref owner;
+    int64_t left;
+};
+
+/* Its lengths straddle the time after which the standby takes over, so that the two race. */
+static saker_status nap_and_report(saker_task *task)
+{
+    const struct napping_task *napping = SAKER_CONTAINER(task, struct napping_task, task);
+    nap_us(napping->left * 700 % 25000);
+    return saker_tell(rt, napping->owner, SAY, napping->left - 1);
+}
+
+static saker_status nap_again(saker_actor *self, void *state, saker_msg *msg)
+{
+    struct napping_task *napping = state;
+    *napping = (struct napping_task){{.run = nap_and_report}, saker_self(self), saker_number(msg)};
+    if (napping->left > 0) return saker_stage_run_after_turn(stage, &napping->task);
+    progress++;
+    return SAKER_OK;
+}
+
+static saker_status bounce_until_done(saker_actor *self, void *state, saker_msg *msg)
+{
+    return progress == 0 ? saker_send(rt, saker_self(self), msg) : bounce(self, state, msg);
+}
+
+static void a_busy_worker_passes_safely_between_its_thread_and_the_standby(void **state)
+{
+    static const saker_behavior napper = {.receive = nap_again, .state_size = sizeof(struct napping_task)};
+    static const saker_behavior spinner = {.receive = bounce_until_done};
+    use_one_worker_and_a_blocking_stage(state, 1);
+    saker_send(rt, spawn(&spinner, (saker_spawn_options){.placement = SAKER_ON_WORKER}), counted(SAY, 0));
+    saker_tell(rt, spawn(&napper, (saker_spawn_options){0}), SAY, 100);
+    assert_true(wait_for_progress(2));
 }
 
 static atomic_int running;
@@ -400,6 +520,10 @@ int main(void)
         cmocka_unit_test_setup_teardown(a_busy_worker_starves_no_timer_idle_mail_or_newcomer, start_threads,
                                         end_threads),
         cmocka_unit_test_setup_teardown(a_blocking_inline_task_strands_neither_its_actor_nor_others,
+                                        start_threads, end_threads),
+        cmocka_unit_test_setup_teardown(a_stalled_inline_task_does_not_stall_its_worker, start_threads,
+                                        end_threads),
+        cmocka_unit_test_setup_teardown(a_busy_worker_passes_safely_between_its_thread_and_the_standby,
                                         start_threads, end_threads),
         cmocka_unit_test_setup_teardown(a_stage_uses_all_its_permits_and_no_more, start_threads, end_threads),
         cmocka_unit_test_setup_teardown(forks_are_stolen_and_joined, start_threads, end_threads),
