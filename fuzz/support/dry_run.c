@@ -68,7 +68,7 @@ static bool serve(const struct protocol *protocol, struct tokens *tokens, struct
         frontend.service.store = &store;
         frontend.service.loopback_only = true;
         frontend.limits.pipeline = PIPELINE;
-        frontend.limits.buffers = INT64_MAX;
+        frontend.budget.limit = INT64_MAX;
         frontend.ports[0].protocol = protocol;
         struct pipeline pipeline;
         pipeline_init(&pipeline, frontend.workers, 0, state);

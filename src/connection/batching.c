@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include "connection/reservation.h"
 #include "connection/socket.h"
 
 enum { MESSAGE_WEIGHT = 256 }; /* A put costs a worker about as much time as this many bytes of body. */
@@ -47,7 +48,7 @@ void batching_send(struct connection *connection)
 {
     struct batch *batch = &connection->pipeline.client.batch;
     if (connection->may_wait)
-        socket_end_over_budget_read(connection);
+        reservation_end_overdraft(connection, BUDGET_INPUT);
     else if (!batch->arena.blocks)
         batch->arena = pool_get_arena(&connection->pipeline.worker->pool);
     connection->suspended = true;
@@ -133,6 +134,14 @@ static void log_slow(const struct connection *connection, int64_t took_ms)
         pipeline->client.request_count, SLICE_ARGS(trace), SLICE_ARGS(slice_prefix(queue, QUEUE_NAME_MAX)));
 }
 
+/* The start of the next request would otherwise keep the whole of the overdrawn block. */
+static void end_input_overdraft(struct connection *connection)
+{
+    struct pipeline *pipeline = &connection->pipeline;
+    if (pipeline->input && !pipeline_move_input(pipeline, 0)) client_close_for_memory(&pipeline->client);
+    reservation_end_overdraft(connection, BUDGET_INPUT);
+}
+
 void batching_end(struct connection *connection)
 {
     struct pipeline *pipeline = &connection->pipeline;
@@ -146,9 +155,10 @@ void batching_end(struct connection *connection)
         if (slow_ms && took >= slow_ms * NS_PER_MS) log_slow(connection, took / NS_PER_MS);
     }
     connection->since_ns = pipeline->admission_ms = 0;
+    connection->slow_ticks = 0;
     connection->may_wait = false;
     pipeline_clear(pipeline);
-    socket_end_over_budget_read(connection);
+    if (reservation_has_overdraft(connection, BUDGET_INPUT)) end_input_overdraft(connection);
 }
 
 bool batching_begin(struct connection *connection)

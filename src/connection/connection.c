@@ -8,6 +8,7 @@
 
 #include "connection/batching.h"
 #include "connection/deadlines.h"
+#include "connection/reservation.h"
 #include "connection/socket.h"
 #include "connection/transport.h"
 
@@ -37,7 +38,7 @@ static saker_status finish(saker_actor *self, struct connection *connection)
 {
     struct pipeline *pipeline = &connection->pipeline;
     client_close(&pipeline->client);
-    socket_end_over_budget_read(connection);
+    reservation_end_overdraft(connection, BUDGET_INPUT);
     pipeline_clear(pipeline);
     if (pipeline->client.batch.session) {
         if (pipeline_end_session(pipeline))
@@ -86,12 +87,14 @@ static saker_status advance(saker_actor *self, struct connection *connection)
         if (step == STEP_ACTION) batching_act(connection);
     }
     if (connection->broken) batching_stop_waiting(connection);
+    if (connection->ticket && (connection->broken || connection_frontend(connection)->draining))
+        reservation_cancel(connection);
     deadlines_arm(self, connection);
     update_poll_events(connection);
     return SAKER_OK;
 }
 
-static void on_socket(saker_actor *self, struct connection *connection, unsigned events)
+static void on_socket(struct connection *connection, unsigned events)
 {
     if (events & SAKER_IO_ERROR) {
         socket_abort(connection);
@@ -106,19 +109,12 @@ static void on_socket(saker_actor *self, struct connection *connection, unsigned
         connection->hung_up = true;
         batching_stop_waiting(connection);
     }
-    if (connection->awaiting_memory && !saker_timer_active(self, TIMER_RETRY))
-        connection->awaiting_memory =
-            saker_timer_start(self, TIMER_RETRY, RETRY_MS, SAKER_TIMER_ONCE) == SAKER_OK;
 }
 
 static void on_retry(struct connection *connection)
 {
-    if (connection->awaiting_memory) {
-        connection->awaiting_memory = false;
-    } else {
-        connection->pipeline.admission_ms = elapsed_ms(connection);
-        connection->suspended = false;
-    }
+    connection->pipeline.admission_ms = elapsed_ms(connection);
+    connection->suspended = false;
 }
 
 static saker_status receive_lingering(struct connection *connection, const saker_msg *msg)
@@ -131,7 +127,7 @@ static saker_status receive_lingering(struct connection *connection, const saker
 static saker_status receive_open(saker_actor *self, struct connection *connection, saker_msg *msg)
 {
     switch (msg->type) {
-    case SAKER_MSG_IO: on_socket(self, connection, ((saker_io_event *)msg)->events); break;
+    case SAKER_MSG_IO: on_socket(connection, ((saker_io_event *)msg)->events); break;
     case STORE_BATCH_DONE:
         batching_on_return(connection);
         if (connection->pipeline.client.batch.cut_short) pipeline_cut_short(&connection->pipeline);
@@ -141,6 +137,9 @@ static saker_status receive_open(saker_actor *self, struct connection *connectio
     case ADMITTED:
         connection->pipeline.admission_ms = elapsed_ms(connection);
         batching_send(connection);
+        break;
+    case RESERVED:
+        if (reservation_accept(connection)) socket_grow_input(connection);
         break;
     case CONTROL_RELOAD: {
         const struct reload_message *reload = (struct reload_message *)msg;

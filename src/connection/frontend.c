@@ -9,6 +9,7 @@ void frontend_init(struct frontend *frontend)
         .service = {.started_at = clock_wall_ms()},
         .tls_lock = PTHREAD_MUTEX_INITIALIZER,
     };
+    budget_init(&frontend->budget);
 }
 
 bool frontend_add_workers(struct frontend *frontend, unsigned worker_count)
@@ -76,7 +77,7 @@ bool service_reserve(struct service *service, size_t *held, size_t size)
     struct frontend *frontend = CONTAINER_OF(service, struct frontend, service);
     if (size <= POOL_UNCOUNTED) size = 0;
     int64_t more = (int64_t)size - (int64_t)*held;
-    if (more > 0 && frontend->reserved + more > frontend->limits.buffers) return false;
+    if (more > 0 && frontend->reserved + more > frontend->budget.limit) return false;
     if (more) frontend->reserved += more;
     *held = size;
     return true;

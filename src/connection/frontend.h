@@ -32,7 +32,6 @@ struct limits {
     _Atomic int64_t request_size;
     _Atomic int64_t pipeline; /* Requests in one batch. */
     _Atomic int64_t output;   /* Unsent bytes on one connection. */
-    _Atomic int64_t buffers;  /* buffer_memory: bytes over all connections. */
     _Atomic int64_t request_timeout;
     _Atomic int64_t slow_request;
     _Atomic int64_t metrics_queues;
@@ -85,12 +84,11 @@ struct frontend {
 
     _Alignas(64) _Atomic int64_t connections; /* Open now. */
     _Atomic uint64_t accepted;
-    _Atomic int64_t buffered; /* Bytes held against limits.buffers. */
-    _Atomic int64_t scratch;  /* The part of `buffered` that came from client_alloc. */
-    /* Bytes from service_reserve. They can be held for long, so they are counted apart from `buffered` and
+    _Atomic int64_t scratch; /* The part of the budget's use that came from client_alloc. */
+    /* Bytes from service_reserve. They can be held for long, so they are counted apart from the budget and
      * cause no backpressure. */
     _Atomic int64_t reserved;
-    _Atomic int64_t over_budget_readers; /* Connections that may read past limits.buffers. */
+    struct budget budget;
     struct admission admission;
 };
 
@@ -107,18 +105,12 @@ static inline const struct frontend *frontend_of(const struct service *service)
     return CONTAINER_OF(service, const struct frontend, service);
 }
 
-/* Adds the worker's change in buffer memory to the shared total. It is called once a turn, so that most
- * allocations need no atomic operation. */
+/* Adds the worker's allocations and frees to the budget. It is called once a turn. */
 static inline void worker_report_buffers(struct frontend_worker *worker)
 {
-    if (worker->pool.unreported) worker->frontend->buffered += worker->pool.unreported;
-    worker->pool.unreported = 0;
-}
-
-/* Whether buffer_memory is used up. Connections then keep to small reads and small batches. */
-static inline bool frontend_is_over_budget(const struct frontend *frontend)
-{
-    return frontend->buffered >= frontend->limits.buffers;
+    const int64_t *bytes = worker->pool.unreported.bytes;
+    if (bytes[BUDGET_SMALL] | bytes[BUDGET_MEDIUM] | bytes[BUDGET_LARGE])
+        budget_apply(&worker->frontend->budget, &worker->pool.unreported);
 }
 
 #endif

@@ -32,11 +32,16 @@ size_t pipeline_compact_input(struct pipeline *pipeline)
     return pipeline->input ? pipeline->capacity - pipeline->end - INPUT_PADDING : 0;
 }
 
+/* The capacity of a block for `size` bytes of input. */
+static size_t capacity_for(size_t size)
+{
+    size += size <= TINY_INPUT ? 0 : size <= SMALL_INPUT ? SMALL_SLACK : MIN(size, MOST_SLACK);
+    return pool_capacity(size + INPUT_PADDING);
+}
+
 bool pipeline_move_input(struct pipeline *pipeline, size_t more)
 {
-    size_t held = pipeline_unparsed(pipeline), size = held + more;
-    size += size <= TINY_INPUT ? 0 : size <= SMALL_INPUT ? SMALL_SLACK : MIN(size, MOST_SLACK);
-    size = pool_capacity(size + INPUT_PADDING);
+    size_t held = pipeline_unparsed(pipeline), size = capacity_for(held + more);
     char *block = size < UINT32_MAX ? pool_get(&pipeline->worker->pool, size) : NULL;
     if (!block) return false;
     if (held) memcpy(block, pipeline->input + pipeline->start, held);
@@ -47,14 +52,27 @@ bool pipeline_move_input(struct pipeline *pipeline, size_t more)
     return true;
 }
 
+/* How much input the next block should hold, if `more` bytes are to be added now. */
+static size_t plan_growth(const struct pipeline *pipeline, size_t more)
+{
+    size_t held = pipeline_unparsed(pipeline);
+    return MAX(held + MAX(more, held), MIN(pipeline->client.bytes_needed, MOST_PREALLOCATED));
+}
+
+size_t pipeline_grown_capacity(const struct pipeline *pipeline, size_t more)
+{
+    return capacity_for(plan_growth(pipeline, more));
+}
+
+bool pipeline_grow_input(struct pipeline *pipeline, size_t more)
+{
+    return pipeline_move_input(pipeline, plan_growth(pipeline, more) - pipeline_unparsed(pipeline));
+}
+
 bool pipeline_add_input(struct pipeline *pipeline, struct slice bytes)
 {
-    if (pipeline_compact_input(pipeline) < bytes.size) {
-        size_t held = pipeline->end;
-        size_t size =
-            MAX(MAX(held + bytes.size, held * 2), MIN(pipeline->client.bytes_needed, MOST_PREALLOCATED));
-        if (!pipeline_move_input(pipeline, size - held)) return false;
-    }
+    if (pipeline_compact_input(pipeline) < bytes.size && !pipeline_grow_input(pipeline, bytes.size))
+        return false;
     memcpy(pipeline->input + pipeline->end, bytes.data, bytes.size);
     pipeline->end += (uint32_t)bytes.size;
     return true;

@@ -33,7 +33,8 @@ bool output_chain_add(struct output_chain **chain_at, struct buffer *out, size_t
     if (!chain) {
         chain = *chain_at = malloc(sizeof *chain);
         if (!chain) return false;
-        *chain = (struct output_chain){.progress_ms = clock_monotonic_ms()};
+        int64_t now = clock_monotonic_ms();
+        *chain = (struct output_chain){.progress_ms = now, .step_ms = now};
         TAILQ_INIT(&chain->chunks);
     }
     struct slice unsent = slice_skip(buffer_slice(out), skip);
@@ -73,6 +74,7 @@ void output_chain_remove(struct output_chain **chain_at, size_t count)
     if (!count) return;
     struct output_chunk *chunk = TAILQ_FIRST(&chain->chunks);
     chain->progress_ms = clock_monotonic_ms();
+    if (crosses_progress_step(chain->size, chain->size - count)) chain->step_ms = chain->progress_ms;
     chain->size -= count;
     chunk->sent += count;
     if (chunk->sent == chunk->bytes.size) drop_front(chain);

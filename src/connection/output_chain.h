@@ -8,11 +8,20 @@
 
 #include "base/buffer.h"
 
+/* While buffer memory is contended, a transfer counts as moving only if it keeps advancing by this much. */
+enum { PROGRESS_STEP = 32 << 10 };
+
+static inline bool crosses_progress_step(size_t before, size_t after)
+{
+    return before / PROGRESS_STEP != after / PROGRESS_STEP;
+}
+
 struct output_chain {
     TAILQ_HEAD(output_chunks, output_chunk) chunks;
     size_t size;         /* Bytes not yet sent. */
     size_t memory;       /* Bytes allocated for the chunks. */
     int64_t progress_ms; /* When the chain was created, or bytes were last sent from it. */
+    int64_t step_ms;     /* The same, counting only whole PROGRESS_STEPs. */
 };
 
 /* Appends `out`, less its first `skip` bytes. A large buffer is taken over rather than copied, which leaves

@@ -21,22 +21,29 @@ void pipeline_init(struct pipeline *pipeline, struct frontend_worker *worker, un
     };
 }
 
+/* Brings the budget up to date with an arena, of which `*counted` units of POOL_UNCOUNTED bytes are counted
+ * already. Returns the change in bytes. */
+static inline int64_t count_arena(struct pipeline *pipeline, const struct arena *arena, uint16_t *counted)
+{
+    size_t before = *counted, after = MIN(arena->used / POOL_UNCOUNTED, UINT16_MAX);
+    if (after == before) return 0;
+    budget_note(&pipeline->worker->pool.unreported, before * POOL_UNCOUNTED, after * POOL_UNCOUNTED);
+    *counted = (uint16_t)after;
+    return ((int64_t)after - (int64_t)before) * POOL_UNCOUNTED;
+}
+
 /* Counts client_alloc memory against buffer_memory. It can be many times the size of the input, as when a
  * request puts many short lines. */
 static void count_scratch(struct pipeline *pipeline)
 {
-    uint16_t units = (uint16_t)MIN(pipeline->client.scratch.used / POOL_UNCOUNTED, UINT16_MAX);
-    if (units == pipeline->scratch_counted) return;
-    int64_t more = ((int64_t)units - pipeline->scratch_counted) * POOL_UNCOUNTED;
-    pipeline->worker->pool.unreported += more;
-    pipeline->worker->frontend->scratch += more;
-    pipeline->scratch_counted = units;
+    int64_t more = count_arena(pipeline, &pipeline->client.scratch, &pipeline->scratch_counted);
+    if (more) pipeline->worker->frontend->scratch += more;
 }
 
 bool client_may_allocate_much(const struct client *client)
 {
     const struct frontend *frontend = frontend_of(client->service);
-    return frontend->scratch < frontend->limits.buffers;
+    return frontend->scratch < frontend->budget.limit;
 }
 
 struct slice client_keep(struct client *client, struct buffer *bytes)
@@ -196,7 +203,7 @@ void pipeline_parse(struct pipeline *pipeline)
         client->bytes_needed = 0;
         client->scratch = pipeline_pad_input(pipeline);
         parse_requests(pipeline,
-                       (uint32_t)(frontend_is_over_budget(frontend) ? MIN(OVER_BUDGET_BATCH, most) : most),
+                       (uint32_t)(budget_is_full(&frontend->budget) ? MIN(OVER_BUDGET_BATCH, most) : most),
                        tokens);
     }
     if (client->frees_input_early) free_input_early(pipeline);

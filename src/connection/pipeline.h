@@ -76,6 +76,10 @@ void pipeline_close(struct pipeline *pipeline);
 size_t pipeline_compact_input(struct pipeline *pipeline);
 /* Moves the unparsed input to a new block, with room for `more` bytes after it and a little slack. */
 MUST_CHECK bool pipeline_move_input(struct pipeline *pipeline, size_t more);
+/* The same, for a request that is still arriving: the block at least doubles, so copying stays linear. */
+MUST_CHECK bool pipeline_grow_input(struct pipeline *pipeline, size_t more);
+/* The size of the block that pipeline_grow_input would allocate. */
+size_t pipeline_grown_capacity(const struct pipeline *pipeline, size_t more);
 MUST_CHECK bool pipeline_add_input(struct pipeline *pipeline, struct slice bytes);
 void pipeline_drop_input(struct pipeline *pipeline);
 /* Whether the unparsed input is longer than one request may be. */

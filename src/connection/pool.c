@@ -48,14 +48,14 @@ void *pool_get(struct pool *pool, size_t size)
     } else {
         block = malloc(size);
     }
-    if (block && size > POOL_UNCOUNTED) pool->unreported += (int64_t)size;
+    if (block && size > POOL_UNCOUNTED) budget_note(&pool->unreported, 0, size);
     return block;
 }
 
 void pool_put(struct pool *pool, void *block, size_t size)
 {
     size = pool_capacity(size);
-    if (size > POOL_UNCOUNTED) pool->unreported -= (int64_t)size;
+    if (size > POOL_UNCOUNTED) budget_note(&pool->unreported, size, 0);
     size_t most = size <= STEPPED ? SPARE_STEPPED_BYTES : SPARE_BYTES;
     if (!is_kept(size) || pool->classes[class_of(size)].bytes >= most) {
         free(block);

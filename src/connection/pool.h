@@ -4,6 +4,7 @@
 #define CONNECTION_POOL_H
 
 #include "base/arena.h"
+#include "connection/budget.h"
 
 enum {
     POOL_CLASSES = 73,
@@ -14,7 +15,7 @@ enum {
 
 /* All zeros is an empty pool. */
 struct pool {
-    int64_t unreported; /* The change in counted bytes that has yet to be added to the frontend's total. */
+    struct budget_changes unreported;
     struct {
         struct spare_block *first;
         size_t bytes;

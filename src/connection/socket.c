@@ -1,5 +1,6 @@
 #include "connection/socket.h"
 
+#include "connection/reservation.h"
 #include "connection/transport.h"
 
 enum {
@@ -8,26 +9,8 @@ enum {
     READ_UNIT = 16 << 10,
     LARGE_READ = 3,          /* In those units. */
     LARGEST_WRITE = 4 << 20, /* The most that is sent from the output chain in one turn. */
-    MOST_OVER_BUDGET_READERS = 4,
     LARGEST_KEPT_OUTPUT = 4 << 20,
 };
-
-/* When buffer_memory is used up, a few connections at a time may still read past it to finish their requests.
- * Otherwise every request could be stuck half read, with none able to free memory. */
-static bool try_read_over_budget(struct connection *connection)
-{
-    struct frontend *frontend = connection_frontend(connection);
-    if (connection->reads_over_budget) return true;
-    connection->reads_over_budget = ++frontend->over_budget_readers <= MOST_OVER_BUDGET_READERS;
-    if (!connection->reads_over_budget) frontend->over_budget_readers--;
-    return connection->reads_over_budget;
-}
-
-void socket_end_over_budget_read(struct connection *connection)
-{
-    if (connection->reads_over_budget) connection_frontend(connection)->over_budget_readers--;
-    connection->reads_over_budget = false;
-}
 
 /* Returns the number of bytes read. */
 static size_t read_some(struct connection *connection, char *into, size_t room)
@@ -37,7 +20,7 @@ static size_t read_some(struct connection *connection, char *into, size_t room)
     connection->read_needs_write = got == TRANSPORT_WANTS_WRITE;
     if (got > 0) {
         counter_add(&pipeline_stats(pipeline)->bytes_read, got);
-        connection->silent_ticks = 0;
+        if (crosses_progress_step(pipeline->end, pipeline->end + (size_t)got)) connection->slow_ticks = 0;
         connection->read_size = (uint8_t)(MIN(got, LARGEST_READ) / READ_UNIT);
         return (size_t)got;
     }
@@ -69,23 +52,40 @@ static void read_and_copy(struct connection *connection, size_t most)
         client_close_for_memory(&pipeline->client);
 }
 
+void socket_grow_input(struct connection *connection)
+{
+    reservation_release(connection);
+    connection->slow_ticks = 0;
+    if (!pipeline_grow_input(&connection->pipeline, TRANSPORT_LEAST_READ))
+        client_close_for_memory(&connection->pipeline.client);
+}
+
+/* Reads no more than the input's block has room for, and reserves memory before it grows the block. */
+static void read_within_budget(struct connection *connection, size_t room)
+{
+    struct pipeline *pipeline = &connection->pipeline;
+    if (room < TRANSPORT_LEAST_READ) {
+        if (!reservation_request(connection, BUDGET_INPUT,
+                                 pipeline_grown_capacity(pipeline, TRANSPORT_LEAST_READ)))
+            return;
+        socket_grow_input(connection);
+    }
+    if (!pipeline->client.closing) read_direct(connection);
+}
+
 void socket_read(struct connection *connection)
 {
     struct pipeline *pipeline = &connection->pipeline;
-    bool over_budget = frontend_is_over_budget(pipeline->worker->frontend);
-    size_t room = pipeline_compact_input(pipeline);
-    bool expects_much = connection->read_size >= LARGE_READ && !pipeline->input && !over_budget;
+    bool is_full = budget_is_full(connection_budget(connection));
+    size_t room = pipeline_compact_input(pipeline), most = is_full ? TRANSPORT_LEAST_READ : LARGEST_READ;
+    bool expects_much = connection->read_size >= LARGE_READ && !pipeline->input && !is_full;
     if (room >= DIRECT_READ ||
-        (expects_much && pipeline_move_input(pipeline, (connection->read_size + (size_t)1) * READ_UNIT))) {
+        (expects_much && pipeline_move_input(pipeline, (connection->read_size + (size_t)1) * READ_UNIT)))
         read_direct(connection);
-    } else if (!over_budget) {
-        read_and_copy(connection, LARGEST_READ);
-    } else {
-        size_t most = TRANSPORT_LEAST_READ;
-        bool grows = MAX(pipeline_unparsed(pipeline), pipeline->client.bytes_needed) >= most && room < most;
-        connection->awaiting_memory = grows && !try_read_over_budget(connection);
-        if (!connection->awaiting_memory) read_and_copy(connection, most);
-    }
+    else if (MAX(pipeline_unparsed(pipeline), pipeline->client.bytes_needed) < most)
+        read_and_copy(connection, most);
+    else
+        read_within_budget(connection, room);
 }
 
 bool socket_discard_input(struct connection *connection)
@@ -95,15 +95,15 @@ bool socket_discard_input(struct connection *connection)
     return got > 0 || got == TRANSPORT_WANTS_READ;
 }
 
-static int64_t unsent_memory(const struct connection *connection)
+static size_t unsent_memory(const struct connection *connection)
 {
-    return connection->unsent ? (int64_t)connection->unsent->memory : 0;
+    return connection->unsent ? connection->unsent->memory : 0;
 }
 
 void socket_abort(struct connection *connection)
 {
     connection->broken = true;
-    connection->pipeline.worker->pool.unreported -= unsent_memory(connection);
+    budget_note(&connection->pipeline.worker->pool.unreported, unsent_memory(connection), 0);
     output_chain_free(&connection->unsent);
 }
 
@@ -131,13 +131,12 @@ static void send_chain(struct connection *connection)
 /* Queues what remains of `out`, whose first `sent` bytes have been sent, and sends from the output chain. */
 static void flush_through_chain(struct connection *connection, struct buffer *out, size_t sent)
 {
-    struct pool *pool = &connection->pipeline.worker->pool;
     bool had_unsent = connection->unsent;
-    pool->unreported -= unsent_memory(connection);
+    size_t memory_before = unsent_memory(connection);
     if (sent < out->size && !connection->broken)
         connection->broken = !output_chain_add(&connection->unsent, out, sent);
     if (had_unsent && !connection->broken) send_chain(connection);
-    pool->unreported += unsent_memory(connection);
+    budget_note(&connection->pipeline.worker->pool.unreported, memory_before, unsent_memory(connection));
     if (connection->broken) socket_abort(connection);
 }
 

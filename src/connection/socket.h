@@ -9,14 +9,13 @@
 static inline bool socket_output_is_full(const struct connection *connection)
 {
     return connection->unsent &&
-           (frontend_is_over_budget(connection_frontend(connection)) ||
+           (budget_is_full(connection_budget(connection)) ||
             (int64_t)connection->unsent->size >= connection_frontend(connection)->limits.output);
 }
 
 static inline bool socket_wants_input(const struct connection *connection)
 {
-    if (connection->suspended || connection->input_ended || connection->broken || connection->awaiting_memory)
-        return false;
+    if (connection->suspended || connection->input_ended || connection->broken) return false;
     return !pipeline_is_busy(&connection->pipeline) && !connection->pipeline.client.closing &&
            !socket_output_is_full(connection) && !connection_frontend(connection)->draining;
 }
@@ -26,12 +25,11 @@ static inline bool socket_is_mid_request(const struct connection *connection)
     return pipeline_unparsed(&connection->pipeline) || connection->pipeline.client.discard;
 }
 
-/* Reads once into the pipeline, unless memory is short. It may set `input_ended`, `broken` or
- * `awaiting_memory`. */
+/* Reads once into the pipeline. It may set `input_ended` or `broken`. If the input's block must grow and the
+ * budget has no room, it reads nothing and suspends the connection until RESERVED. */
 void socket_read(struct connection *connection);
-/* Gives up this connection's permission to read past buffer_memory, so that another can have it. Call it once
- * the input is freed, or may be held for long. */
-void socket_end_over_budget_read(struct connection *connection);
+/* Grows the input's block, with the memory that socket_read has reserved for that. */
+void socket_grow_input(struct connection *connection);
 /* Reads once and drops the bytes, without TLS. False at the end of the input. */
 bool socket_discard_input(struct connection *connection);
 

@@ -5,7 +5,7 @@
 #include "connection/output_chain.h"
 #include "connection/pipeline.h"
 
-enum message_type { RESUME = CONTROL_MESSAGE_END, ADMITTED, DRAIN, CLOSE_ALL };
+enum message_type { RESUME = CONTROL_MESSAGE_END, ADMITTED, RESERVED, DRAIN, CLOSE_ALL };
 enum timer_key { TIMER_DEADLINE, TIMER_RETRY, TIMER_LINGER };
 
 enum { RETRY_MS = 50 };
@@ -17,20 +17,21 @@ struct connection {
     saker_io *io;
     SSL *tls;
     struct output_chain *unsent;
+    struct budget_ticket *ticket; /* While it waits its turn for buffer memory. */
     /* When the batch was parsed; with no batch, when the unfinished request began; otherwise 0. */
     int64_t since_ns;
-    uint32_t admitted;          /* The weight that admission control has admitted for the batch. */
-    uint8_t read_size;          /* The size of the last read, in units of READ_UNIT. */
-    uint8_t silent_ticks;       /* Deadline ticks without input while buffer_memory was used up. */
-    bool suspended : 1;         /* It waits for a message from another actor or a timer. */
-    bool may_wait : 1;          /* The batch has an operation that can wait for a message. */
-    bool hung_up : 1;           /* The peer has stopped sending, though input may be left to read. */
-    bool input_ended : 1;       /* A read has returned end-of-file. */
-    bool broken : 1;            /* Nothing more can be read or sent. */
-    bool read_paused : 1;       /* Input is waiting but not wanted yet, so it is not polled for. */
-    bool awaiting_memory : 1;   /* Reading is paused until there is buffer memory. */
-    bool reads_over_budget : 1; /* It may read past buffer_memory to finish a request. */
-    bool read_needs_write : 1;  /* A TLS read is blocked until the socket is writable. */
+    uint32_t admitted;         /* The weight that admission control has admitted for the batch. */
+    uint32_t reserved;         /* Bytes reserved from the budget. */
+    uint8_t overdrafts;        /* A bit for each budget_use for which it may overdraw the budget. */
+    uint8_t read_size;         /* The size of the last read, in units of READ_UNIT. */
+    uint8_t slow_ticks;        /* Deadline ticks since the unfinished request last grew by a PROGRESS_STEP. */
+    bool suspended : 1;        /* It waits for a message from another actor or a timer. */
+    bool may_wait : 1;         /* The batch has an operation that can wait for a message. */
+    bool hung_up : 1;          /* The peer has stopped sending, though input may be left to read. */
+    bool input_ended : 1;      /* A read has returned end-of-file. */
+    bool broken : 1;           /* Nothing more can be read or sent. */
+    bool read_paused : 1;      /* Input is waiting but not wanted yet, so it is not polled for. */
+    bool read_needs_write : 1; /* A TLS read is blocked until the socket is writable. */
     bool timer_set : 1;
     bool lingering : 1;
     _Alignas(8) char state[]; /* The codec's. */
@@ -39,6 +40,11 @@ struct connection {
 static inline struct frontend *connection_frontend(const struct connection *connection)
 {
     return connection->pipeline.worker->frontend;
+}
+
+static inline struct budget *connection_budget(const struct connection *connection)
+{
+    return &connection_frontend(connection)->budget;
 }
 
 static inline uint32_t elapsed_ms(const struct connection *connection)

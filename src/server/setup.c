@@ -74,10 +74,10 @@ void setup_apply(struct server *server, const struct config *config, struct cred
     frontend->limits.request_size = config->max_request_size;
     frontend->limits.pipeline = config->max_pipeline;
     frontend->limits.output = config->max_output;
-    frontend->limits.buffers = config->buffer_memory;
     frontend->limits.request_timeout = config->request_timeout;
     frontend->limits.slow_request = config->slow_request;
     frontend->limits.metrics_queues = config->metrics_queues;
+    budget_configure(&frontend->budget, frontend->service.runtime, config->buffer_memory);
     admission_configure(&frontend->admission, config->max_pending_puts);
     server->shutdown_timeout = config->shutdown_timeout;
 }

@@ -4,6 +4,8 @@ import concurrent.futures
 import contextlib
 import os
 import resource
+import socket
+import threading
 import time
 from pathlib import Path
 
@@ -164,11 +166,87 @@ def test_stalled_uploads_give_way_when_memory_is_short(start_saker):
     put = resp_command("RPUSH", "q", b"x" * MIB)
     stalled = [saker.connect("resp").send(put[:100]) for _ in range(5)]
     wait_until(lambda: metric(saker, 'received_bytes_total{protocol="resp"}') == 500)
-    for wire in stalled:  # One fills the budget, and four may go past it.
+    for wire in stalled:  # None fits the budget, so they overdraw it in turn.
         wire.send(put[100:50_000])
-    wait_until(lambda: metric(saker, "buffer_bytes") > 5 * MIB)
+    wait_until(lambda: metric(saker, "buffer_waiters") == 4)
+    assert metric(saker, "buffer_bytes") < 2 * MIB
     saker.connect("resp").send(put).expect(":1\r\n")
+    assert all(b"took too long to arrive" in wire.read_to_end() for wire in stalled)
+
+
+@contextlib.contextmanager
+def trickling(wires, start):
+    """Sends `start` on each wire as fast as the server reads it, and then 2 KB a second."""
+    ended = threading.Event()
+
+    def upload(wire):
+        with contextlib.suppress(OSError):
+            wire.send(start)
+            while not ended.wait(0.05):
+                wire.send(b"x" * 100)
+
+    with concurrent.futures.ThreadPoolExecutor(len(wires)) as pool:
+        for wire in wires:
+            pool.submit(upload, wire)
+        try:
+            yield
+        finally:
+            ended.set()
+            for wire in wires:
+                with contextlib.suppress(OSError):
+                    wire.socket.shutdown(socket.SHUT_RDWR)
+
+
+LINES = b"POST /v1/queues/u/lines HTTP/1.1\r\n"
+# The port, and the first 9 MB of a request. Only the first kind tells its whole length beforehand.
+UPLOADS = {
+    "length": ("http", LINES + b"Content-Length: 16000000\r\n\r\n" + b"x" * 9_000_000),
+    "chunked": (
+        "http",
+        LINES
+        + b"Transfer-Encoding: chunked\r\n\r\n"
+        + (b"%x\r\n%s\r\n" % (90_000, b"x" * 90_000)) * 100
+        + b"fffff\r\n",
+    ),
+    "resp": ("resp", resp_command("RPUSH", "u", *[b"x" * 500_000] * 30)[:9_100_000]),
+}
+
+
+@pytest.mark.threads
+@pytest.mark.parametrize(("port", "start"), UPLOADS.values(), ids=UPLOADS)
+def test_a_smaller_put_does_not_wait_behind_slow_large_uploads(start_saker, port, start):
+    saker = start_saker("--buffer-memory", "64MiB")
+    with trickling([saker.connect(port) for _ in range(40)], start):
+        wait_until(lambda: metric(saker, "buffer_waiters") >= 35)
+        saker.connect("resp").send(resp_command("RPUSH", "q", b"x" * 100_000)).expect(":1\r\n")
+        assert metric(saker, "buffer_waiters") >= 30  # It overtook them.
+        assert metric(saker, "buffer_bytes") < (64 + 16 + 16 + 32) * MIB  # Two shares and an overdraft.
+
+
+def test_trickling_uploads_give_way_to_one_of_their_own_size(start_saker):
+    saker = start_saker("--buffer-memory", "2MiB")
+    put = resp_command("RPUSH", "q", b"x" * MIB)
+    with trickling([saker.connect("resp") for _ in range(3)], put[:500_000]):
+        wait_until(lambda: metric(saker, "buffer_waiters") == 1)
+        saker.connect("resp").send(put).expect(":1\r\n")
     assert "took too long to arrive" in saker.log
+
+
+def test_a_connection_that_waits_for_memory_leaves_the_line_when_it_ends(start_saker):
+    saker = start_saker("--buffer-memory", "1MiB")
+    put = resp_command("RPUSH", "q", b"x" * MIB)
+    wires = [saker.connect("resp").send(put[:100]) for _ in range(100)]
+    wait_until(lambda: metric(saker, 'received_bytes_total{protocol="resp"}') == 10_000)
+    for wire in wires:
+        wire.send(put[100:200])
+    wait_until(lambda: metric(saker, "buffer_waiters") >= 90)
+    for wire in wires[50:]:
+        wire.reset()
+    wait_until(lambda: metric(saker, "buffer_waiters") < 50)
+    assert saker.log.count("took too long to arrive") < 10
+    for wire in wires[:50]:
+        wire.close()
+    wait_until(lambda: metric(saker, "buffer_bytes") == 0)
 
 
 # The port, a request that waits, and the most MiB that 10,000 of them may add.

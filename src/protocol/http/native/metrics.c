@@ -307,7 +307,9 @@ static void write_process(struct buffer *out, const struct frontend *frontend)
 {
     write_single(out, "connections", "Connections open", frontend->connections);
     write_single(out, "connections_limit", "The most that may be open", frontend->limits.connections);
-    write_single(out, "buffer_bytes", "Input and output held against buffer_memory", frontend->buffered);
+    write_single(out, "buffer_bytes", "Input and output held against buffer_memory", frontend->budget.used);
+    write_single(out, "buffer_waiters", "Connections waiting their turn for buffer_memory",
+                 frontend->budget.waiting);
     write_single(out, "pending_put_bytes", "Puts held against max_pending_puts", frontend->admission.weight);
     write_resident_memory(out);
     write_head(out, "cpu_seconds_total", NULL, "Processor time used");
