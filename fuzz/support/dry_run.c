@@ -63,7 +63,7 @@ static bool serve(const struct protocol *protocol, struct tokens *tokens, struct
     void *state = calloc(1, protocol->state_size + 1);
     frontend_init(&frontend);
     frontend_set_tokens(&frontend, tokens);
-    bool open = frontend_add_workers(&frontend, 1) && state;
+    bool open = frontend_add_workers(&frontend, 1) == SAKER_OK && state;
     if (open) {
         frontend.service.store = &store;
         frontend.service.loopback_only = true;

@@ -8,6 +8,7 @@
 
 #include "connection/batching.h"
 #include "connection/deadlines.h"
+#include "connection/polling.h"
 #include "connection/reservation.h"
 #include "connection/socket.h"
 #include "connection/transport.h"
@@ -27,7 +28,7 @@ static saker_status linger(saker_actor *self, struct connection *connection)
     shutdown(fd, SHUT_WR);
     pipeline_drop_input(&connection->pipeline);
     connection->lingering = true;
-    saker_io_want(connection->io, SAKER_IO_READ);
+    polling_want(connection, SAKER_IO_READ);
     return saker_timer_start(self, TIMER_LINGER, LINGER_MS, SAKER_TIMER_ONCE) == SAKER_OK ? SAKER_OK
                                                                                           : SAKER_STOP;
 }
@@ -47,7 +48,7 @@ static saker_status finish(saker_actor *self, struct connection *connection)
             batching_yield(connection);
     }
     if (!connection->suspended) return linger(self, connection);
-    saker_io_want(connection->io, 0);
+    polling_want(connection, 0);
     return SAKER_OK;
 }
 
@@ -60,7 +61,7 @@ static void update_poll_events(struct connection *connection)
     if (!connection->hung_up) events |= SAKER_IO_HANGUP;
     if (connection->unsent || (connection->read_needs_write && !connection->read_paused))
         events |= SAKER_IO_WRITE;
-    saker_io_want(connection->io, connection->broken ? 0 : events);
+    polling_want(connection, connection->broken ? 0 : events);
 }
 
 /* Parses, submits and answers requests until the connection has to wait for something. */
@@ -119,7 +120,9 @@ static void on_retry(struct connection *connection)
 
 static saker_status receive_lingering(struct connection *connection, const saker_msg *msg)
 {
-    if (msg->type == SAKER_MSG_IO) return socket_discard_input(connection) ? SAKER_OK : SAKER_STOP;
+    if (msg->type == SAKER_MSG_IO || msg->type == SOCKET_READY)
+        return !polling_take_events(connection, msg) || socket_discard_input(connection) ? SAKER_OK
+                                                                                         : SAKER_STOP;
     bool is_over = msg->type == SAKER_MSG_TIMER && ((const saker_timer_event *)msg)->key == TIMER_LINGER;
     return is_over ? SAKER_STOP : SAKER_OK;
 }
@@ -127,7 +130,8 @@ static saker_status receive_lingering(struct connection *connection, const saker
 static saker_status receive_open(saker_actor *self, struct connection *connection, saker_msg *msg)
 {
     switch (msg->type) {
-    case SAKER_MSG_IO: on_socket(connection, ((saker_io_event *)msg)->events); break;
+    case SAKER_MSG_IO:
+    case SOCKET_READY: on_socket(connection, polling_take_events(connection, msg)); break;
     case STORE_BATCH_DONE:
         batching_on_return(connection);
         if (connection->pipeline.client.batch.cut_short) pipeline_cut_short(&connection->pipeline);
@@ -181,7 +185,7 @@ static saker_status start(saker_actor *self, void *state)
         pthread_mutex_unlock(&frontend->tls_lock);
         if (!connection->tls) return SAKER_ENOMEM;
     }
-    saker_status status = saker_io_open(self, pipeline->fd, SAKER_IO_READ | SAKER_IO_HANGUP, &connection->io);
+    saker_status status = polling_start(self, connection);
     if (status != SAKER_OK) return status;
     pipeline->client.batch.reply_to = saker_self(self);
     pipeline->client.batch.is_abandoned = batching_is_abandoned;
@@ -197,7 +201,7 @@ static void stop(saker_actor *self, void *state)
     (void)self;
     struct connection *connection = state;
     LIST_REMOVE(connection, link);
-    saker_io_close(connection->io);
+    polling_stop(connection);
     socket_abort(connection);
     pipeline_close(&connection->pipeline);
     worker_report_buffers(connection->pipeline.worker);
@@ -255,13 +259,27 @@ void connection_accept(struct frontend *frontend, unsigned port, int fd)
 
 /* The supervisor of one worker's connections. */
 
+static saker_status supervisor_start(saker_actor *self, void *state)
+{
+    saker_io *io;
+    return saker_io_open(self, ((struct frontend_worker *)state)->epoll_fd, SAKER_IO_READ, &io);
+}
+
+static void close_all(struct frontend_worker *worker, bool abruptly)
+{
+    for (struct connection *at = LIST_FIRST(&worker->connections); at; at = LIST_NEXT(at, link)) {
+        if (abruptly) shutdown(at->pipeline.fd, SHUT_RDWR);
+        saker_tell(worker->frontend->service.runtime, at->pipeline.client.batch.reply_to, DRAIN, 0);
+    }
+}
+
 static saker_status supervisor_receive(saker_actor *self, void *state, saker_msg *msg)
 {
-    if (msg->type != CLOSE_ALL) return SAKER_UNHANDLED;
-    struct frontend_worker *worker = state;
-    for (struct connection *at = LIST_FIRST(&worker->connections); at; at = LIST_NEXT(at, link)) {
-        if (saker_number(msg)) shutdown(at->pipeline.fd, SHUT_RDWR);
-        saker_tell(saker_runtime_of(self), at->pipeline.client.batch.reply_to, DRAIN, 0);
+    (void)self;
+    switch (msg->type) {
+    case SAKER_MSG_IO: polling_dispatch(state); break;
+    case CLOSE_ALL: close_all(state, saker_number(msg)); break;
+    default: return SAKER_UNHANDLED;
     }
     return SAKER_OK;
 }
@@ -269,7 +287,8 @@ static saker_status supervisor_receive(saker_actor *self, void *state, saker_msg
 saker_status connections_start(struct frontend *frontend, saker_ref parent)
 {
     static const saker_supervision stop_failed = {.directive = SAKER_DIRECTIVE_STOP};
-    static const saker_behavior supervisor = {.receive = supervisor_receive, .supervision = &stop_failed};
+    static const saker_behavior supervisor = {
+        .start = supervisor_start, .receive = supervisor_receive, .supervision = &stop_failed};
     saker_status status = SAKER_OK;
     for (unsigned i = 0; i < frontend->worker_count && status == SAKER_OK; i++) {
         saker_spawn_options options = {

@@ -1,7 +1,10 @@
 #include "connection/frontend.h"
 
+#include <errno.h>
 #include <openssl/ssl.h>
 #include <stdlib.h>
+#include <sys/epoll.h>
+#include <unistd.h>
 
 void frontend_init(struct frontend *frontend)
 {
@@ -12,22 +15,25 @@ void frontend_init(struct frontend *frontend)
     budget_init(&frontend->budget);
 }
 
-bool frontend_add_workers(struct frontend *frontend, unsigned worker_count)
+saker_status frontend_add_workers(struct frontend *frontend, unsigned worker_count)
 {
     frontend->workers = calloc(worker_count, sizeof *frontend->workers);
-    if (!frontend->workers) return false;
-    frontend->worker_count = worker_count;
-    for (unsigned i = 0; i < worker_count; i++) {
-        frontend->workers[i].frontend = frontend;
+    if (!frontend->workers) return SAKER_ENOMEM;
+    for (; frontend->worker_count < worker_count; frontend->worker_count++) {
+        struct frontend_worker *worker = &frontend->workers[frontend->worker_count];
+        worker->frontend = frontend;
+        worker->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+        if (worker->epoll_fd < 0) return -errno;
         for (size_t port = 0; port < PORT_COUNT; port++)
-            pthread_mutex_init(&frontend->workers[i].stats[port].latency_lock, NULL);
+            pthread_mutex_init(&worker->stats[port].latency_lock, NULL);
     }
-    return true;
+    return SAKER_OK;
 }
 
 void frontend_free(struct frontend *frontend)
 {
     for (unsigned i = 0; i < frontend->worker_count; i++) {
+        close(frontend->workers[i].epoll_fd);
         pool_free(&frontend->workers[i].pool);
         buffer_free(&frontend->workers[i].in);
         buffer_free(&frontend->workers[i].out);

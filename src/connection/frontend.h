@@ -62,6 +62,7 @@ struct frontend_worker {
     struct frontend *frontend;
     saker_ref supervisor; /* The parent of its connections. */
     LIST_HEAD(, connection) connections;
+    int epoll_fd; /* See polling.h. */
     struct pool pool;
     struct buffer in, out;     /* Scratch space for one recv and one send. */
     struct continuation *next; /* Where request_continue leaves its result, while a reply function runs. */
@@ -94,7 +95,7 @@ struct frontend {
 
 /* The caller fills in the service, the ports and the limits. */
 void frontend_init(struct frontend *frontend);
-MUST_CHECK bool frontend_add_workers(struct frontend *frontend, unsigned worker_count);
+MUST_CHECK saker_status frontend_add_workers(struct frontend *frontend, unsigned worker_count);
 void frontend_free(struct frontend *frontend);
 /* Both take ownership of their argument. One thread at a time may call them. */
 void frontend_set_tokens(struct frontend *frontend, struct tokens *tokens);

@@ -5,7 +5,7 @@
 #include "connection/output_chain.h"
 #include "connection/pipeline.h"
 
-enum message_type { RESUME = CONTROL_MESSAGE_END, ADMITTED, RESERVED, DRAIN, CLOSE_ALL };
+enum message_type { RESUME = CONTROL_MESSAGE_END, ADMITTED, RESERVED, SOCKET_READY, DRAIN, CLOSE_ALL };
 enum timer_key { TIMER_DEADLINE, TIMER_RETRY, TIMER_LINGER };
 
 enum { RETRY_MS = 50 };
@@ -14,16 +14,17 @@ enum { RETRY_MS = 50 };
 struct connection {
     struct pipeline pipeline;
     LIST_ENTRY(connection) link;
-    saker_io *io;
+    saker_io *io; /* NULL if its socket is in the worker's epoll set; see polling.h. */
     SSL *tls;
     struct output_chain *unsent;
     struct budget_ticket *ticket; /* While it waits its turn for buffer memory. */
     /* When the batch was parsed; with no batch, when the unfinished request began; otherwise 0. */
     int64_t since_ns;
-    uint32_t admitted;         /* The weight that admission control has admitted for the batch. */
-    uint32_t reserved;         /* Bytes reserved from the budget. */
-    uint8_t overdrafts;        /* A bit for each budget_use for which it may overdraw the budget. */
-    uint8_t read_size;         /* The size of the last read, in units of READ_UNIT. */
+    uint32_t admitted;                   /* The weight that admission control has admitted for the batch. */
+    uint32_t reserved;                   /* Bytes reserved from the budget. */
+    uint8_t overdrafts;                  /* A bit for each budget_use for which it may overdraw the budget. */
+    uint8_t wanted_events, ready_events; /* In that epoll set. */
+    uint8_t read_size;                   /* The size of the last read, in units of READ_UNIT. */
     uint8_t slow_ticks;        /* Deadline ticks since the unfinished request last grew by a PROGRESS_STEP. */
     bool suspended : 1;        /* It waits for a message from another actor or a timer. */
     bool may_wait : 1;         /* The batch has an operation that can wait for a message. */

@@ -70,8 +70,8 @@ static bool start_runtime(struct server *server, struct error *error)
         .workers = count_workers(&server->config), .phase_timeout_ms = -1, .log = log_for_runtime};
     saker_status status = saker_runtime_create(&options, &frontend->service.runtime);
     if (status == SAKER_OK) status = admission_open(&frontend->admission, frontend->service.runtime);
-    if (status == SAKER_OK && !frontend_add_workers(frontend, saker_worker_count(frontend->service.runtime)))
-        status = SAKER_ENOMEM;
+    if (status == SAKER_OK)
+        status = frontend_add_workers(frontend, saker_worker_count(frontend->service.runtime));
     return status == SAKER_OK || error_set(error, "cannot start: %s", saker_strerror(status));
 }
 

@@ -15,7 +15,7 @@ import requests
 
 from harness import resp_command, wait_until
 from harness.probes import metric
-from harness.wire import sqs_request
+from harness.wire import http_request, sqs_request
 
 MIB = 1 << 20
 
@@ -249,19 +249,20 @@ def test_a_connection_that_waits_for_memory_leaves_the_line_when_it_ends(start_s
     wait_until(lambda: metric(saker, "buffer_bytes") == 0)
 
 
-# The port, a request that waits, and the most MiB that 10,000 of them may add.
+HEADERS = ["User-Agent: python-requests/2.28.1", "Accept-Encoding: gzip, deflate, br", "Accept: */*"]
+# The port, and a request that waits.
 WAITS = {
-    "resp": ("resp", resp_command("BLPOP", "jobs", 0), 12.4),
-    "memcache": ("memcache", "get jobs/t=600000\r\n", 12.1),
-    "http": ("http", "POST /v1/queues/jobs/take?wait=10m HTTP/1.1\r\n\r\n", 12.6),
-    "sqs": ("http", sqs_request("ReceiveMessage", QueueUrl="jobs", WaitTimeSeconds=20), 13.8),
+    "resp": ("resp", resp_command("BLPOP", "jobs", 0)),
+    "memcache": ("memcache", "get jobs/t=600000\r\n"),
+    "http": ("http", http_request("POST", "/v1/queues/jobs/take?wait=10m", b"", *HEADERS)),
+    "sqs": ("http", sqs_request("ReceiveMessage", QueueUrl="jobs", WaitTimeSeconds=20)),
 }
 
 
 @pytest.mark.local_store
 @pytest.mark.plain_build
-@pytest.mark.parametrize(("port", "wait", "most_mib"), WAITS.values(), ids=WAITS)
-def test_waiting_connections_cost_little_memory_and_no_processor(start_saker, port, wait, most_mib):
+@pytest.mark.parametrize(("port", "wait"), WAITS.values(), ids=WAITS)
+def test_waiting_connections_cost_little_memory_and_no_processor(start_saker, port, wait):
     saker, count = start_saker("--threads", "1"), 10_000
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
@@ -272,5 +273,34 @@ def test_waiting_connections_cost_little_memory_and_no_processor(start_saker, po
     for _ in range(count):
         saker.connect(port).send(wait)
     wait_until(lambda: metric(saker, "waiters") == count)
-    assert saker.resident_bytes() - before < most_mib * MIB
+    assert saker.resident_bytes() - before < 10 * MIB
     wait_until(lambda: falls_asleep(saker), "the server to be idle")
+
+
+@pytest.mark.threads
+def test_connections_past_the_first_few_hundred_are_served_alike(start_saker):
+    """Their sockets are polled in another way: this takes one through each kind of event."""
+    saker = start_saker("--threads", "2")
+    early = [saker.connect("resp").send("PING\r\n").expect("+PONG\r\n") for _ in range(300)]
+    body = b"x" * MIB
+
+    late = saker.connect("resp").send(resp_command("RPUSH", "big", body)).expect(":1\r\n")
+    late.send(resp_command("LINDEX", "big", 0) * 20)  # More than the socket takes.
+    wait_until(lambda: metric(saker, "buffer_bytes") > 5 * MIB)
+    for _ in range(20):
+        late.expect(b"$%d\r\n%s\r\n" % (MIB, body))
+
+    waiters = [saker.connect("resp").send(resp_command("BLPOP", "q", 0)) for _ in range(3)]
+    wait_until(lambda: metric(saker, "waiters") == 3)
+    for wire in waiters:
+        wire.send("PING\r\n")  # Input that is not wanted yet.
+    wait_until(lambda: falls_asleep(saker), "the server to be idle")
+    waiters[0].hang_up()
+    waiters[1].reset()
+    wait_until(lambda: metric(saker, "waiters") == 1)
+    early[0].send(resp_command("RPUSH", "q", "a")).expect(":1\r\n")
+    waiters[2].expect("*2\r\n$1\r\nq\r\n$1\r\na\r\n+PONG\r\n")
+
+    assert late.send(b"QUIT\r\n" + body).read_to_end() == b"+OK\r\n"  # A lingering close.
+    late.close()
+    wait_until(lambda: metric(saker, "connections") == len(early) + 2)

@@ -137,21 +137,26 @@ static bool call_has_failed(const struct sqs *sqs, const struct op *ops, size_t 
     return count && passing == count;
 }
 
-static void reply(struct client *client, struct request *request, const struct op *ops, struct buffer *out)
+static void respond(struct sqs *sqs, struct request *request, const struct op *ops, struct buffer *out)
 {
     const struct http_context *context = http_context_of(request);
-    struct sqs *sqs = context->data;
     struct http_error error;
     struct op next;
     if (call_has_failed(sqs, ops, request->op_count, &error)) {
         context->write_error(out, context, &error);
     } else if (sqs->then && sqs->then(sqs, ops, &next)) {
-        struct op *op = request_continue(client, request, 1);
+        struct op *op = request_continue(sqs->client, request, 1);
         if (op) *op = next;
         sqs->then = NULL;
     } else {
         write_success(sqs, context, ops, out);
     }
+}
+
+static void reply(struct client *client, struct request *request, const struct op *ops, struct buffer *out)
+{
+    (void)client;
+    respond(http_context_of(request)->data, request, ops, out);
 }
 
 static bool read_entry_id(struct sqs *sqs, const struct param *params, struct sqs_entries *entries)
@@ -225,26 +230,42 @@ static bool run(struct sqs *sqs, const struct http_request *request)
     return sqs->action->entry ? run_entries(sqs) : sqs->action->run(sqs, sqs->params);
 }
 
-/* A long poll is kept for as long as it waits, and its headers and parameters are most of its size. This
- * copies what the reply needs, so that the connection can let go of the rest. */
-static struct sqs *detach(const struct sqs *sqs)
+/* What a long poll's reply needs. The request's headers and parameters are many times larger, so this is
+ * copied out, and the connection frees the rest for the length of the wait. */
+struct long_poll {
+    const struct sqs_action *action;
+    uint32_t data_size;
+    uint16_t queue_size, region_size;
+    char bytes[]; /* The action's data, the queue's name, and the region. */
+};
+
+static void reply_long_poll(struct client *client, struct request *request, const struct op *ops,
+                            struct buffer *out)
 {
-    struct slice region = sqs->region, queue = sqs->queue;
-    struct sqs *kept =
-        client_alloc_detached(sqs->client, sizeof *kept + sqs->data_size + region.size + queue.size);
-    if (!kept) return NULL;
-    char *region_at = mempcpy(kept + 1, sqs->data, sqs->data_size), *queue_at = put_slice(region_at, region);
-    put_slice(queue_at, queue);
-    *kept = (struct sqs){.client = sqs->client,
-                         .action = sqs->action,
-                         .queue = {queue_at, queue.size},
-                         .region = {region_at, region.size},
-                         .fifo = sqs->fifo,
-                         .then = sqs->then,
-                         .data = kept + 1};
-    struct request *request = client_newest(sqs->client);
-    for (size_t i = 0; i < request->op_count; i++) request_ops(sqs->client, request)[i].queue = kept->queue;
-    return kept;
+    struct long_poll *poll = http_context_of(request)->data;
+    struct slice queue = {poll->bytes + poll->data_size, poll->queue_size};
+    struct sqs sqs = {.client = client,
+                      .action = poll->action,
+                      .queue = queue,
+                      .region = {queue.data + queue.size, poll->region_size},
+                      .fifo = sqs_is_fifo(queue),
+                      .data = poll->bytes};
+    respond(&sqs, request, ops, out);
+}
+
+static void detach_long_poll(const struct sqs *sqs, struct http_call *call)
+{
+    /* A region that is too long is ignored anyway, and still is when cut to one byte too long. */
+    struct slice queue = sqs->queue, region = slice_prefix(sqs->region, SQS_NAME_MAX + 1);
+    struct long_poll *poll =
+        client_alloc_detached(sqs->client, sizeof *poll + sqs->data_size + queue.size + region.size);
+    if (!poll) return;
+    *poll = (struct long_poll){sqs->action, sqs->data_size, (uint16_t)queue.size, (uint16_t)region.size};
+    char *queue_at = mempcpy(poll->bytes, sqs->data, sqs->data_size);
+    put_slice(put_slice(queue_at, queue), region);
+    request_ops(sqs->client, client_newest(sqs->client))->queue.data = queue_at;
+    call->context.data = poll;
+    call->reply = reply_long_poll;
 }
 
 static void handle(struct http_call *call)
@@ -267,9 +288,12 @@ static void handle(struct http_call *call)
         http_reject(call, sqs->fault->status, sqs->fault->code, "%.*s", SLICE_ARGS(sqs->fault->message));
         return;
     }
-    if (sqs->then) client_barrier(call->client);
-    call->context.data = sqs->action->waits ? detach(sqs) : sqs;
+    call->context.data = sqs;
     call->reply = reply;
+    if (sqs->then)
+        client_barrier(call->client);
+    else if (sqs->action->waits && sqs->queue.size <= QUEUE_NAME_MAX)
+        detach_long_poll(sqs, call);
 }
 
 static bool matches_json(const struct http_request *request)

@@ -53,8 +53,8 @@ struct sqs_action {
     action_write *write;       /* Or NULL, if it has no result. */
     action_classify *classify; /* Or NULL: all but OP_EMPTY are failures. */
     bool no_queue;             /* It takes no QueueUrl. */
-    /* It may wait. Its reply then has no `params`, `host` or `fault`, and `data` is a copy of `data_size`
-     * bytes. */
+    /* It adds one operation, which may wait. Its reply then has no `params`, `host` or `fault`, and `data` is
+     * a copy of `data_size` bytes. */
     bool waits;
     const char *entry; /* For a batch: the XML element of each entry's result. */
     /* For sqs_on_queue: the action's one operation. */

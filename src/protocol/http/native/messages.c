@@ -125,6 +125,35 @@ HOT void native_reply_message(struct client *client, struct request *request, co
     http_end(out, context, message->body);
 }
 
+static struct slice copy_name(char **to, struct slice name)
+{
+    struct slice copy = {*to, name.size};
+    *to = put_slice(*to, name);
+    return copy;
+}
+
+/* Copies the names of all the queues that the operation uses into one allocation. It then points to nothing
+ * else, so the connection can free the request's head for the length of a wait. */
+static void detach_names(struct http_call *call, const struct native_args *args, struct op *op)
+{
+    const struct native_repeat *first = NULL;
+    if (native_given(args, PARAM_OR)) {
+        first = args->values[PARAM_OR].list.first;
+        call->context.number = op->fetch.other_count = args->values[PARAM_OR].list.count;
+    }
+    size_t size = op->queue.size + op->fetch.target.size;
+    for (const struct native_repeat *other = first; other; other = other->next)
+        size += sizeof(struct slice) + other->value.size;
+    struct slice *others = client_alloc_detached(call->client, size);
+    if (!others) return;
+    char *names = (char *)(others + op->fetch.other_count);
+    op->queue = copy_name(&names, op->queue);
+    op->fetch.target = copy_name(&names, op->fetch.target);
+    if (first) op->fetch.others = others;
+    for (const struct native_repeat *other = first; other; other = other->next)
+        *others++ = copy_name(&names, other->value);
+}
+
 void native_fetch(struct http_call *call, const struct native_args *args)
 {
     struct op *op = http_add_op(call, args->kind, args->name);
@@ -135,14 +164,8 @@ void native_fetch(struct http_call *call, const struct native_args *args)
     op->fetch.target = native_text(args, PARAM_TO);
     if (args->kind == OP_MOVE && !native_given(args, PARAM_TO))
         native_invalid(call, "a move needs the parameter to");
-    if (!native_given(args, PARAM_OR)) return;
-
-    call->context.number = op->fetch.other_count = args->values[PARAM_OR].list.count;
-    struct slice *others = client_alloc(call->client, op->fetch.other_count * sizeof *others);
-    if (!others) return;
-    op->fetch.others = others;
-    for (const struct native_repeat *other = args->values[PARAM_OR].list.first; other; other = other->next)
-        *others++ = other->value;
+    else if (op->fetch.wait > 0 || native_given(args, PARAM_OR))
+        detach_names(call, args, op);
 }
 
 HOT void native_reply_done(struct client *client, struct request *request, const struct op *op,
