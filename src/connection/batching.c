@@ -125,7 +125,10 @@ void batching_act(struct connection *connection)
 static void log_slow(const struct connection *connection, int64_t took_ms)
 {
     const struct pipeline *pipeline = &connection->pipeline;
-    struct slice queue = pipeline->client.batch.count ? pipeline->client.batch.ops[0].queue : SLICE("");
+    const struct op *first = pipeline->client.batch.count ? pipeline->client.batch.ops : NULL;
+    /* A delivery from several queues names its queue in the results, which may have been freed. */
+    bool has_name = first && !(op_is_delivery(first) && first->fetch.other_count);
+    struct slice queue = has_name ? first->queue : SLICE("");
     struct slice trace = {pipeline->trace_id, pipeline->trace_id ? TRACE_ID_SIZE : 0};
     client_log(
         &pipeline->client,

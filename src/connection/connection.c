@@ -134,6 +134,7 @@ static saker_status receive_open(saker_actor *self, struct connection *connectio
     case SOCKET_READY: on_socket(connection, polling_take_events(connection, msg)); break;
     case STORE_BATCH_DONE:
         batching_on_return(connection);
+        pipeline_count_results(&connection->pipeline);
         if (connection->pipeline.client.batch.cut_short) pipeline_cut_short(&connection->pipeline);
         if (!pipeline_is_busy(&connection->pipeline))
             connection->pipeline.client.batch.session = NULL; /* The batch was its OP_END_SESSION. */

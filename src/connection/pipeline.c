@@ -40,6 +40,17 @@ static void count_scratch(struct pipeline *pipeline)
     if (more) pipeline->worker->frontend->scratch += more;
 }
 
+void pipeline_count_results(struct pipeline *pipeline)
+{
+    count_arena(pipeline, &pipeline->client.batch.arena, &pipeline->results_counted);
+}
+
+static inline void free_results(struct pipeline *pipeline)
+{
+    pool_put_arena(&pipeline->worker->pool, &pipeline->client.batch.arena);
+    if (pipeline->results_counted) pipeline_count_results(pipeline);
+}
+
 bool client_may_allocate_much(const struct client *client)
 {
     const struct frontend *frontend = frontend_of(client->service);
@@ -72,9 +83,8 @@ static void free_input_early(struct pipeline *pipeline)
 void pipeline_clear(struct pipeline *pipeline)
 {
     struct client *client = &pipeline->client;
-    struct pool *pool = &pipeline->worker->pool;
     requests_free(client);
-    pool_put_arena(pool, &client->batch.arena);
+    free_results(pipeline);
     if (client->scratch.blocks) arena_free(&client->scratch);
     client->scratch = (struct arena){0};
     count_scratch(pipeline);
@@ -293,19 +303,28 @@ static void begin_round(struct pipeline *pipeline, const struct continuation *ne
     pipeline->answered = client->request_count - 1;
     pipeline->answered_ops = 0;
     requests_continue(client, next);
-    pool_put_arena(&pipeline->worker->pool, &client->batch.arena);
+    free_results(pipeline);
     pipeline->continued = true;
     if (!tokens) return;
     renew_token(pipeline, tokens);
     check_access(pipeline);
 }
 
-static enum step prepare_batch(struct pipeline *pipeline)
+/* Ends a step that leaves requests unanswered. If every result so far has been written out, they are freed
+ * now: the next step may be long in coming, and the reply would be held twice until then. */
+static enum step leave_unfinished(struct pipeline *pipeline, enum step step)
 {
-    struct batch *batch = &pipeline->client.batch;
-    /* If every result so far has been written out, free them now rather than at the end of the batch. */
-    if (pipeline->answered_ops == batch->done) pool_put_arena(&pipeline->worker->pool, &batch->arena);
-    return STEP_STORE;
+    if (pipeline->answered_ops == pipeline->client.batch.done) free_results(pipeline);
+    return step;
+}
+
+/* How much output to write before sending some. Results can be freed only all together, so very large ones
+ * are written in one go, rather than kept beside their own copy while the client reads that. */
+static size_t output_per_step(const struct pipeline *pipeline)
+{
+    size_t results = pipeline->client.batch.arena.used;
+    if (results > RESULTS_PER_ROUND + PAUSE_OUTPUT) return 2 * results;
+    return budget_is_full(&pipeline->worker->frontend->budget) ? results + POOL_UNCOUNTED : PAUSE_OUTPUT;
 }
 
 /* Hides other tokens' queues in listings. A listing ends its batch, so only the newest request can hold
@@ -320,7 +339,7 @@ static void filter_listings(struct pipeline *pipeline)
 static enum step write_replies(struct pipeline *pipeline, struct buffer *out)
 {
     struct client *client = &pipeline->client;
-    const size_t most_output = out->size + PAUSE_OUTPUT;
+    const size_t most_output = out->size + output_per_step(pipeline);
     const struct op *ops = client->batch.ops + pipeline->answered_ops,
                     *done = client->batch.ops + client->batch.done;
     struct request *request = client->requests + pipeline->answered;
@@ -354,7 +373,7 @@ enum step pipeline_answer(struct pipeline *pipeline, struct buffer *out)
     if (pipeline->answered == client->request_count) return STEP_DONE;
     uint32_t before = pipeline->answered;
     if (pipeline->answered_ops + client->requests[before].op_count > client->batch.done)
-        return prepare_batch(pipeline);
+        return leave_unfinished(pipeline, STEP_STORE);
     if (pipeline->token && pipeline->token->patterns.size) filter_listings(pipeline);
 
     struct continuation next = {0};
@@ -368,7 +387,7 @@ enum step pipeline_answer(struct pipeline *pipeline, struct buffer *out)
         return STEP_DONE;
     }
     if (next.block) return STEP_PAUSE;
-    return step == STEP_STORE ? prepare_batch(pipeline) : step;
+    return step == STEP_DONE ? step : leave_unfinished(pipeline, step);
 }
 
 bool pipeline_end_session(struct pipeline *pipeline)

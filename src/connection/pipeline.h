@@ -22,8 +22,9 @@ struct pipeline {
 
     uint32_t start, end, capacity; /* The unparsed input's offsets, and the size of its block. */
     uint32_t answered, answered_ops;
-    int fd;                   /* Used only to name the peer in the log. */
-    uint16_t scratch_counted; /* Scratch memory counted against buffer_memory, in POOL_UNCOUNTED units. */
+    int fd; /* Used only to name the peer in the log. */
+    /* How much of the scratch and result arenas is counted against the budget, in units of POOL_UNCOUNTED. */
+    uint16_t scratch_counted, results_counted;
     uint8_t port;
     bool protocol_checked : 1; /* Its first bytes have been checked for HTTP or TLS on the wrong port. */
     bool has_logged_in : 1;    /* It has shown a valid token at some time. */
@@ -90,6 +91,8 @@ struct arena pipeline_pad_input(struct pipeline *pipeline);
 
 /* Parses one batch. It may leave the pipeline idle, or set `client.closing`. */
 void pipeline_parse(struct pipeline *pipeline);
+/* Call when `batch` is back: counts its results against the budget, until they have been written out. */
+void pipeline_count_results(struct pipeline *pipeline);
 enum step pipeline_answer(struct pipeline *pipeline, struct buffer *out);
 
 /* Refuses, as overloaded, each request that puts and has not begun to run. False if there is none. */

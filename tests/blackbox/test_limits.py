@@ -144,6 +144,18 @@ def test_a_pipeline_of_takes_holds_little_more_than_max_output(saker):
     assert saker.peak_resident_bytes() - before < 90 * MIB
 
 
+@pytest.mark.plain_build
+@pytest.mark.parametrize("then", ["PING", "LLEN q"])
+def test_a_large_reply_that_is_not_being_read_is_held_once_and_counted(start_saker, then):
+    saker = start_saker("--max-output", "1MiB")
+    saker.connect("resp").send(resp_command("RPUSH", "q", *[b"x" * MIB] * 30)).expect(":30\r\n")
+    before = saker.resident_bytes()
+    for _ in range(8):
+        saker.connect("resp").send(f"LRANGE q 0 -1\r\n{then}\r\n").expect("*30\r\n")
+    assert 8 * 20 * MIB < metric(saker, "buffer_bytes") < 8 * 31 * MIB
+    assert saker.resident_bytes() - before < (8 * 31 + 100) * MIB
+
+
 @pytest.mark.threads
 def test_large_puts_all_finish_within_a_small_buffer_budget(start_saker):
     saker = start_saker("--buffer-memory", "2MiB")

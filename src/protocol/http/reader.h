@@ -41,11 +41,12 @@ struct http_request {
     struct http_header headers[HTTP_HEADERS_MAX];
 };
 
-/* How far an unfinished request has been read. All zeros between requests. */
+/* How far an unfinished request has been read. All zeros between requests. A connection's input is under 4
+ * GiB. */
 struct http_reader {
-    size_t at;        /* Where to go on from. */
-    size_t head_size; /* 0 until the head is whole. */
-    size_t body_size; /* Of the chunks so far, which are packed together behind the head. */
+    uint32_t at;        /* Where to go on from. */
+    uint32_t head_size; /* 0 until the head is whole. */
+    uint32_t body_size; /* Of the chunks so far, which are packed together behind the head. */
     bool chunked, in_trailer;
 };
 
