@@ -1,5 +1,9 @@
 /* folder_disk.c: the disk interface on a real folder.
- * The owner's lock is on the folder itself, so there is no lock file to lose or to go stale. */
+ *
+ * The owner takes two exclusive flocks. One is on the folder itself: it cannot be lost by deleting a file,
+ * and it is the one that version 0.1.0 takes. On NFS a lock on a directory reaches no other machine, so the
+ * second is on owner.lock. A reader, such as a backup, holds a shared flock on readers.lock, which the owner
+ * locks exclusively around each rename and removal. All end with their process, so none can go stale. */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -14,11 +18,12 @@
 
 #include "journal/disk.h"
 
+#define OWNER_LOCK "owner.lock"
 #define READERS_LOCK "readers.lock"
 
 struct folder {
     struct disk disk;
-    int fd, readers;
+    int fd, owner, readers;
     char path[];
 };
 
@@ -52,8 +57,9 @@ static int folder_list(struct disk *disk, void (*found)(void *context, const cha
 
 static int folder_open(struct disk *disk, const char *name, enum disk_mode mode)
 {
+    /* Never O_WRONLY: where there is no fallocate, posix_fallocate may need to read the file. */
     static const int flags[] = {
-        [DISK_READ] = O_RDONLY, [DISK_WRITE] = O_WRONLY, [DISK_CREATE] = O_WRONLY | O_CREAT | O_TRUNC};
+        [DISK_READ] = O_RDONLY, [DISK_WRITE] = O_RDWR, [DISK_CREATE] = O_RDWR | O_CREAT | O_TRUNC};
     return result(openat(folder_of(disk)->fd, name, flags[mode] | O_CLOEXEC, 0600));
 }
 
@@ -97,10 +103,17 @@ static int folder_write(struct disk *disk, int file, struct slice bytes, int64_t
     return 0;
 }
 
+/* Where the file system has no fallocate, as with NFS before 4.2, posix_fallocate writes a zero byte into
+ * each block. Within the file it first reads that byte, and so could undo a commit that another thread writes
+ * between the two calls. It is therefore given only the part past the end of the file. */
 static int folder_allocate(struct disk *disk, int file, int64_t size)
 {
     (void)disk;
-    return -posix_fallocate(file, 0, size);
+    int status = result(fallocate(file, 0, 0, size));
+    if (status != -EOPNOTSUPP) return status;
+    struct stat about;
+    if (fstat(file, &about) != 0) return -errno;
+    return size > about.st_size ? -posix_fallocate(file, about.st_size, size - about.st_size) : 0;
 }
 
 static int folder_sync_file(struct disk *disk, int file)
@@ -134,6 +147,7 @@ static void folder_destroy(struct disk *disk)
 {
     struct folder *folder = folder_of(disk);
     if (folder->fd >= 0) close(folder->fd);
+    if (folder->owner >= 0) close(folder->owner);
     if (folder->readers >= 0) close(folder->readers);
     free(folder);
 }
@@ -159,23 +173,41 @@ static bool make_folders(struct folder *folder, struct error *error)
     return true;
 }
 
-static bool take_folder(struct folder *folder, enum folder_use use, struct error *error)
+/* On NFS an exclusive flock needs a file that is open for writing. */
+static int open_lock_file(const struct folder *folder, const char *name)
+{
+    return openat(folder->fd, name, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+}
+
+/* These two set errno on failure. */
+
+static bool lock_as_owner(struct folder *folder)
+{
+    /* EBADF comes from a file system that cannot lock a directory, as that cannot be opened for writing. */
+    if (flock(folder->fd, LOCK_EX | LOCK_NB) != 0 && errno != EBADF) return false;
+    folder->owner = open_lock_file(folder, OWNER_LOCK);
+    if (folder->owner < 0 || flock(folder->owner, LOCK_EX | LOCK_NB) != 0) return false;
+    folder->readers = open_lock_file(folder, READERS_LOCK);
+    return folder->readers >= 0;
+}
+
+static bool lock_as_reader(struct folder *folder)
+{
+    /* Without the file, no server is using the folder. */
+    folder->readers = openat(folder->fd, READERS_LOCK, O_RDONLY | O_CLOEXEC);
+    return folder->readers < 0 ? errno == ENOENT : flock(folder->readers, LOCK_SH) == 0;
+}
+
+static bool open_and_lock(struct folder *folder, enum folder_use use, struct error *error)
 {
     folder->fd = open(folder->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder->fd < 0 && errno == ENOENT && use == FOLDER_OWN && folder->path[0] &&
         !make_folders(folder, error))
         return false;
     if (folder->fd < 0) return error_set_errno(error, errno, "cannot open the data folder %s", folder->path);
-    if (use == FOLDER_READ) {
-        /* Without the file, no server is using the folder. */
-        folder->readers = openat(folder->fd, READERS_LOCK, O_RDONLY | O_CLOEXEC);
-        if (folder->readers < 0 ? errno == ENOENT : flock(folder->readers, LOCK_SH) == 0) return true;
-    } else if (flock(folder->fd, LOCK_EX | LOCK_NB) == 0) {
-        folder->readers = openat(folder->fd, READERS_LOCK, O_RDONLY | O_CREAT | O_CLOEXEC, 0600);
-        if (folder->readers >= 0) return true;
-    } else if (errno == EWOULDBLOCK) {
+    if (use == FOLDER_OWN ? lock_as_owner(folder) : lock_as_reader(folder)) return true;
+    if (errno == EWOULDBLOCK)
         return error_set(error, "the data folder %s is in use by another saker", folder->path);
-    }
     return error_set_errno(error, errno, "cannot lock the data folder %s", folder->path);
 }
 
@@ -187,7 +219,7 @@ struct disk *folder_disk_open(const char *path, enum folder_use use, struct erro
         error_set(error, "out of memory");
         return NULL;
     }
-    folder->fd = folder->readers = -1;
+    folder->fd = folder->owner = folder->readers = -1;
     folder->disk = (struct disk){.name = memcpy(folder->path, path, size),
                                  .list = folder_list,
                                  .open = folder_open,
@@ -202,7 +234,7 @@ struct disk *folder_disk_open(const char *path, enum folder_use use, struct erro
                                  .sync_folder = folder_sync,
                                  .exclude_readers = folder_exclude_readers,
                                  .destroy = folder_destroy};
-    if (take_folder(folder, use, error)) return &folder->disk;
+    if (open_and_lock(folder, use, error)) return &folder->disk;
     folder_destroy(&folder->disk);
     return NULL;
 }
