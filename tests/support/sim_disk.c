@@ -5,8 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { SECTOR = 512 };
-
 struct sim_file {
     struct sim_file *next;
     struct buffer cached, durable;
@@ -284,13 +282,21 @@ static int sim_exclude_readers(struct disk *disk, bool take)
     return take && sim_of(disk)->has_reader ? -EWOULDBLOCK : 0;
 }
 
-/* A torn sector keeps the bytes that the write would not have changed. */
+/* Tears a write within one sector. It reaches the disk from one end up to some byte, and the rest is either
+ * left as it was or garbled. Bytes that the write would not have changed are never harmed, which SQLite calls
+ * powersafe overwrite. The journal needs that, because a commit shares a sector with the one before it. */
 static void tear(struct sim_disk *sim, struct buffer *durable, size_t offset, const char *bytes, size_t size)
 {
     extend(durable, offset + size);
-    for (size_t i = 0; i < size; i++)
-        if (durable->data[offset + i] != bytes[i])
-            durable->data[offset + i] = (char)dice_roll(&sim->dice, 256);
+    size_t written = dice_roll(&sim->dice, (uint32_t)size);
+    bool backwards = dice_one_in(&sim->dice, 2), garbles = dice_one_in(&sim->dice, 2);
+    for (size_t i = 0; i < size; i++) {
+        char *byte = &durable->data[offset + i];
+        if ((backwards ? size - 1 - i : i) < written)
+            *byte = bytes[i];
+        else if (garbles && *byte != bytes[i])
+            *byte = (char)dice_roll(&sim->dice, 256);
+    }
 }
 
 static void cut_power_to(struct sim_disk *sim, struct sim_file *file)
@@ -301,7 +307,7 @@ static void cut_power_to(struct sim_disk *sim, struct sim_file *file)
     for (struct slice rest = buffer_slice(&file->writes); next_write(&rest, &write, &bytes);) {
         enum { KEPT, DROPPED, MIXED } fate = dice_roll(&sim->dice, 3);
         for (size_t at = 0, size; at < write.size && fate != DROPPED; at += size) {
-            size = MIN(SECTOR - (write.offset + at) % SECTOR, write.size - at);
+            size = MIN(SIM_SECTOR - (write.offset + at) % SIM_SECTOR, write.size - at);
             if (fate == KEPT || dice_one_in(&sim->dice, 2))
                 overwrite(&file->durable, write.offset + at, bytes + at, size);
             else if (dice_one_in(&sim->dice, 8))

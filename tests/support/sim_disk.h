@@ -20,7 +20,7 @@ enum sync_site {
     SYNC_SITE_COUNT,
 };
 
-enum { SIM_FILES = 1024, SIM_HANDLES = 16 };
+enum { SIM_FILES = 1024, SIM_HANDLES = 16, SIM_SECTOR = 512 };
 
 struct sim_name {
     char text[32];
@@ -53,7 +53,7 @@ struct sim_disk {
 struct sim_disk *sim_disk_create(uint64_t seed);
 bool sim_disk_is_dead(const struct sim_disk *sim);
 /* After a crash of the process the page cache is still there; after a power cut, anything unsynced is kept,
- * dropped or torn, sector by sector and in any order. */
+ * dropped or torn, sector by sector and in any order. A tear harms only bytes that were being changed. */
 void sim_disk_restart(struct sim_disk *sim, bool power_cut);
 /* Call it between steps of the simulation. */
 void sim_disk_end_step(struct sim_disk *sim);
