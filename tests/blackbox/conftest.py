@@ -27,6 +27,7 @@ STORES = {
 def pytest_addoption(parser):
     stores = "; ".join(f"{name}: {meaning}" for name, meaning in STORES.items())
     parser.addoption("--store", choices=STORES, default="local", help=f"where saker keeps queues. {stores}")
+    parser.addoption("--threads", type=int, help="saker's workers, wherever a test does not choose")
     parser.addoption("--soak", action="store_true", default=False, help="also run the tests marked soak")
     parser.addoption("--soak-minutes", type=float, default=20, help="the length of the mixed soak")
     parser.addoption("--current-clients", action="store_true", default=False, help="also run those tests")
@@ -129,8 +130,10 @@ def make_saker(new_store, launch, pytestconfig, request):
 
     def make(*args, store=None, **options):
         forwards = store is None and pytestconfig.getoption("store") in ("forwarder", "cluster")
-        if request.node.get_closest_marker("threads"):  # On a small machine the default is one worker.
-            options["env"] = {"SAKER_THREADS": "3"} | (options.get("env") or {})
+        # On a small machine the default is one worker.
+        threads = pytestconfig.getoption("threads") or (request.node.get_closest_marker("threads") and 3)
+        if threads:
+            options["env"] = {"SAKER_THREADS": str(threads)} | (options.get("env") or {})
         return launch(ForwardingSaker if forwards else Saker, args, store=store or new_store(), **options)
 
     return make
