@@ -289,7 +289,6 @@ def test_waiting_connections_cost_little_memory_and_no_processor(start_saker, po
     wait_until(lambda: falls_asleep(saker), "the server to be idle")
 
 
-@pytest.mark.threads
 def test_connections_past_the_first_few_hundred_are_served_alike(start_saker):
     """Their sockets are polled in another way: this takes one through each kind of event."""
     saker = start_saker("--threads", "2")
