@@ -78,13 +78,13 @@ struct service_counters service_count(const struct service *service)
     return counters;
 }
 
-bool service_reserve(struct service *service, size_t *held, size_t size)
+bool service_keep_input(struct service *service, size_t *held, size_t size)
 {
     struct frontend *frontend = CONTAINER_OF(service, struct frontend, service);
     if (size <= POOL_UNCOUNTED) size = 0;
     int64_t more = (int64_t)size - (int64_t)*held;
-    if (more > 0 && frontend->reserved + more > frontend->budget.limit) return false;
-    if (more) frontend->reserved += more;
+    if (more > 0 && frontend->kept_input + more > frontend->budget.limit) return false;
+    if (more) frontend->kept_input += more;
     *held = size;
     return true;
 }

@@ -86,9 +86,9 @@ struct frontend {
     _Alignas(64) _Atomic int64_t connections; /* Open now. */
     _Atomic uint64_t accepted;
     _Atomic int64_t scratch; /* The part of the budget's use that came from client_alloc. */
-    /* Bytes from service_reserve. They can be held for long, so they are counted apart from the budget and
+    /* Bytes from service_keep_input. They can be held for long, so they are counted apart from the budget and
      * cause no backpressure. */
-    _Atomic int64_t reserved;
+    _Atomic int64_t kept_input;
     struct budget budget;
     struct admission admission;
 };

@@ -23,9 +23,9 @@ struct service_counters {
 struct service_counters service_count(const struct service *service);
 
 /* Accounts for input that a codec keeps from one request to the next, such as an open MULTI. Changes its
- * reservation, `*held`, to `size` bytes. Returns false if all reservations together would then exceed
- * buffer_memory. A small or shrinking reservation always succeeds. */
-bool service_reserve(struct service *service, size_t *held, size_t size);
+ * share, `*held`, to `size` bytes. Returns false if all such shares together would then exceed buffer_memory.
+ * A small or shrinking share is never refused. */
+bool service_keep_input(struct service *service, size_t *held, size_t size);
 
 /* NULL if the server should be sent requests; otherwise why not, as fixed ASCII text without quotes. */
 const char *service_unready(const struct service *service);

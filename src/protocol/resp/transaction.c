@@ -11,7 +11,7 @@ struct transaction {
     size_t commands, words, most_words;
     bool failed;
     struct service *service;
-    size_t reserved;
+    size_t counted;
 };
 
 void run_multi(struct call *call)
@@ -33,7 +33,7 @@ void transaction_mark_failed(struct resp_state *state)
     if (!state->transaction) return;
     state->transaction->failed = true;
     buffer_free(&state->transaction->queued);
-    service_reserve(state->transaction->service, &state->transaction->reserved, 0);
+    service_keep_input(state->transaction->service, &state->transaction->counted, 0);
 }
 
 void transaction_end(struct resp_state *state)
@@ -43,7 +43,7 @@ void transaction_end(struct resp_state *state)
     state->transaction = NULL;
 }
 
-static bool try_reserve_command(const struct command *command, struct call *call)
+static bool try_make_room(const struct command *command, struct call *call)
 {
     if (command->flags & COMMAND_NOT_IN_MULTI)
         return call_error(call, "ERR Command not allowed inside a transaction");
@@ -51,7 +51,7 @@ static bool try_reserve_command(const struct command *command, struct call *call
     size_t size = transaction->queued.size;
     for (size_t i = 0; i < call->count; i++) size += call->words[i].size;
     if (size <= TRANSACTION_BYTES_MAX && transaction->words + call->count <= OP_COUNT_MAX)
-        return transaction->failed || service_reserve(transaction->service, &transaction->reserved, size) ||
+        return transaction->failed || service_keep_input(transaction->service, &transaction->counted, size) ||
                call_error(call, "ERR open transactions have used up buffer_memory; try again shortly");
     return call_error(call, "ERR a transaction holds at most %d MiB and %d arguments",
                       (int)(TRANSACTION_BYTES_MAX / MIB), OP_COUNT_MAX);
@@ -60,7 +60,7 @@ static bool try_reserve_command(const struct command *command, struct call *call
 void transaction_queue(const struct command *command, struct call *call)
 {
     struct transaction *transaction = call->state->transaction;
-    if (!try_reserve_command(command, call)) {
+    if (!try_make_room(command, call)) {
         transaction_mark_failed(call->state);
         return;
     }
