@@ -21,28 +21,30 @@ enum {
 /* Saving memory is never worth the reserve: the page may well change again. */
 static bool room_to_evict(struct journal *journal, size_t bytes)
 {
-    return room_is_free(journal, (int64_t)bytes) && journal_room(journal, bytes, FOR_CHANGE) == ROOM_READY;
+    return room_is_free(journal, (int64_t)bytes) && journal_reserve(journal, bytes, FOR_CHANGE) == ROOM_READY;
 }
 
 static bool save_page(struct journal *journal, struct page *page, bool (*find_room)(struct journal *, size_t))
 {
     if (!page_survey(page, journal->scratch)) return false;
-    if (page->stored.size || page->usage_count == 0) return true;
-    if (!page_pack(page) || !find_room(journal, 2 * page->packed.size)) return false;
+    if (page_is_stored(page) || page->usage_count == 0) return true;
+    if (!page_pack(page)) return false;
+    if (page->stored.size) return true; /* Its patch says it all. */
+    if (!find_room(journal, 2 * page->packed.size)) return false;
     page->stored = append_twice(journal, buffer_slice(&page->packed));
     return true;
 }
 
-bool store_page(struct backing *backing, struct page *page)
+bool store_page(struct storage *storage, struct page *page)
 {
-    return save_page(journal_of(backing), page, room_to_evict);
+    return save_page(journal_of(storage), page, room_to_evict);
 }
 
 int64_t listing_estimate(const struct model *model)
 {
     enum { PER_QUEUE = 40, PER_PAGE = 48, PER_KEY = 28 };
     return model->description_bytes + PER_QUEUE * (int64_t)HASH_COUNT(model->table) +
-           PER_PAGE * model->page_count + PER_KEY * (int64_t)HASH_COUNT(model->keys);
+           PER_PAGE * model->page_count + model->patch_bytes + PER_KEY * (int64_t)HASH_COUNT(model->keys);
 }
 
 /* A running sum of the index bytes that have come to need storing. A record adds about an entry to a page,
@@ -86,7 +88,8 @@ int64_t checkpoint_interval(const struct journal *journal)
 bool checkpoint_is_due(const struct journal *journal)
 {
     int64_t freed = journal->model->freed_bytes - journal->freed_at_checkpoint;
-    if (journal->wants_checkpoint || MAX(journal->debt, freed) >= checkpoint_interval(journal)) return true;
+    if (journal->wants_checkpoint || MAX(journal->replay_cost, freed) >= checkpoint_interval(journal))
+        return true;
     /* The interval goes by the last one, which says little once a backlog has been drained. */
     return freed >= SEGMENTS_BETWEEN * journal->options.segment_size &&
            freed >= (1 + COST_RATIO) * checkpoint_estimate(journal);
@@ -94,7 +97,7 @@ bool checkpoint_is_due(const struct journal *journal)
 
 static void reset_due(struct journal *journal)
 {
-    journal->debt = 0;
+    journal->replay_cost = 0;
     journal->freed_at_checkpoint = journal->model->freed_bytes;
     journal->wants_checkpoint = false;
 }
@@ -126,14 +129,14 @@ void count_page_as_live(struct journal *journal, const struct page *page)
  * its place. */
 static bool may_begin(struct journal *journal)
 {
-    if (journal->reclaiming) return upkeep_room(journal, 0);
+    if (journal->reclaiming) return maintenance_room(journal, 0);
     if (!room_is_tight(journal)) {
-        journal->upkeep_waits = journal_room(journal, 0, FOR_PUT) != ROOM_READY;
-        return !journal->upkeep_waits;
+        journal->maintenance_waits = journal_reserve(journal, 0, FOR_PUT) != ROOM_READY;
+        return !journal->maintenance_waits;
     }
     /* Segments on their way to reuse may yet make room. */
-    journal->upkeep_waits = journal->retired.size && !journal->held_up;
-    if (journal->upkeep_waits) return false;
+    journal->maintenance_waits = journal->retired.size && !journal->held_up;
+    if (journal->maintenance_waits) return false;
     reset_due(journal);
     reclaim_begin(journal, false);
     return false;
@@ -152,32 +155,32 @@ static void begin(struct journal *journal)
     checkpoint->churn = churn(journal);
     write_server(&checkpoint->stream, journal->model, journal->model->next_id);
     forget_what_is_live(journal);
-    journal->upkeep = UPKEEP_SNAPSHOT;
+    journal->maintenance = MAINTENANCE_SNAPSHOT;
     journal->slot = 0;
     journal->next_id = INT64_MIN;
     reset_due(journal);
 }
 
-/* The page's tally as a restart will find it. */
-static struct tally lasting_tally(struct journal *journal, const struct page *page)
+/* The page's counts as a restart will find it. */
+static struct entry_counts counts_after_restart(struct journal *journal, const struct page *page)
 {
-    struct tally tally = page->tally;
-    tally.count[ENTRY_READY] += tally.count[ENTRY_BLOCKED];
-    if (!page->in_memory_only && !tally.count[ENTRY_OPEN]) return tally;
-    tally = (struct tally){0};
+    struct entry_counts counts = page->counts;
+    counts.count[ENTRY_READY] += counts.count[ENTRY_HELD];
+    if (!page->in_memory_only && !counts.count[ENTRY_OPEN]) return counts;
+    counts = (struct entry_counts){0};
     size_t count;
     const struct entry *entries = page_view(page, journal->scratch, &count);
     for (size_t i = 0; i < count; i++) {
         struct entry entry = entries[i];
         entry_forget_connections(&entry);
-        if (entry.state != ENTRY_GONE && entry.location) tally_add_like(&tally, &entry, 1, entry.size);
+        if (entry.state != ENTRY_GONE && entry.location) counts_add(&counts, &entry, 1, entry.size);
     }
-    return tally;
+    return counts;
 }
 
 static void write_page(struct journal *journal, struct buffer *out, const struct page *page)
 {
-    struct tally tally = lasting_tally(journal, page);
+    struct entry_counts counts = counts_after_restart(journal, page);
     wire_add(out, RECORD_PAGE);
     wire_add_signed(out, page->overdue ? 1 : page->alarm.slot ? page->alarm.key : 0);
     wire_add_signed(out, page->first_id);
@@ -185,15 +188,19 @@ static void write_page(struct journal *journal, struct buffer *out, const struct
     wire_add_signed(out, page->entries ? page->entries[page->start].put_at : page->oldest_put_at);
     wire_add(out, page->packed_count);
     write_extent(out, page->stored);
-    for (size_t state = 0; state <= ENTRY_LEASED; state++) wire_add(out, (uint64_t)tally.count[state]);
-    wire_add_signed(out, tally.bytes);
-    wire_add_signed(out, tally.waiting_bytes);
-    wire_add_signed(out, tally.delayed_bytes);
-    wire_add_signed(out, tally.group_locks);
+    for (size_t state = 0; state <= ENTRY_LEASED; state++) wire_add(out, (uint64_t)counts.count[state]);
+    wire_add_signed(out, counts.bytes);
+    wire_add_signed(out, counts.waiting_bytes);
+    wire_add_signed(out, counts.delayed_bytes);
+    wire_add_signed(out, counts.group_locks);
     wire_add(out, page->usage_count);
     for (const struct usage *usage = page->usage; usage < page->usage + page->usage_count; usage++) {
         wire_add(out, usage->segment);
         wire_add(out, usage->bytes);
+    }
+    if (page->patch_size) {
+        wire_add(out, RECORD_PATCH);
+        wire_add_slice(out, (struct slice){page->patch, page->patch_size});
     }
     count_page_as_live(journal, page);
 }
@@ -204,10 +211,10 @@ static bool save_pages(struct journal *journal, struct queue *queue, int64_t *al
     for (size_t at = index_page_at(queue, journal->next_id); at < queue->pages.size; at++) {
         struct page *page = queue_page(queue, at);
         journal->next_id = page->first_id;
-        if (page->stored.size && page->usage_current) continue;
-        bool changed = page->stored.size == 0;
-        if (*allowed <= 0 || !save_page(journal, page, upkeep_room)) return false;
-        if (changed) journal->checkpoint.cost += 2 * (int64_t)page->stored.size;
+        if (page_is_stored(page) && page->usage_current) continue;
+        uint64_t was_at = page->stored.size ? page->stored.location : 0;
+        if (*allowed <= 0 || !save_page(journal, page, maintenance_room)) return false;
+        if (page->stored.location != was_at) journal->checkpoint.cost += 2 * (int64_t)page->stored.size;
         *allowed -= LOOK_COST + 2 * (int64_t)page->stored.size;
     }
     journal->next_id = INT64_MIN;
@@ -248,7 +255,7 @@ static void send_part(struct journal *journal, size_t part_size)
     struct checkpoint *checkpoint = &journal->checkpoint;
     struct slice part =
         slice_prefix(slice_skip(buffer_slice(&checkpoint->stream), checkpoint->stream_sent), part_size);
-    if (!upkeep_room(journal, 2 * part.size)) return;
+    if (!maintenance_room(journal, 2 * part.size)) return;
     write_extent(&checkpoint->root, append_twice(journal, part));
     checkpoint->cost += 2 * (int64_t)part.size;
     checkpoint->listing_cost += 2 * (int64_t)part.size;
@@ -258,10 +265,10 @@ static void send_part(struct journal *journal, size_t part_size)
     checkpoint->stream_sent = 0;
 }
 
-static void await_sync(struct journal *journal, enum upkeep upkeep)
+static void await_sync(struct journal *journal, enum maintenance maintenance)
 {
-    journal->upkeep = upkeep;
-    journal->upkeep_sequence = journal->open->header.sequence;
+    journal->maintenance = maintenance;
+    journal->maintenance_sequence = journal->open->header.sequence;
     journal->wants_commit = journal->wants_sync = true;
 }
 
@@ -274,8 +281,8 @@ void checkpoint_step(struct journal *journal)
 {
     struct model *model = journal->model;
     struct checkpoint *checkpoint = &journal->checkpoint;
-    if (journal->upkeep == UPKEEP_IDLE) begin(journal);
-    if (journal->upkeep != UPKEEP_SNAPSHOT) return;
+    if (journal->maintenance == MAINTENANCE_IDLE) begin(journal);
+    if (journal->maintenance != MAINTENANCE_SNAPSHOT) return;
 
     size_t part_size = (size_t)MIN(WORK_PER_STEP, journal->options.segment_size / 4) / 2;
     int64_t allowed = checkpoint->stream.size < part_size ? 2 * (int64_t)part_size : 0;
@@ -291,31 +298,31 @@ void checkpoint_step(struct journal *journal)
         snapshot_keys(journal, &allowed);
     }
     bool all_seen = journal->slot == model->slots.size && !model->key_cursor;
-    if (!model_check(model, !checkpoint->stream.failed) || journal->upkeep_waits) return;
+    if (!model_check(model, !checkpoint->stream.failed) || journal->maintenance_waits) return;
     if (checkpoint->stream.size >= (all_seen ? 1 : part_size)) send_part(journal, part_size);
     if (!all_seen || checkpoint->stream.size || !model_check(model, !checkpoint->root.failed) ||
-        !upkeep_room(journal, 2 * checkpoint->root.size))
+        !maintenance_room(journal, 2 * checkpoint->root.size))
         return;
     checkpoint->root_extent = append_twice(journal, buffer_slice(&checkpoint->root));
     journal->churn_stored = checkpoint->churn;
-    await_sync(journal, UPKEEP_SYNC_ROOT);
+    await_sync(journal, MAINTENANCE_SYNC_ROOT);
 }
 
 void checkpoint_synced(struct journal *journal)
 {
-    if (journal->synced < journal->upkeep_sequence) return;
-    if (journal->upkeep == UPKEEP_SYNC_ROOT) {
+    if (journal->synced < journal->maintenance_sequence) return;
+    if (journal->maintenance == MAINTENANCE_SYNC_ROOT) {
         journal->published = journal->checkpoint.root_extent;
-        await_sync(journal, UPKEEP_PUBLISH);
-    } else if (journal->upkeep == UPKEEP_PUBLISH) {
-        await_sync(journal, UPKEEP_CONFIRM);
-    } else if (journal->upkeep == UPKEEP_CONFIRM) {
+        await_sync(journal, MAINTENANCE_PUBLISH);
+    } else if (journal->maintenance == MAINTENANCE_PUBLISH) {
+        await_sync(journal, MAINTENANCE_CONFIRM);
+    } else if (journal->maintenance == MAINTENANCE_CONFIRM) {
         uint32_t first_replayed = segment_of(journal->checkpoint.begin);
         journal->checkpoint_cost = journal->checkpoint.cost;
         journal->listing_cost = journal->checkpoint.listing_cost;
         journal->model->totals.checkpoints++;
         segments_retire(journal, first_replayed);
-        journal->upkeep = UPKEEP_IDLE;
+        journal->maintenance = MAINTENANCE_IDLE;
         journal->reclaiming = false;
         if (room_is_tight(journal))
             journal->wants_checkpoint = true;

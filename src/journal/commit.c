@@ -84,62 +84,62 @@ const char *commit_peek(const struct journal *journal, struct extent extent)
     return journal->open ? peek_in(journal->open, extent) : NULL;
 }
 
-static bool succeeded(struct commit_job *job, int status, const char *verb)
+static bool succeeded(struct commit_task *task, int status, const char *verb)
 {
-    job->failed = status < 0;
-    return status >= 0 || error_set_errno(&job->error, -status, "cannot %s %s/%s", verb, job->disk->name,
-                                          segment_name(job->file_number).text);
+    task->failed = status < 0;
+    return status >= 0 || error_set_errno(&task->error, -status, "cannot %s %s/%s", verb, task->disk->name,
+                                          segment_name(task->file_number).text);
 }
 
-static bool sync_written(struct commit_job *job)
+static bool sync_written(struct commit_task *task)
 {
-    if (job->synced == job->written) return true;
-    if (!succeeded(job, job->disk->sync(job->disk, job->file), "sync")) return false;
-    job->synced = job->written;
-    job->sync_count++;
+    if (task->synced == task->written) return true;
+    if (!succeeded(task, task->disk->sync(task->disk, task->file), "sync")) return false;
+    task->synced = task->written;
+    task->sync_count++;
     return true;
 }
 
-static bool write_commit(struct commit_job *job, struct commit *commit)
+static bool write_commit(struct commit_task *task, struct commit *commit)
 {
-    struct disk *disk = job->disk;
+    struct disk *disk = task->disk;
     uint32_t number = segment_of(commit->header.position);
-    if (number != job->file_number) {
-        if (!sync_written(job)) return false;
-        if (job->file >= 0) disk->close(disk, job->file);
-        job->file_number = number;
-        job->file = disk->open(disk, segment_name(number).text, DISK_WRITE);
-        if (!succeeded(job, job->file, "open")) return false;
+    if (number != task->file_number) {
+        if (!sync_written(task)) return false;
+        if (task->file >= 0) disk->close(disk, task->file);
+        task->file_number = number;
+        task->file = disk->open(disk, segment_name(number).text, DISK_WRITE);
+        if (!succeeded(task, task->file, "open")) return false;
     }
-    commit->header.synced = job->synced;
-    commit_seal(commit->bytes.data, &commit->header, job->seed);
-    job->written = commit->header.sequence;
+    commit->header.synced = task->synced;
+    commit_seal(commit->bytes.data, &commit->header, task->seed);
+    task->written = commit->header.sequence;
     return succeeded(
-        job, disk->write(disk, job->file, buffer_slice(&commit->bytes), offset_of(commit->header.position)),
+        task, disk->write(disk, task->file, buffer_slice(&commit->bytes), offset_of(commit->header.position)),
         "write to");
 }
 
-static void commit_work(struct job *base)
+static void commit_work(struct disk_task *base)
 {
-    struct commit_job *job = CONTAINER_OF(base, struct commit_job, job);
+    struct commit_task *task = CONTAINER_OF(base, struct commit_task, base);
     struct commit *commit;
-    STAILQ_FOREACH (commit, &job->commits, link)
-        if (!write_commit(job, commit)) return;
-    if (base->syncs) sync_written(job);
+    STAILQ_FOREACH (commit, &task->commits, link)
+        if (!write_commit(task, commit)) return;
+    if (base->syncs) sync_written(task);
 }
 
-static bool upkeep_can_step(const struct journal *journal)
+static bool maintenance_can_step(const struct journal *journal)
 {
-    if (journal->closing || journal->upkeep_waits || journal->relocating) return false;
-    if (journal->upkeep == UPKEEP_IDLE) return checkpoint_is_due(journal);
-    return journal->upkeep == UPKEEP_SNAPSHOT || journal->upkeep == UPKEEP_COMPACT;
+    if (journal->closing || journal->maintenance_waits || journal->relocating) return false;
+    if (journal->maintenance == MAINTENANCE_IDLE) return checkpoint_is_due(journal);
+    return journal->maintenance == MAINTENANCE_SNAPSHOT || journal->maintenance == MAINTENANCE_COMPACT;
 }
 
 bool journal_wants_commit(const struct journal *journal)
 {
-    return !journal->writer.running &&
+    return !journal->writer.running && !journal->in_transaction &&
            (has_records(journal) || !STAILQ_EMPTY(&journal->sealed) || journal->wants_commit ||
-            journal->wants_sync || upkeep_can_step(journal));
+            journal->wants_sync || maintenance_can_step(journal));
 }
 
 static bool is_long(const struct journal *journal, size_t bytes)
@@ -152,12 +152,12 @@ bool journal_has_long_commit(const struct journal *journal)
     return is_long(journal, journal->open->bytes.size);
 }
 
-struct job *journal_commit(struct journal *journal)
+struct disk_task *journal_commit(struct journal *journal)
 {
-    struct commit_job *writer = &journal->writer;
-    if (writer->running) return NULL;
-    if (upkeep_can_step(journal)) {
-        if (journal->upkeep == UPKEEP_COMPACT)
+    struct commit_task *writer = &journal->writer;
+    if (writer->running || journal->in_transaction) return NULL;
+    if (maintenance_can_step(journal)) {
+        if (journal->maintenance == MAINTENANCE_COMPACT)
             compaction_step(journal);
         else
             checkpoint_step(journal);
@@ -167,16 +167,16 @@ struct job *journal_commit(struct journal *journal)
     if (journal_failure(journal) || (STAILQ_EMPTY(&journal->sealed) && !journal->wants_sync)) return NULL;
 
     STAILQ_CONCAT(&writer->commits, &journal->sealed);
-    writer->job.work = commit_work;
-    writer->job.syncs = journal->options.sync_always || journal->wants_sync;
+    writer->base.work = commit_work;
+    writer->base.syncs = journal->options.sync_always || journal->wants_sync;
     writer->bytes = 0;
     const struct commit *commit;
     STAILQ_FOREACH (commit, &writer->commits, link) writer->bytes += commit->bytes.size;
-    writer->job.is_long = is_long(journal, writer->bytes);
+    writer->base.is_long = is_long(journal, writer->bytes);
     writer->next_id = journal->model->next_id;
     writer->running = true;
     journal->wants_sync = journal->wants_commit = false;
-    return &writer->job;
+    return &writer->base;
 }
 
 static void free_commit(struct commit *commit)
@@ -187,7 +187,7 @@ static void free_commit(struct commit *commit)
 
 void commit_done(struct journal *journal)
 {
-    struct commit_job *writer = &journal->writer;
+    struct commit_task *writer = &journal->writer;
     struct store_totals *totals = &journal->model->totals;
     writer->running = false;
     if (writer->failed) {
@@ -205,7 +205,7 @@ void commit_done(struct journal *journal)
     }
     totals->bytes_written += (int64_t)writer->bytes;
     totals->syncs = writer->sync_count;
-    journal->debt += (int64_t)writer->bytes;
+    journal->replay_cost += (int64_t)writer->bytes;
     journal->typical_commit += ((int64_t)writer->bytes - journal->typical_commit) / 8;
     journal->marks.settled = writer->written;
     journal->model->durable_id = writer->next_id;
@@ -216,7 +216,7 @@ void commit_done(struct journal *journal)
 uint64_t journal_ask_for_commit(struct journal *journal)
 {
     /* With no room to be had, the commit's header goes in the slack of the segment. */
-    journal_room(journal, 0, FOR_CHANGE);
+    journal_reserve(journal, 0, FOR_CHANGE);
     journal->wants_commit = true;
     return journal->open->header.sequence;
 }

@@ -13,7 +13,7 @@ enum {
         2, /* One is not worth it: the segment at a queue's head is about to die anyway. */
     BYTES_PER_STEP = 512 << 10,
     PAGES_PER_STEP = 4096,
-    PATIENT_ATTEMPTS = 3,
+    PAGES_OPENED_PER_STEP = 32,
 };
 
 int64_t compaction_allowance(const struct journal *journal)
@@ -23,9 +23,9 @@ int64_t compaction_allowance(const struct journal *journal)
 
 void compaction_begin(struct journal *journal)
 {
-    journal->upkeep = UPKEEP_COMPACT;
-    journal->upkeep_waits = false;
-    journal->slot = journal->attempts = 0;
+    journal->maintenance = MAINTENANCE_COMPACT;
+    journal->maintenance_waits = false;
+    journal->slot = 0;
     journal->pass_bytes = 0;
     journal->next_id = INT64_MIN;
 }
@@ -74,30 +74,32 @@ static bool may_need_moving(const struct journal *journal, const struct page *pa
 /* Starts reading the page's survivors from journal.next_id on, and moves that past them. */
 static void read_survivors(struct journal *journal, struct page *page)
 {
-    struct wanted wanted[PAGE_ENTRIES];
+    struct read_item items[PAGE_ENTRIES];
     size_t count = 0, bytes = 0, at = page_search(page, journal->next_id);
-    if (page->stored.size && is_in_victim(journal, segment_of(page->stored.location))) page_changed(page);
+    if (page->stored.size && is_in_victim(journal, segment_of(page->stored.location))) page_invalidate(page);
     for (; at < page->end && bytes < BYTES_PER_STEP; at++) {
         const struct entry *entry = &page->entries[at];
         if (entry->state == ENTRY_GONE || !is_in_victim(journal, segment_of(entry->location))) continue;
-        wanted[count++] = wanted_payload(entry);
+        items[count++] = payload_item(entry);
         bytes += entry_payload_size(entry);
     }
     journal->next_id = at < page->end ? page->entries[at].id : page->last_id + 1;
-    struct read_job *job = count ? read_start(journal, page->queue, wanted, count) : NULL;
-    if (job) journal->relocating = job->relocates = true;
+    struct read_task *task = count ? read_start(journal, page->queue, items, count) : NULL;
+    if (task) journal->relocating = task->relocates = true;
 }
 
 static void end_pass(struct journal *journal)
 {
-    journal->upkeep = UPKEEP_IDLE;
+    journal->maintenance = MAINTENANCE_IDLE;
+    model_pin_page(journal->model, NULL);
     journal->wants_checkpoint = true;
 }
 
 /* No victim is empty yet, so a checkpoint would free nothing. What has been moved stays moved. */
 static void abandon_pass(struct journal *journal)
 {
-    journal->upkeep = UPKEEP_IDLE;
+    journal->maintenance = MAINTENANCE_IDLE;
+    model_pin_page(journal->model, NULL);
     journal->reclaiming = journal->active->victim = false;
 }
 
@@ -108,11 +110,29 @@ static bool room_to_copy(struct journal *journal, size_t bytes)
     bool may_copy = journal->reclaiming
                         ? room_after(journal, (int64_t)bytes) >= journal->survey.checkpoint_bytes
                         : !room_is_tight(journal);
-    enum room room =
-        may_copy ? journal_room(journal, bytes, journal->reclaiming ? FOR_UPKEEP : FOR_PUT) : ROOM_NONE;
-    journal->upkeep_waits = room == ROOM_SOON;
+    enum room room = may_copy
+                         ? journal_reserve(journal, bytes, journal->reclaiming ? FOR_MAINTENANCE : FOR_PUT)
+                         : ROOM_NONE;
+    journal->maintenance_waits = room == ROOM_SOON;
     if (room == ROOM_NONE) abandon_pass(journal);
     return room == ROOM_READY;
+}
+
+/* The page stays in memory until its survivors have been moved. */
+static bool open_page(struct journal *journal, struct page *page, struct step *step)
+{
+    journal->page_was_read &= page == journal->model->pinned_page;
+    model_pin_page(journal->model, page);
+    if (index_open_page(page, 0, step)) return true;
+    if (step->obstacle != OBSTACLE_READ || (journal->page_was_read && !page->queue->reading)) {
+        step_forget_obstacle(step);
+        abandon_pass(journal); /* It cannot be read. */
+        return false;
+    }
+    step_start_waiting(step);
+    journal->page_was_read |= step->started_read;
+    journal->maintenance_waits = true;
+    return false;
 }
 
 void compaction_step(struct journal *journal)
@@ -120,13 +140,16 @@ void compaction_step(struct journal *journal)
     struct model *model = journal->model;
     /* A long pass must not let the replay grow. What it has moved stays moved, and the next goes on from
      * there. */
-    if (!journal->reclaiming && journal->debt >= 3 * checkpoint_interval(journal) + journal->pass_bytes) {
+    if (!journal->reclaiming &&
+        journal->replay_cost >= 3 * checkpoint_interval(journal) + journal->pass_bytes) {
         end_pass(journal);
         return;
     }
     if (!room_to_copy(journal, 0)) return;
-    model_begin(model, journal->attempts < PATIENT_ATTEMPTS);
-    for (size_t looked = 0; looked < PAGES_PER_STEP && !journal->relocating && !model->failed; looked++) {
+    struct step step = {.model = model};
+    for (size_t looked = 0; looked < PAGES_PER_STEP && step.pages < PAGES_OPENED_PER_STEP &&
+                            !journal->relocating && !step_is_stopped(&step);
+         looked++) {
         if (journal->slot == model->slots.size) {
             end_pass(journal);
             return;
@@ -139,41 +162,41 @@ void compaction_step(struct journal *journal)
             continue;
         }
         struct page *page = queue_page(queue, at);
-        if (!may_need_moving(journal, page)) {
+        if (!may_need_moving(journal, page))
             journal->next_id = page->last_id + 1;
-        } else if (index_reach(page, 0)) {
+        else if (open_page(journal, page, &step))
             read_survivors(journal, page);
-            journal->attempts = 0;
-            model->patient = true;
-        } else {
-            journal->attempts++;
-            journal->upkeep_waits = model->obstacle == OBSTACLE_LATER;
-            if (!journal->upkeep_waits) abandon_pass(journal);
+        else
             return;
-        }
     }
 }
 
-void compaction_relocate(struct journal *journal, struct queue *queue, const struct read_job *job)
+void compaction_relocate(struct journal *journal, struct queue *queue, const struct read_task *task)
 {
     journal->relocating = false;
-    model_begin(journal->model, false);
-    for (const struct piece *piece = job->pieces; queue && piece < job->pieces + job->count; piece++) {
-        struct spot spot = index_find(queue, piece->wanted.id);
-        if (!spot.entry || spot.entry->location != piece->wanted.extent.location) continue;
-        if (!piece->intact) {
+    if (journal->in_transaction) {
+        journal->next_id = task->pieces->item.id; /* They are read again once it has ended. */
+        return;
+    }
+    /* The page was pinned, so it is gone only if its messages are. */
+    struct page *page = queue ? journal->model->pinned_page : NULL;
+    for (const struct piece *piece = task->pieces; page && piece < task->pieces + task->count; piece++) {
+        struct entry_ref ref =
+            piece->item.id >= page->first_id ? index_find(queue, piece->item.id, NULL) : NO_ENTRY;
+        if (!ref.entry || ref.entry->location != piece->item.extent.location) continue;
+        if (piece->result != READ_OK) {
             /* It is reported when somebody asks for the message. Until then, do not try it at every pass. */
-            struct segment *segment = segment_find(journal, segment_of(spot.entry->location));
+            struct segment *segment = segment_find(journal, segment_of(ref.entry->location));
             if (segment) segment->unreadable = true;
             continue;
         }
-        if (!room_to_copy(journal, piece->wanted.extent.size)) {
-            journal->next_id = piece->wanted.id;
+        if (!room_to_copy(journal, piece->item.extent.size)) {
+            journal->next_id = piece->item.id;
             return;
         }
-        spot.entry->location = append_blob(journal, piece_bytes(job, piece), 1);
-        page_changed(spot.page);
-        journal->pass_bytes += piece->wanted.extent.size;
-        journal->model->totals.bytes_compacted += piece->wanted.extent.size;
+        ref.entry->location = append_blob(journal, piece_bytes(task, piece), 1);
+        page_invalidate(ref.page);
+        journal->pass_bytes += piece->item.extent.size;
+        journal->model->totals.bytes_compacted += piece->item.extent.size;
     }
 }

@@ -34,10 +34,10 @@ static uint64_t header_checksum(const char *header)
     return hash_bytes((struct slice){header, SEGMENT_HEADER_SIZE - CHECKSUM_SIZE}, 0);
 }
 
-void segment_header_write(char header[SEGMENT_HEADER_SIZE], uint64_t seed)
+void segment_header_write(char header[SEGMENT_HEADER_SIZE], uint64_t seed, uint32_t version)
 {
     memset(header, 0, SEGMENT_HEADER_SIZE);
-    wire_put_64(wire_put_32(mempcpy(header, MAGIC.data, MAGIC.size), FORMAT_VERSION), seed);
+    wire_put_64(wire_put_32(mempcpy(header, MAGIC.data, MAGIC.size), version), seed);
     wire_put_64(header + SEGMENT_HEADER_SIZE - CHECKSUM_SIZE, header_checksum(header));
 }
 
@@ -45,10 +45,12 @@ enum header_verdict segment_header_read(struct slice bytes, uint64_t *seed, uint
 {
     if (bytes.size < SEGMENT_HEADER_SIZE || !slice_starts_with(bytes, MAGIC)) return HEADER_DAMAGED;
     struct wire in = {.rest = slice_skip(bytes, MAGIC.size)};
-    if ((*version = wire_get_32(&in)) != FORMAT_VERSION) return HEADER_OTHER_VERSION;
+    *version = wire_get_32(&in);
     *seed = wire_get_64(&in);
     in.rest = slice_skip(bytes, SEGMENT_HEADER_SIZE - CHECKSUM_SIZE);
-    return wire_get_64(&in) == header_checksum(bytes.data) ? HEADER_VALID : HEADER_DAMAGED;
+    /* The version counts only with the checksum, as a power cut during an upgrade can garble it. */
+    if (wire_get_64(&in) != header_checksum(bytes.data)) return HEADER_DAMAGED;
+    return *version > FORMAT_VERSION ? HEADER_LATER_VERSION : HEADER_VALID;
 }
 
 /* The seed is secret and positions never repeat, so neither a message's body nor what a recycled segment

@@ -4,7 +4,8 @@
 
 #include "queue/page.h"
 
-enum { FORMAT_VERSION = 1, SEGMENT_HEADER_SIZE = 64, COMMIT_HEADER_SIZE = 64, COMMIT_ALIGNMENT = 8 };
+/* Each format only adds to the one before, so all are read by the same code. */
+enum { FORMAT_VERSION = 2, SEGMENT_HEADER_SIZE = 64, COMMIT_HEADER_SIZE = 64, COMMIT_ALIGNMENT = 8 };
 
 /* A position is a segment's number and an offset in it. Numbers start at 1 and are never used twice. */
 static inline uint64_t position_at(uint32_t segment, uint64_t offset)
@@ -34,9 +35,9 @@ struct file_name damaged_segment_name(uint32_t number);
 /* 0 for a file that is not a segment. */
 uint32_t segment_number(const char *name);
 
-enum header_verdict { HEADER_VALID, HEADER_DAMAGED, HEADER_OTHER_VERSION };
+enum header_verdict { HEADER_VALID, HEADER_DAMAGED, HEADER_LATER_VERSION };
 
-void segment_header_write(char header[SEGMENT_HEADER_SIZE], uint64_t seed);
+void segment_header_write(char header[SEGMENT_HEADER_SIZE], uint64_t seed, uint32_t version);
 enum header_verdict segment_header_read(struct slice bytes, uint64_t *seed, uint32_t *version);
 
 struct commit_header {
@@ -71,6 +72,7 @@ enum record_type {
     /* Only in a checkpoint. */
     RECORD_SNAPSHOT,
     RECORD_PAGE,
+    RECORD_PATCH, /* Since format 2. */
 };
 
 #endif

@@ -38,10 +38,10 @@ static struct journal *open_to_read(struct disk *disk, struct inspection *inspec
     }
     for (size_t slot = 0; slot < journal->model->slots.size; slot++) {
         const struct queue *queue = model_slot(journal->model, slot);
-        int64_t messages = tally_count(&queue->tally, STATES_ALL);
+        int64_t messages = count_in(&queue->counts, STATES_ALL);
         inspection->queues += queue->kept || messages;
         inspection->messages += messages;
-        inspection->message_bytes += queue->tally.bytes;
+        inspection->message_bytes += queue->counts.bytes;
     }
     return journal;
 }
@@ -74,37 +74,36 @@ static bool check_old_commits(struct journal *journal, uint64_t replayed_from, s
     return readable;
 }
 
-/* Reads a run of payloads together, and any that fails again by itself, which reports it. */
-static bool check_payloads(struct journal *journal, const struct queue *queue, const struct wanted *wanted,
+static bool check_payloads(struct journal *journal, const struct queue *queue, const struct read_item *items,
                            size_t count)
 {
-    struct read_job *job = read_start(journal, queue, wanted, count);
-    if (!job) return false;
+    struct read_task *task = read_start(journal, queue, items, count);
+    if (!task) return false;
     STAILQ_REMOVE_HEAD(&journal->unstarted, link);
-    job->job.work(&job->job);
-    bool readable = true;
-    for (const struct piece *piece = job->pieces; readable && piece < job->pieces + count; piece++)
-        readable = piece->intact || journal->backing.read(&journal->backing, queue, &piece->wanted,
-                                                          job->bytes + piece->offset) != READ_FAILED;
-    read_free(journal, job);
+    task->base.work(&task->base);
+    read_report_trouble(journal, task);
+    for (const struct piece *piece = task->pieces; piece < task->pieces + count; piece++)
+        if (piece->result == READ_DAMAGED) journal->storage.lost(&journal->storage, queue, &piece->item);
+    bool readable = !task->error;
+    read_free(journal, task);
     return readable;
 }
 
 static bool check_page(struct journal *journal, struct page *page)
 {
     enum { BYTES_AT_ONCE = 4 << 20 };
-    struct wanted wanted[PAGE_ENTRIES];
+    struct read_item items[PAGE_ENTRIES];
     bool was_cold = page_is_cold(page);
-    advance(journal->inspection, page->tally.bytes);
-    if (!index_reach(page, 0)) return false;
+    advance(journal->inspection, page->counts.bytes);
+    if (!open_page_now(journal, page)) return false;
     for (size_t at = page->start; at < page->end;) {
         size_t count = 0;
         for (size_t bytes = 0; at < page->end && bytes < BYTES_AT_ONCE; at++) {
             if (page->entries[at].state == ENTRY_GONE) continue;
-            wanted[count++] = wanted_payload(&page->entries[at]);
+            items[count++] = payload_item(&page->entries[at]);
             bytes += entry_payload_size(&page->entries[at]);
         }
-        if (!check_payloads(journal, page->queue, wanted, count)) return false;
+        if (!check_payloads(journal, page->queue, items, count)) return false;
     }
     if (page->start == page->end) return true;
     page_close(page);
@@ -114,7 +113,6 @@ static bool check_page(struct journal *journal, struct page *page)
 
 static bool check_messages(struct journal *journal, struct error *error)
 {
-    model_begin(journal->model, false);
     for (size_t slot = 0; slot < journal->model->slots.size; slot++) {
         const struct queue *queue = model_slot(journal->model, slot);
         for (size_t at = 0; at < queue->pages.size; at++)

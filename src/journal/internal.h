@@ -14,6 +14,7 @@ struct segment {
     int64_t index_bytes; /* Of the pages that point into it, which compacting it would change. */
     bool written;        /* All its blocks have been written before, so a sync there changes no metadata. */
     bool has_header, damaged;
+    bool has_old_header;     /* It names an earlier format. */
     bool victim, unreadable; /* To compaction. */
 };
 
@@ -26,8 +27,8 @@ struct commit {
 STAILQ_HEAD(commit_list, commit);
 
 /* There is one. Between runs it remembers the file that it writes to. */
-struct commit_job {
-    struct job job;
+struct commit_task {
+    struct disk_task base;
     struct commit_list commits;
     size_t bytes;
     struct disk *disk;
@@ -43,22 +44,24 @@ struct commit_job {
 /* Beside commits, each piece is synced by itself, so that none of them queues behind more than that. */
 enum { PREWRITE_PIECE = 64 << 10 };
 
-enum chore {
-    CHORE_CREATE,
-    CHORE_GROW,
-    CHORE_PREWRITE,
-    CHORE_RECYCLE,
-    CHORE_REMOVE,
-    CHORE_SET_ASIDE,
-    CHORE_TRIM
+enum segment_action {
+    SEGMENT_CREATE,
+    SEGMENT_GROW,   /* A spare, for one large request. */
+    SEGMENT_EXTEND, /* The active segment, for a transaction that has outgrown it. */
+    SEGMENT_UPGRADE,
+    SEGMENT_PREWRITE,
+    SEGMENT_RECYCLE,
+    SEGMENT_REMOVE,
+    SEGMENT_SET_ASIDE,
+    SEGMENT_TRIM
 };
 
 /* There is one. */
-struct chore_job {
-    struct job job;
+struct segment_task {
+    struct disk_task base;
     struct disk *disk;
     uint64_t seed;
-    enum chore chore;
+    enum segment_action action;
     struct segment *segment;
     uint32_t old_number, number;
     int64_t size; /* As it is to be. */
@@ -69,33 +72,36 @@ struct chore_job {
     int status;
 };
 
-struct read_job {
-    struct job job;
-    LIST_ENTRY(read_job) all;
+struct read_task {
+    struct disk_task base;
+    LIST_ENTRY(read_task) all;
     struct disk *disk;
     uint64_t queue_key;
     bool relocates;
+    int error; /* Of a piece that failed. */
     size_t count, size;
     char *bytes;
     struct piece {
-        struct wanted wanted;
+        struct read_item item;
         size_t offset;
-        bool starts_run, intact;
+        enum read_result result;
+        bool starts_run;
+        bool used_second_copy;
     } pieces[];
 };
 
-static inline struct slice piece_bytes(const struct read_job *job, const struct piece *piece)
+static inline struct slice piece_bytes(const struct read_task *task, const struct piece *piece)
 {
-    return (struct slice){job->bytes + piece->offset, piece->wanted.extent.size};
+    return (struct slice){task->bytes + piece->offset, piece->item.extent.size};
 }
 
-enum upkeep {
-    UPKEEP_IDLE,
-    UPKEEP_SNAPSHOT,
-    UPKEEP_SYNC_ROOT, /* The checkpoint is appended. */
-    UPKEEP_PUBLISH,   /* It is synced, and commits name it. */
-    UPKEEP_CONFIRM,   /* One such commit is synced. With two, losing either still leaves it named. */
-    UPKEEP_COMPACT,
+enum maintenance {
+    MAINTENANCE_IDLE,
+    MAINTENANCE_SNAPSHOT,
+    MAINTENANCE_SYNC_ROOT, /* The checkpoint is appended. */
+    MAINTENANCE_PUBLISH,   /* It is synced, and commits name it. */
+    MAINTENANCE_CONFIRM,   /* One such commit is synced. With two, losing either still leaves it named. */
+    MAINTENANCE_COMPACT,
 };
 
 struct checkpoint {
@@ -118,7 +124,7 @@ struct survey {
 };
 
 struct journal {
-    struct backing backing;
+    struct storage storage;
     struct model *model;
     struct disk *disk;
     struct journal_options options;
@@ -129,10 +135,13 @@ struct journal {
     struct deque segments; /* By number: the filled ones, the active one, then the spares. */
     struct segment *active;
     size_t spares;
-    uint64_t free_until;  /* Anything may be appended up to this position; 0 when that needs thought. */
-    size_t promised;      /* To the work in hand. */
+    bool wants_spare;    /* Some work waits for one. It must come even if the reserve has shrunk since. */
+    uint64_t free_until; /* Anything may be appended up to this position; 0 when that needs thought. */
+    bool in_transaction;
+    size_t promised;      /* To the transaction. */
+    int64_t extend_to;    /* The size that the transaction needs the active segment to have, or 0. */
     struct deque retired; /* No longer needed, and not yet recycled or removed. */
-    struct chore_job chore;
+    struct segment_task segment_task;
     bool full; /* The last try at a new segment failed. */
     int full_because;
     bool held_up;                      /* So did the last try at retiring one. */
@@ -149,22 +158,23 @@ struct journal {
     struct journal_marks marks;
     uint64_t synced;
     bool wants_sync, wants_commit;
-    struct commit_job writer;
+    struct commit_task writer;
     struct extent published;
 
-    LIST_HEAD(, read_job) reads;
-    STAILQ_HEAD(, job) unstarted;
+    LIST_HEAD(, read_task) reads;
+    STAILQ_HEAD(, disk_task) unstarted;
+    struct read_task *lent; /* Its bytes are lent to the cache. */
 
-    enum upkeep upkeep;
-    bool upkeep_waits; /* For a job to end. */
-    bool upkeep_starved;
-    uint64_t upkeep_sequence;
-    size_t slot;     /* The queue that it has come to, */
-    int64_t next_id; /* and the place in it. */
-    unsigned attempts;
+    enum maintenance maintenance;
+    bool maintenance_waits; /* For a task to end. */
+    bool maintenance_starved;
+    uint64_t maintenance_sequence;
+    size_t slot;        /* The queue that it has come to, */
+    int64_t next_id;    /* and the place in it. */
+    bool page_was_read; /* The page that compaction has pinned. */
     int64_t pass_bytes; /* Copied by this compaction. */
     struct checkpoint checkpoint;
-    int64_t debt; /* What a restart would replay, in bytes and their equivalent. */
+    int64_t replay_cost; /* What a restart would replay, in bytes and their equivalent. */
     int64_t freed_at_checkpoint, checkpoint_cost, listing_cost;
     int64_t churn_stored;     /* How much of the index's churn is on disk. */
     int64_t live_index_bytes; /* Of all stored pages, counted along with the segments' live bytes. */
@@ -174,9 +184,9 @@ struct journal {
     struct entry scratch[PAGE_ENTRIES];
 };
 
-static inline struct journal *journal_of(struct backing *backing)
+static inline struct journal *journal_of(struct storage *storage)
 {
-    return CONTAINER_OF(backing, struct journal, backing);
+    return CONTAINER_OF(storage, struct journal, storage);
 }
 
 static inline uint64_t journal_tail(const struct journal *journal)
@@ -206,7 +216,7 @@ void commit_done(struct journal *journal);
 void commits_free(struct journal *journal);
 
 /* records.c */
-void records_attach(struct backing *backing);
+void records_attach(struct storage *storage);
 /* Appends the bytes `copies` times in a row, and returns where the first copy is. */
 uint64_t append_blob(struct journal *journal, struct slice bytes, size_t copies);
 /* For an index page or a checkpoint's part. These stand for many messages, so they are stored twice. */
@@ -233,49 +243,53 @@ void segments_retire(struct journal *journal, uint32_t before);
 struct segment **segments_by_live_bytes(const struct journal *journal, uint32_t before, size_t *count);
 /* Goes on to the first spare, once that can take this many bytes. */
 enum room segments_advance(struct journal *journal, int64_t bytes);
-/* Blocks. For work that has outgrown the room that it asked for, and cannot stop. */
-bool segments_extend_active(struct journal *journal, int64_t size);
-struct job *chore_next(struct journal *journal);
-void chore_done(struct journal *journal);
+/* Asks for the active segment to be made this long. */
+enum room segments_extend_active(struct journal *journal, int64_t size);
+struct disk_task *segment_task_next(struct journal *journal);
+void segment_task_done(struct journal *journal);
 /* Runs one on the caller's thread, at start. */
-int chore_run_now(struct journal *journal, enum chore chore, struct segment *segment);
+int segment_task_run_now(struct journal *journal, enum segment_action action, struct segment *segment);
 
 /* room.c */
-void room_attach(struct backing *backing);
+void room_attach(struct storage *storage);
 /* Left at the end of each segment: estimates are rough, and some small records are written without asking. */
 int64_t room_slack(const struct journal *journal);
 /* The spares that must be left after writing for this purpose. */
-size_t room_reserve(const struct journal *journal, enum purpose purpose);
+size_t spares_to_keep(const struct journal *journal, enum purpose purpose);
 int64_t room_in_active(const struct journal *journal);
 /* What could still be written without new space, after this many bytes in one piece. */
 int64_t room_after(const struct journal *journal, int64_t bytes);
-/* Whether the reserve for changes is whole, and upkeep has no claim on the rest. */
+/* Whether the reserve for changes is whole, and maintenance has no claim on the rest. */
 bool room_is_free(const struct journal *journal, int64_t bytes);
 /* No more space can be had, and there is no spare for puts. */
 bool room_is_tight(const struct journal *journal);
 /* Also tells the operator, once each way, whether the disk is tight. */
 void room_set_full(struct journal *journal, bool full);
-/* As journal_room for upkeep, but notes that upkeep must wait. */
-bool upkeep_room(struct journal *journal, size_t bytes);
+/* As journal_reserve for maintenance, but notes that maintenance must wait. */
+bool maintenance_room(struct journal *journal, size_t bytes);
 
 /* reclaim.c */
-/* While upkeep is idle. False if no round is worth it; either way, journal.survey is then current. */
+/* While maintenance is idle. False if no round is worth it; either way, journal.survey is then current. */
 bool reclaim_begin(struct journal *journal, bool urgent);
 
-/* chores.c */
-void chore_work(struct job *base);
+/* segment_files.c */
+void segment_task_work(struct disk_task *base);
 
 /* reads.c */
-void reads_attach(struct backing *backing);
-/* Blocks. What was stored twice falls back on its second copy. */
-enum read_result read_now(struct journal *journal, const struct wanted *wanted, char *into);
-struct read_job *read_start(struct journal *journal, const struct queue *queue, const struct wanted *wanted,
-                            size_t count);
-void read_done(struct journal *journal, struct read_job *job);
-void read_free(struct journal *journal, struct read_job *job);
+void reads_attach(struct storage *storage);
+/* Blocks. Reads a checkpoint's part, from its second copy if need be. */
+bool read_stored_twice(struct journal *journal, struct extent extent, char *into);
+/* Reports the pieces that could not be read, or were read from their second copies. */
+void read_report_trouble(struct journal *journal, const struct read_task *task);
+struct read_task *read_start(struct journal *journal, const struct queue *queue, const struct read_item *item,
+                             size_t count);
+/* Blocks. Call journal_release_read once the page has been used. A page that proves lost is left empty. */
+bool open_page_now(struct journal *journal, struct page *page);
+void read_done(struct journal *journal, struct read_task *task);
+void read_free(struct journal *journal, struct read_task *task);
 
 /* checkpoint.c */
-bool store_page(struct backing *backing, struct page *page);
+bool store_page(struct storage *storage, struct page *page);
 /* About what the next one will write. */
 int64_t checkpoint_estimate(const struct journal *journal);
 /* Likewise, once the delays and leases have ended. */
@@ -300,7 +314,7 @@ void compaction_consider(struct journal *journal, uint32_t before);
 /* Once the victims are marked. */
 void compaction_begin(struct journal *journal);
 void compaction_step(struct journal *journal);
-void compaction_relocate(struct journal *journal, struct queue *queue, const struct read_job *job);
+void compaction_relocate(struct journal *journal, struct queue *queue, const struct read_task *task);
 
 /* recovery.c */
 struct recovered {

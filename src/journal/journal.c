@@ -1,4 +1,4 @@
-/* journal.c: opening and closing the journal, and passing its jobs to and from its owner. */
+/* journal.c: opening and closing the journal, and passing its tasks to and from its owner. */
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -45,32 +45,32 @@ struct journal *journal_create(struct disk *disk, const struct journal_options *
         rulebook_free(book);
         return NULL;
     }
-    journal->disk = journal->writer.disk = journal->chore.disk = disk;
+    journal->disk = journal->writer.disk = journal->segment_task.disk = disk;
     journal->options = *options;
     journal->writer.file = -1;
     journal->lent_down_to = INT64_MAX;
     journal->survey.prospects = INT64_MIN;
-    journal->writer.job.kind = JOB_COMMIT;
-    journal->chore.job.kind = JOB_HOUSEKEEPING;
-    journal->chore.job.work = chore_work;
+    journal->writer.base.kind = DISK_TASK_COMMIT;
+    journal->segment_task.base.kind = DISK_TASK_HOUSEKEEPING;
+    journal->segment_task.base.work = segment_task_work;
     STAILQ_INIT(&journal->writer.commits);
     STAILQ_INIT(&journal->sealed);
     STAILQ_INIT(&journal->pool);
     STAILQ_INIT(&journal->unstarted);
-    records_attach(&journal->backing);
-    reads_attach(&journal->backing);
-    room_attach(&journal->backing);
-    journal->backing.store_page = store_page;
-    if ((journal->model = model_create(&journal->backing, book, options->memory))) return journal;
+    records_attach(&journal->storage);
+    reads_attach(&journal->storage);
+    room_attach(&journal->storage);
+    journal->storage.store_page = store_page;
+    if ((journal->model = model_create(&journal->storage, book, options->memory))) return journal;
     free(journal);
     return NULL;
 }
 
 static bool start_folder(struct journal *journal, struct recovered *recovered, struct error *error)
 {
-    int status = chore_run_now(journal, CHORE_CREATE, NULL);
+    int status = segment_task_run_now(journal, SEGMENT_CREATE, NULL);
     if (status == 0 && journal->options.sync_always && !journal->disk->is_remote)
-        status = chore_run_now(journal, CHORE_PREWRITE, segment_at(journal, 0));
+        status = segment_task_run_now(journal, SEGMENT_PREWRITE, segment_at(journal, 0));
     recovered->end = position_at(1, SEGMENT_HEADER_SIZE);
     return status == 0 ||
            error_set_errno(error, -status, "cannot create a segment in %s", journal->disk->name);
@@ -100,19 +100,55 @@ static bool secure_tail(struct journal *journal, const struct recovered *recover
                                                      segment_name(segment->number).text));
 }
 
+/* Once any header names this format, an earlier saker refuses the folder. Every segment gets one, as any of
+ * them may be the last to remain. */
+static bool upgrade_headers(struct journal *journal, struct error *error)
+{
+    bool has_logged = false;
+    for (size_t at = journal->segments.size; at-- > 0;) {
+        struct segment *segment = segment_at(journal, at);
+        if (!segment->has_old_header) continue;
+        if (!has_logged) log_info("upgrading %s to format %d", journal->disk->name, FORMAT_VERSION);
+        has_logged = true;
+        int status = segment_task_run_now(journal, SEGMENT_UPGRADE, segment);
+        if (status < 0)
+            return error_set_errno(error, -status, "cannot upgrade %s/%s", journal->disk->name,
+                                   segment_name(segment->number).text);
+    }
+    return true;
+}
+
+/* Groups are not stored, so their locks are counted from the pages that have any. */
+static bool restore_group_locks(struct journal *journal)
+{
+    struct model *model = journal->model;
+    for (size_t slot = 0; slot < model->slots.size; slot++) {
+        const struct queue *queue = model_slot(model, slot);
+        for (size_t at = 0; queue && queue->counts.group_locks && at < queue->pages.size; at++) {
+            struct page *page = queue_page(queue, at);
+            if (page->counts.group_locks == 0) continue;
+            if (!open_page_now(journal, page)) return false;
+            groups_restore_locks(page);
+        }
+    }
+    journal_release_read(journal);
+    return !model->failed;
+}
+
 static bool resume_writing(struct journal *journal, struct recovered *recovered, struct error *error)
 {
     bool fresh = recovered->end == 0;
     if (fresh) journal->model->seed = journal->options.fresh_seed;
-    journal->writer.seed = journal->chore.seed = journal->model->seed;
-    if (!(fresh ? start_folder(journal, recovered, error) : secure_tail(journal, recovered, error)))
+    journal->writer.seed = journal->segment_task.seed = journal->model->seed;
+    if (!(fresh ? start_folder(journal, recovered, error) : secure_tail(journal, recovered, error)) ||
+        !upgrade_headers(journal, error))
         return false;
 
     journal->active = segment_find(journal, segment_of(recovered->end));
     journal->spares = 0;
     for (size_t at = journal->segments.size; at-- > 0;) {
         struct segment *segment = segment_at(journal, at);
-        int status = segment->has_header ? 0 : chore_run_now(journal, CHORE_GROW, segment);
+        int status = segment->has_header ? 0 : segment_task_run_now(journal, SEGMENT_GROW, segment);
         if (status < 0)
             return error_set_errno(error, -status, "cannot repair %s/%s", journal->disk->name,
                                    segment_name(segment->number).text);
@@ -122,14 +158,15 @@ static bool resume_writing(struct journal *journal, struct recovered *recovered,
     journal->synced = journal->writer.synced = journal->writer.written = recovered->next_sequence - 1;
     journal->marks.appended = journal->marks.settled = journal->synced;
     journal->wants_checkpoint = journal->segments.size > journal->spares + 1;
-    if (!commit_begin(journal, recovered->end, recovered->next_sequence) || !model_start(journal->model))
+    if (commit_begin(journal, recovered->end, recovered->next_sequence)) model_start(journal->model);
+    if (journal->model->failed || !restore_group_locks(journal))
         return error_set(error, journal->model->failed ? "out of memory" : "cannot read an index page");
     checkpoint_correct_estimate(journal,
                                 journal->model->open_pages.bytes + journal->model->packed_pages.bytes);
     /* So that ids skipped for damage stay skipped. */
     if (journal->model->totals.damaged) {
         journal->model->reserved_id = journal->model->next_id;
-        journal->backing.server_changed(&journal->backing);
+        journal->storage.server_changed(&journal->storage);
     }
     return true;
 }
@@ -156,9 +193,9 @@ static void free_segments(struct deque *segments)
 void journal_destroy(struct journal *journal)
 {
     if (!journal) return;
-    for (struct read_job *job = LIST_FIRST(&journal->reads), *next; job; job = next) {
-        next = LIST_NEXT(job, all);
-        read_free(journal, job);
+    for (struct read_task *task = LIST_FIRST(&journal->reads), *next; task; task = next) {
+        next = LIST_NEXT(task, all);
+        read_free(journal, task);
     }
     commits_free(journal);
     model_destroy(journal->model);
@@ -186,26 +223,26 @@ const struct journal_marks *journal_marks(const struct journal *journal)
 
 bool journal_needs_attention(const struct journal *journal)
 {
-    return journal_failure(journal) || !STAILQ_EMPTY(&journal->unstarted);
+    return journal_failure(journal) || !STAILQ_EMPTY(&journal->unstarted) || journal->extend_to;
 }
 
-struct job *journal_next_job(struct journal *journal)
+struct disk_task *journal_next_task(struct journal *journal)
 {
-    struct job *job = STAILQ_FIRST(&journal->unstarted);
-    if (!job) return chore_next(journal);
+    struct disk_task *task = STAILQ_FIRST(&journal->unstarted);
+    if (!task) return segment_task_next(journal);
     STAILQ_REMOVE_HEAD(&journal->unstarted, link);
-    return job;
+    return task;
 }
 
-void journal_job_done(struct journal *journal, struct job *job)
+void journal_task_done(struct journal *journal, struct disk_task *task)
 {
-    if (job->kind == JOB_COMMIT) {
+    if (task->kind == DISK_TASK_COMMIT) {
         commit_done(journal);
         return;
     }
-    journal->upkeep_waits = false;
-    if (job->kind == JOB_READ)
-        read_done(journal, CONTAINER_OF(job, struct read_job, job));
+    journal->maintenance_waits = false;
+    if (task->kind == DISK_TASK_READ)
+        read_done(journal, CONTAINER_OF(task, struct read_task, base));
     else
-        chore_done(journal);
+        segment_task_done(journal);
 }

@@ -8,7 +8,7 @@
 #include "journal/internal.h"
 
 /* Neighbours are fetched in one call when less than this lies between them. */
-enum { WIDEST_GAP = 2 << 10, LONGEST_RUN = 256 << 10 };
+enum { WIDEST_GAP = 2 << 10, LONGEST_RUN = 256 << 10, MOST_GAPS = 8 << 20 /* In one task. */ };
 /* Up to this, a read from the kernel's cache costs less than handing it to another thread and back. */
 enum { MOST_INSTANT_RUNS = 8, MOST_INSTANT_BYTES = 32 << 10 };
 
@@ -17,6 +17,7 @@ struct reader {
     struct disk *disk;
     uint32_t number;
     int file;
+    int error; /* Of the last read that failed. */
 };
 
 static void reader_close(struct reader *reader)
@@ -38,196 +39,256 @@ static int64_t reader_read(struct reader *reader, uint64_t location, char *into,
     return disk->read(disk, reader->file, into, size, offset_of(location));
 }
 
-static bool is_intact(const struct wanted *wanted, const char *bytes)
+static bool is_intact(const struct read_item *item, const char *bytes)
 {
-    size_t body = wanted->extent.size - wanted->envelope_size;
+    size_t body = item->extent.size - item->envelope_size;
     uint32_t checksum = body_checksum((struct slice){bytes, body});
-    return payload_checksum(checksum, (struct slice){bytes + body, wanted->envelope_size}) ==
-           wanted->extent.checksum;
+    return payload_checksum(checksum, (struct slice){bytes + body, item->envelope_size}) ==
+           item->extent.checksum;
 }
 
-static enum read_result read_copy(struct journal *journal, const struct wanted *wanted, uint64_t location,
+static enum read_result read_copy(struct reader *reader, const struct read_item *item, uint64_t location,
                                   char *into)
 {
-    struct reader reader = {.disk = journal->disk, .file = -ENOENT};
-    int64_t got = reader_read(&reader, location, into, wanted->extent.size);
-    reader_close(&reader);
-    if (got >= 0) return got == wanted->extent.size && is_intact(wanted, into) ? READ_OK : READ_DAMAGED;
-    log_error("cannot read %s/%s: %s", journal->disk->name, segment_name(segment_of(location)).text,
-              strerror((int)-got));
-    return READ_FAILED;
+    int64_t got = reader_read(reader, location, into, item->extent.size);
+    if (got < 0) reader->error = (int)-got;
+    return got < 0 ? READ_FAILED : got == item->extent.size && is_intact(item, into) ? READ_OK : READ_DAMAGED;
 }
 
-enum read_result read_now(struct journal *journal, const struct wanted *wanted, char *into)
+/* Reads one piece by itself. An index page falls back on its second copy. */
+static void read_piece(struct reader *reader, struct piece *piece, char *into)
 {
-    struct extent extent = wanted->extent;
-    const char *unwritten = commit_peek(journal, extent);
-    if (unwritten) {
-        memcpy(into, unwritten, extent.size);
-        return READ_OK;
+    struct extent extent = piece->item.extent;
+    piece->result = read_copy(reader, &piece->item, extent.location, into);
+    if (piece->result == READ_OK || !piece->item.is_page) return;
+    enum read_result second = read_copy(reader, &piece->item, extent.location + extent.size, into);
+    piece->used_second_copy = second == READ_OK && piece->result == READ_DAMAGED;
+    if (second != READ_DAMAGED) piece->result = second;
+}
+
+static void report_piece(struct journal *journal, const struct piece *piece, int error)
+{
+    uint64_t location = piece->item.extent.location;
+    if (piece->used_second_copy)
+        report_damage(journal, segment_of(location),
+                      "an index at offset %" PRIu32 " is damaged; its copy is whole", offset_of(location));
+    if (piece->result == READ_FAILED)
+        log_error("cannot read %s/%s: %s", journal->disk->name, segment_name(segment_of(location)).text,
+                  strerror(error));
+}
+
+void read_report_trouble(struct journal *journal, const struct read_task *task)
+{
+    for (const struct piece *piece = task->pieces; piece < task->pieces + task->count; piece++) {
+        report_piece(journal, piece, task->error);
+        if (piece->result == READ_FAILED) return;
     }
-    enum read_result first = read_copy(journal, wanted, extent.location, into);
-    if (first == READ_OK || !wanted->is_page) return first;
-    enum read_result second = read_copy(journal, wanted, extent.location + extent.size, into);
-    if (second == READ_OK && first == READ_DAMAGED)
-        report_damage(journal, segment_of(extent.location),
-                      "an index at offset %" PRIu32 " is damaged; its copy is whole",
-                      offset_of(extent.location));
-    return second == READ_DAMAGED ? first : second;
 }
 
-static enum read_result on_read(struct backing *backing, const struct queue *queue,
-                                const struct wanted *wanted, char *into)
+bool read_stored_twice(struct journal *journal, struct extent extent, char *into)
 {
-    struct journal *journal = journal_of(backing);
-    journal->model->totals.cold_reads++;
-    enum read_result result = read_now(journal, wanted, into);
-    if (result == READ_DAMAGED)
-        report_damage(journal, segment_of(wanted->extent.location),
-                      "%s %" PRId64 " of queue '%.*s', at offset %" PRIu32 ", is damaged and lost",
-                      wanted->is_page ? "the index of a run of messages up to" : "message", wanted->id,
-                      SLICE_ARGS(queue->name), offset_of(wanted->extent.location));
-    return result;
+    struct reader reader = {.disk = journal->disk, .file = -ENOENT};
+    struct piece piece = {.item = {.extent = extent, .is_page = true}};
+    read_piece(&reader, &piece, into);
+    reader_close(&reader);
+    report_piece(journal, &piece, reader.error);
+    return piece.result == READ_OK;
+}
+
+static void on_lost(struct storage *storage, const struct queue *queue, const struct read_item *item)
+{
+    report_damage(journal_of(storage), segment_of(item->extent.location),
+                  "%s %" PRId64 " of queue '%.*s', at offset %" PRIu32 ", is damaged and lost",
+                  item->is_page ? "the index of a run of messages up to" : "message", item->id,
+                  SLICE_ARGS(queue->name), offset_of(item->extent.location));
+}
+
+static bool is_done(const struct piece *piece)
+{
+    return piece->result == READ_OK;
 }
 
 static uint64_t end_of(const struct piece *piece)
 {
-    return piece->wanted.extent.location + piece->wanted.extent.size;
+    return piece->item.extent.location + piece->item.extent.size;
 }
 
 /* Whether two pieces in a row are best fetched together, gap and all. */
 static bool joins(const struct piece *before, const struct piece *piece, uint64_t run_start)
 {
-    uint64_t location = piece->wanted.extent.location;
-    return !before->intact && !piece->intact && location >= end_of(before) &&
+    uint64_t location = piece->item.extent.location;
+    return !is_done(before) && !is_done(piece) && location >= end_of(before) &&
            location - end_of(before) < WIDEST_GAP && end_of(piece) - run_start < LONGEST_RUN;
 }
 
-static struct piece *end_of_run(struct read_job *job, struct piece *first)
+static struct piece *end_of_run(struct read_task *task, struct piece *first)
 {
     struct piece *end = first + 1;
-    while (end < job->pieces + job->count && !end->starts_run) end++;
+    while (end < task->pieces + task->count && !end->starts_run) end++;
     return end;
 }
 
 static size_t run_size(const struct piece *first, const struct piece *end)
 {
-    return end_of(end - 1) - first->wanted.extent.location;
+    return end_of(end - 1) - first->item.extent.location;
 }
 
 /* `got` is how much of the run was read. */
-static void check_run(const struct read_job *job, struct piece *first, const struct piece *end, int64_t got)
+static void check_run(const struct read_task *task, struct piece *first, const struct piece *end, int64_t got)
 {
     for (struct piece *piece = first; piece < end; piece++)
-        piece->intact = got >= (int64_t)run_size(first, piece + 1) &&
-                        is_intact(&piece->wanted, job->bytes + piece->offset);
+        if (got >= (int64_t)run_size(first, piece + 1) &&
+            is_intact(&piece->item, task->bytes + piece->offset))
+            piece->result = READ_OK;
 }
 
-static void read_work(struct job *base)
+/* A piece that is not intact in its run is read again by itself, to learn whether it is damaged. After one
+ * read has failed, the rest are not tried: each may take long. */
+static void read_work(struct disk_task *base)
 {
-    struct read_job *job = CONTAINER_OF(base, struct read_job, job);
-    struct reader reader = {.disk = job->disk, .file = -ENOENT};
-    for (struct piece *first = job->pieces, *end; first < job->pieces + job->count; first = end) {
-        end = end_of_run(job, first);
-        if (first->intact) continue;
-        check_run(job, first, end,
-                  reader_read(&reader, first->wanted.extent.location, job->bytes + first->offset,
-                              run_size(first, end)));
+    struct read_task *task = CONTAINER_OF(base, struct read_task, base);
+    struct reader reader = {.disk = task->disk, .file = -ENOENT};
+    for (struct piece *first = task->pieces, *end; first < task->pieces + task->count && !task->error;
+         first = end) {
+        end = end_of_run(task, first);
+        if (end > first + 1 && !is_done(first))
+            check_run(task, first, end,
+                      reader_read(&reader, first->item.extent.location, task->bytes + first->offset,
+                                  run_size(first, end)));
+        for (struct piece *piece = first; piece < end && !task->error; piece++) {
+            if (!is_done(piece)) read_piece(&reader, piece, task->bytes + piece->offset);
+            if (piece->result == READ_FAILED) task->error = reader.error;
+        }
     }
     reader_close(&reader);
 }
 
 /* Whether that leaves read_work nothing to do. */
-static bool read_from_cache(struct read_job *job)
+static bool read_from_cache(struct read_task *task)
 {
     size_t runs = 0;
-    for (size_t i = 0; i < job->count; i++) runs += job->pieces[i].starts_run;
-    if (runs == 0 || runs > MOST_INSTANT_RUNS || job->size > MOST_INSTANT_BYTES) return false;
-    for (struct piece *first = job->pieces, *end; first < job->pieces + job->count; first = end) {
-        end = end_of_run(job, first);
-        uint64_t start = first->wanted.extent.location;
+    for (size_t i = 0; i < task->count; i++) runs += task->pieces[i].starts_run;
+    if (runs == 0 || runs > MOST_INSTANT_RUNS || task->size > MOST_INSTANT_BYTES) return false;
+    for (struct piece *first = task->pieces, *end; first < task->pieces + task->count; first = end) {
+        end = end_of_run(task, first);
+        uint64_t start = first->item.extent.location;
         size_t size = run_size(first, end);
-        if (!first->intact && job->disk->read_cached(job->disk, segment_name(segment_of(start)).text,
-                                                     job->bytes + first->offset, size, offset_of(start)))
-            check_run(job, first, end, (int64_t)size);
-        if (!first->intact) return false;
+        if (!is_done(first) && task->disk->read_cached(task->disk, segment_name(segment_of(start)).text,
+                                                       task->bytes + first->offset, size, offset_of(start)))
+            check_run(task, first, end, (int64_t)size);
+        for (const struct piece *piece = first; piece < end; piece++)
+            if (!is_done(piece)) return false;
     }
     return true;
 }
 
 /* Lays the pieces out as they lie on disk within each run, and returns the bytes that takes. */
-static size_t lay_out(const struct journal *journal, struct read_job *job, const struct wanted *wanted)
+static size_t lay_out(const struct journal *journal, struct read_task *task, const struct read_item *item)
 {
-    size_t size = 0;
+    size_t size = 0, gaps = 0;
     uint64_t run_start = 0;
-    for (struct piece *piece = job->pieces; piece < job->pieces + job->count; piece++) {
-        piece->wanted = *wanted++;
-        piece->intact = commit_peek(journal, piece->wanted.extent) != NULL;
-        piece->starts_run = piece == job->pieces || !joins(piece - 1, piece, run_start);
-        if (piece->starts_run)
-            run_start = piece->wanted.extent.location;
-        else
-            size += piece->wanted.extent.location - end_of(piece - 1);
+    for (struct piece *piece = task->pieces; piece < task->pieces + task->count; piece++) {
+        *piece = (struct piece){.item = *item++, .result = READ_FAILED};
+        if (commit_peek(journal, piece->item.extent)) piece->result = READ_OK;
+        piece->starts_run = piece == task->pieces || gaps > MOST_GAPS || !joins(piece - 1, piece, run_start);
+        size_t gap = piece->starts_run ? 0 : piece->item.extent.location - end_of(piece - 1);
+        if (piece->starts_run) run_start = piece->item.extent.location;
+        gaps += gap;
+        size += gap;
         piece->offset = size;
-        size += piece->wanted.extent.size;
+        size += piece->item.extent.size;
     }
     return size;
 }
 
-struct read_job *read_start(struct journal *journal, const struct queue *queue, const struct wanted *wanted,
-                            size_t count)
+struct read_task *read_start(struct journal *journal, const struct queue *queue, const struct read_item *item,
+                             size_t count)
 {
-    struct read_job *job = model_need(journal->model, malloc(sizeof *job + count * sizeof(struct piece)));
-    if (!job) return NULL;
-    *job = (struct read_job){.job = {.kind = JOB_READ, .work = read_work},
-                             .disk = journal->disk,
-                             .queue_key = queue->key,
-                             .count = count};
-    STAILQ_INIT(&job->job.parked);
-    LIST_INSERT_HEAD(&journal->reads, job, all);
-    job->size = lay_out(journal, job, wanted);
-    journal->model->bytes_being_read += job->size;
-    if (!(job->bytes = model_need(journal->model, malloc(job->size + 1)))) return NULL;
-    for (struct piece *piece = job->pieces; piece < job->pieces + count; piece++) {
-        const char *unwritten = piece->intact ? commit_peek(journal, piece->wanted.extent) : NULL;
-        if (unwritten) memcpy(job->bytes + piece->offset, unwritten, piece->wanted.extent.size);
+    struct read_task *task = model_need(journal->model, malloc(sizeof *task + count * sizeof(struct piece)));
+    if (!task) return NULL;
+    *task = (struct read_task){.base = {.kind = DISK_TASK_READ, .work = read_work},
+                               .disk = journal->disk,
+                               .queue_key = queue->key,
+                               .count = count};
+    STAILQ_INIT(&task->base.parked);
+    STAILQ_INIT(&task->base.parked_last);
+    LIST_INSERT_HEAD(&journal->reads, task, all);
+    task->size = lay_out(journal, task, item);
+    journal->model->bytes_being_read += task->size;
+    if (!(task->bytes = model_need(journal->model, malloc(task->size + 1)))) return NULL;
+    for (struct piece *piece = task->pieces; piece < task->pieces + count; piece++) {
+        const char *unwritten = is_done(piece) ? commit_peek(journal, piece->item.extent) : NULL;
+        if (unwritten) memcpy(task->bytes + piece->offset, unwritten, piece->item.extent.size);
     }
     journal->model->totals.cold_reads += count > 0;
-    STAILQ_INSERT_TAIL(&journal->unstarted, &job->job, link);
-    return job;
+    STAILQ_INSERT_TAIL(&journal->unstarted, &task->base, link);
+    return task;
 }
 
-static void on_read_later(struct backing *backing, struct queue *queue, const struct wanted *wanted,
+static void on_start_read(struct storage *storage, struct queue *queue, const struct read_item *item,
                           size_t count)
 {
-    struct read_job *job = read_start(journal_of(backing), queue, wanted, count);
-    queue->reading = job ? &job->job : NULL;
-    if (job) job->job.instant = read_from_cache(job);
+    struct read_task *task = read_start(journal_of(storage), queue, item, count);
+    queue->reading = task ? &task->base : NULL;
+    if (task) task->base.instant = read_from_cache(task);
 }
 
-void reads_attach(struct backing *backing)
+void reads_attach(struct storage *storage)
 {
-    backing->read = on_read;
-    backing->read_later = on_read_later;
+    storage->lost = on_lost;
+    storage->start_read = on_start_read;
 }
 
-void read_free(struct journal *journal, struct read_job *job)
+void read_free(struct journal *journal, struct read_task *task)
 {
-    journal->model->bytes_being_read -= job->size;
-    LIST_REMOVE(job, all);
-    free(job->bytes);
-    free(job);
+    journal->model->bytes_being_read -= task->size;
+    LIST_REMOVE(task, all);
+    free(task->bytes);
+    free(task);
 }
 
-void read_done(struct journal *journal, struct read_job *job)
+void journal_release_read(struct journal *journal)
 {
-    struct queue *queue = queue_find_by_key(journal->model, job->queue_key);
-    if (job->relocates) {
-        compaction_relocate(journal, queue, job);
-    } else if (queue && queue->reading == &job->job) {
-        for (const struct piece *piece = job->pieces; piece < job->pieces + job->count; piece++)
-            if (piece->intact) model_loaded(queue, &piece->wanted, piece_bytes(job, piece));
-        model_resume(queue);
+    if (!journal->lent) return;
+    read_free(journal, journal->lent);
+    journal->lent = NULL;
+    model_read_take_back(journal->model);
+}
+
+void read_done(struct journal *journal, struct read_task *task)
+{
+    struct queue *queue = queue_find_by_key(journal->model, task->queue_key);
+    read_report_trouble(journal, task);
+    if (task->relocates) compaction_relocate(journal, queue, task);
+    if (!queue || queue->reading != &task->base) {
+        read_free(journal, task);
+        return;
     }
-    read_free(journal, job);
+    if (journal->lent) read_free(journal, journal->lent);
+    journal->lent = task;
+    model_read_lend(journal->model, (struct slice){task->bytes, task->size});
+    for (const struct piece *piece = task->pieces; piece < task->pieces + task->count; piece++)
+        model_read_item(queue, &piece->item, piece->result, piece_bytes(task, piece));
+    model_read_end(queue);
+}
+
+bool journal_read_for_step(struct journal *journal, struct step *step)
+{
+    if (step->obstacle != OBSTACLE_READ) return false;
+    step_start_waiting(step);
+    for (struct disk_task *task; !journal->model->failed && (task = STAILQ_FIRST(&journal->unstarted));) {
+        STAILQ_REMOVE_HEAD(&journal->unstarted, link);
+        task->work(task);
+        journal_task_done(journal, task);
+    }
+    *step = (struct step){.model = step->model};
+    return !journal->model->failed;
+}
+
+bool open_page_now(struct journal *journal, struct page *page)
+{
+    struct step step = {.model = journal->model};
+    bool opened;
+    while (!(opened = index_open_page(page, 0, &step)) && journal_read_for_step(journal, &step)) continue;
+    return opened;
 }

@@ -1,4 +1,4 @@
-/* reclaim.c: upkeep on a tight disk, where a checkpoint that frees nothing could use up the last room.
+/* reclaim.c: maintenance on a tight disk, where a checkpoint that frees nothing could use up the last room.
  *
  * A survey finds in memory what a checkpoint would find, and what it would write. Only if some segments can
  * then be emptied within the room that is left, and give back more than that takes, does a round begin: one
@@ -20,7 +20,7 @@ static bool survey_page(struct journal *journal, struct page *page, int64_t *uns
 {
     if (!page_survey(page, journal->scratch)) return false;
     if (page->usage_count == 0) return true;
-    if (!page->stored.size && !page_pack(page)) return false;
+    if (!page_is_stored(page) && !page_pack(page)) return false;
     if (!page->stored.size) *unstored += (int64_t)page->packed.size;
     journal->survey.checkpoint_bytes += 2 * (int64_t)USAGE_BYTES * page->usage_count;
     count_page_as_live(journal, page);

@@ -4,7 +4,7 @@
 #include "journal/internal.h"
 
 /* What replaying a record costs beyond its bytes, so that a log of tiny records is checkpointed in time. */
-enum { RECORD_DEBT = 64, QUEUE_DEBT = 512 };
+enum { RECORD_REPLAY_COST = 64, QUEUE_REPLAY_COST = 512 };
 
 void write_select(struct buffer *out, const struct queue *queue)
 {
@@ -56,7 +56,7 @@ void write_extent(struct buffer *out, struct extent extent)
 static void count_records(struct journal *journal, size_t count)
 {
     journal->marks.records += count;
-    journal->debt += (int64_t)count * RECORD_DEBT;
+    journal->replay_cost += (int64_t)count * RECORD_REPLAY_COST;
 }
 
 static void select_queue(struct journal *journal, const struct queue *queue)
@@ -83,9 +83,9 @@ static void write_id(struct journal *journal, struct buffer *out, enum record_ty
     journal->id_base = id;
 }
 
-static void on_put(struct backing *backing, struct queue *queue, const struct arrival *arrival)
+static void on_put(struct storage *storage, struct queue *queue, const struct arrival *arrival)
 {
-    struct journal *journal = journal_of(backing);
+    struct journal *journal = journal_of(storage);
     struct buffer *out = begin_record(journal, queue);
     const struct arrival run = *arrival;
     size_t most =
@@ -109,9 +109,9 @@ static void on_put(struct backing *backing, struct queue *queue, const struct ar
     count_records(journal, run.count - 1);
 }
 
-static void on_added(struct backing *backing, struct queue *queue, const struct entry *entry)
+static void on_added(struct storage *storage, struct queue *queue, const struct entry *entry)
 {
-    struct journal *journal = journal_of(backing);
+    struct journal *journal = journal_of(storage);
     struct buffer *out = begin_record(journal, queue);
     char *at = model_need(journal->model, buffer_reserve(out, 1 + ENTRY_PACKED_MAX));
     if (at)
@@ -120,14 +120,15 @@ static void on_added(struct backing *backing, struct queue *queue, const struct 
                      at);
     /* A move from a queue that a checkpoint has yet to reach, into one that it has passed, is in neither's
      * snapshot. */
-    struct segment *segment =
-        journal->upkeep == UPKEEP_SNAPSHOT ? segment_find(journal, segment_of(entry->location)) : NULL;
+    struct segment *segment = journal->maintenance == MAINTENANCE_SNAPSHOT
+                                  ? segment_find(journal, segment_of(entry->location))
+                                  : NULL;
     if (segment) segment->live += (int64_t)entry_payload_size(entry) + 1;
 }
 
-static void on_updated(struct backing *backing, struct queue *queue, const struct entry *entry)
+static void on_updated(struct storage *storage, struct queue *queue, const struct entry *entry)
 {
-    struct journal *journal = journal_of(backing);
+    struct journal *journal = journal_of(storage);
     struct buffer *out = begin_record(journal, queue);
     write_id(journal, out, RECORD_UPDATE, entry->id);
     wire_add(out, entry->state);
@@ -136,9 +137,9 @@ static void on_updated(struct backing *backing, struct queue *queue, const struc
     wire_add_signed(out, entry->first_delivered_at);
 }
 
-static void on_removed(struct backing *backing, struct queue *queue, int64_t first_id, int64_t last_id)
+static void on_removed(struct storage *storage, struct queue *queue, int64_t first_id, int64_t last_id)
 {
-    struct journal *journal = journal_of(backing);
+    struct journal *journal = journal_of(storage);
     struct buffer *out = begin_record(journal, queue);
     if (first_id == last_id) {
         write_id(journal, out, RECORD_REMOVE, first_id);
@@ -149,45 +150,45 @@ static void on_removed(struct backing *backing, struct queue *queue, int64_t fir
     wire_add_signed(out, last_id);
 }
 
-static void on_described(struct backing *backing, struct queue *queue)
+static void on_described(struct storage *storage, struct queue *queue)
 {
-    write_description(begin_record(journal_of(backing), queue), queue);
-    journal_of(backing)->debt += QUEUE_DEBT;
+    write_description(begin_record(journal_of(storage), queue), queue);
+    journal_of(storage)->replay_cost += QUEUE_REPLAY_COST;
 }
 
-static void on_configured(struct backing *backing, struct queue *queue)
+static void on_configured(struct storage *storage, struct queue *queue)
 {
-    write_configuration(begin_record(journal_of(backing), queue), queue);
+    write_configuration(begin_record(journal_of(storage), queue), queue);
 }
 
-static void on_deleted(struct backing *backing, struct queue *queue)
+static void on_deleted(struct storage *storage, struct queue *queue)
 {
-    wire_add(begin_record(journal_of(backing), queue), RECORD_DELETE);
+    wire_add(begin_record(journal_of(storage), queue), RECORD_DELETE);
 }
 
-static void on_key_added(struct backing *backing, struct queue *queue, const struct dedupe_key *key)
+static void on_key_added(struct storage *storage, struct queue *queue, const struct dedupe_key *key)
 {
-    write_key(begin_record(journal_of(backing), queue), key);
+    write_key(begin_record(journal_of(storage), queue), key);
 }
 
-static void on_server_changed(struct backing *backing)
+static void on_server_changed(struct storage *storage)
 {
-    struct journal *journal = journal_of(backing);
+    struct journal *journal = journal_of(storage);
     write_server(begin_record(journal, NULL), journal->model, 0);
     journal->marks.barrier = journal->marks.appended;
 }
 
-void records_attach(struct backing *backing)
+void records_attach(struct storage *storage)
 {
-    backing->put = on_put;
-    backing->added = on_added;
-    backing->updated = on_updated;
-    backing->removed = on_removed;
-    backing->described = on_described;
-    backing->configured = on_configured;
-    backing->deleted = on_deleted;
-    backing->key_added = on_key_added;
-    backing->server_changed = on_server_changed;
+    storage->put = on_put;
+    storage->added = on_added;
+    storage->updated = on_updated;
+    storage->removed = on_removed;
+    storage->described = on_described;
+    storage->configured = on_configured;
+    storage->deleted = on_deleted;
+    storage->key_added = on_key_added;
+    storage->server_changed = on_server_changed;
 }
 
 uint64_t append_blob(struct journal *journal, struct slice bytes, size_t copies)

@@ -74,9 +74,9 @@ static bool check_header(struct recovery *recovery, struct segment *segment, boo
     uint32_t version;
     if (!segment_read(journal, segment, SEGMENT_HEADER_SIZE, &recovery->bytes, recovery->error)) return false;
     enum header_verdict verdict = segment_header_read(buffer_slice(&recovery->bytes), &seed, &version);
-    if (verdict == HEADER_OTHER_VERSION)
+    if (verdict == HEADER_LATER_VERSION)
         return error_set(recovery->error,
-                         "%s/%s is in format %" PRIu32 ", and this saker reads only format %d",
+                         "%s/%s is in format %" PRIu32 ", and this saker reads only formats up to %d",
                          journal->disk->name, name.text, version, FORMAT_VERSION);
     if (verdict == HEADER_DAMAGED) return true;
     if (*seed_known && seed != journal->model->seed)
@@ -84,6 +84,7 @@ static bool check_header(struct recovery *recovery, struct segment *segment, boo
                          "%s/%s belongs to a different data folder than the segments after it",
                          journal->disk->name, name.text);
     journal->model->seed = seed;
+    segment->has_old_header = version < FORMAT_VERSION;
     return *seed_known = segment->has_header = true;
 }
 
@@ -152,7 +153,7 @@ static bool read_part(struct recovery *recovery, struct extent extent, struct bu
     const struct segment *segment = segment_find(journal, number);
     char *end = segment && extent.size <= segment->size ? buffer_reserve(into, extent.size) : NULL;
     if (into->failed) return error_set(recovery->error, "out of memory");
-    if (!end || read_now(journal, &(struct wanted){.extent = extent, .is_page = true}, end) != READ_OK)
+    if (!end || !read_stored_twice(journal, extent, end))
         return error_set(recovery->error,
                          "the checkpoint in %s/%s cannot be read: restore the folder from a backup",
                          journal->disk->name, segment_name(number).text);
@@ -209,7 +210,7 @@ static bool replay_segment(struct recovery *recovery, const struct segment *segm
         if (!replay_records(recovery->journal, slice_skip(records, COMMIT_HEADER_SIZE),
                             commit.position + COMMIT_HEADER_SIZE, recovery->error))
             return false;
-        recovery->journal->debt += commit.size;
+        recovery->journal->replay_cost += commit.size;
         if (commit.sequence > recovery->last.synced && !result->unsynced) result->unsynced = commit.position;
         result->end = position = end_of(&commit);
         result->next_sequence = commit.sequence + 1;

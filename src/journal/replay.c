@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "journal/internal.h"
+#include "queue/patch.h"
 
 /* Far beyond any real id or time, and far enough from overflow. */
 #define LARGEST_NUMBER (INT64_MAX / 2)
@@ -11,6 +12,7 @@
 struct replay {
     struct journal *journal;
     struct model *model;
+    struct step step;
     struct wire in;
     const char *start;
     uint64_t position; /* Of `start`; 0 in a checkpoint. */
@@ -85,10 +87,14 @@ static void replay_arrival(struct replay *replay, bool with_payload)
     if (queue && is_outside(queue, entry.id)) index_insert(queue, &entry, 1);
 }
 
-static struct spot find_entry(struct replay *replay)
+static struct entry_ref find_entry(struct replay *replay)
 {
     struct queue *queue = selected(replay, false);
-    return queue ? index_find(queue, replay->id_base) : (struct spot){0};
+    struct entry_ref ref;
+    if (!queue) return NO_ENTRY;
+    do ref = index_find(queue, replay->id_base, &replay->step);
+    while (journal_read_for_step(replay->journal, &replay->step));
+    return ref;
 }
 
 static void read_id(struct replay *replay)
@@ -103,24 +109,26 @@ static void replay_update(struct replay *replay)
     enum entry_state state = (enum entry_state)read_at_most(replay, ENTRY_LEASED);
     uint32_t deliveries = (uint32_t)wire_get(&replay->in);
     int64_t until = read_number(replay), first_delivered_at = read_number(replay);
-    struct spot spot = find_entry(replay);
-    if (!spot.entry) return;
-    spot.entry->first_delivered_at = first_delivered_at;
-    index_update(spot, state, until, deliveries);
+    struct entry_ref ref = find_entry(replay);
+    if (!ref.entry) return;
+    ref.entry->first_delivered_at = first_delivered_at;
+    index_update(ref, state, until, deliveries);
 }
 
 static void replay_remove(struct replay *replay)
 {
     read_id(replay);
-    struct spot spot = find_entry(replay);
-    if (spot.entry) index_remove(spot, 1);
+    struct entry_ref ref = find_entry(replay);
+    if (ref.entry) index_remove(ref, 1);
 }
 
 static void replay_remove_range(struct replay *replay)
 {
     int64_t first_id = wire_get_signed(&replay->in), last_id = wire_get_signed(&replay->in);
     struct queue *queue = selected(replay, false);
-    if (queue) index_remove_range(queue, first_id, last_id);
+    if (!queue) return;
+    do index_remove_range(queue, first_id, last_id, &replay->step);
+    while (journal_read_for_step(replay->journal, &replay->step));
 }
 
 static void replay_description(struct replay *replay)
@@ -184,7 +192,7 @@ static void need_segment(struct replay *replay, uint32_t number)
 
 static void read_page(struct replay *replay, struct page *page)
 {
-    struct tally *tally = &page->tally;
+    struct entry_counts *counts = &page->counts;
     page->first_id = read_number(replay);
     page->last_id = page->first_id + read_number(replay);
     page->oldest_put_at = read_number(replay);
@@ -193,11 +201,11 @@ static void read_page(struct replay *replay, struct page *page)
     replay->in.failed |= page->stored.size == 0 || page->stored.size > PAGE_ENTRIES * ENTRY_PACKED_MAX;
     need_segment(replay, segment_of(page->stored.location));
     for (size_t state = 0; state <= ENTRY_LEASED; state++)
-        tally->count[state] = (int64_t)read_at_most(replay, PAGE_ENTRIES);
-    tally->bytes = read_number(replay);
-    tally->waiting_bytes = read_number(replay);
-    tally->delayed_bytes = read_number(replay);
-    tally->group_locks = read_number(replay);
+        counts->count[state] = (int64_t)read_at_most(replay, PAGE_ENTRIES);
+    counts->bytes = read_number(replay);
+    counts->waiting_bytes = read_number(replay);
+    counts->delayed_bytes = read_number(replay);
+    counts->group_locks = read_number(replay);
     page->usage_count = (uint32_t)read_at_most(replay, PAGE_ENTRIES);
     page->usage = model_need(replay->model, malloc(page->usage_count * sizeof *page->usage + 1));
     for (size_t i = 0; page->usage && i < page->usage_count; i++) {
@@ -221,10 +229,21 @@ static void replay_page(struct replay *replay)
         index_adopt(page, alarm_at ? alarm_at : INT64_MAX);
 }
 
+/* It belongs to the page before it. */
+static void replay_patch(struct replay *replay)
+{
+    struct slice patch = wire_get_slice(&replay->in);
+    struct queue *queue = selected(replay, false);
+    if (queue && queue->pages.size && patch.size <= PATCH_MAX)
+        page_set_patch(queue_page(queue, queue->pages.size - 1), patch);
+    else
+        replay->in.failed = true;
+}
+
 static void replay_record(struct replay *replay)
 {
     replay->record_at = here(replay);
-    uint64_t type = read_at_most(replay, replay->position ? RECORD_BLOB : RECORD_PAGE);
+    uint64_t type = read_at_most(replay, replay->position ? RECORD_BLOB : RECORD_PATCH);
     switch (type) {
     case RECORD_SELECT:
         replay->name = wire_get_slice(&replay->in);
@@ -243,6 +262,7 @@ static void replay_record(struct replay *replay)
     case RECORD_SERVER: replay_server(replay); break;
     case RECORD_BLOB: wire_get_slice(&replay->in); break;
     case RECORD_PAGE: replay_page(replay); break;
+    case RECORD_PATCH: replay_patch(replay); break;
     default: replay->in.failed = true;
     }
 }
@@ -252,20 +272,20 @@ bool replay_records(struct journal *journal, struct slice records, uint64_t posi
     struct model *model = journal->model;
     struct replay replay = {.journal = journal,
                             .model = model,
+                            .step.model = model,
                             .in = {.rest = records},
                             .start = records.data,
                             .position = position};
-    model_begin(model, false);
-    while (replay.in.rest.size && !replay.in.failed && !model->failed && !model->obstacle &&
+    while (replay.in.rest.size && !replay.in.failed && !step_is_stopped(&replay.step) &&
            !replay.missing_segment) {
+        replay.step = (struct step){.model = model};
         replay_record(&replay);
-        if (model->pages_opened == 0) continue;
-        model_settle(model);
-        model->pages_opened = 0;
+        journal_release_read(journal);
+        if (model->open_pages.bytes > model->open_pages.budget) model_settle(model);
     }
     model_settle(model);
     if (model->failed) return error_set(error, "out of memory");
-    if (model->obstacle) return error_set(error, "cannot read an index page in %s", journal->disk->name);
+    if (replay.step.obstacle) return error_set(error, "cannot read an index page in %s", journal->disk->name);
     if (replay.missing_segment) return segment_is_missing(journal, replay.missing_segment, error);
     return !replay.in.failed ||
            error_set(error, "%s has a record that this saker cannot read, at position %" PRIx64,

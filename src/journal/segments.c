@@ -96,7 +96,7 @@ enum room segments_advance(struct journal *journal, int64_t bytes)
         journal->size_wanted = MAX(journal->size_wanted, needed);
         return ROOM_SOON;
     }
-    if (journal->chore.running && journal->chore.segment == next) return ROOM_SOON;
+    if (journal->segment_task.running && journal->segment_task.segment == next) return ROOM_SOON;
     /* What is passed over is dead. Requests that ask for much room and use little leave most of a segment. */
     journal->model->freed_bytes += room_in_active(journal);
     commit_move_to(journal, next->number);
@@ -106,35 +106,27 @@ enum room segments_advance(struct journal *journal, int64_t bytes)
     return ROOM_READY;
 }
 
-bool segments_extend_active(struct journal *journal, int64_t size)
+enum room segments_extend_active(struct journal *journal, int64_t size)
 {
-    struct disk *disk = journal->disk;
-    if (journal->full || journal->size_refused || size > INT32_MAX) return false;
-    int file = disk->open(disk, segment_name(journal->active->number).text, DISK_WRITE);
-    bool extended = file >= 0 && disk->allocate(disk, file, size) == 0;
-    if (file >= 0) disk->close(disk, file);
-    if (!extended) {
-        journal->size_refused = size;
-        return false;
-    }
-    journal->model->totals.disk_bytes += size - journal->active->size;
-    journal->active->size = size;
-    return true;
+    if (journal->full || journal->size_refused || journal->closing || size > INT32_MAX) return ROOM_NONE;
+    journal->extend_to = MAX(journal->extend_to, size);
+    return ROOM_SOON;
 }
 
-static struct job *assign(struct journal *journal, enum chore chore, struct segment *segment)
+static struct disk_task *assign(struct journal *journal, enum segment_action action, struct segment *segment)
 {
-    struct chore_job *job = &journal->chore;
-    job->chore = chore;
-    job->segment = segment;
-    job->old_number = segment ? segment->number : 0;
-    job->number = journal->segments.size ? segment_at(journal, journal->segments.size - 1)->number + 1 : 1;
-    job->size = segment && chore == CHORE_GROW ? MAX(journal->size_wanted, segment->size) : 0;
-    job->size = MAX(job->size, journal->options.segment_size);
-    job->running = true;
-    job->hurry = false;
-    job->alone = journal->open == NULL;
-    return &job->job;
+    struct segment_task *task = &journal->segment_task;
+    task->action = action;
+    task->segment = segment;
+    task->old_number = segment ? segment->number : 0;
+    task->number = journal->segments.size ? segment_at(journal, journal->segments.size - 1)->number + 1 : 1;
+    task->size = segment && action == SEGMENT_GROW ? MAX(journal->size_wanted, segment->size) : 0;
+    task->size =
+        action == SEGMENT_EXTEND ? journal->extend_to : MAX(task->size, journal->options.segment_size);
+    task->running = true;
+    task->hurry = false;
+    task->alone = journal->open == NULL;
+    return &task->base;
 }
 
 static bool should_prewrite(const struct journal *journal)
@@ -149,104 +141,109 @@ static bool should_prewrite(const struct journal *journal)
     return left < MIN(size / 8 + used_meanwhile, size / 16 * 15) && left > size / 16;
 }
 
-struct job *chore_next(struct journal *journal)
+struct disk_task *segment_task_next(struct journal *journal)
 {
-    if (journal->chore.running || journal->closing) return NULL;
-    size_t reserve = room_reserve(journal, FOR_PUT);
-    bool short_of_spares = journal->spares < reserve + SPARES_AHEAD;
+    if (journal->segment_task.running || journal->closing) return NULL;
+    if (journal->extend_to) return assign(journal, SEGMENT_EXTEND, journal->active);
+    size_t reserve = spares_to_keep(journal, FOR_PUT);
+    bool short_of_spares = journal->spares < reserve + SPARES_AHEAD || journal->wants_spare;
     bool may_retire = journal->retired.size && !journal->held_up;
     /* Taking space and giving it back take turns. A grown segment is never reused, so a stream of large
      * requests would otherwise leave no time to remove any. */
-    enum chore last = journal->chore.chore;
-    bool must_retire = may_retire && (last == CHORE_GROW || last == CHORE_CREATE);
+    enum segment_action last = journal->segment_task.action;
+    bool must_retire = may_retire && (last == SEGMENT_GROW || last == SEGMENT_CREATE);
     if (journal->size_wanted && journal->spares && !must_retire)
-        return assign(journal, CHORE_GROW, first_spare(journal));
+        return assign(journal, SEGMENT_GROW, first_spare(journal));
     if (may_retire) {
         struct segment *old = deque_at(&journal->retired, 0)->pointer;
         bool reusable = old->size == journal->options.segment_size && journal->spares < reserve + SPARES_KEPT;
-        if (old->damaged) return assign(journal, CHORE_SET_ASIDE, old);
+        if (old->damaged) return assign(journal, SEGMENT_SET_ASIDE, old);
         if (reusable || must_retire || !short_of_spares || journal->full)
-            return assign(journal, reusable ? CHORE_RECYCLE : CHORE_REMOVE, old);
+            return assign(journal, reusable ? SEGMENT_RECYCLE : SEGMENT_REMOVE, old);
     }
-    if (short_of_spares && !journal->full) return assign(journal, CHORE_CREATE, NULL);
+    if (short_of_spares && !journal->full) return assign(journal, SEGMENT_CREATE, NULL);
     if (journal->spares > reserve + SPARES_KEPT && journal->model->page_count <= FEW_PAGES &&
         !journal->held_up)
-        return assign(journal, CHORE_TRIM, segment_at(journal, journal->segments.size - 1));
-    return should_prewrite(journal) ? assign(journal, CHORE_PREWRITE, first_spare(journal)) : NULL;
+        return assign(journal, SEGMENT_TRIM, segment_at(journal, journal->segments.size - 1));
+    return should_prewrite(journal) ? assign(journal, SEGMENT_PREWRITE, first_spare(journal)) : NULL;
 }
 
 static void add_spare(struct journal *journal, bool written)
 {
-    struct segment *segment = segment_add(journal, journal->chore.number, journal->chore.size);
+    struct segment *segment = segment_add(journal, journal->segment_task.number, journal->segment_task.size);
     if (!segment) return;
     segment->written = written;
     segment->has_header = true;
     journal->spares++;
+    journal->wants_spare = false;
     room_set_full(journal, journal->full && room_is_tight(journal));
 }
 
 static void retirement_done(struct journal *journal)
 {
-    const struct chore_job *job = &journal->chore;
-    if (job->status < 0) {
-        if (job->status != -EWOULDBLOCK)
+    const struct segment_task *task = &journal->segment_task;
+    if (task->status < 0) {
+        if (task->status != -EWOULDBLOCK)
             log_warn("cannot reuse or remove %s/%s: %s", journal->disk->name,
-                     segment_name(job->segment->number).text, strerror(-job->status));
+                     segment_name(task->segment->number).text, strerror(-task->status));
         journal->held_up = true;
         return;
     }
-    count_segment(journal, job->segment, -1);
-    if (job->chore == CHORE_TRIM) {
+    count_segment(journal, task->segment, -1);
+    if (task->action == SEGMENT_TRIM) {
         deque_remove(&journal->segments, journal->segments.size - 1, 1);
         journal->spares--;
     } else {
         deque_pop(&journal->retired);
     }
-    free(job->segment);
-    if (job->chore == CHORE_RECYCLE) add_spare(journal, true);
-    if (job->chore == CHORE_REMOVE) journal->full = false;
+    free(task->segment);
+    if (task->action == SEGMENT_RECYCLE) add_spare(journal, true);
+    if (task->action == SEGMENT_REMOVE) journal->full = false;
 }
 
 static void growth_done(struct journal *journal)
 {
-    struct chore_job *job = &journal->chore;
-    if (job->status < 0 || journal->size_wanted <= job->size) journal->size_wanted = 0;
-    if (job->status < 0) {
-        journal->size_refused = job->size;
+    struct segment_task *task = &journal->segment_task;
+    int64_t *wanted = task->action == SEGMENT_EXTEND ? &journal->extend_to : &journal->size_wanted;
+    if (task->status < 0 || *wanted <= task->size) *wanted = 0;
+    if (task->status < 0) {
+        journal->size_refused = task->size;
         return;
     }
-    journal->model->totals.disk_bytes += job->size - job->segment->size;
-    job->segment->size = job->size;
-    job->segment->has_header = true;
+    journal->model->totals.disk_bytes += task->size - task->segment->size;
+    task->segment->size = task->size;
+    task->segment->has_header = true;
 }
 
-void chore_done(struct journal *journal)
+void segment_task_done(struct journal *journal)
 {
-    struct chore_job *job = &journal->chore;
-    job->running = false;
-    if (job->fatal) {
+    struct segment_task *task = &journal->segment_task;
+    task->running = false;
+    if (task->fatal) {
         journal->failed = true;
-        error_set_errno(&journal->error, -job->status, "cannot sync in %s", journal->disk->name);
-    } else if (job->chore == CHORE_CREATE) {
-        journal->full_because = -job->status;
-        if (job->status == 0)
+        error_set_errno(&journal->error, -task->status, "cannot sync in %s", journal->disk->name);
+    } else if (task->action == SEGMENT_CREATE) {
+        journal->full_because = -task->status;
+        if (task->status == 0)
             add_spare(journal, false);
         else
             room_set_full(journal, true);
-    } else if (job->chore == CHORE_GROW) {
+    } else if (task->action == SEGMENT_GROW || task->action == SEGMENT_EXTEND) {
         growth_done(journal);
-    } else if (job->chore == CHORE_PREWRITE) {
-        job->segment->written = true; /* If it failed, the segment is merely slower. */
+    } else if (task->action == SEGMENT_UPGRADE) {
+        task->segment->has_old_header = false;
+    } else if (task->action == SEGMENT_PREWRITE) {
+        task->segment->written = true; /* If it failed, the segment is merely slower. */
     } else {
         retirement_done(journal);
     }
 }
 
-int chore_run_now(struct journal *journal, enum chore chore, struct segment *segment)
+int segment_task_run_now(struct journal *journal, enum segment_action action, struct segment *segment)
 {
-    chore_work(assign(journal, chore, segment));
-    chore_done(journal);
-    return journal->model->failed ? -ENOMEM : journal->chore.status;
+    segment_task_work(assign(journal, action, segment));
+    segment_task_done(journal);
+    return journal->model->failed ? -ENOMEM : journal->segment_task.status;
 }
 
 bool journal_wants_retry(const struct journal *journal)
@@ -257,6 +254,6 @@ bool journal_wants_retry(const struct journal *journal)
 void journal_retry(struct journal *journal)
 {
     if (room_is_tight(journal)) journal->wants_checkpoint = true;
-    journal->full = journal->held_up = journal->upkeep_waits = false;
+    journal->full = journal->held_up = journal->maintenance_waits = false;
     journal->size_refused = 0;
 }

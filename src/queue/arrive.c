@@ -5,44 +5,81 @@
 enum { IDS_RESERVED_AT_ONCE = 1 << 16 };
 
 /* As in Kestrel, a queue is full once its bytes have reached the limit, so the last message may overshoot. */
-static bool fits(const struct settings *settings, int64_t count, int64_t bytes, const struct load *load)
+static bool fits(const struct settings *settings, int64_t count, int64_t bytes,
+                 const struct incoming *incoming)
 {
-    return (!settings->max_items || count + load->count <= settings->max_items) &&
-           (!settings->max_size || bytes + load->bytes - load->last_bytes < settings->max_size);
+    return (!settings->max_items || count + incoming->count <= settings->max_items) &&
+           (!settings->max_size || bytes + incoming->bytes - incoming->last_bytes < settings->max_size);
 }
 
-bool load_fits(const struct queue *queue, const struct load *load)
+/* A queue's limits count its waiting and delayed messages. */
+static int64_t limited_count(const struct queue *queue)
 {
-    const struct tally *tally = &queue->tally;
+    return queue_waiting(queue) + queue->counts.count[ENTRY_DELAYED];
+}
+
+static int64_t limited_bytes(const struct queue *queue)
+{
+    return queue->counts.waiting_bytes + queue->counts.delayed_bytes;
+}
+
+bool incoming_fits(const struct queue *queue, const struct incoming *incoming)
+{
     if (!queue->settings->max_items && !queue->settings->max_size) return true;
-    return fits(queue->settings, queue_waiting(queue) + tally->count[ENTRY_DELAYED],
-                tally->waiting_bytes + tally->delayed_bytes, load);
+    return fits(queue->settings, limited_count(queue), limited_bytes(queue), incoming);
 }
 
-enum op_status load_check(const struct queue *queue, const struct load *load)
+enum op_status incoming_check(const struct queue *queue, const struct incoming *incoming)
 {
     const struct settings *settings = queue->settings;
     if (is_named(settings->alias_for)) return OP_INVALID;
-    if (load->largest > settings->max_item_size) return OP_TOO_LARGE;
-    if (load->count == 0 || load_fits(queue, load)) return OP_OK;
-    bool can_discard = settings->discard_old_when_full &&
-                       fits(settings, queue->tally.count[ENTRY_DELAYED], queue->tally.delayed_bytes, load);
+    if (incoming->largest > settings->max_item_size) return OP_TOO_LARGE;
+    if (incoming->count == 0 || incoming_fits(queue, incoming)) return OP_OK;
+    bool can_discard = settings->discard_old_when_full && fits(settings, queue->counts.count[ENTRY_DELAYED],
+                                                               queue->counts.delayed_bytes, incoming);
     return can_discard ? OP_OK : OP_FULL;
 }
 
-void load_make_room(struct queue *queue, const struct load *load)
+/* A queue is far over its limit only when that has been lowered. It is then brought down a turn at a time. */
+static void discard_for_a_turn(struct queue *queue, struct step *step)
 {
-    if (!queue->settings->discard_old_when_full || load->count == 0) return;
     struct walk walk = {.queue = queue, .states = STATES_WAITING, .from = INT64_MIN};
-    for (struct spot oldest; !load_fits(queue, load) && (oldest = walk_next(&walk)).entry;) {
-        if (would_overrun(queue->model, 0)) return; /* The next put goes on with it. */
+    while (step_reserve_side_effect(step, queue, REMOVAL_BYTES)) {
+        remove_entry(walk_next(&walk, NULL));
+        queue->counters.discarded++;
+    }
+}
+
+bool prepare_discards(struct queue *queue, const struct incoming *incoming, size_t *cost, struct step *step)
+{
+    if (!queue->settings->discard_old_when_full || incoming->count == 0) return true;
+    struct walk walk = {.queue = queue, .states = STATES_WAITING, .from = INT64_MIN};
+    int64_t count = limited_count(queue), bytes = limited_bytes(queue), discards = 0;
+    for (struct entry_ref oldest; !fits(queue->settings, count - discards, bytes, incoming) &&
+                                  (oldest = walk_next(&walk, step)).entry;) {
+        bytes -= oldest.entry->size;
+        if (++discards <= incoming->count + WORK_PER_TURN) continue;
+        discard_for_a_turn(queue, step);
+        return false;
+    }
+    if (step_is_stopped(step) || discards == 0) return !step_is_stopped(step);
+    *cost += queue->name.size + (size_t)discards * REMOVAL_BYTES;
+    return step_reserve(step, *cost, FOR_SIDE_EFFECT);
+}
+
+void discard_oldest(struct queue *queue, const struct incoming *incoming)
+{
+    if (!queue->settings->discard_old_when_full || incoming->count == 0) return;
+    struct walk walk = {.queue = queue, .states = STATES_WAITING, .from = INT64_MIN};
+    for (struct entry_ref oldest;
+         !incoming_fits(queue, incoming) && (oldest = walk_next(&walk, NULL)).entry;) {
         remove_entry(oldest);
         queue->counters.discarded++;
     }
 }
 
 /* Says whether a push at this end goes to the head, and stores what a restart must know of the queue. */
-static bool prepare_arrival(struct queue *queue, const struct entry *entry, enum list_end end)
+static bool note_arrival(struct queue *queue, const struct entry *entry, enum list_end end)
 {
     bool changed = !queue->described;
     if (queue_waiting(queue) == 0 || (queue->consuming_end == END_ANY && end != END_ANY)) {
@@ -68,7 +105,7 @@ static void keep_in_memory(struct queue *queue, struct entry entry, struct slice
     /* No record shows this id, and it must never be given out again. */
     if (model->next_id > model->reserved_id) {
         model->reserved_id = model->next_id + IDS_RESERVED_AT_ONCE;
-        model->backing->server_changed(model->backing);
+        model->storage->server_changed(model->storage);
     }
     index_insert(queue, &entry, 1);
 }
@@ -79,9 +116,9 @@ static void keep_in_journal(struct queue *queue, const struct arrival *arrival)
     struct model *model = queue->model;
     struct entry *entries = arrival->entries;
     if (!entries->location)
-        model->backing->put(model->backing, queue, arrival);
+        model->storage->put(model->storage, queue, arrival);
     else
-        for (size_t i = 0; i < arrival->count; i++) model->backing->added(model->backing, queue, &entries[i]);
+        for (size_t i = 0; i < arrival->count; i++) model->storage->added(model->storage, queue, &entries[i]);
     if (model->failed) return;
     if (arrival->drafts && !entries->cached && index_is_warm(queue))
         for (size_t i = 0; i < arrival->count; i++)
@@ -94,7 +131,7 @@ void queue_receive(struct queue *queue, const struct arrival *arrival, enum list
     struct model *model = queue->model;
     struct entry *entries = arrival->entries;
     int64_t count = (int64_t)arrival->count, first_id = model->next_id;
-    int64_t sign = prepare_arrival(queue, entries, end) ? -1 : 1;
+    int64_t sign = note_arrival(queue, entries, end) ? -1 : 1;
     for (int64_t i = 0; i < count; i++) entries[i].id = sign * (first_id + i);
     model->next_id += count;
     if (queue->settings->journal || !arrival->drafts)
@@ -106,22 +143,12 @@ void queue_receive(struct queue *queue, const struct arrival *arrival, enum list
     queue->counters.put_bytes += run_bytes(entries, arrival->count);
     queue->used_at = model->now;
     model->totals.stored += count;
-    if (queue->waiter_count) queue_stir(queue);
+    if (queue->waiter_count) queue_notify(queue);
     schedule_sweep(queue);
 }
 
-enum op_status move_check(const struct queue *target, const struct entry *entry)
+void move_entry(struct entry_ref from, struct queue *target, struct entry moved, enum list_end end)
 {
-    struct load load = {0};
-    load_add(&load, entry->size);
-    return load_check(target, &load);
-}
-
-void move_entry(struct spot from, struct queue *target, struct entry moved, enum list_end end)
-{
-    struct model *model = target->model;
-    bool patient = model->patient;
-    model->patient = false;
     struct arrival arrival = {.entries = &moved, .count = 1};
     struct draft draft;
     char *own = NULL;
@@ -138,10 +165,35 @@ void move_entry(struct spot from, struct queue *target, struct entry moved, enum
     moved.until = 0;
     remove_entry(from);
     schedule_sweep(from.page->queue);
-    struct load load = {0};
-    load_add(&load, moved.size);
-    load_make_room(target, &load);
     queue_receive(target, &arrival, end);
     free(own);
-    model->patient = patient;
+}
+
+size_t move_cost(struct entry_ref from, size_t target_name_size)
+{
+    size_t unstored = from.entry->location ? 0 : entry_payload_size(from.entry);
+    return from.page->queue->name.size + target_name_size + 4 * (size_t)ENTRY_OVERHEAD + unstored;
+}
+
+static struct incoming incoming_of(const struct entry *entry)
+{
+    struct incoming incoming = {0};
+    incoming_add(&incoming, entry->size);
+    return incoming;
+}
+
+enum op_status prepare_move(struct entry_ref from, struct queue *target, size_t cost, struct step *step)
+{
+    struct incoming incoming = incoming_of(from.entry);
+    enum op_status status = incoming_check(target, &incoming);
+    if (status == OP_OK && !prepare_discards(target, &incoming, &cost, step)) status = OP_UNAVAILABLE;
+    step->has_room = false;
+    return status;
+}
+
+void move_one(struct entry_ref from, struct queue *target, struct entry moved)
+{
+    struct incoming incoming = incoming_of(&moved);
+    discard_oldest(target, &incoming);
+    move_entry(from, target, moved, END_ANY);
 }

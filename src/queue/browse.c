@@ -1,38 +1,15 @@
 /* browse.c: looking at messages without taking them. */
-#include "queue/rules.h"
+#include "queue/operations.h"
 
-void collect_messages(struct request *request, struct walk walk, int64_t count, bool all_or_none)
+static struct walk browse_walk(const struct op *op, struct queue *queue)
 {
-    struct op *op = request->op;
-    struct model *model = walk.queue->model;
-    bool cut = false;
-    uint32_t fitting = payloads_reach(walk, count, &cut);
-    if (cut && all_or_none) {
-        op_refuse(op, OP_TOO_LARGE, REPLY_TOO_LARGE);
-        return;
-    }
-    struct message *messages = fitting ? arena_alloc(request->arena, fitting * sizeof *messages) : NULL;
-    if (!fitting || !model_need(model, messages)) return;
-    model->patient = false;
-    for (struct spot spot; op->found < fitting && !is_hindered(model) && (spot = walk_next(&walk)).entry;)
-        op->found += message_read(spot, request->arena, &messages[op->found]);
-    op->messages = messages;
-    if (is_hindered(model)) op->found = 0;
-}
-
-void run_browse(struct model *model, struct request *request)
-{
-    struct op *op = request->op;
-    struct queue *queue = queue_for(model, op, op->queue, false);
-    if (!queue || op->browse.after == INT64_MAX) return;
     unsigned shown = op->browse.states;
     unsigned states = (shown & MESSAGE_READY ? STATES_WAITING : 0) |
                       (shown & MESSAGE_LEASED ? STATES_OUT : 0) |
                       (shown & MESSAGE_DELAYED ? STATE_BIT(ENTRY_DELAYED) : 0);
-    struct walk walk = {.queue = queue,
-                        .states = states ? states : STATES_ALL,
-                        .from = op->browse.after ? op->browse.after + 1 : INT64_MIN};
-    collect_messages(request, walk, MAX(op->count, 1), false);
+    return (struct walk){.queue = queue,
+                         .states = states ? states : STATES_ALL,
+                         .from = op->browse.after ? MIN(op->browse.after, INT64_MAX - 1) + 1 : INT64_MIN};
 }
 
 static void reverse(struct message *messages, size_t count)
@@ -52,7 +29,7 @@ static struct walk walk_from_place(struct queue *queue, int64_t place)
     int64_t rest = from_tail ? length - 1 - place : place;
     for (size_t passed = 0;; passed++) {
         const struct page *page = queue_page(queue, from_tail ? queue->pages.size - 1 - passed : passed);
-        int64_t count = tally_count(&page->tally, STATES_WAITING);
+        int64_t count = count_in(&page->counts, STATES_WAITING);
         if (rest < count)
             return (struct walk){.queue = queue,
                                  .states = STATES_WAITING,
@@ -62,22 +39,45 @@ static struct walk walk_from_place(struct queue *queue, int64_t place)
     }
 }
 
-void run_range(struct model *model, struct request *request)
+/* Returns how many messages the range has. Redis counts them from the left, which may be the tail. */
+static int64_t range_walk(const struct op *op, struct queue *queue, struct walk *walk)
 {
-    struct op *op = request->op;
-    struct queue *queue = queue_for(model, op, op->queue, false);
-    if (!queue) return;
     int64_t length = queue_waiting(queue), start = op->range.start, stop = op->range.stop;
     if (start < 0) start = MAX(start + length, 0);
     if (stop < 0) stop += length;
     stop = MIN(stop, length - 1);
-    if (start > stop) return;
-    int64_t count = stop - start + 1;
-    if (count > OP_REPLY_MAX / (int64_t)sizeof(struct message)) {
+    if (start > stop) return 0;
+    *walk = walk_from_place(queue, queue->consuming_end == END_RIGHT ? length - 1 - stop : start);
+    return stop - start + 1;
+}
+
+bool select_shown(struct op *op, struct queue *queue, struct selection *selection, struct step *step)
+{
+    struct walk walk = {.queue = queue, .states = STATES_WAITING, .from = INT64_MIN};
+    if (op->kind == OP_BROWSE) walk = browse_walk(op, queue);
+    bool is_range = op->kind == OP_RANGE;
+    int64_t count = is_range ? range_walk(op, queue, &walk) : MAX(op->count, 1);
+    bool fits = !(is_range && count > OP_REPLY_MAX / (int64_t)sizeof(struct message)) &&
+                selection_walk(selection, walk, count, step);
+    if (is_range && !fits) {
         op_refuse(op, OP_TOO_LARGE, REPLY_TOO_LARGE);
-        return;
+        return false;
     }
-    bool head_is_right = queue->consuming_end == END_RIGHT;
-    collect_messages(request, walk_from_place(queue, head_is_right ? length - 1 - stop : start), count, true);
-    if (head_is_right && op->found) reverse(op->messages, op->found);
+    return selection->count && !step_is_stopped(step) && step_limit_reply(step, selection->bytes) &&
+           selection_load(selection, walk.states, 0, step);
+}
+
+bool prepare_browse(struct execution *exec, struct plan *plan, struct step *step)
+{
+    plan->queue = queue_for(plan->model, exec->op, exec->op->queue, false);
+    return plan->queue && select_shown(exec->op, plan->queue, &plan->selection, step) &&
+           selection_allocate(&plan->selection, exec);
+}
+
+enum next_step apply_browse(struct execution *exec, const struct plan *plan)
+{
+    selection_copy(&plan->selection, exec);
+    if (exec->op->kind == OP_RANGE && plan->queue->consuming_end == END_RIGHT)
+        reverse(exec->op->messages, exec->op->found);
+    return FINISHED;
 }

@@ -2,9 +2,7 @@
 #include <stdlib.h>
 
 #include "queue/attributes.h"
-#include "queue/rules.h"
-
-enum { CONFIGURATION_MAX = 64 << 10 };
+#include "queue/operations.h"
 
 static void set_parent(struct queue *queue, struct queue *parent)
 {
@@ -12,7 +10,7 @@ static void set_parent(struct queue *queue, struct queue *parent)
     if (queue->parent) {
         TAILQ_REMOVE(&queue->parent->children, queue, sibling);
         queue->parent->child_count--;
-        queue_stir(queue->parent);
+        queue_notify(queue->parent);
     }
     queue->parent = parent;
     if (!parent) return;
@@ -60,7 +58,7 @@ void queue_resolve_settings(struct queue *queue)
     }
     model->has_fanout |= parent || is_named(queue->settings->alias_for);
     model->largest_body = MAX(model->largest_body, queue->settings->max_item_size);
-    queue_stir(queue);
+    queue_notify(queue);
     schedule_sweep(queue);
 }
 
@@ -171,12 +169,12 @@ static bool check_alias(struct model *model, const struct op *op, const char *ta
     return true;
 }
 
-static void refuse_if_different(struct request *request, const struct queue *queue,
+static void refuse_if_different(struct execution *exec, const struct queue *queue,
                                 const struct settings *asked)
 {
     for (const struct setting *row = setting_table; row < setting_table + setting_count; row++) {
         if (!settings_given(asked, row) || settings_agree(asked, queue->settings, row)) continue;
-        request_refuse(request, OP_CONFLICT, "the queue exists with a different %s", row->name);
+        refuse_printf(exec, OP_CONFLICT, "the queue exists with a different %s", row->name);
         return;
     }
 }
@@ -190,40 +188,50 @@ static void create_target(struct model *model, const struct op *op, struct slice
     if (target) queue_keep(target);
 }
 
-static struct queue *apply_pairs(struct model *model, struct request *request)
+/* Leaves the queue's new configuration in the scratch buffer, if it is to have one. */
+static bool check_pairs(struct execution *exec, struct plan *plan)
 {
-    struct op *op = request->op;
-    struct queue *queue = queue_for(model, &(struct op){0}, op->queue, false);
-    bool only_compare = queue && op->flags & OP_IF_NEW;
-    struct slice before = queue && !only_compare ? buffer_slice(&queue->configuration) : (struct slice){0};
-    struct buffer merged = {0};
+    struct op *op = exec->op;
+    struct model *model = plan->model;
+    struct queue *queue = plan->queue = queue_for(model, &(struct op){0}, op->queue, false);
+    plan->stores = !(queue && op->flags & OP_IF_NEW);
+    struct slice before = queue && plan->stores ? buffer_slice(&queue->configuration) : (struct slice){0};
     struct settings layer = {0};
     struct error error;
-    if (!merge_pairs(op, before, &merged, &layer, &error) ||
+    buffer_free(&model->scratch);
+    if (!merge_pairs(op, before, &model->scratch, &layer, &error) ||
         !check_alias(model, op, layer.alias_for, &error)) {
-        request_refuse(request, OP_INVALID, "%s", error.text);
-    } else if (only_compare) {
-        refuse_if_different(request, queue, &layer);
-    } else if ((queue = queue_for(model, op, op->queue, true))) {
-        queue_keep(queue);
-        model_check(model, queue_set_configuration(queue, buffer_slice(&merged), &error));
-        queue->configured_at = model->now;
-        model->backing->configured(model->backing, queue);
-        create_target(model, op, SLICE("dead_letter_queue"), layer.dead_letter_queue);
-        create_target(model, op, SLICE("move_expired_to"), layer.move_expired_to);
+        refuse_printf(exec, OP_INVALID, "%s", error.text);
+        buffer_free(&model->scratch);
+    } else if (plan->stores) {
+        plan->queue = queue_for(model, op, op->queue, true);
+    } else {
+        refuse_if_different(exec, queue, &layer);
     }
     settings_free(&layer);
-    buffer_free(&merged);
-    return op->status == OP_OK ? queue : NULL;
+    return op->status == OP_OK;
 }
 
-static void report_settings(struct model *model, struct request *request, const struct queue *queue)
+static void store_configuration(const struct op *op, struct queue *queue)
 {
-    struct slice packed = arena_copy(request->arena, buffer_slice(&queue->configuration));
+    struct model *model = queue->model;
+    struct error error;
+    queue_keep(queue);
+    model_check(model, queue_set_configuration(queue, buffer_slice(&model->scratch), &error));
+    queue->configured_at = model->now;
+    model->storage->configured(model->storage, queue);
+    if (!queue->api) return;
+    create_target(model, op, SLICE("dead_letter_queue"), queue->api->dead_letter_queue);
+    create_target(model, op, SLICE("move_expired_to"), queue->api->move_expired_to);
+}
+
+static void report_settings(struct model *model, struct execution *exec, const struct queue *queue)
+{
+    struct slice packed = arena_copy(exec->arena, buffer_slice(&queue->configuration));
     struct attribute pair;
     size_t room = setting_count;
     for (struct slice rest = packed; attributes_next(&rest, &pair);) room++;
-    struct setting_pair *pairs = arena_alloc(request->arena, room * sizeof *pairs), *next = pairs;
+    struct setting_pair *pairs = arena_alloc(exec->arena, room * sizeof *pairs), *next = pairs;
     if (!pairs || !packed.data) {
         model->failed = true;
         return;
@@ -231,23 +239,30 @@ static void report_settings(struct model *model, struct request *request, const 
     for (const struct setting *row = setting_table; row < setting_table + setting_count; row++) {
         model->scratch.size = 0;
         settings_format(queue->settings, row, &model->scratch);
-        struct slice value = arena_copy(request->arena, buffer_slice(&model->scratch));
+        struct slice value = arena_copy(exec->arena, buffer_slice(&model->scratch));
         model_check(model, value.data && !model->scratch.failed);
         *next++ =
             (struct setting_pair){slice_of(row->name), value, queue->api && settings_given(queue->api, row)};
     }
     while (attributes_next(&packed, &pair))
         if (setting_is_label(pair.name)) *next++ = (struct setting_pair){pair.name, pair.value, true};
-    request->op->settings = pairs;
-    request->op->found = (uint32_t)(next - pairs);
+    exec->op->settings = pairs;
+    exec->op->found = (uint32_t)(next - pairs);
 }
 
-void run_configure(struct model *model, struct request *request)
+bool prepare_configure(struct execution *exec, struct plan *plan, struct step *step)
 {
-    struct op *op = request->op;
-    struct queue *queue = op->count ? apply_pairs(model, request) : queue_for(model, op, op->queue, false);
-    if (queue)
-        report_settings(model, request, queue);
-    else if (op->status == OP_OK)
-        op_refuse(op, OP_NO_QUEUE, NULL);
+    struct op *op = exec->op;
+    plan->stores = false;
+    if (op->count && !check_pairs(exec, plan)) return false;
+    if (!op->count) plan->queue = queue_for(step->model, op, op->queue, false);
+    if (!plan->queue && op->status == OP_OK) op_refuse(op, OP_NO_QUEUE, NULL);
+    return plan->queue != NULL;
+}
+
+enum next_step apply_configure(struct execution *exec, const struct plan *plan)
+{
+    if (plan->stores) store_configuration(exec->op, plan->queue);
+    report_settings(plan->model, exec, plan->queue);
+    return FINISHED;
 }

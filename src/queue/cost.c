@@ -1,12 +1,9 @@
-/* cost.c: how much an operation may add to a journal, so that room can be found before it starts.
- *
- * What it merely sets off, such as expiring the messages in its way, has no useful bound. That work asks the
- * backing as it goes. */
-#include "queue/rules.h"
+/* cost.c: how much an operation may add to the storage, and what for, so that room can be reserved before it
+ * starts. Its side effects, such as expiring the messages in its way, have no useful bound, and reserve their
+ * own room one at a time. */
+#include "queue/operations.h"
 
 enum {
-    REMOVAL_BYTES = 8,
-    RANGE_BYTES = 24,
     MOVE_BYTES = 2 * ENTRY_OVERHEAD,
     FEW = 64, /* Not worth looking up whether the queue has that many. */
 };
@@ -31,7 +28,7 @@ static size_t put_cost(struct model *model, const struct op *op)
 static size_t messages_in(struct model *model, struct slice name)
 {
     const struct queue *queue = queue_find(model, name);
-    return queue ? (size_t)tally_count(&queue->tally, STATES_ALL) : 0;
+    return queue ? (size_t)count_in(&queue->counts, STATES_ALL) : 0;
 }
 
 /* Any that a chain puts there first have been paid for by their put. */
@@ -44,7 +41,7 @@ static size_t most_delivered(struct model *model, const struct op *op)
     return MIN(op->count, most);
 }
 
-static size_t move_cost(struct model *model, const struct op *op)
+static size_t moves_cost(struct model *model, const struct op *op)
 {
     size_t count = most_delivered(model, op);
     size_t cost = count * (MOVE_BYTES + op->queue.size + op->fetch.target.size);
@@ -57,7 +54,7 @@ static size_t most_closed(struct model *model, const struct op *op)
 {
     if (op->count <= FEW) return op->count;
     const struct queue *queue = queue_find(model, op->queue);
-    return queue ? (size_t)MIN(op->count, queue->tally.count[ENTRY_OPEN]) : 0;
+    return queue ? (size_t)MIN(op->count, queue->counts.count[ENTRY_OPEN]) : 0;
 }
 
 static size_t remove_equal_cost(struct model *model, const struct op *op)
@@ -71,8 +68,9 @@ static size_t remove_equal_cost(struct model *model, const struct op *op)
 static size_t queue_flush_cost(const struct queue *queue, const struct op *op)
 {
     if (!queue) return 0;
-    int64_t out = op->flags & OP_LEASED_TOO ? 0 : tally_count(&queue->tally, STATES_OUT);
-    return queue->name.size + ENTRY_OVERHEAD + RANGE_BYTES * (size_t)MIN(out, queue_waiting(queue));
+    int64_t out = op->flags & OP_LEASED_TOO ? 0 : count_in(&queue->counts, STATES_OUT);
+    int64_t dropped = count_in(&queue->counts, STATES_ALL) - out;
+    return queue->name.size + ENTRY_OVERHEAD + RANGE_BYTES * (size_t)MIN(out, dropped);
 }
 
 static size_t flush_cost(struct model *model, const struct op *op)
@@ -84,29 +82,68 @@ static size_t flush_cost(struct model *model, const struct op *op)
     return cost;
 }
 
+/* The whole configuration is stored again. */
+static size_t configure_cost(struct model *model, const struct op *op)
+{
+    const struct queue *queue = op->count ? queue_find(model, op->queue) : NULL;
+    size_t cost = queue ? queue->configuration.size : 0;
+    for (size_t i = 0; i < op->count; i++)
+        cost += ENTRY_OVERHEAD + op->pairs[i].name.size + op->pairs[i].value.size;
+    return MIN(cost, CONFIGURATION_MAX);
+}
+
+static size_t least_cost(const struct op *op)
+{
+    return op->queue.size + ENTRY_OVERHEAD;
+}
+
+size_t delivery_cost(const struct op *op, size_t count, size_t runs)
+{
+    return least_cost(op) +
+           (op->kind == OP_LEASE ? ENTRY_OVERHEAD * count : MIN(REMOVAL_BYTES * count, RANGE_BYTES * runs));
+}
+
 size_t model_cost(struct model *model, const struct op *op)
 {
-    size_t least = op->queue.size + ENTRY_OVERHEAD;
+    size_t least = least_cost(op);
     switch (op->kind) {
     case OP_PUT: return put_cost(model, op);
-    case OP_TAKE: return least + REMOVAL_BYTES * most_delivered(model, op);
-    case OP_LEASE: return least + ENTRY_OVERHEAD * most_delivered(model, op);
-    case OP_MOVE: return least + move_cost(model, op);
+    case OP_TAKE:
+    case OP_LEASE: return delivery_cost(op, most_delivered(model, op), OP_COUNT_MAX);
+    case OP_MOVE: return least + moves_cost(model, op);
     case OP_CLOSE: return least + REMOVAL_BYTES * most_closed(model, op);
     case OP_ABORT: return least + ENTRY_OVERHEAD * most_closed(model, op);
-    case OP_CONFIGURE: return least + ENTRY_OVERHEAD * (size_t)op->count;
+    case OP_CONFIGURE: return least + configure_cost(model, op);
     case OP_REMOVE_EQUAL: return least + remove_equal_cost(model, op);
     case OP_FLUSH: return least + flush_cost(model, op);
+    case OP_MODE: return op->mode == MODE_UNCHANGED ? 0 : least;
+    case OP_BROWSE:
+    case OP_RANGE:
+    case OP_COUNT:
+    case OP_STATS:
+    case OP_LIST:
+    case OP_END_SESSION: return 0; /* The last cannot be refused. */
     default: return least;
     }
 }
 
-bool model_grows_index(struct model *model, const struct op *op)
+/* Whether a lease or a move changes a page that is stored, and may leave it unemptied. A consumer that
+ * confirms what it leases stays on the first page, and empties it. */
+static bool grows_index(const struct queue *queue, const struct op *op)
 {
-    const struct queue *queue =
-        op->kind == OP_LEASE || op->kind == OP_MOVE ? queue_find(model, op->queue) : NULL;
-    if (!queue || !queue->line.size) return false;
-    /* A consumer that confirms what it leases stays on the first page, and empties it. */
-    const struct page *head = CONTAINER_OF(heap_top(&queue->line), struct page, in_line);
-    return head->stored.size && (op->kind == OP_MOVE || head != queue_page(queue, 0));
+    if (!queue || !queue->ready_pages.size) return false;
+    const struct page *head = CONTAINER_OF(heap_top(&queue->ready_pages), struct page, ready_node);
+    return page_is_stored(head) && (op->kind == OP_MOVE || head != queue_page(queue, 0));
+}
+
+enum purpose model_purpose(struct model *model, const struct op *op)
+{
+    switch (op->kind) {
+    case OP_PUT: return FOR_PUT;
+    case OP_LEASE:
+    case OP_MOVE: return grows_index(queue_find(model, op->queue), op) ? FOR_GROWTH : FOR_CHANGE;
+    case OP_FLUSH:
+    case OP_DELETE: return FOR_DROPPING;
+    default: return FOR_CHANGE;
+    }
 }

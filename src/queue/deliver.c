@@ -1,252 +1,236 @@
-/* deliver.c: handing out the messages at the head of a queue: take, lease, open, peek and move. */
-#include "queue/rules.h"
+/* deliver.c: handing out a queue's next messages: take, lease, open, peek and move. order.c says which
+ * messages those are. */
+#include "queue/operations.h"
 
-struct spot queue_head(struct queue *queue)
+/* Whether the target can take this message too. It refuses the operation if it can take none. */
+static bool add_to_move(struct op *op, struct plan *plan, const struct entry *entry)
 {
-    struct spot head;
-    while ((head = index_front(queue)).page && !head.entry) {
-        wake_page(head.page);
-        if (is_hindered(queue->model)) return (struct spot){0};
-    }
-    return head;
-}
-
-/* Clears the way: whatever has expired, run out of deliveries or must wait for its group leaves the head. */
-static struct spot next_to_give(struct queue *queue)
-{
-    struct spot head;
-    while (!queue->model->failed && (head = expire_head(queue)).entry) {
-        /* One that was diverted here gets a delivery first, so that two queues cannot bounce it for ever. */
-        if (!head.entry->deliveries || head.entry->source || !retire_entry(head)) {
-            enum group_verdict verdict = head.entry->group ? group_admit(head) : GROUP_FREE;
-            if (verdict == GROUP_FREE) return head;
-            if (verdict == GROUP_AT_LIMIT) break;
-        }
-        if (must_pause(queue)) break;
-    }
-    return (struct spot){0};
-}
-
-static int64_t lease_length(const struct op *op, const struct queue *queue)
-{
-    return op->fetch.lease_ms == OP_FROM_SETTINGS ? queue->settings->lease : op->fetch.lease_ms;
-}
-
-/* `count` is the length of a run, which only a take hands over as one. */
-static void hand_over(struct request *request, struct spot spot, struct message *message, size_t count,
-                      struct queue *target)
-{
-    struct op *op = request->op;
-    struct queue *queue = spot.page->queue;
-    struct model *model = queue->model;
-    struct entry *entry = spot.entry;
-    if (request->reserves) {
-        for (size_t i = 0; i < count; i++, spot.entry++)
-            index_update(spot, ENTRY_OPEN, 0, spot.entry->deliveries);
-        return;
-    }
-    queue->last_wait = model->now - entry[count - 1].put_at;
-    if (op->kind == OP_TAKE || op->kind == OP_MOVE) {
-        for (size_t i = 0; i < count; i++) message[i].receipt.delivery++;
-        queue->counters.takes += (int64_t)count;
-        if (target)
-            move_entry(spot, target, *entry, op->fetch.target_end);
-        else
-            remove_run(spot, count);
-        return;
-    }
-    if (!entry->first_delivered_at) entry->first_delivered_at = model->now;
-    queue->counters.leases++;
-    if (op->kind == OP_LEASE) {
-        int64_t length = lease_length(op, queue);
-        update_entry(spot, ENTRY_LEASED, model->now + (length ? length : -1), entry->deliveries + 1);
-    } else {
-        /* An open read is not stored, so it need only wait for the put. Anything with a history waits for
-         * all. */
-        if (entry->deliveries || entry->group || entry->until ||
-            MAX(entry->id, -entry->id) >= model->durable_id)
-            request->independent &= !entry->location;
-        int64_t timeout = queue->settings->open_read_timeout;
-        index_update(spot, ENTRY_OPEN, timeout ? model->now + timeout : 0, entry->deliveries + 1);
-        session_hold(request, queue, entry);
-    }
-    message_describe(model, entry, message);
-    if (op->kind == OP_LEASE) message->receipt.store = model_tag(model);
-}
-
-void model_unreserve(struct model *model, const struct op *op)
-{
-    struct queue *queue = op->found ? queue_find(model, op->queue) : NULL;
-    model_begin(model, false);
-    for (size_t i = 0; queue && i < op->found; i++) {
-        struct spot spot = index_find_now(queue, op->messages[i].receipt.id);
-        if (!spot.entry || spot.entry->state != ENTRY_OPEN ||
-            spot.entry->deliveries != op->messages[i].receipt.delivery)
-            continue;
-        index_update(spot, ENTRY_READY, 0, spot.entry->deliveries);
-        queue_stir(queue);
-    }
-}
-
-static struct queue *find_move_target(struct request *request, struct spot head)
-{
-    struct op *op = request->op;
-    struct queue *queue = head.page->queue, *target = queue_for(queue->model, op, op->fetch.target, true);
-    enum op_status status = target && target != queue ? move_check(target, head.entry) : OP_OK;
-    if (status == OP_OK) return target;
-    if (op->found == 0)
+    if (!(plan->target = queue_for(plan->model, op, op->fetch.target, true))) return false;
+    struct incoming incoming = plan->incoming;
+    incoming_add(&incoming, entry->size);
+    bool is_rotation = plan->target == plan->queue;
+    enum op_status status = is_rotation ? OP_OK : incoming_check(plan->target, &incoming);
+    if (status == OP_OK) plan->incoming = incoming;
+    if (status != OP_OK && plan->selection.count == 0)
         op_refuse(op, status, status == OP_INVALID ? "a message cannot be moved to an alias" : NULL);
-    return NULL;
+    /* Adding to a queue ends the references to its entries, so a queue is rotated one message at a time. */
+    return status == OP_OK && !(is_rotation && plan->selection.count);
 }
 
-/* How many messages the request may have from this queue, once they are all at hand. */
-static uint32_t allowance(struct request *request, struct spot head)
+/* Selects up to `most` messages. False if the reply's size has cut that short. */
+static bool choose(struct execution *exec, struct plan *plan, uint32_t most, struct step *step)
 {
-    struct op *op = request->op;
-    struct queue *queue = head.page->queue;
-    int64_t count = MAX(op->count, 1);
-    if (op->kind == OP_OPEN) count = MIN(count, queue->settings->max_open_reads - op->number);
-    if (count == 1 || request->merged)
-        return payload_reach(head, STATE_BIT(ENTRY_READY), count) ? (uint32_t)count : 0;
-    bool cut = false;
-    struct walk walk = {.queue = queue, .states = STATE_BIT(ENTRY_READY), .from = head.entry->id};
-    uint32_t fitting = payloads_reach(walk, count, &cut);
-    if (cut && op->flags & OP_ALL_OR_NONE) {
-        op_refuse(op, OP_TOO_LARGE, REPLY_TOO_LARGE);
-        return 0;
+    struct selection *selection = &plan->selection;
+    size_t limit = exec->merged ? MERGED_BYTES_MAX : OP_REPLY_MAX, chosen_runs = 0;
+    bool is_move = exec->op->kind == OP_MOVE, has_space = true;
+    for (struct entry_ref ref; (ref = next_deliverable(plan->queue, step)).entry; chosen_runs++) {
+        if (!(has_space = selection_has_space(selection, ref.entry, limit))) break;
+        if (is_move && !add_to_move(exec->op, plan, ref.entry)) break;
+        uint32_t left = most - selection->count;
+        uint32_t count = left == 1 || is_move ? 1 : deliverable_run(ref, left, limit - selection->bytes);
+        selection_add(selection, ref, count);
+        if (count == left || plan->model->failed) break;
+        index_set_chosen(ref, count, true);
     }
-    /* Freeing a group, or an overdue page, can bring forward entries that the walk did not count. */
-    int64_t possible = tally_count(&queue->tally, STATES_ALL);
-    return fitting && !cut ? (uint32_t)MIN(MIN(count, possible), fitting + (int64_t)PAGE_ENTRIES) : fitting;
+    for (const struct run *run = selection_runs(selection); chosen_runs-- > 0; run++)
+        index_set_chosen(run->first, run->count, false);
+    return has_space;
 }
 
-/* How many to give next, from the head on; 0 when the reply is complete. */
-static size_t next_run(const struct request *request, struct spot head, size_t most, size_t bytes)
+/* Whether to give the messages chosen so far rather than wait for more. A request waits for a read, but not
+ * while a long line of messages is cleared out of its way. Merged requests that are left can wait singly. */
+static bool makes_do(const struct execution *exec, const struct step *step)
 {
-    const struct op *op = request->op;
-    size_t limit = request->merged ? MERGED_BYTES_MAX : OP_REPLY_MAX;
-    if (op->found && bytes + entry_payload_size(head.entry) > limit) return 0;
-    bool in_runs = op->kind == OP_TAKE && most > 1 && !head.page->queue->settings->max_age;
-    size_t run = in_runs ? plain_run_at(head, most, limit - bytes) : 0;
-    if (run) return run;
-    /* Merged requests have asked for no payload but the first. The rest run by themselves, and so wait for
-     * theirs. */
-    return !request->merged || !op->found || payload_is_at_hand(head);
+    return !(exec->op->flags & OP_ALL_OR_NONE) && (exec->merged || step->obstacle >= OBSTACLE_UNREADABLE ||
+                                                   exec->work + step->work >= WORK_PER_TURN);
 }
 
-static bool read_run(struct request *request, struct spot spot, struct message *messages, size_t count,
-                     size_t *bytes)
+/* When room is short, it halves the selection until that fits. Each page that a lease changes may have to be
+ * stored again, so a lease that reaches beyond one page is optional. */
+static bool reserve_for_some(const struct op *op, struct plan *plan, struct step *step)
 {
-    for (size_t i = 0; i < count; i++, spot.entry++) {
-        if (!message_read(spot, request->arena, &messages[i])) return false;
-        *bytes += entry_payload_size(spot.entry);
+    struct selection *selection = &plan->selection;
+    for (;;) {
+        const struct run *runs = selection_runs(selection);
+        size_t run_count = selection_run_count(selection);
+        bool is_optional = op->kind == OP_LEASE && runs->first.page != runs[run_count - 1].first.page;
+        if (step_reserve(step, delivery_cost(op, selection->count, run_count),
+                         is_optional ? FOR_OPTIONAL : plan->purpose))
+            return true;
+        if (step->obstacle != OBSTACLE_NO_ROOM || selection->count == 1) return false;
+        step_forget_obstacle(step);
+        selection_truncate(selection, selection->count / 2);
     }
-    return true;
 }
 
-/* Each page that a lease changes must be stored again, which a full disk grants a page at a time. */
-static bool must_stop_short(struct model *model, const struct op *op, bool on_further_page)
+static bool reserve_for_selection(const struct op *op, struct plan *plan, struct step *step)
 {
-    if (!model->divisible) return false;
-    if (op->kind == OP_LEASE && on_further_page && model->totals.disk_full &&
-        (op->found >= PAGE_ENTRIES || model->backing->is_full(model->backing)))
-        return true;
-    return model->backing->is_crowded(model->backing);
+    if (plan->target && plan->target != plan->queue &&
+        !prepare_discards(plan->target, &plan->incoming, &plan->cost, step))
+        return false;
+    if (may_give_fewer(op) && plan->selection.count > 1) return reserve_for_some(op, plan, step);
+    return step->has_room || step_reserve(step, plan->cost, plan->purpose);
 }
 
-static void give_from(struct request *request, struct queue *queue)
+/* How many messages the request may have from this queue. It refuses one that may not ask. */
+static int64_t most_to_give(struct execution *exec, struct queue *queue)
 {
-    struct op *op = request->op;
-    struct model *model = queue->model;
-    struct spot head = next_to_give(queue);
-    uint32_t allowed = head.entry ? allowance(request, head) : 0;
-    struct message *messages = allowed ? arena_alloc(request->arena, allowed * sizeof *messages) : NULL;
-    if (!allowed || !model_need(model, messages)) return;
-
-    /* If a long run of messages must be cleared away to reach the next, it makes do with those that it has.
-     * Merged requests stop at a cold page too, as those that are left can wait for it. */
-    model->patient &= request->merged;
-    model->divisible &= !(op->flags & OP_ALL_OR_NONE);
-    model->pages_opened = 0;
-    const struct page *first_page = head.page;
-    for (size_t bytes = 0, run; head.entry && (run = next_run(request, head, allowed - op->found, bytes));
-         head = next_to_give(queue)) {
-        if (op->found && must_stop_short(model, op, head.page != first_page)) break;
-        struct queue *target = op->kind == OP_MOVE ? find_move_target(request, head) : NULL;
-        if (op->kind == OP_MOVE && !target) break;
-        if (!read_run(request, head, &messages[op->found], run, &bytes)) {
-            if (is_hindered(model)) break;
-            continue;
-        }
-        hand_over(request, head, &messages[op->found], run, target);
-        op->found += (uint32_t)run;
-        if (op->found == allowed) break;
-    }
-    if (op->found == 0) return;
-    op->messages = messages;
-    op->position = queue->position - queue_waiting(queue) - queue->tally.count[ENTRY_DELAYED];
-    if (op->kind == OP_OPEN) op->number += op->found;
-    if (queue->ahead.mark && messages[op->found - 1].receipt.id >= queue->ahead.mark)
-        keep_reading_ahead(queue);
-    schedule_sweep(queue);
-}
-
-static bool may_fetch(struct request *request, struct queue *queue)
-{
-    struct op *op = request->op;
+    struct op *op = exec->op;
+    int64_t most = MIN(MAX(op->count, 1), delivery_limit(queue));
     /* With one message the two ends are the same. */
     if (op->fetch.end != END_ANY && queue->consuming_end != END_ANY &&
         op->fetch.end != queue->consuming_end && queue_waiting(queue) > 1) {
         op_refuse(op, OP_WRONG_END, NULL);
     } else if (op->kind == OP_OPEN) {
-        op->number = session_open_count(*request->session, queue, queue->settings->max_open_reads);
+        op->number = session_open_count(*exec->session, queue, queue->settings->max_open_reads);
         if (op->number >= queue->settings->max_open_reads) op_refuse(op, OP_TOO_MANY_OPEN, NULL);
-    } else if (op->flags & OP_NOTHING_OPEN && session_open_count(*request->session, queue, 1)) {
+        most = MIN(most, queue->settings->max_open_reads - op->number);
+    } else if (op->flags & OP_NOTHING_OPEN && session_open_count(*exec->session, queue, 1)) {
         op_refuse(op, OP_TOO_MANY_OPEN, NULL);
     }
-    return op->status == OP_OK && !queue->settings->paused && !is_named(queue->settings->alias_for);
+    return op->status == OP_OK ? most : 0;
 }
 
-static void fetch_from(struct request *request, struct queue *queue)
+static bool select_to_give(struct execution *exec, struct plan *plan, struct step *step)
 {
-    struct op *op = request->op;
-    queue->used_at = queue->model->now;
-    if (op->kind == OP_PEEK) {
-        if (is_named(queue->settings->alias_for)) return;
-        expire_head(queue);
-        struct walk walk = {.queue = queue, .states = STATES_WAITING, .from = INT64_MIN};
-        if (!is_hindered(queue->model)) collect_messages(request, walk, MAX(op->count, 1), false);
-    } else if (may_fetch(request, queue)) {
-        request->independent = op->kind == OP_OPEN || !queue->settings->journal;
-        give_from(request, queue);
-        request->independent &= op->found > 0;
+    struct op *op = exec->op;
+    struct selection *selection = &plan->selection;
+    int64_t most = most_to_give(exec, plan->queue);
+    if (most <= 0) return false;
+    selection_begin(selection, plan->queue);
+    plan->incoming = (struct incoming){0};
+    if (!choose(exec, plan, (uint32_t)most, step) && op->flags & OP_ALL_OR_NONE) {
+        op_refuse(op, OP_TOO_LARGE, REPLY_TOO_LARGE);
+        return false;
     }
+    if (selection->count == 0) return false;
+    if (step->obstacle && makes_do(exec, step)) step_forget_obstacle(step);
+    return !step_is_stopped(step) && step_limit_reply(step, selection->bytes) &&
+           selection_load(selection, STATE_BIT(ENTRY_READY), 0, step) &&
+           reserve_for_selection(op, plan, step);
 }
 
-static void plan_wait(struct model *model, struct request *request, const struct queue *queue)
+static bool select_to_peek(struct op *op, struct plan *plan, struct step *step)
+{
+    if (is_named(plan->queue->settings->alias_for)) return false;
+    expire_head(plan->queue, step);
+    return !step_is_stopped(step) && select_shown(op, plan->queue, &plan->selection, step);
+}
+
+static void plan_wait(struct model *model, struct execution *exec, const struct queue *queue)
 {
     const struct settings *settings = queue ? queue->settings : &model->defaults;
-    int64_t wait = request->op->fetch.wait == OP_FROM_SETTINGS ? settings->wait : request->op->fetch.wait;
-    if (!request->wait_until && wait > 0 && !request->chained && !is_named(settings->alias_for))
-        request->wait_until = model->now + MIN(wait, INT64_MAX / 2);
+    int64_t wait = exec->op->fetch.wait == OP_FROM_SETTINGS ? settings->wait : exec->op->fetch.wait;
+    if (!exec->wait_until && wait > 0 && !exec->chained && !is_named(settings->alias_for))
+        exec->wait_until = model->now + MIN(wait, INT64_MAX / 2);
 }
 
-void run_delivery(struct model *model, struct request *request)
+bool prepare_delivery(struct execution *exec, struct plan *plan, struct step *step)
 {
-    struct op *op = request->op;
+    struct op *op = exec->op;
     if (op->kind == OP_LEASE && (op->fetch.lease_ms > OP_TIME_MAX || op->fetch.lease_ms < OP_FROM_SETTINGS))
         op_refuse(op, OP_INVALID, "a lease lasts from 0 to 366 days");
     if (op->kind == OP_MOVE && !queue_name_valid(op->fetch.target)) op_refuse(op, OP_BAD_NAME, NULL);
-    struct queue *queue = NULL;
-    for (size_t i = 0; i <= op->fetch.other_count && op->status == OP_OK && !is_hindered(model); i++) {
-        struct slice name = i ? op->fetch.others[i - 1] : op->queue;
-        if (!(queue = queue_for(model, op, name, false))) continue;
-        fetch_from(request, queue);
-        if (op->found == 0) continue;
-        op->queue = name;
+    plan->target = NULL;
+    for (size_t i = 0; op->status == OP_OK && !step_is_stopped(step); i++) {
+        if (i > op->fetch.other_count) {
+            op_refuse(op, OP_EMPTY, NULL);
+            plan_wait(plan->model, exec, plan->queue);
+            break;
+        }
+        plan->name = i ? op->fetch.others[i - 1] : op->queue;
+        if (!(plan->queue = queue_for(plan->model, op, plan->name, false))) continue;
+        plan->queue->used_at = plan->model->now;
+        if (op->kind == OP_PEEK ? select_to_peek(op, plan, step) : select_to_give(exec, plan, step))
+            return selection_allocate(&plan->selection, exec);
+    }
+    return false;
+}
+
+static void take_run(const struct op *op, const struct plan *plan, struct run run, struct message *messages)
+{
+    for (size_t i = 0; i < run.count; i++) messages[i].receipt.delivery++;
+    plan->queue->counters.takes += run.count;
+    if (plan->target)
+        move_entry(run.first, plan->target, *run.first.entry, op->fetch.target_end);
+    else
+        remove_run(run.first, run.count);
+}
+
+static void open_entry(struct execution *exec, struct entry_ref ref)
+{
+    struct queue *queue = ref.page->queue;
+    struct model *model = queue->model;
+    const struct entry *entry = ref.entry;
+    /* An open read is not stored, so its reply need only wait for the put to be durable. A message that has
+     * been delivered, delayed or held may depend on any later change. */
+    if (entry->deliveries || entry->group || entry->until || MAX(entry->id, -entry->id) >= model->durable_id)
+        exec->independent &= !entry->location;
+    int64_t timeout = queue->settings->open_read_timeout;
+    index_update(ref, ENTRY_OPEN, timeout ? model->now + timeout : 0, entry->deliveries + 1);
+    session_add_read(exec, queue, entry);
+}
+
+static void lend_entry(struct execution *exec, struct entry_ref ref, struct message *message)
+{
+    const struct op *op = exec->op;
+    struct queue *queue = ref.page->queue;
+    if (!ref.entry->first_delivered_at) ref.entry->first_delivered_at = queue->model->now;
+    queue->counters.leases++;
+    if (op->kind == OP_LEASE)
+        lease_entry(ref, op->fetch.lease_ms, ref.entry->deliveries + 1);
+    else
+        open_entry(exec, ref);
+    message_describe(queue->model, ref.entry, message);
+    if (op->kind == OP_LEASE) message->receipt.store = model_tag(queue->model);
+}
+
+static void give_run(struct execution *exec, const struct plan *plan, struct run run,
+                     struct message *messages)
+{
+    if (!exec->is_offer) plan->queue->last_wait = plan->model->now - run.first.entry[run.count - 1].put_at;
+    if (!exec->is_offer && (exec->op->kind == OP_TAKE || exec->op->kind == OP_MOVE)) {
+        take_run(exec->op, plan, run, messages);
         return;
     }
-    if (op->status != OP_OK || is_hindered(model)) return;
-    op_refuse(op, OP_EMPTY, NULL);
-    plan_wait(model, request, queue);
+    for (struct entry_ref ref = run.first; ref.entry < run.first.entry + run.count; ref.entry++) {
+        if (exec->is_offer)
+            index_update(ref, ENTRY_OPEN, 0, ref.entry->deliveries);
+        else
+            lend_entry(exec, ref, messages++);
+    }
+}
+
+enum next_step apply_delivery(struct execution *exec, const struct plan *plan)
+{
+    struct op *op = exec->op;
+    struct queue *queue = plan->queue;
+    op->queue = plan->name;
+    selection_copy(&plan->selection, exec);
+    if (op->kind == OP_PEEK) return FINISHED;
+
+    exec->independent = op->kind == OP_OPEN || !queue->settings->journal;
+    if (plan->target && plan->target != queue && !exec->is_offer)
+        discard_oldest(plan->target, &plan->incoming);
+    const struct run *run = selection_runs(&plan->selection);
+    for (uint32_t given = 0; given < op->found && !plan->model->failed; given += run++->count)
+        give_run(exec, plan, *run, &op->messages[given]);
+    op->position = queue->position - queue_waiting(queue) - queue->counts.count[ENTRY_DELAYED];
+    if (op->kind == OP_OPEN) op->number += op->found;
+    if (queue->ahead.mark && op->messages[op->found - 1].receipt.id >= queue->ahead.mark)
+        keep_reading_ahead(queue);
+    schedule_sweep(queue);
+    return FINISHED;
+}
+
+void model_withdraw_offer(struct model *model, const struct op *op)
+{
+    struct queue *queue = op->found ? queue_find(model, op->queue) : NULL;
+    for (size_t i = 0; queue && i < op->found; i++) {
+        struct entry_ref ref =
+            find_open_entry(queue, op->messages[i].receipt.id, op->messages[i].receipt.delivery);
+        if (!ref.entry) continue;
+        index_update(ref, ENTRY_READY, 0, ref.entry->deliveries);
+        queue_notify(queue);
+    }
 }

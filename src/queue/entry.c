@@ -13,6 +13,7 @@ enum optional {
     HAS_FIRST_DELIVERY = 1 << 6,
     HAS_ORIGIN = 1 << 7,
     HAS_SOURCE = 1 << 8,
+    FIRST_UNKNOWN = 1 << 9,
 };
 
 uint32_t body_checksum(struct slice body)
@@ -23,11 +24,6 @@ uint32_t body_checksum(struct slice body)
 uint32_t payload_checksum(uint32_t of_body, struct slice envelope)
 {
     return envelope.size ? (uint32_t)hash_bytes(envelope, of_body) : of_body;
-}
-
-static int64_t get_difference(struct wire *in, int64_t base)
-{
-    return (int64_t)((uint64_t)base + (uint64_t)wire_get_signed(in));
 }
 
 unsigned entry_optionals(const struct entry *entry)
@@ -65,7 +61,7 @@ void entry_unpack(struct wire *in, struct entry *entry, struct entry_base *base)
     entry->checksum = wire_get_32(in);
     if (!has) return;
     uint64_t state = has & HAS_STATE ? wire_get(in) : ENTRY_READY;
-    in->failed |= state >= ENTRY_GONE;
+    in->failed |= state >= ENTRY_GONE || has >= FIRST_UNKNOWN;
     entry->state = in->failed ? ENTRY_READY : (enum entry_state)state;
     if (has & HAS_DELIVERIES) entry->deliveries = (uint32_t)wire_get(in);
     if (has & HAS_ENVELOPE) entry->envelope_size = (uint32_t)wire_get(in);
@@ -77,18 +73,19 @@ void entry_unpack(struct wire *in, struct entry *entry, struct entry_base *base)
     if (has & HAS_SOURCE) entry->source = wire_get_64(in);
 }
 
-void tally_merge(struct tally *tally, const struct tally *other, int64_t sign)
+void counts_merge(struct entry_counts *counts, const struct entry_counts *other, int64_t sign)
 {
-    for (size_t state = 0; state < ENTRY_GONE; state++) tally->count[state] += sign * other->count[state];
-    tally->bytes += sign * other->bytes;
-    tally->waiting_bytes += sign * other->waiting_bytes;
-    tally->delayed_bytes += sign * other->delayed_bytes;
-    tally->group_locks += sign * other->group_locks;
+    for (size_t state = 0; state < ENTRY_GONE; state++) counts->count[state] += sign * other->count[state];
+    counts->bytes += sign * other->bytes;
+    counts->waiting_bytes += sign * other->waiting_bytes;
+    counts->delayed_bytes += sign * other->delayed_bytes;
+    counts->group_locks += sign * other->group_locks;
 }
 
 void entry_forget_connections(struct entry *entry)
 {
-    if (entry->state != ENTRY_OPEN && entry->state != ENTRY_BLOCKED) return;
+    if (entry->state != ENTRY_OPEN && entry->state != ENTRY_HELD) return;
     entry->state = ENTRY_READY;
     entry->until = 0;
+    entry->patched = true;
 }

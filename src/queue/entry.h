@@ -10,14 +10,14 @@ enum entry_state {
     ENTRY_READY,
     ENTRY_DELAYED,
     ENTRY_LEASED,
-    ENTRY_OPEN,    /* Leased to a connection: ready again after a restart. */
-    ENTRY_BLOCKED, /* Ready, but set aside behind its group: ready again after a restart. */
-    ENTRY_GONE,    /* A hole in a page. */
+    ENTRY_OPEN, /* Leased to a connection. It is ready again after a restart. */
+    ENTRY_HELD, /* Waiting in a sub-queue. Clients see it as ready, and so it is after a restart. */
+    ENTRY_GONE, /* A hole in a page. */
 };
 
 #define STATE_BIT(state) (1U << (state))
 enum {
-    STATES_WAITING = STATE_BIT(ENTRY_READY) | STATE_BIT(ENTRY_BLOCKED),
+    STATES_WAITING = STATE_BIT(ENTRY_READY) | STATE_BIT(ENTRY_HELD),
     STATES_OUT = STATE_BIT(ENTRY_LEASED) | STATE_BIT(ENTRY_OPEN),
     STATES_TIMED = STATES_OUT | STATE_BIT(ENTRY_DELAYED),
     STATES_ALL = STATES_WAITING | STATES_TIMED,
@@ -33,6 +33,8 @@ struct entry {
     int64_t put_at;
     uint32_t size, envelope_size, checksum, deliveries;
     enum entry_state state;
+    bool patched; /* It differs from its page's stored form: see patch.h. */
+    bool chosen;  /* See index_set_chosen. */
 
     /* Zero unless used. */
     int64_t until, expires_at, first_delivered_at, origin;
@@ -46,6 +48,9 @@ static inline size_t entry_payload_size(const struct entry *entry)
 {
     return (size_t)entry->size + entry->envelope_size;
 }
+
+/* A new field would otherwise be neither stored nor noticed by the fast paths. */
+_Static_assert(sizeof(struct entry) == 104, "add the new field to entry_is_plain and to entry.c");
 
 /* Ready, and with nothing that a rule would have to look at. */
 static inline bool entry_is_plain(const struct entry *entry)
@@ -89,6 +94,11 @@ static inline char *put_difference(char *at, int64_t value, int64_t base)
     return wire_put(at, wire_zigzag((int64_t)((uint64_t)value - (uint64_t)base)));
 }
 
+static inline int64_t get_difference(struct wire *in, int64_t base)
+{
+    return (int64_t)((uint64_t)base + (uint64_t)wire_get_signed(in));
+}
+
 /* For entry_pack: which of the optional fields an entry has, and those fields. */
 unsigned entry_optionals(const struct entry *entry);
 char *entry_pack_optionals(char *at, const struct entry *entry, unsigned has);
@@ -109,35 +119,35 @@ static ALWAYS_INLINE char *entry_pack(char *restrict at, const struct entry *ent
 void entry_unpack(struct wire *in, struct entry *entry, struct entry_base *base);
 
 /* Messages counted by state. */
-struct tally {
+struct entry_counts {
     int64_t count[ENTRY_GONE];
     int64_t bytes, waiting_bytes, delayed_bytes;
     int64_t group_locks;
 };
 
 /* Adds `count` entries like this one, with bodies of `bytes` in all. Both are negative to take them away. */
-static inline void tally_add_like(struct tally *tally, const struct entry *entry, int64_t count,
-                                  int64_t bytes)
+static inline void counts_add(struct entry_counts *counts, const struct entry *entry, int64_t count,
+                              int64_t bytes)
 {
-    tally->count[entry->state] += count;
-    tally->bytes += bytes;
-    if (STATE_BIT(entry->state) & STATES_WAITING) tally->waiting_bytes += bytes;
-    if (entry->state == ENTRY_DELAYED) tally->delayed_bytes += bytes;
-    if (entry_locks_group(entry)) tally->group_locks += count;
+    counts->count[entry->state] += count;
+    counts->bytes += bytes;
+    if (STATE_BIT(entry->state) & STATES_WAITING) counts->waiting_bytes += bytes;
+    if (entry->state == ENTRY_DELAYED) counts->delayed_bytes += bytes;
+    if (entry_locks_group(entry)) counts->group_locks += count;
 }
 
-void tally_merge(struct tally *tally, const struct tally *other, int64_t sign);
+void counts_merge(struct entry_counts *counts, const struct entry_counts *other, int64_t sign);
 
-static inline int64_t tally_count(const struct tally *tally, unsigned states)
+static inline int64_t count_in(const struct entry_counts *counts, unsigned states)
 {
     int64_t sum = 0;
 #pragma GCC unroll 8 /* A constant set of states then leaves only the additions. */
     for (unsigned state = 0; state < ENTRY_GONE; state++)
-        if (states & STATE_BIT(state)) sum += tally->count[state];
+        if (states & STATE_BIT(state)) sum += counts->count[state];
     return sum;
 }
 
-/* What a restart makes of an entry. */
+/* Makes an open or held entry ready, as a restart does. */
 void entry_forget_connections(struct entry *entry);
 
 #endif

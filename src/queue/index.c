@@ -1,5 +1,6 @@
 #include "queue/index.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #include "base/search.h"
@@ -7,16 +8,16 @@
 
 static bool is_empty(const struct page *page)
 {
-    return tally_count(&page->tally, STATES_ALL) == 0;
+    return count_in(&page->counts, STATES_ALL) == 0;
 }
 
-static void keep_line(struct page *page)
+static void update_ready_heap(struct page *page)
 {
     struct queue *queue = page->queue;
-    bool belongs = page->overdue || page->tally.count[ENTRY_READY] > 0;
-    if (belongs && !page->in_line.slot)
-        model_check(queue->model, heap_set(&queue->line, &page->in_line, page->last_id));
-    if (!belongs && page->in_line.slot) heap_remove(&queue->line, &page->in_line);
+    bool belongs = page->overdue || page->counts.count[ENTRY_READY] > page->chosen;
+    if (belongs && !page->ready_node.slot)
+        model_check(queue->model, heap_set(&queue->ready_pages, &page->ready_node, page->last_id));
+    if (!belongs && page->ready_node.slot) heap_remove(&queue->ready_pages, &page->ready_node);
 }
 
 void index_set_alarm(struct page *page, int64_t at)
@@ -26,7 +27,7 @@ void index_set_alarm(struct page *page, int64_t at)
         heap_remove(page->overdue ? &model->overdue : &model->alarms, &page->alarm);
     page->overdue = false;
     if (at != INT64_MAX) model_check(model, heap_set(&model->alarms, &page->alarm, at));
-    keep_line(page);
+    update_ready_heap(page);
 }
 
 void index_mark_overdue(struct page *page)
@@ -35,26 +36,23 @@ void index_mark_overdue(struct page *page)
     heap_remove(&model->alarms, &page->alarm);
     page->overdue = true;
     model_check(model, heap_set(&model->overdue, &page->alarm, page->first_id));
-    keep_line(page);
+    update_ready_heap(page);
 }
 
-/* As tally_add_like. */
+/* As counts_add. */
 static void count_entries(struct page *page, const struct entry *entry, int64_t count, int64_t bytes)
 {
-    tally_add_like(&page->tally, entry, count, bytes);
-    tally_add_like(&page->queue->tally, entry, count, bytes);
-    struct model *model = page->queue->model;
-    if (entry->state != ENTRY_READY)
-        *(entry->state == ENTRY_BLOCKED ? &model->blocked : &model->timed) += count;
+    counts_add(&page->counts, entry, count, bytes);
+    counts_add(&page->queue->counts, entry, count, bytes);
+    if (STATE_BIT(entry->state) & STATES_TIMED) page->queue->model->timed += count;
     if (count > 0 && entry->until && !page->overdue && (!page->alarm.slot || entry->until < page->alarm.key))
         index_set_alarm(page, entry->until);
 }
 
-static void count_dropped(struct model *model, const struct tally *tally)
+static void count_dropped(struct model *model, const struct entry_counts *counts)
 {
-    model->freed_bytes += tally->bytes + tally_count(tally, STATES_ALL) * ENTRY_OVERHEAD;
-    model->blocked -= tally->count[ENTRY_BLOCKED];
-    model->timed -= tally_count(tally, STATES_TIMED);
+    model->freed_bytes += counts->bytes + count_in(counts, STATES_ALL) * ENTRY_OVERHEAD;
+    model->timed -= count_in(counts, STATES_TIMED);
 }
 
 /* The page itself goes when the model settles, so that no walk is left holding it. */
@@ -63,44 +61,31 @@ static void empty_page(struct page *page)
     struct model *model = page->queue->model;
     page_release_payloads(page);
     if (page_is_cold(page)) page_count_cold(page, -1);
-    count_dropped(model, &page->tally);
-    tally_merge(&page->queue->tally, &page->tally, -1);
-    page->tally = (struct tally){0};
+    count_dropped(model, &page->counts);
+    counts_merge(&page->queue->counts, &page->counts, -1);
+    page->counts = (struct entry_counts){0};
     page->start = page->end = page->ready_from = page->in_memory_only = 0;
-    page_changed(page);
+    page_invalidate(page);
     index_set_alarm(page, INT64_MAX);
-    page_shelve(page, &model->emptied_pages);
-    queue_stir(page->queue);
+    page_move_to(page, &model->emptied_pages);
+    queue_notify(page->queue);
 }
 
-static bool read_page(struct page *page)
+static void note_page(struct step *step, struct page *page)
 {
-    struct queue *queue = page->queue;
-    struct model *model = queue->model;
-    char packed[PAGE_ENTRIES * ENTRY_PACKED_MAX];
-    struct wanted wanted = wanted_page(page);
-    switch (model->backing->read(model->backing, queue, &wanted, packed)) {
-    case READ_OK: page_load(page, (struct slice){packed, page->stored.size}); return !model->failed;
-    case READ_FAILED: model->obstacle = OBSTACLE_UNREADABLE; return false;
-    default:
-        if (!model->replaying) model->backing->removed(model->backing, queue, page->first_id, page->last_id);
-        empty_page(page);
-        return true;
-    }
+    if (!step->first_page || step->first_page->queue != page->queue) step->first_page = page;
+    step->last_page = page;
+    step->pages++;
 }
 
-bool index_reach(struct page *page, unsigned states)
+bool index_open_page(struct page *page, unsigned states, struct step *step)
 {
-    struct model *model = page->queue->model;
-    if (!page->entries) {
-        if (model->patient && (page_is_cold(page) || model->pages_opened >= PAGES_PER_TURN)) {
-            read_pages_ahead(page, states);
-            return false;
-        }
-        model->pages_opened++;
-        if (page_is_cold(page) && !is_empty(page) && !read_page(page)) return false;
-    }
-    return is_empty(page) || page_open(page);
+    if (step && step->last_page != page) note_page(step, page);
+    if (is_empty(page)) return true;
+    if (!page_is_cold(page)) return page_open(page);
+    assert(step);
+    read_pages(page, states, step);
+    return false;
 }
 
 static int64_t last_id_at(const void *queue, size_t index)
@@ -114,52 +99,55 @@ size_t index_page_at(const struct queue *queue, int64_t id)
     return search_first(queue, 0, queue->pages.size, id, last_id_at);
 }
 
-struct spot index_find(struct queue *queue, int64_t id)
+struct entry_ref index_find(struct queue *queue, int64_t id, struct step *step)
 {
     size_t at = index_page_at(queue, id);
     struct page *page = at < queue->pages.size ? queue_page(queue, at) : NULL;
-    if (!page || id < page->first_id || !index_reach(page, 0)) return (struct spot){0};
+    if (!page || id < page->first_id || !index_open_page(page, 0, step)) return NO_ENTRY;
     at = page_search(page, id);
     if (at == page->end || page->entries[at].id != id || page->entries[at].state == ENTRY_GONE)
-        return (struct spot){0};
-    return (struct spot){page, &page->entries[at]};
+        return NO_ENTRY;
+    return (struct entry_ref){page, &page->entries[at]};
 }
 
-struct spot index_find_now(struct queue *queue, int64_t id)
+struct entry_ref index_first_ready(struct queue *queue, struct step *step)
 {
-    bool patient = queue->model->patient;
-    queue->model->patient = false;
-    struct spot spot = index_find(queue, id);
-    queue->model->patient = patient;
-    return spot;
+    struct heap_node *top = heap_top(&queue->ready_pages);
+    struct page *page = top ? CONTAINER_OF(top, struct page, ready_node) : NULL;
+    if (!page || !index_open_page(page, STATE_BIT(ENTRY_READY), step)) return NO_ENTRY;
+    if (page->overdue) return (struct entry_ref){.page = page};
+    struct entry *entry = &page->entries[page->ready_from];
+    while (entry->state != ENTRY_READY || entry->chosen) entry++;
+    page->ready_from = (uint16_t)(entry - page->entries);
+    return (struct entry_ref){page, entry};
 }
 
-struct spot index_front(struct queue *queue)
+static void note_ready(struct entry_ref ref)
 {
-    for (struct heap_node *top; (top = heap_top(&queue->line));) {
-        struct page *page = CONTAINER_OF(top, struct page, in_line);
-        if (!index_reach(page, STATE_BIT(ENTRY_READY))) break;
-        if (page->overdue) return (struct spot){.page = page};
-        if (is_empty(page)) continue;
-        while (page->entries[page->ready_from].state != ENTRY_READY) page->ready_from++;
-        return (struct spot){page, &page->entries[page->ready_from]};
-    }
-    return (struct spot){0};
+    ref.page->ready_from = MIN(ref.page->ready_from, (uint16_t)(ref.entry - ref.page->entries));
+}
+
+void index_set_chosen(struct entry_ref first, size_t count, bool chosen)
+{
+    for (size_t i = 0; i < count; i++) first.entry[i].chosen = chosen;
+    first.page->chosen += (uint16_t)(chosen ? count : -count);
+    if (!chosen) note_ready(first);
+    update_ready_heap(first.page);
 }
 
 int64_t index_lowest_id(const struct queue *queue, unsigned states)
 {
-    bool only_ready = tally_count(&queue->tally, states & ~STATE_BIT(ENTRY_READY)) == 0;
-    const struct heap_node *foremost = only_ready ? heap_top(&queue->line) : NULL;
-    return foremost ? CONTAINER_OF(foremost, struct page, in_line)->first_id : INT64_MIN;
+    bool only_ready = count_in(&queue->counts, states & ~STATE_BIT(ENTRY_READY)) == 0;
+    const struct heap_node *first = only_ready ? heap_top(&queue->ready_pages) : NULL;
+    return first ? CONTAINER_OF(first, struct page, ready_node)->first_id : INT64_MIN;
 }
 
 /* Whether the whole queue is small enough to deserve a share of memory. */
 static bool is_short(const struct queue *queue)
 {
     const struct model *model = queue->model;
-    int64_t index_bytes = tally_count(&queue->tally, STATES_ALL) * (int64_t)sizeof(struct entry);
-    return queue->tally.bytes < (int64_t)model->cache.size / 2 && index_bytes < model->open_pages.budget / 2;
+    int64_t index_bytes = count_in(&queue->counts, STATES_ALL) * (int64_t)sizeof(struct entry);
+    return queue->counts.bytes < (int64_t)model->cache.size / 2 && index_bytes < model->open_pages.budget / 2;
 }
 
 static bool takes_open(const struct page *page)
@@ -223,7 +211,7 @@ static size_t insert_some(struct queue *queue, const struct entry *run, size_t c
     }
     if (!in_front || is_empty(page)) page->last_id = run[count - 1].id;
     count_entries(page, run, (int64_t)count, run_bytes(run, count));
-    keep_line(page);
+    update_ready_heap(page);
     queue->position += (int64_t)count;
     return count;
 }
@@ -243,42 +231,45 @@ void index_adopt(struct page *page, int64_t alarm_at)
         page_destroy(page);
         return;
     }
-    tally_merge(&queue->tally, &page->tally, 1);
+    counts_merge(&queue->counts, &page->counts, 1);
     page_count_cold(page, 1);
-    queue->model->timed += tally_count(&page->tally, STATES_TIMED);
+    queue->model->timed += count_in(&page->counts, STATES_TIMED);
     index_set_alarm(page, alarm_at);
 }
 
-void index_update(struct spot spot, enum entry_state state, int64_t until, uint32_t deliveries)
+void index_update(struct entry_ref ref, enum entry_state state, int64_t until, uint32_t deliveries)
 {
-    struct page *page = spot.page;
-    struct entry *entry = spot.entry;
-    bool locked = entry_locks_group(entry), was_ready = entry->state == ENTRY_READY;
+    struct page *page = ref.page;
+    struct entry *entry = ref.entry;
+    bool locked = entry_locks_group(entry);
     count_entries(page, entry, -1, -(int64_t)entry->size);
     entry->state = state;
     entry->until = until;
     entry->deliveries = deliveries;
     count_entries(page, entry, 1, entry->size);
-    if (state == ENTRY_READY) page->ready_from = MIN(page->ready_from, (uint16_t)(entry - page->entries));
-    page_changed(page);
-    keep_line(page);
-    page->queue->model->progress++;
-    if (entry->group)
-        group_changed(page->queue, entry->group, entry_locks_group(entry) - locked,
-                      was_ready && state != ENTRY_BLOCKED);
+    if (state == ENTRY_READY) note_ready(ref);
+    page_note_change(page, entry, 1);
+    update_ready_heap(page);
+    if (entry_locks_group(entry) != locked) group_add_locks(page->queue, entry->group, locked ? -1 : 1);
 }
 
-void index_remove(struct spot spot, size_t count)
+/* Drops the holes at either end. A stored page keeps those at its tail, which its patch must name. */
+static void trim_holes(struct page *page)
 {
-    struct page *page = spot.page;
-    struct entry *entry = spot.entry;
+    while (!page->stored.size && page->start < page->end && page->entries[page->end - 1].state == ENTRY_GONE)
+        page->end--;
+    while (page->start < page->end && page->entries[page->start].state == ENTRY_GONE) page->start++;
+}
+
+void index_remove(struct entry_ref first, size_t count)
+{
+    struct page *page = first.page;
+    struct entry *entry = first.entry;
     struct model *model = page->queue->model;
-    bool locked = entry_locks_group(entry), was_ready = entry->state == ENTRY_READY;
-    if (entry->state == ENTRY_BLOCKED) group_strike_out(page->queue, entry);
+    bool locked = entry_locks_group(entry);
     int64_t bytes = run_bytes(entry, count);
     count_entries(page, entry, -(int64_t)count, -bytes);
     for (size_t i = 0; i < count; i++) entry[i].state = ENTRY_GONE;
-    model->progress++;
     if (entry->location) {
         model->freed_bytes += bytes + (int64_t)count * ((int64_t)entry->envelope_size + ENTRY_OVERHEAD);
     } else {
@@ -286,42 +277,42 @@ void index_remove(struct spot spot, size_t count)
         page->in_memory_only -= (uint16_t)count;
     }
     page->usage_current = false;
-    if (entry != &page->entries[page->start]) page_changed(page);
-    while (page->start < page->end && page->entries[page->end - 1].state == ENTRY_GONE) page->end--;
-    while (page->start < page->end && page->entries[page->start].state == ENTRY_GONE) page->start++;
+    if (entry != &page->entries[page->start]) page_note_change(page, entry, count);
+    trim_holes(page);
     if (page->start == page->end) {
         empty_page(page);
     } else {
         page->first_id = page->entries[page->start].id;
         page->ready_from = MIN(MAX(page->ready_from, page->start), page->end);
-        keep_line(page);
+        update_ready_heap(page);
     }
-    if (entry->group) group_changed(page->queue, entry->group, -locked, was_ready);
+    if (locked) group_add_locks(page->queue, entry->group, -1);
 }
 
-void index_remove_range(struct queue *queue, int64_t first_id, int64_t last_id)
+void index_remove_range(struct queue *queue, int64_t first_id, int64_t last_id, struct step *step)
 {
     for (size_t at = index_page_at(queue, first_id); at < queue->pages.size; at++) {
         struct page *page = queue_page(queue, at);
         if (page->first_id > last_id) return;
         if (page->first_id >= first_id && page->last_id <= last_id &&
-            (queue->model->replaying || page->tally.group_locks == 0)) {
+            (queue->model->replaying || page->counts.group_locks == 0 || page_is_cold(page))) {
             empty_page(page);
-        } else if (index_reach(page, 0)) {
-            for (size_t i = page_search(page, first_id); i < page->end && page->entries[i].id <= last_id; i++)
-                if (page->entries[i].state != ENTRY_GONE)
-                    index_remove((struct spot){page, &page->entries[i]}, 1);
+            continue;
         }
+        if (!index_open_page(page, 0, step)) return;
+        for (size_t i = page_search(page, first_id); i < page->end && page->entries[i].id <= last_id; i++)
+            if (page->entries[i].state != ENTRY_GONE)
+                index_remove((struct entry_ref){page, &page->entries[i]}, 1);
     }
 }
 
 void index_clear(struct queue *queue)
 {
-    count_dropped(queue->model, &queue->tally);
+    count_dropped(queue->model, &queue->counts);
     for (size_t at = 0; at < queue->pages.size; at++) page_destroy(queue_page(queue, at));
     deque_free(&queue->pages);
-    heap_free(&queue->line);
-    queue->tally = (struct tally){0};
+    heap_free(&queue->ready_pages);
+    queue->counts = (struct entry_counts){0};
     queue->cold_waiting = queue->cold_bytes = 0;
 }
 
@@ -336,17 +327,8 @@ static void free_emptied(struct page *page)
     deque_remove(&queue->pages, first, end - first);
 }
 
-void model_tidy(struct model *model)
+void index_free_emptied(struct model *model)
 {
-    struct page *page;
-    /* One large message should not hold its size for ever. */
-    if (model->scratch.capacity > MIB) buffer_free(&model->scratch);
-    while (!model->failed && (page = TAILQ_FIRST(&model->emptied_pages.pages))) free_emptied(page);
-    while (!model->failed && model->open_pages.bytes > model->open_pages.budget)
-        page_close(TAILQ_FIRST(&model->open_pages.pages));
-    while (!model->failed && model->packed_pages.bytes > model->packed_pages.budget) {
-        page = TAILQ_FIRST(&model->packed_pages.pages);
-        if (model->replaying || !model->backing->store_page(model->backing, page)) return;
-        page_make_cold(page);
-    }
+    for (struct page *page; !model->failed && (page = TAILQ_FIRST(&model->emptied_pages.pages));)
+        free_emptied(page);
 }

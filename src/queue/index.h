@@ -1,39 +1,36 @@
 /* index.h: finding, adding and removing a queue's entries. It applies no rule and reports no change.
  *
- * Whatever gives a spot gives an empty one when there is nothing to find, and also when it met an obstacle:
- * see model.obstacle. A spot stays valid until the queue gains an entry or the model settles. */
+ * A function that takes a step may need a page that is on disk. It then notes that obstacle in the step and
+ * finds nothing. The step may be NULL where the pages are known to be in memory, as when applying what has
+ * just been prepared. */
 #ifndef QUEUE_INDEX_H
 #define QUEUE_INDEX_H
 
-#include "queue/model.h"
+#include "queue/step.h"
 
-/* Starts a piece of work that may meet obstacles. */
-static inline void model_begin(struct model *model, bool patient)
-{
-    model->stamp++;
-    model->patient = model->divisible = patient;
-    model->obstacle = OBSTACLE_NONE;
-    model->pages_opened = 0;
-}
-
-struct spot {
+/* An entry in an open page. It stays valid until the queue gains an entry or the model settles. */
+struct entry_ref {
     struct page *page;
     struct entry *entry;
 };
 
-/* Opens a page of any form. `states` says what the caller is after, should reading ahead be needed. */
-MUST_CHECK bool index_reach(struct page *page, unsigned states);
+#define NO_ENTRY ((struct entry_ref){0})
+
+/* Opens a page of any form. If it must be read, so are the next few that have entries in `states`. */
+MUST_CHECK bool index_open_page(struct page *page, unsigned states, struct step *step);
 /* The position of the first page that could hold this id or a higher one. */
 size_t index_page_at(const struct queue *queue, int64_t id);
-struct spot index_find(struct queue *queue, int64_t id);
-/* Blocks rather than wait for a read. */
-struct spot index_find_now(struct queue *queue, int64_t id);
-/* The first ready entry of the foremost page in line, or that page alone if it is overdue. */
-struct spot index_front(struct queue *queue);
+struct entry_ref index_find(struct queue *queue, int64_t id, struct step *step);
+/* The first ready entry that has not been chosen. If an overdue page comes first, that page with no entry. */
+struct entry_ref index_first_ready(struct queue *queue, struct step *step);
+/* Marks or unmarks a run of ready entries as chosen, so that a delivery can look for the one behind them. No
+ * mark outlasts the prepare phase that set it. */
+void index_set_chosen(struct entry_ref first, size_t count, bool chosen);
 
 /* No entry in these states has a lower id. It saves passing over pages of delayed or leased messages. */
 int64_t index_lowest_id(const struct queue *queue, unsigned states);
 
+/* An iterator over the entries in given states, from either end. */
 struct walk {
     struct queue *queue;
     unsigned states;
@@ -46,24 +43,27 @@ struct walk {
 };
 
 /* Entries may be updated and removed on the way. */
-struct spot walk_next(struct walk *walk);
+struct entry_ref walk_next(struct walk *walk, struct step *step);
 
-/* Whether a new entry would be kept open, where a ticket for its payload is worth having. */
+/* Whether a new entry would go into an open page, so that its payload is worth caching. */
 bool index_is_warm(const struct queue *queue);
 /* The ids rise from above all others, or fall from below. It takes over a payload kept in memory only. */
 void index_insert(struct queue *queue, const struct entry *run, size_t count);
-/* For a page read from a checkpoint. */
+/* Adds a cold page that a checkpoint lists. */
 void index_adopt(struct page *page, int64_t alarm_at);
-void index_update(struct spot spot, enum entry_state state, int64_t until, uint32_t deliveries);
-/* Removes the run that starts at the spot. */
-void index_remove(struct spot spot, size_t count);
-/* Whole pages go unread. A page that the range only cuts must be readable. */
-void index_remove_range(struct queue *queue, int64_t first_id, int64_t last_id);
-/* Drops everything, paying no heed to groups. */
+void index_update(struct entry_ref ref, enum entry_state state, int64_t until, uint32_t deliveries);
+/* Removes the run that starts at `first`. */
+void index_remove(struct entry_ref first, size_t count);
+/* Pages that lie wholly in the range are dropped unread. After an obstacle, call it again. */
+void index_remove_range(struct queue *queue, int64_t first_id, int64_t last_id, struct step *step);
+/* Drops everything, without unlocking groups. */
 void index_clear(struct queue *queue);
 
-/* Sets when the page must next be looked at; INT64_MAX for never. */
+/* Sets when the page's earliest delay or lease ends; INT64_MAX for never. */
 void index_set_alarm(struct page *page, int64_t at);
 void index_mark_overdue(struct page *page);
+
+/* Frees the pages that have been emptied. */
+void index_free_emptied(struct model *model);
 
 #endif

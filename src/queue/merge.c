@@ -19,23 +19,22 @@ static bool is_like(const struct op *op, const struct op *first)
            slice_equal(op->fetch.target, first->fetch.target);
 }
 
-/* Each request then changes the ready count by just one, so its results follow from the last's. */
-static bool counts_plainly(const struct queue *queue, enum op_kind kind)
+/* Merging is right if each request changes the ready count by just one, so that its results follow from the
+ * last's. Besides settings, that is upset by waiters, subscribers, and messages with their own expiry. */
+static bool may_merge_on(const struct queue *queue, enum op_kind kind)
 {
-    const struct settings *settings = queue->settings;
-    if (queue->waiter_count) return false;
-    if (kind != OP_PUT) return !queue->may_expire && !settings->max_age && !settings->max_deliveries;
-    return !settings->max_items && !settings->max_size && !settings->delay && !settings->fanout_only &&
-           !queue->child_count && !is_named(settings->alias_for);
+    bool is_put = kind == OP_PUT;
+    return queue->settings->fast_paths & (is_put ? FAST_MERGED_PUTS : FAST_MERGED_TAKES) &&
+           !queue->waiter_count && !(is_put ? queue->child_count : queue->may_expire);
 }
 
 bool merge_ops(struct model *model, const struct op *ops, size_t available, struct merged *merged)
 {
     if (ops->flags & OP_CHAINED || !is_simple(ops) || !is_like(&ops[1], ops)) return false;
     const struct queue *queue = queue_find(model, ops->queue);
-    if (!queue || !counts_plainly(queue, ops->kind)) return false;
+    if (!queue || !may_merge_on(queue, ops->kind)) return false;
     const struct queue *target = ops->kind == OP_MOVE ? queue_find(model, ops->fetch.target) : NULL;
-    if (target && (target == queue || !counts_plainly(target, OP_PUT))) return false;
+    if (target && (target == queue || !may_merge_on(target, OP_PUT))) return false;
     size_t most = MIN(available, RUN_MAX), count = 0, bytes = 0;
     if (ops->kind != OP_PUT) most = MIN(most, (size_t)queue_waiting(queue));
     for (; count < most && is_like(&ops[count], ops); count++) {

@@ -1,23 +1,30 @@
 /* model.h: every queue and every rule, as a state machine with no I/O, threads or clock.
  *
- * Its owner sets `now`, runs requests, and after each serves the waiters that it woke and calls
- * model_settle. If memory runs out in the middle of a change, `failed` is set: the model can then only be
+ * Its owner sets `now` and runs operations. After each it serves the waiters that were woken, and calls
+ * model_settle. Nothing here blocks: an operation that lacks something stops, and says what it waits for
+ * (step.h). If memory runs out in the middle of a change, `failed` is set. The model can then only be
  * destroyed, and the changes reported since it last settled must not be kept. */
 #ifndef QUEUE_MODEL_H
 #define QUEUE_MODEL_H
 
 #include "base/arena.h"
 #include "base/deque.h"
-#include "queue/backing.h"
 #include "queue/cache.h"
 #include "queue/op.h"
 #include "queue/rulebook.h"
+#include "queue/storage.h"
+
+struct step;
 
 struct dedupe_key {
     UT_hash_handle hh;
     uint64_t digest[2];
     int64_t id, expires_at;
     TAILQ_ENTRY(dedupe_key) link;
+};
+
+struct id_range {
+    int64_t first_id, last_id;
 };
 
 struct queue {
@@ -28,14 +35,15 @@ struct queue {
     const struct settings *settings; /* In effect: the model's defaults, or an overlay of its own. */
 
     /* Its messages. */
-    struct deque pages; /* In order of id. */
-    struct heap line;   /* The pages that can give a message, foremost first. */
-    struct tally tally;
+    struct deque pages;      /* In order of id. */
+    struct heap ready_pages; /* Those that may have a message to give, lowest ids first. */
+    struct entry_counts counts;
     int64_t cold_waiting, cold_bytes; /* The part of its waiting messages whose pages are cold. */
     struct page *appendable;          /* The last page, if its packed form can be added to. */
     struct entry_base append_base;
     size_t largest_in_memory; /* Of the payloads that it has kept in memory only. */
     struct group *groups;
+    struct heap unlocked;          /* The groups that hold messages which may now go out: see groups.c. */
     TAILQ_HEAD(, dedupe_key) keys; /* Oldest first. */
 
     /* Stored when it is described. */
@@ -44,8 +52,8 @@ struct queue {
     bool may_expire; /* A message with its own expiry has come since it was last empty. */
     enum list_end consuming_end;
     int64_t created_at, position;
-    bool described;
-    bool has_plus; /* Its name could subscribe it. */
+    bool described; /* The storage has these fields as they are. */
+    bool has_plus;  /* Its name could subscribe it. */
 
     /* Stored when it is configured: what APIs set, packed like attributes. */
     struct buffer configuration;
@@ -61,30 +69,27 @@ struct queue {
 
     TAILQ_HEAD(, waiter_link) waiters;
     int64_t waiter_count;
-    STAILQ_ENTRY(queue) stirred_link;
-    bool stirred;
+    STAILQ_ENTRY(queue) notified_link;
+    bool notified;
 
     struct heap_node sweep;
-    unsigned sweep_attempts; /* In a row that had to wait for a read. */
     int64_t used_at, last_wait;
     struct queue_counters counters;
-    uint64_t stamp; /* The last request that counted it as a target. */
+    uint64_t last_put; /* The number of the last put that counted it as a target. */
     uint32_t slot;
 
-    void *reading; /* The backing's, while it reads for this queue. */
+    void *reading;          /* The storage's, while it reads for this queue. There is one read at a time. */
+    struct id_range pinned; /* The pages that stay in memory meanwhile. */
     struct {
         int64_t mark; /* Delivering this id starts the next read; 0 for none. */
         int64_t next, delivered_at_loss;
         uint32_t window;
-    } ahead;
+    } ahead;              /* See read_ahead.c. */
     uint64_t snapshot_at; /* The journal's. */
 };
 
-/* Why a request could not go on. */
-enum obstacle { OBSTACLE_NONE, OBSTACLE_LATER, OBSTACLE_UNREADABLE, OBSTACLE_NO_ROOM };
-
 struct model {
-    struct backing *backing;
+    struct storage *storage;
     uint64_t seed;
     int64_t now;
     int64_t clock_offset; /* `now` less the wall clock, which may step while `now` does not. */
@@ -103,80 +108,108 @@ struct model {
 
     struct queue *table, *recent;
     struct deque slots, free_slots; /* A queue keeps its slot for life, which gives scans a cursor. */
-    STAILQ_HEAD(, queue) stirred;
+    STAILQ_HEAD(, queue) notified;
 
     struct cache cache;
-    size_t bytes_being_read; /* Counted by the backing. */
-    struct shelf open_pages, packed_pages, emptied_pages;
-    struct shelf pinned_pages; /* Packed, and never to go cold. */
-    int64_t memory_only_bytes, blocked, timed;
-    int64_t page_count, description_bytes; /* The latter: every queue's name and configuration. */
-    int64_t freed_bytes;                   /* A running sum of what has become dead in the journal. */
-    int64_t outdated_bytes;                /* Likewise of stored pages that have changed since. */
+    size_t bytes_being_read; /* Counted by the storage. */
+    struct page_list open_pages, packed_pages, emptied_pages;
+    struct page_list pinned_pages;        /* Packed, and not to be evicted. */
+    struct page *pinned_page;             /* See model_pin_page. */
+    bool eviction_paused;                 /* Set by the owner: no page goes cold. */
+    const struct queue *unreadable_queue; /* Its read has just failed, so it is not to be tried at once. */
+    int64_t memory_only_bytes;
+    int64_t timed; /* Messages that are delayed or out. */
+    int64_t page_count, patch_bytes;
+    int64_t description_bytes; /* Every queue's name and configuration. */
+    int64_t freed_bytes;       /* A running sum of what has become dead in the storage. */
+    int64_t outdated_bytes;    /* Likewise of stored pages that have changed since. */
 
-    struct heap alarms, overdue, sweeps, deadlines;
-    unsigned wake_attempts; /* In a row that had to wait for a read. */
+    struct heap alarms, overdue; /* Of pages: those with a delay or lease that will end, or has ended. */
+    struct heap sweeps;          /* Of queues, by when to look for what has expired. */
+    struct heap deadlines;       /* Of waiters. */
     struct dedupe_key *keys;
     struct dedupe_key *key_cursor; /* The journal's; moved on when its key is dropped. */
-    struct holding *holdings;
+    struct open_reads *open_reads;
     LIST_HEAD(, session) sessions;
     struct store_totals totals;
 
-    /* The request being run. */
-    uint64_t stamp;
-    bool patient;   /* It has changed nothing that a second try would repeat, and may wait for a read. */
-    bool divisible; /* It may stop between one message and the next. */
-    enum obstacle obstacle;
-    struct queue *obstacle_queue;
-    unsigned pages_opened;
-    uint64_t progress;
+    /* Working memory, reused by each step. */
+    uint64_t put_number;
     struct deque targets;
-    struct buffer scratch, wanted;
+    struct buffer scratch, runs, read_items;
 };
 
-struct request {
+/* An operation while it runs, which may take several tries. Set the first six fields, and zero the rest. */
+struct execution {
     struct op *op;
-    struct arena *arena;
+    struct arena *arena; /* For its results. */
     struct session **session;
-    bool chained;     /* It must finish now. */
-    bool merged;      /* It stands for several, and may serve only the first few of them. */
-    bool reserves;    /* A delivery only sets aside what it would give, until model_unreserve. */
-    bool independent; /* Result: its reply depends on no change that is not yet durable. */
+    bool chained;  /* It is part of a chain, and so does not wait for a message. */
+    bool merged;   /* It stands for several, and may serve only the first few of them. */
+    bool is_offer; /* A delivery only sets aside what it would give, until model_withdraw_offer. */
 
-    /* Kept from try to try; zero at first. */
-    uint8_t attempts;
+    bool independent; /* Result: its reply depends on no change that is not yet durable. */
+    bool has_written; /* The owner's. */
+
+    /* Kept from try to try. */
     bool started;
+    uint8_t futile_reads; /* In a row, after which it got no further. */
+    uint32_t pages, work; /* How far it has got, as a step counts. */
     union {
         enum op_status first_refusal; /* OP_REDRIVE */
         uint32_t match_count;         /* OP_REMOVE_EQUAL */
     };
-    int64_t *matches;
-    int64_t wait_until;
-    int64_t cursor, last_id;
+    union {
+        int64_t wait_until; /* Deliveries */
+        int64_t *matches;   /* OP_REMOVE_EQUAL */
+        size_t reply_bytes; /* model_prefetch */
+    };
+    int64_t cursor, end_id;
 };
+
+/* Whether what it waits for keeps being evicted or taken by others before it can be used. It is sure to get
+ * further only if nothing else runs, and eviction is paused. */
+static inline bool execution_is_thrashing(const struct execution *exec)
+{
+    return exec->futile_reads >= 4;
+}
 
 enum outcome {
     OUTCOME_DONE,
-    OUTCOME_WAIT,  /* It has ended in OP_EMPTY, but would rather wait until request.wait_until. */
-    OUTCOME_LATER, /* Run it again when the read for model.obstacle_queue has ended. */
+    OUTCOME_WAIT,    /* It has ended in OP_EMPTY, but would rather wait until `wait_until`. */
+    OUTCOME_STOPPED, /* Run it again, with a new step, once the step's obstacle has passed. */
 };
 
 /* Takes the rulebook over, whatever the outcome. It starts out replaying. */
-struct model *model_create(struct backing *backing, struct rulebook *book, int64_t memory);
+struct model *model_create(struct storage *storage, struct rulebook *book, int64_t memory);
 void model_destroy(struct model *model);
-/* Ends the replay. False if a page that it needs cannot be read, or memory ran out. */
-MUST_CHECK bool model_start(struct model *model);
+/* Ends the replay. Then open each page that has `group_locks`, and pass it to groups_restore_locks. */
+void model_start(struct model *model);
+void groups_restore_locks(struct page *page);
 void model_set_rulebook(struct model *model, struct rulebook *book);
 
-/* About the most that the operation will add to a journal. */
-size_t model_cost(struct model *model, const struct op *op);
-/* Whether it is a lease or a move that leaves another page to be stored, and may empty none. */
-bool model_grows_index(struct model *model, const struct op *op);
-enum outcome model_run(struct model *model, struct request *request);
-/* Makes ready again, in their places, the messages that this delivery has reserved. */
-void model_unreserve(struct model *model, const struct op *op);
+enum outcome model_run(struct execution *exec, struct step *step);
+/* Makes ready again, in their places, the messages that an offer has set aside. */
+void model_withdraw_offer(struct model *model, const struct op *op);
 /* Counts operations like this one that have had their last try. */
-void model_finish(struct model *model, const struct op *op, uint32_t count);
+void model_count_requests(struct model *model, const struct op *op, uint32_t count);
+
+/* A transaction is work of several steps that must be stored whole: a chain, or one of a few operations. The
+ * owner reserves its room beforehand, and lets nothing else run until it ends. */
+static inline bool op_begins_transaction(const struct op *op)
+{
+    return op->flags & OP_CHAINED || op->kind == OP_END_SESSION || (op->kind == OP_ABORT && op->count > 1) ||
+           (op->kind == OP_FLUSH && op->flags & OP_ALL_QUEUES);
+}
+
+/* Reads what the `count` operations from `exec->op` on are likely to need. It never waits for a message. */
+enum outcome model_prefetch(struct execution *exec, size_t count, struct step *step);
+/* About the most that the operation will report to the storage; 0 if it is to go ahead without room. */
+size_t model_cost(struct model *model, const struct op *op);
+enum purpose model_purpose(struct model *model, const struct op *op);
+
+/* Keeps this page from being evicted, in place of the last one. It may be NULL. */
+void model_pin_page(struct model *model, struct page *page);
 /* Frees what has emptied, and brings memory back within the budget. */
 void model_tidy(struct model *model);
 
@@ -193,13 +226,19 @@ static inline int64_t model_next_tick(const struct model *model)
     return MIN(heap_least(&model->alarms), heap_least(&model->sweeps));
 }
 
-/* Ends delays and leases, expires messages, keys and idle queues. It does a bounded amount, and returns
- * true if it should be called again soon even though no time has passed. */
-bool model_tick(struct model *model);
+enum tick_result { TICK_DONE, TICK_AGAIN /* Even if no time passes. */, TICK_NEEDS_ROOM };
 
-/* The end of a read_later: each piece that was read intact, then the queue itself. */
-void model_loaded(struct queue *queue, const struct wanted *wanted, struct slice bytes);
-void model_resume(struct queue *queue);
+/* Ends delays and leases, and expires messages, keys and idle queues. It does a bounded amount. */
+enum tick_result model_tick(struct model *model);
+
+/* The storage ends a read with these three. It first lends the read's buffer to the cache, then passes on
+ * each item, and then ends the read. `bytes` lie in that buffer. */
+void model_read_lend(struct model *model, struct slice buffer);
+void model_read_item(struct queue *queue, const struct read_item *item, enum read_result result,
+                     struct slice bytes);
+void model_read_end(struct queue *queue);
+/* Once the work that waited for the read has been tried again. */
+void model_read_take_back(struct model *model);
 
 /* The registry of queues. Finding gives NULL for an unknown name, and obtaining when out of memory. */
 struct queue *queue_find(struct model *model, struct slice name);

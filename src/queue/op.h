@@ -259,6 +259,11 @@ static inline bool op_is_delivery(const struct op *op)
     return op->kind >= OP_TAKE && op->kind <= OP_MOVE;
 }
 
+static inline bool op_has_receipt(const struct op *op)
+{
+    return op->kind >= OP_CONFIRM && op->kind <= OP_EXTEND;
+}
+
 /* For stores: ends it with no results. A NULL cause stands for the status's own words. */
 static inline void op_refuse(struct op *op, enum op_status status, const char *cause)
 {

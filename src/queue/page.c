@@ -5,8 +5,11 @@
 
 #include "base/search.h"
 #include "queue/model.h"
+#include "queue/patch.h"
 
 enum { FEWEST_ENTRIES = 4, SHORT_TAIL_BYTES = 1024 };
+/* Every checkpoint repeats a patch, so a page that is not this many times larger is rewritten instead. */
+enum { PAGE_TO_PATCH_RATIO = 16 };
 
 struct page *page_create(struct queue *queue)
 {
@@ -20,17 +23,25 @@ struct page *page_create(struct queue *queue)
     return page;
 }
 
-void page_shelve(struct page *page, struct shelf *shelf)
+void page_move_to(struct page *page, struct page_list *list)
 {
-    if (page->shelf) {
-        TAILQ_REMOVE(&page->shelf->pages, page, link);
-        page->shelf->bytes -= page->shelved_bytes;
+    if (page->list) {
+        TAILQ_REMOVE(&page->list->pages, page, link);
+        page->list->bytes -= page->listed_bytes;
     }
-    page->shelf = shelf;
-    if (!shelf) return;
-    page->shelved_bytes = (uint32_t)(page->capacity * sizeof(struct entry) + page->packed.capacity);
-    shelf->bytes += page->shelved_bytes;
-    TAILQ_INSERT_TAIL(&shelf->pages, page, link);
+    page->list = list;
+    if (!list) return;
+    page->listed_bytes = (uint32_t)(page->capacity * sizeof(struct entry) + page->packed.capacity);
+    list->bytes += page->listed_bytes;
+    TAILQ_INSERT_TAIL(&list->pages, page, link);
+}
+
+void payload_release(struct model *model, struct entry *entry)
+{
+    if (entry->location) return;
+    model->memory_only_bytes -= (int64_t)(entry_payload_size(entry) + sizeof *entry);
+    free(entry->payload);
+    entry->payload = NULL;
 }
 
 void page_release_payloads(struct page *page)
@@ -45,9 +56,11 @@ void page_destroy(struct page *page)
     struct model *model = queue->model;
     page_release_payloads(page);
     if (queue->appendable == page) queue->appendable = NULL;
-    heap_remove(&queue->line, &page->in_line);
+    if (model->pinned_page == page) model->pinned_page = NULL;
+    if (page->patch) page_set_patch(page, (struct slice){0});
+    heap_remove(&queue->ready_pages, &page->ready_node);
     heap_remove(page->overdue ? &model->overdue : &model->alarms, &page->alarm);
-    page_shelve(page, NULL);
+    page_move_to(page, NULL);
     buffer_free(&page->packed);
     free(page->entries);
     model->page_count--;
@@ -55,15 +68,15 @@ void page_destroy(struct page *page)
     free(page);
 }
 
-/* Ending a session or freeing a group cannot wait for a read, so such pages never go cold. Nor does a queue's
- * last page while it is short: the next put would start another, which costs more memory than this frees. */
-static void shelve_packed(struct page *page)
+/* Some pages never go cold. Open reads must be found without waiting when their connection ends, and a page
+ * that was lost to damage would leave its groups locked. A queue's last page stays while it is short: the
+ * next put would start another, which costs more memory than evicting this one frees. */
+void page_list_as_packed(struct page *page)
 {
-    const struct tally *tally = &page->tally;
-    bool pinned = tally->count[ENTRY_OPEN] || tally->count[ENTRY_BLOCKED] || tally->group_locks;
+    bool pinned = page->counts.count[ENTRY_OPEN] || page->counts.group_locks;
     bool short_tail = page == page->queue->appendable && page->packed.capacity <= SHORT_TAIL_BYTES;
     struct model *model = page->queue->model;
-    page_shelve(page, pinned || short_tail ? &model->pinned_pages : &model->packed_pages);
+    page_move_to(page, pinned || short_tail ? &model->pinned_pages : &model->packed_pages);
 }
 
 static size_t unpack(const struct page *page, struct entry *entries)
@@ -73,15 +86,16 @@ static size_t unpack(const struct page *page, struct entry *entries)
     size_t count = 0;
     for (size_t i = 0; i < page->packed_count; i++) {
         entry_unpack(&in, &entries[count], &base);
-        if (page->from_earlier_run) entry_forget_connections(&entries[count]);
         count += entries[count].id >= page->first_id;
     }
+    patch_apply((struct slice){page->patch, page->patch_size}, entries, count);
+    for (size_t i = 0; page->from_earlier_run && i < count; i++) entry_forget_connections(&entries[i]);
     return count;
 }
 
 bool page_open(struct page *page)
 {
-    struct shelf *shelf = &page->queue->model->open_pages;
+    struct page_list *list = &page->queue->model->open_pages;
     if (!page->entries) {
         assert(!page_is_cold(page));
         page->entries = model_need(page->queue->model, malloc(page->packed_count * sizeof *page->entries));
@@ -90,7 +104,7 @@ bool page_open(struct page *page)
         page->start = page->ready_from = 0;
         page->end = (uint16_t)unpack(page, page->entries);
     }
-    if (page->shelf != shelf || TAILQ_NEXT(page, link)) page_shelve(page, shelf);
+    if (page->list != list || TAILQ_NEXT(page, link)) page_move_to(page, list);
     return true;
 }
 
@@ -102,15 +116,15 @@ struct entry *page_view(const struct page *page, struct entry scratch[PAGE_ENTRI
 
 void page_count_cold(const struct page *page, int64_t sign)
 {
-    page->queue->cold_waiting += sign * tally_count(&page->tally, STATES_WAITING);
-    page->queue->cold_bytes += sign * page->tally.waiting_bytes;
+    page->queue->cold_waiting += sign * count_in(&page->counts, STATES_WAITING);
+    page->queue->cold_bytes += sign * page->counts.waiting_bytes;
 }
 
 void page_load(struct page *page, struct slice packed)
 {
     page_count_cold(page, -1);
     buffer_add(&page->packed, packed);
-    if (model_need(page->queue->model, page->packed.data)) shelve_packed(page);
+    if (model_need(page->queue->model, page->packed.data)) page_list_as_packed(page);
 }
 
 /* For one entry, or a run that was put as one. An empty payload counts as a byte, so that its segment is
@@ -149,17 +163,63 @@ static void forget_packed(struct page *page)
     if (page->queue->appendable == page) page->queue->appendable = NULL;
 }
 
-static void forget_stored(struct page *page)
+/* Tells the storage that it may have to store the page again. */
+static void count_as_outdated(const struct page *page)
 {
-    if (page->stored.size) page->queue->model->outdated_bytes += page->stored.size;
-    page->stored.size = 0;
+    if (!page->patch_is_stale) page->queue->model->outdated_bytes += page->stored.size;
 }
 
-void page_changed(struct page *page)
+static void forget_stored(struct page *page)
+{
+    count_as_outdated(page);
+    page->stored.size = 0;
+    page->patch_is_stale = false;
+}
+
+void page_set_patch(struct page *page, struct slice patch)
+{
+    struct model *model = page->queue->model;
+    free(page->patch);
+    page->patch = patch.size ? model_need(model, malloc(patch.size)) : NULL;
+    model->patch_bytes -= page->patch_size;
+    page->patch_size = page->patch ? (uint16_t)patch.size : 0;
+    model->patch_bytes += page->patch_size;
+    if (page->patch) memcpy(page->patch, patch.data, patch.size);
+}
+
+static void forget_all_but_entries(struct page *page)
 {
     forget_stored(page);
+    forget_packed(page);
+    page_set_patch(page, (struct slice){0});
+}
+
+void page_invalidate(struct page *page)
+{
     page->usage_current = false;
-    if (page->packed.size) forget_packed(page);
+    if (page->packed.size || page->stored.size) forget_all_but_entries(page);
+}
+
+void page_note_change(struct page *page, struct entry *first, size_t count)
+{
+    if (!page->stored.size) {
+        page_invalidate(page);
+        return;
+    }
+    count_as_outdated(page);
+    page->patch_is_stale = true;
+    for (size_t i = 0; i < count; i++) first[i].patched = true;
+}
+
+static void update_patch(struct page *page)
+{
+    char patch[PATCH_MAX];
+    size_t size, limit = MIN(page->stored.size / PAGE_TO_PATCH_RATIO, PATCH_MAX);
+    if (patch_write(page->entries + page->start, page->end - page->start, limit, patch, &size))
+        page_set_patch(page, (struct slice){patch, size});
+    else
+        forget_all_but_entries(page);
+    page->patch_is_stale = page->from_earlier_run = false;
 }
 
 static bool pack_run(struct page *page, const struct entry *run, size_t count, struct entry_base *base)
@@ -176,18 +236,21 @@ static bool pack_run(struct page *page, const struct entry *run, size_t count, s
 
 bool page_pack(struct page *page)
 {
-    if (page->packed.size) return true;
+    if (page->patch_is_stale) update_patch(page);
+    if (page->packed.size) return !page->queue->model->failed;
     struct queue *queue = page->queue;
     struct entry_base base = {0};
     page->packed_count = 0;
     page->from_earlier_run = false;
-    for (const struct entry *entry = page->entries + page->start; entry < page->entries + page->end; entry++)
+    for (struct entry *entry = page->entries + page->start; entry < page->entries + page->end; entry++) {
+        entry->patched = false;
         if (entry->state != ENTRY_GONE && entry->location && !pack_run(page, entry, 1, &base)) return false;
+    }
     if (page->packed.size && page == queue_page(queue, queue->pages.size - 1)) {
         queue->appendable = page;
         queue->append_base = base;
     }
-    page_shelve(page, page->shelf);
+    page_move_to(page, page->list);
     return true;
 }
 
@@ -197,7 +260,7 @@ size_t page_append_packed(struct page *page, const struct entry *run, size_t cou
     count = MIN(count, (size_t)PAGE_ENTRIES - page->packed_count);
     if (!pack_run(page, run, count, &page->queue->append_base)) return 0;
     forget_stored(page);
-    if (page->packed.capacity != capacity) shelve_packed(page);
+    if (page->packed.capacity != capacity) page_list_as_packed(page);
     return !page->usage_current || add_usage(page, run, count) ? count : 0;
 }
 
@@ -217,7 +280,7 @@ static bool grow(struct page *page, size_t count)
     if (!entries) return false;
     page->entries = entries;
     page->capacity = (uint16_t)capacity;
-    page_shelve(page, &page->queue->model->open_pages);
+    page_move_to(page, &page->queue->model->open_pages);
     return true;
 }
 
@@ -225,7 +288,7 @@ static size_t place(struct page *page, size_t at, const struct entry *run, size_
 {
     memcpy(page->entries + at, run, count * sizeof *run);
     if (!run->location) page->in_memory_only += (uint16_t)count;
-    page_changed(page);
+    page_invalidate(page);
     return page_open(page) ? count : 0;
 }
 
@@ -263,19 +326,19 @@ size_t page_search(const struct page *page, int64_t id)
 
 void page_close(struct page *page)
 {
-    page_shelve(page, NULL);
+    page_move_to(page, NULL);
     if (page->in_memory_only || !page_pack(page)) return;
     page->oldest_put_at = page->entries[page->start].put_at;
     free(page->entries);
     page->entries = NULL;
     page->start = page->end = page->capacity = 0;
-    shelve_packed(page);
+    page_list_as_packed(page);
 }
 
 void page_make_cold(struct page *page)
 {
-    assert(!page->entries && page->stored.size && page->usage_current);
-    page_shelve(page, NULL);
+    assert(!page->entries && page_is_stored(page) && page->usage_current);
+    page_move_to(page, NULL);
     forget_packed(page);
     page_count_cold(page, 1);
 }

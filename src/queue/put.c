@@ -1,8 +1,7 @@
-/* put.c: a put: its options, its duplicates, and the queues that get a copy.
- * Everything is checked before anything changes. */
+/* put.c: a put: its options, its duplicates, and the queues that get a copy. */
 #include <inttypes.h>
 
-#include "queue/arrive.h"
+#include "queue/operations.h"
 
 static const char *fault_of(const struct queue *queue, const struct draft_options *options)
 {
@@ -19,7 +18,7 @@ static bool has_key(const struct draft *draft)
 }
 
 /* Adds up the drafts that are not known duplicates. */
-static bool weigh_drafts(struct queue *queue, struct op *op, struct load *load)
+static bool add_up_drafts(struct queue *queue, struct op *op, struct incoming *incoming)
 {
     struct model *model = queue->model;
     int64_t new_keys = 0;
@@ -34,7 +33,7 @@ static bool weigh_drafts(struct queue *queue, struct op *op, struct load *load)
             if (dedupe_find(model, &key)) continue;
             new_keys++;
         }
-        load_add(load, draft->body.size);
+        incoming_add(incoming, draft->body.size);
     }
     if (new_keys == 0 || HASH_COUNT(model->keys) + new_keys <= model->book->limits.dedupe_keys) return true;
     op_refuse(op, OP_LIMIT, "the server has reached its limit of dedupe keys");
@@ -44,8 +43,8 @@ static bool weigh_drafts(struct queue *queue, struct op *op, struct load *load)
 static void add_target(struct queue *queue)
 {
     struct model *model = queue->model;
-    if (queue->stamp == model->stamp) return;
-    queue->stamp = model->stamp;
+    if (queue->last_put == model->put_number) return;
+    queue->last_put = model->put_number;
     model_check(model, deque_push(&model->targets, (union item){.pointer = queue}));
 }
 
@@ -56,21 +55,18 @@ static void add_with_subscribers(struct queue *queue)
     TAILQ_FOREACH (child, &queue->children, sibling) add_target(child);
 }
 
-/* The queues that get a copy of a put, each once. */
-struct targets {
-    const union item *items;
-    size_t count;
-};
-
-/* `named` holds the queue that the request names. */
-static bool find_targets(const union item *named, struct op *op, struct targets *targets)
+/* Finds the queues that get a copy of the put, each once. */
+static bool find_targets(struct op *op, struct plan *plan)
 {
-    struct queue *queue = named->pointer;
+    struct queue *queue = plan->queue;
     struct model *model = queue->model;
     bool alias = is_named(queue->settings->alias_for);
+    model->put_number++;
     if (!alias && !queue->child_count && !queue->settings->fanout_only) {
-        queue->stamp = model->stamp;
-        *targets = (struct targets){named, 1};
+        queue->last_put = model->put_number;
+        plan->only_target.pointer = queue;
+        plan->targets = &plan->only_target;
+        plan->target_count = 1;
         return true;
     }
     model->targets.size = 0;
@@ -81,29 +77,30 @@ static bool find_targets(const union item *named, struct op *op, struct targets 
         queue_keep(target);
         add_with_subscribers(target);
     }
-    *targets = (struct targets){model->targets.items, model->targets.size};
+    plan->targets = model->targets.items;
+    plan->target_count = model->targets.size;
     return !model->failed;
 }
 
-static bool check_target(struct request *request, struct queue *target, const struct load *load,
-                         int64_t *memory_only)
+static bool check_target(struct execution *exec, struct queue *target, const struct incoming *incoming,
+                         int64_t *memory_only, struct step *step)
 {
     const struct settings *settings = target->settings;
-    if (!load_fits(target, load)) expire_head(target);
-    if (is_hindered(target->model)) return false;
-    if (!settings->journal) *memory_only += load->bytes + load->count * (int64_t)sizeof(struct entry);
-    enum op_status status = load_check(target, load);
+    if (!incoming_fits(target, incoming)) expire_head(target, step);
+    if (step_is_stopped(step)) return false;
+    if (!settings->journal) *memory_only += incoming->bytes + incoming->count * (int64_t)sizeof(struct entry);
+    enum op_status status = incoming_check(target, incoming);
     if (status == OP_TOO_LARGE)
-        request_refuse(request, status,
-                       "a message of %" PRId64 " bytes is over the limit of %" PRId64 " on queue '%.*s'",
-                       load->largest, settings->max_item_size, SLICE_ARGS(target->name));
+        refuse_printf(exec, status,
+                      "a message of %" PRId64 " bytes is over the limit of %" PRId64 " on queue '%.*s'",
+                      incoming->largest, settings->max_item_size, SLICE_ARGS(target->name));
     else if (status == OP_FULL)
-        request_refuse(request, status, "queue '%.*s' is full", SLICE_ARGS(target->name));
+        refuse_printf(exec, status, "queue '%.*s' is full", SLICE_ARGS(target->name));
     else if (status != OP_OK)
-        request_refuse(request, status, ALIAS_FOR_ALIAS, SLICE_ARGS(target->name));
+        refuse_printf(exec, status, ALIAS_FOR_ALIAS, SLICE_ARGS(target->name));
     else if (!settings->journal && *memory_only > target->model->book->limits.memory_only)
-        op_refuse(request->op, OP_FULL, "the memory for queues without a journal is full");
-    return request->op->status == OP_OK;
+        op_refuse(exec->op, OP_FULL, "the memory for queues without a journal is full");
+    return exec->op->status == OP_OK;
 }
 
 struct slice pack_envelope(struct model *model, const struct draft_options *options, struct entry *entry)
@@ -135,9 +132,9 @@ static struct slice apply_options(struct model *model, const struct draft_option
 }
 
 /* A draft with options comes alone. */
-static void store_run(struct model *model, struct targets targets, struct draft *drafts, size_t count,
-                      enum list_end end)
+static void store_run(const struct plan *plan, struct draft *drafts, size_t count, enum list_end end)
 {
+    struct model *model = plan->model;
     struct entry entries[RUN_MAX];
     struct arrival arrival = {.entries = entries, .count = count, .drafts = drafts};
     for (size_t i = 0; i < count; i++) {
@@ -148,8 +145,8 @@ static void store_run(struct model *model, struct targets targets, struct draft 
     }
     const struct draft_options *options = drafts->options;
     if (options) arrival.envelope = apply_options(model, options, entries);
-    for (size_t at = 0; at < targets.count && !model->failed; at++) {
-        struct queue *target = targets.items[at].pointer;
+    for (size_t at = 0; at < plan->target_count && !model->failed; at++) {
+        struct queue *target = plan->targets[at].pointer;
         int64_t delay =
             options && options->delay != OP_FROM_SETTINGS ? options->delay : target->settings->delay;
         for (size_t i = 0; i < count && (delay || entries[i].until); i++) {
@@ -161,9 +158,9 @@ static void store_run(struct model *model, struct targets targets, struct draft 
     }
 }
 
-static void store_unless_duplicate(struct queue *queue, struct targets targets, struct draft *draft,
-                                   enum list_end end)
+static void store_unless_duplicate(const struct plan *plan, struct draft *draft, enum list_end end)
 {
+    struct queue *queue = plan->queue;
     struct model *model = queue->model;
     struct dedupe_key key = dedupe_key_for(queue, draft->options);
     const struct dedupe_key *known = dedupe_find(model, &key);
@@ -172,16 +169,16 @@ static void store_unless_duplicate(struct queue *queue, struct targets targets, 
         draft->id = known->id;
         return;
     }
-    store_run(model, targets, draft, 1, end);
+    store_run(plan, draft, 1, end);
     key.id = draft->id;
     key.expires_at = model->now + queue->settings->dedupe_window;
     queue_remember_key(queue, &key);
     if (!queue->described) queue_describe(queue);
-    if (queue->settings->journal) model->backing->key_added(model->backing, queue, &key);
+    if (queue->settings->journal) model->storage->key_added(model->storage, queue, &key);
     schedule_sweep(queue);
 }
 
-static void store_drafts(struct queue *queue, struct targets targets, struct op *op)
+static void store_drafts(const struct plan *plan, struct op *op)
 {
     struct draft *end = op->put.drafts + op->count;
     for (struct draft *first = op->put.drafts, *next = first; first < end; first = next) {
@@ -190,36 +187,42 @@ static void store_drafts(struct queue *queue, struct targets targets, struct op 
             next->duplicate = false;
         } while (++next < end && next < first + RUN_MAX && !first->options && !next->options);
         if (has_key(first))
-            store_unless_duplicate(queue, targets, first, op->put.end);
+            store_unless_duplicate(plan, first, op->put.end);
         else
-            store_run(queue->model, targets, first, (size_t)(next - first), op->put.end);
+            store_run(plan, first, (size_t)(next - first), op->put.end);
     }
 }
 
-void run_put(struct model *model, struct request *request)
+bool prepare_put(struct execution *exec, struct plan *plan, struct step *step)
 {
-    struct op *op = request->op;
-    struct queue *queue = queue_for(model, op, op->queue, true);
-    union item named = {.pointer = queue};
-    struct targets targets;
-    struct load load = {0};
-    if (!queue || !weigh_drafts(queue, op, &load) || !find_targets(&named, op, &targets)) return;
-    int64_t memory_only = model->memory_only_bytes;
-    for (size_t i = 0; i < targets.count; i++)
-        if (!check_target(request, targets.items[i].pointer, &load, &memory_only)) return;
+    struct op *op = exec->op;
+    plan->queue = queue_for(plan->model, op, op->queue, true);
+    plan->incoming = (struct incoming){0};
+    if (!plan->queue || !add_up_drafts(plan->queue, op, &plan->incoming) || !find_targets(op, plan))
+        return false;
+    int64_t memory_only = plan->model->memory_only_bytes;
+    for (size_t i = 0; i < plan->target_count; i++)
+        if (!check_target(exec, plan->targets[i].pointer, &plan->incoming, &memory_only, step)) return false;
+    for (size_t i = 0; i < plan->target_count; i++)
+        if (!prepare_discards(plan->targets[i].pointer, &plan->incoming, &plan->cost, step)) return false;
+    return true;
+}
 
-    model->patient = false;
-    for (size_t i = 0; i < targets.count; i++) load_make_room(targets.items[i].pointer, &load);
-    if (is_hindered(model)) return;
-    store_drafts(queue, targets, op);
-    if (queue->stamp != model->stamp) {
+enum next_step apply_put(struct execution *exec, const struct plan *plan)
+{
+    struct op *op = exec->op;
+    struct queue *queue = plan->queue;
+    for (size_t i = 0; i < plan->target_count; i++) discard_oldest(plan->targets[i].pointer, &plan->incoming);
+    store_drafts(plan, op);
+    if (queue->last_put != plan->model->put_number) {
         /* It passed the messages on and kept none. */
-        queue->counters.puts += load.count;
-        queue->counters.put_bytes += load.bytes;
-        queue->used_at = model->now;
+        queue->counters.puts += plan->incoming.count;
+        queue->counters.put_bytes += plan->incoming.bytes;
+        queue->used_at = plan->model->now;
     }
     op->number = queue_waiting(queue);
     op->position = queue->position;
     /* A duplicate's original may have gone to a queue that has a journal. */
-    request->independent = !queue->settings->journal && load.count == op->count;
+    exec->independent = !queue->settings->journal && plan->incoming.count == op->count;
+    return FINISHED;
 }

@@ -58,7 +58,7 @@ struct queue *queue_obtain(struct model *model, struct slice name)
         return NULL;
     }
     model->description_bytes += (int64_t)name.size;
-    queue_stir(queue);
+    queue_notify(queue);
     if (!model->replaying) queue_resolve_settings(queue);
     return queue;
 }
@@ -80,13 +80,13 @@ struct queue *queue_admit(struct model *model, struct op *op, struct slice name)
 
 bool queue_exists(const struct queue *queue)
 {
-    return queue->kept || queue->in_rulebook || tally_count(&queue->tally, STATES_ALL) > 0;
+    return queue->kept || queue->in_rulebook || count_in(&queue->counts, STATES_ALL) > 0;
 }
 
 void queue_describe(struct queue *queue)
 {
     queue->described = true;
-    queue->model->backing->described(queue->model->backing, queue);
+    queue->model->storage->described(queue->model->storage, queue);
 }
 
 void queue_keep(struct queue *queue)
@@ -144,14 +144,14 @@ void queue_erase(struct queue *queue)
     queue->counters = (struct queue_counters){0};
     struct error unused;
     model_check(queue->model, queue_set_configuration(queue, (struct slice){0}, &unused));
-    queue_stir(queue);
+    queue_notify(queue);
 }
 
 void queue_delete(struct queue *queue)
 {
     struct model *model = queue->model;
     model->totals.queues_deleted++;
-    model->backing->deleted(model->backing, queue);
+    model->storage->deleted(model->storage, queue);
     queue_erase(queue);
     waiters_dismiss(queue);
 }

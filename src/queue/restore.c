@@ -8,7 +8,7 @@ void restore_queue(struct queue *queue, const struct buffer *configuration)
     model_check(queue->model, !configuration->failed &&
                                   queue_set_configuration(queue, buffer_slice(configuration), &unused));
     queue_describe(queue);
-    if (queue->configured_at) queue->model->backing->configured(queue->model->backing, queue);
+    if (queue->configured_at) queue->model->storage->configured(queue->model->storage, queue);
 }
 
 static struct arrival arrival_of(struct model *model, struct entry *entry, const struct draft *draft)
@@ -29,10 +29,10 @@ void restore_message(struct queue *queue, struct entry entry, struct draft draft
     bool leased = entry.state == ENTRY_LEASED;
     if (leased) entry.state = ENTRY_READY;
     struct arrival arrival = arrival_of(model, &entry, &draft);
-    model->backing->put(model->backing, queue, &arrival);
+    model->storage->put(model->storage, queue, &arrival);
     if (!model->failed) index_insert(queue, &entry, 1);
-    struct spot spot = leased ? index_find_now(queue, entry.id) : (struct spot){0};
-    if (spot.entry) update_entry(spot, ENTRY_LEASED, entry.until, entry.deliveries);
+    struct entry_ref ref = leased ? index_find(queue, entry.id, NULL) : NO_ENTRY;
+    if (ref.entry) update_entry(ref, ENTRY_LEASED, entry.until, entry.deliveries);
 }
 
 void restore_key(struct queue *queue, const struct draft_options *options, bool per_group, int64_t id,
@@ -43,7 +43,7 @@ void restore_key(struct queue *queue, const struct draft_options *options, bool 
     key.id = id;
     key.expires_at = expires_at;
     queue_remember_key(queue, &key);
-    queue->model->backing->key_added(queue->model->backing, queue, &key);
+    queue->model->storage->key_added(queue->model->storage, queue, &key);
 }
 
 struct queue *restore_target(struct model *model, struct slice name, bool kept)
@@ -53,9 +53,14 @@ struct queue *restore_target(struct model *model, struct slice name, bool kept)
     return queue;
 }
 
+bool restore_has_moved(struct queue *target, int64_t id, struct step *step)
+{
+    return index_find(target, id, step).entry ||
+           (!step_is_stopped(step) && index_find(target, -id, step).entry);
+}
+
 void restore_move(struct queue *target, struct entry entry, struct draft draft, enum list_end end)
 {
-    if (index_find_now(target, entry.id).entry || index_find_now(target, -entry.id).entry) return;
     target->model->next_id = MAX(target->model->next_id, entry.id);
     struct arrival arrival = arrival_of(target->model, &entry, &draft);
     queue_receive(target, &arrival, end);

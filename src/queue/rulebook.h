@@ -10,11 +10,10 @@ struct queue_limits {
     int64_t queues;
     int64_t waiters;
     int64_t dedupe_keys;
-    int64_t blocked;     /* Messages set aside behind a busy group. Past it, takes look no further. */
     int64_t memory_only; /* Bytes in queues whose journal is off. */
 };
 
-#define QUEUE_LIMITS_DEFAULT ((struct queue_limits){1000000, 1000000, 1000000, 4000000, 256 * MIB})
+#define QUEUE_LIMITS_DEFAULT ((struct queue_limits){1000000, 1000000, 1000000, 256 * MIB})
 
 struct rulebook_section {
     UT_hash_handle hh;

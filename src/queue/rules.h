@@ -1,35 +1,27 @@
-/* rules.h: what the model's files offer one another. */
+/* rules.h: what the model's files offer one another. A function that takes a step belongs to the prepare
+ * phase, and may meet an obstacle: see step.h. */
 #ifndef QUEUE_RULES_H
 #define QUEUE_RULES_H
 
-#include "queue/index.h"
+#include "queue/selection.h"
 
-/* About what the journal spends on a message besides its payload. */
-enum { ENTRY_OVERHEAD = 40 };
-/* Of the bodies that merged requests put or take, unless there is just one. */
+/* About what the storage spends on a message besides its payload, on removing one, and on removing a run. */
+enum { ENTRY_OVERHEAD = 40, REMOVAL_BYTES = 8, RANGE_BYTES = 24 };
+/* Of the bodies that merged requests put, or of the reply to those that take, unless there is just one. */
 enum { MERGED_BYTES_MAX = 64 << 10 };
-/* A request that has opened this many pages lets others go first. */
-enum { PAGES_PER_TURN = 32 };
 
-#define REPLY_TOO_LARGE "the reply would be over 32 MiB: ask for fewer messages"
+/* Of the settings and labels that APIs have set on one queue, packed. */
+enum { CONFIGURATION_MAX = 64 << 10 };
 
-static inline bool is_hindered(const struct model *model)
-{
-    return model->obstacle != OBSTACLE_NONE || model->failed;
-}
+#define OUT_OF_MEMORY "the server is out of memory"
 
-static inline bool would_overrun(struct model *model, size_t bytes)
-{
-    return model->backing->would_overrun(model->backing, bytes);
-}
-
-/* A cause that lives in the request's arena. */
+/* As op_refuse, with a cause that lives in the request's arena. */
 PRINTF_LIKE(3, 4)
-void request_refuse(struct request *request, enum op_status status, const char *format, ...);
+void refuse_printf(struct execution *exec, enum op_status status, const char *format, ...);
 
 static inline int64_t queue_waiting(const struct queue *queue)
 {
-    return tally_count(&queue->tally, STATES_WAITING);
+    return count_in(&queue->counts, STATES_WAITING);
 }
 
 static inline bool is_named(const char *setting)
@@ -45,93 +37,94 @@ bool queue_exists(const struct queue *queue);
 struct queue *queue_for(struct model *model, struct op *op, struct slice name, bool makes);
 /* As queue_obtain, but within the limit on queues. */
 struct queue *queue_admit(struct model *model, struct op *op, struct slice name);
+/* Makes it exist even while it is empty. */
 void queue_keep(struct queue *queue);
+/* Reports its stored fields. */
 void queue_describe(struct queue *queue);
 void queue_delete(struct queue *queue);
 void queue_free_if_unused(struct queue *queue);
 void queue_free(struct queue *queue);
 
-/* Something happened that may serve its waiters, or leave it unused. */
-static inline void queue_stir(struct queue *queue)
+/* Notes that something has happened which may serve the queue's waiters, or leave the queue unused. */
+static inline void queue_notify(struct queue *queue)
 {
-    if (queue->stirred) return;
-    queue->stirred = true;
-    STAILQ_INSERT_TAIL(&queue->model->stirred, queue, stirred_link);
+    if (queue->notified) return;
+    queue->notified = true;
+    STAILQ_INSERT_TAIL(&queue->model->notified, queue, notified_link);
 }
 
 /* configure.c */
 void queue_resolve_settings(struct queue *queue);
 void queue_drop_settings(struct queue *queue);
-void run_configure(struct model *model, struct request *request);
 
-/* payload.c */
-bool payload_is_at_hand(struct spot spot);
-/* Whether the payload is at hand, or must be read at once. Otherwise `count` of them are read for later. */
-bool payload_reach(struct spot spot, unsigned states, int64_t count);
-/* The length of the run of plain entries here whose payloads are stored and at hand. */
-size_t plain_run_at(struct spot spot, size_t most, size_t most_bytes);
-/* Valid until the next call into the model. NULL at an obstacle, or for a damaged one, which is removed. */
-const char *payload_get(struct spot spot);
-/* Looks at the next `count` entries of a copy of the walk. Returns how many fit in one reply, and sets
- * `cut` if more would not; returns 0 at an obstacle. */
-uint32_t payloads_reach(struct walk walk, int64_t count, bool *cut);
-/* Fills in all but the receipt's store. False as for payload_get. */
-bool message_read(struct spot spot, struct arena *arena, struct message *message);
-/* Refreshes the fields that come from the entry alone. */
-void message_describe(const struct model *model, const struct entry *entry, struct message *message);
+/* order.c */
+/* The most messages that the queue may give out now. */
+int64_t delivery_limit(const struct queue *queue);
+/* Whether a waiter is worth waking. */
+bool queue_may_deliver(const struct queue *queue);
+/* The ready entry that is next in line, once the delays, leases and group locks that have ended ahead of it
+ * have been dealt with. */
+struct entry_ref queue_first_ready(struct queue *queue, struct step *step);
+/* The first such entry that the delivery rules let pass. */
+struct entry_ref next_deliverable(struct queue *queue, struct step *step);
+/* The length of the run that it starts, of entries that need no rule: at least 1. */
+uint32_t deliverable_run(struct entry_ref first, uint32_t most, size_t most_bytes);
+
+/* The delivery rules. */
+bool drop_if_expired(struct entry_ref ref, struct step *step);          /* timers.c */
+bool dead_letter_if_exhausted(struct entry_ref ref, struct step *step); /* dead_letters.c */
+bool hold_if_group_is_locked(struct entry_ref ref, struct step *step);  /* groups.c */
+
+/* groups.c */
+void group_add_locks(struct queue *queue, uint64_t key, int locks);
+/* Makes ready the first held message of the first unlocked group, if its id is below `before_id`. */
+void groups_release_next(struct queue *queue, int64_t before_id, struct step *step);
+/* Before the held entries are dropped. */
+void groups_forget(struct queue *queue, bool locks_too);
 
 /* read_ahead.c */
-void read_pages_ahead(struct page *page, unsigned states);
-void read_payloads_ahead(struct spot spot, unsigned states, int64_t count);
+/* Has the step wait for this cold page, and reads the next few that have entries in `states` with it. */
+void read_pages(struct page *page, unsigned states, struct step *step);
+/* Has it wait for the selection's payloads, as for selection_load. */
+void read_payloads(const struct selection *selection, int64_t first_missing_id, unsigned states,
+                   int64_t ahead, struct step *step);
+/* Call it once a delivery has passed `ahead.mark`. */
 void keep_reading_ahead(struct queue *queue);
-/* For work that can run through any number of messages. True, with an obstacle, once it has had its turn. */
-bool must_pause(struct queue *queue);
+
+/* eviction.c */
+/* Once the read that they were pinned for has ended. */
+void queue_unpin_pages(struct queue *queue);
 
 /* put.c */
 /* Sets the entry's group and envelope size, and extends its checksum. The result is in the scratch buffer. */
 struct slice pack_envelope(struct model *model, const struct draft_options *options, struct entry *entry);
-void run_put(struct model *model, struct request *request);
-
-/* arrive.c */
-/* Whether the target can take the entry, as for load_check. */
-enum op_status move_check(const struct queue *target, const struct entry *entry);
-/* `moved` is the entry as it is to arrive, but for its id. */
-void move_entry(struct spot from, struct queue *target, struct entry moved, enum list_end end);
-
-/* deliver.c */
-void run_delivery(struct model *model, struct request *request);
-/* The first ready entry, once ended delays and leases ahead of it have been dealt with. */
-struct spot queue_head(struct queue *queue);
 
 /* lease.c */
-void run_by_receipt(struct model *model, struct request *request);
-void update_entry(struct spot spot, enum entry_state state, int64_t until, uint32_t deliveries);
-/* Ends a lease without confirming it. `delay` counts from `since`, and may be OP_FROM_SETTINGS. */
-void return_entry(struct spot spot, int64_t since, int64_t delay);
-void confirm_entry(struct spot spot);
-/* Moves it to the dead-letter queue if it has had all its deliveries and there is room. */
-bool retire_entry(struct spot spot);
-/* Moves it to the queue that a setting names, noting where it came from. False if it has to stay. */
-bool divert_entry(struct spot spot, const char *target_name, bool restart_age);
-void run_redrive(struct model *model, struct request *request);
+/* As index_update, and reports the change. */
+void update_entry(struct entry_ref ref, enum entry_state state, int64_t until, uint32_t deliveries);
+/* `length` may be OP_FROM_SETTINGS. */
+void lease_entry(struct entry_ref ref, int64_t length, uint32_t deliveries);
+void confirm_entry(struct entry_ref ref);
+/* Ends a lease without confirming it. `dead_letter_queue` is what prepare_dead_letter gave. `delay` counts
+ * from `since`, and may be OP_FROM_SETTINGS. */
+void return_entry(struct entry_ref ref, struct queue *dead_letter_queue, int64_t since, int64_t delay);
+
+/* dead_letters.c */
+/* The queue of that name, ready to take the entry; or NULL if the entry has to stay. */
+struct queue *prepare_divert(struct entry_ref ref, const char *target_name, struct step *step);
+/* Moves it there, noting where it came from. */
+void divert_entry(struct entry_ref ref, struct queue *target, bool restart_age);
+/* As those two, for the dead-letter queue and an entry that has had all its deliveries. */
+struct queue *prepare_dead_letter(struct entry_ref ref, struct step *step);
+void dead_letter_entry(struct entry_ref ref, struct queue *target);
 
 /* session.c */
-/* How many open reads the session has there; those that have ended count only below `limit`. */
+/* How many open reads the session has there. Those that have ended count only while it is below `limit`. */
 int64_t session_open_count(struct session *session, struct queue *queue, int64_t limit);
-void session_hold(struct request *request, struct queue *queue, const struct entry *entry);
-void run_close_or_abort(struct model *model, struct request *request);
-void run_end_session(struct model *model, struct request *request);
+void session_add_read(struct execution *exec, struct queue *queue, const struct entry *entry);
+/* The entry, if it is still open from that delivery. It never needs a read. */
+struct entry_ref find_open_entry(struct queue *queue, int64_t id, uint32_t delivery);
 void sessions_free(struct model *model);
-
-/* groups.c */
-enum group_verdict { GROUP_FREE, GROUP_SET_ASIDE, GROUP_AT_LIMIT };
-enum group_verdict group_admit(struct spot spot);
-void group_changed(struct queue *queue, uint64_t key, int locks, bool left_ready);
-/* Before one blocked entry is removed. */
-void group_strike_out(struct queue *queue, const struct entry *entry);
-/* Before the blocked entries are dropped. With `locks`, forgets those too. */
-void groups_forget(struct queue *queue, bool locks);
-MUST_CHECK bool groups_rebuild(struct queue *queue);
 
 /* dedupe.c */
 /* The key of a draft that has one, with no id or expiry yet. */
@@ -141,37 +134,28 @@ const struct dedupe_key *dedupe_find(const struct model *model, const struct ded
 void dedupe_expire(struct queue *queue, int64_t before, int64_t most);
 
 /* timers.c */
-void wake_page(struct page *page);
-/* Returns the head that is left. */
-struct spot expire_head(struct queue *queue);
+/* Ends the delays and leases that are due in an open, overdue page. */
+void end_due_timers(struct page *page, struct step *step);
+/* Clears expired messages off the head, and returns the first that is left. */
+struct entry_ref expire_head(struct queue *queue, struct step *step);
+/* Has the queue looked at soon for messages, keys or a queue that expire, if it can have any. */
 void schedule_sweep(struct queue *queue);
-
-/* browse.c */
-void run_browse(struct model *model, struct request *request);
-void run_range(struct model *model, struct request *request);
-/* Reads the walk's next `count` messages into the request's results. */
-void collect_messages(struct request *request, struct walk walk, int64_t count, bool all_or_none);
+/* Lets a sweep that waited for a read go on in the next tick, even if no time has passed. */
+void sweep_without_delay(struct queue *queue);
 
 /* remove.c */
-void remove_run(struct spot spot, size_t count);
+/* As index_remove, and reports the change. */
+void remove_run(struct entry_ref first, size_t count);
 
-static inline void remove_entry(struct spot spot)
+static inline void remove_entry(struct entry_ref ref)
 {
-    remove_run(spot, 1);
+    remove_run(ref, 1);
 }
 
-void run_remove(struct model *model, struct request *request);
-void run_remove_equal(struct model *model, struct request *request);
-void run_flush_or_expire(struct model *model, struct request *request);
-void run_delete(struct model *model, struct request *request);
-
-/* stats.c */
-void run_stats(struct model *model, struct request *request);
-void run_list(struct model *model, struct request *request);
-
 /* waiters.c */
+/* Ends the waits on a queue that has been deleted. */
 void waiters_dismiss(struct queue *queue);
 /* A waiter that had to wait for this queue's read may have left a message in another of its queues. */
-void waiters_stir_others(struct queue *queue);
+void waiters_notify_other_queues(struct queue *queue);
 
 #endif

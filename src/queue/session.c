@@ -4,138 +4,160 @@
  * so that the close meant for it cannot confirm the next one. */
 #include <stdlib.h>
 
-#include "queue/rules.h"
+#include "queue/operations.h"
 
 /* One session's reads on one queue. */
-struct holding {
+struct open_reads {
     UT_hash_handle hh;
-    struct holding_key {
+    struct reads_key {
         struct session *session;
         uint64_t queue;
     } key;
-    struct deque reads; /* Pairs: an id, then its delivery. */
-    LIST_ENTRY(holding) link;
+    struct deque pairs; /* Pairs: an id, then its delivery. */
+    LIST_ENTRY(open_reads) link;
 };
 
 struct session {
-    LIST_HEAD(, holding) holdings;
-    struct holding *recent; /* The only one that may be empty: most sessions use one queue over and over. */
+    LIST_HEAD(, open_reads) queues;
+    struct open_reads
+        *recent; /* The only one that may be empty: most sessions use one queue over and over. */
     LIST_ENTRY(session) link;
 };
 
-static size_t read_count(const struct holding *holding)
+static size_t read_count(const struct open_reads *reads)
 {
-    return holding ? holding->reads.size / 2 : 0;
+    return reads ? reads->pairs.size / 2 : 0;
 }
 
-static void free_holding(struct model *model, struct holding *holding)
+static void free_reads(struct model *model, struct open_reads *reads)
 {
-    HASH_DELETE(hh, model->holdings, holding);
-    LIST_REMOVE(holding, link);
-    deque_free(&holding->reads);
-    free(holding);
+    HASH_DELETE(hh, model->open_reads, reads);
+    LIST_REMOVE(reads, link);
+    deque_free(&reads->pairs);
+    free(reads);
 }
 
-static void make_recent(struct model *model, struct session *session, struct holding *holding)
+static void make_recent(struct model *model, struct session *session, struct open_reads *reads)
 {
-    if (session->recent && read_count(session->recent) == 0) free_holding(model, session->recent);
-    session->recent = holding;
+    if (session->recent && read_count(session->recent) == 0) free_reads(model, session->recent);
+    session->recent = reads;
 }
 
-static struct holding *find_holding(struct model *model, struct session *session, uint64_t queue_key)
+static struct open_reads *find_reads(struct model *model, struct session *session, uint64_t queue_key)
 {
     if (!session) return NULL;
     if (session->recent && session->recent->key.queue == queue_key) return session->recent;
-    struct holding_key key = {session, queue_key};
-    struct holding *holding;
-    HASH_FIND(hh, model->holdings, &key, sizeof key, holding);
-    if (holding) make_recent(model, session, holding);
-    return holding;
+    struct reads_key key = {session, queue_key};
+    struct open_reads *reads;
+    HASH_FIND(hh, model->open_reads, &key, sizeof key, reads);
+    if (reads) make_recent(model, session, reads);
+    return reads;
 }
 
-/* Empty if that read has ended. A page with an open read is never cold. */
-static struct spot find_read(struct queue *queue, const struct holding *holding, size_t index)
+struct entry_ref find_open_entry(struct queue *queue, int64_t id, uint32_t delivery)
 {
-    int64_t id = deque_at(&holding->reads, 2 * index)->number;
-    size_t at = queue ? index_page_at(queue, id) : 0;
-    if (!queue || at == queue->pages.size || queue_page(queue, at)->tally.count[ENTRY_OPEN] == 0)
-        return (struct spot){0};
-    struct spot spot = index_find_now(queue, id);
-    bool open = spot.entry && spot.entry->state == ENTRY_OPEN &&
-                spot.entry->deliveries == deque_at(&holding->reads, 2 * index + 1)->number;
-    return open ? spot : (struct spot){0};
+    /* A page with an open entry is never cold. */
+    size_t at = index_page_at(queue, id);
+    if (at == queue->pages.size || queue_page(queue, at)->counts.count[ENTRY_OPEN] == 0) return NO_ENTRY;
+    struct entry_ref ref = index_find(queue, id, NULL);
+    return ref.entry && ref.entry->state == ENTRY_OPEN && ref.entry->deliveries == delivery ? ref : NO_ENTRY;
+}
+
+/* Finds nothing if that read has ended, or the queue is gone. */
+static struct entry_ref find_read(struct queue *queue, const struct open_reads *reads, size_t index)
+{
+    if (!queue) return NO_ENTRY;
+    return find_open_entry(queue, deque_at(&reads->pairs, 2 * index)->number,
+                           (uint32_t)deque_at(&reads->pairs, 2 * index + 1)->number);
 }
 
 int64_t session_open_count(struct session *session, struct queue *queue, int64_t limit)
 {
-    struct holding *holding = find_holding(queue->model, session, queue->key);
-    if ((int64_t)read_count(holding) >= limit)
-        for (size_t i = read_count(holding); i-- > 0;)
-            if (!find_read(queue, holding, i).entry) deque_remove(&holding->reads, 2 * i, 2);
-    return (int64_t)read_count(holding);
+    struct open_reads *reads = find_reads(queue->model, session, queue->key);
+    if ((int64_t)read_count(reads) >= limit)
+        for (size_t i = read_count(reads); i-- > 0;)
+            if (!find_read(queue, reads, i).entry) deque_remove(&reads->pairs, 2 * i, 2);
+    return (int64_t)read_count(reads);
 }
 
-static struct holding *add_holding(struct model *model, struct session **session, uint64_t queue_key)
+static struct open_reads *add_reads(struct model *model, struct session **session, uint64_t queue_key)
 {
     if (!*session) {
         if (!(*session = calloc(1, sizeof **session))) return NULL;
         LIST_INSERT_HEAD(&model->sessions, *session, link);
     }
-    struct holding *holding = calloc(1, sizeof *holding);
-    if (!holding) return NULL;
-    holding->key = (struct holding_key){*session, queue_key};
-    HASH_ADD(hh, model->holdings, key, sizeof holding->key, holding);
-    if (!table_added(holding)) {
-        free(holding);
+    struct open_reads *reads = calloc(1, sizeof *reads);
+    if (!reads) return NULL;
+    reads->key = (struct reads_key){*session, queue_key};
+    HASH_ADD(hh, model->open_reads, key, sizeof reads->key, reads);
+    if (!table_added(reads)) {
+        free(reads);
         return NULL;
     }
-    LIST_INSERT_HEAD(&(*session)->holdings, holding, link);
-    make_recent(model, *session, holding);
-    return holding;
+    LIST_INSERT_HEAD(&(*session)->queues, reads, link);
+    make_recent(model, *session, reads);
+    return reads;
 }
 
-void session_hold(struct request *request, struct queue *queue, const struct entry *entry)
+void session_add_read(struct execution *exec, struct queue *queue, const struct entry *entry)
 {
     struct model *model = queue->model;
-    struct holding *holding = find_holding(model, *request->session, queue->key);
-    if (!holding) holding = add_holding(model, request->session, queue->key);
-    model_check(model, holding && deque_push(&holding->reads, (union item){.number = entry->id}) &&
-                           deque_push(&holding->reads, (union item){.number = entry->deliveries}));
+    struct open_reads *reads = find_reads(model, *exec->session, queue->key);
+    if (!reads) reads = add_reads(model, exec->session, queue->key);
+    model_check(model, reads && deque_push(&reads->pairs, (union item){.number = entry->id}) &&
+                           deque_push(&reads->pairs, (union item){.number = entry->deliveries}));
 }
 
-static void end_reads(struct model *model, struct holding *holding, size_t count, bool confirm)
+/* Prepares to give back the oldest of plan.reads. */
+static void prepare_return(struct plan *plan, struct step *step)
 {
-    struct queue *queue = queue_find_by_key(model, holding->key.queue);
-    model->patient = false;
-    for (size_t i = 0; i < count && !model->failed; i++) {
-        struct spot spot = find_read(queue, holding, i);
-        if (spot.entry && confirm)
-            confirm_entry(spot);
-        else if (spot.entry)
-            return_entry(spot, model->now, OP_FROM_SETTINGS);
-    }
-    deque_remove(&holding->reads, 0, 2 * count);
+    plan->ref = find_read(plan->queue, plan->reads, 0);
+    plan->target = plan->ref.entry ? prepare_dead_letter(plan->ref, step) : NULL;
 }
 
-void run_close_or_abort(struct model *model, struct request *request)
+bool prepare_close_or_abort(struct execution *exec, struct plan *plan, struct step *step)
 {
-    struct op *op = request->op;
-    const struct queue *queue = queue_find(model, op->queue);
-    struct holding *holding =
-        find_holding(model, *request->session, queue ? queue->key : queue_key(model, op->queue));
-    size_t count = MAX(op->count, 1);
-    request->independent = read_count(holding) < count || (queue && !queue->settings->journal);
-    if (read_count(holding) >= count)
-        end_reads(model, holding, count, op->kind == OP_CLOSE);
-    else
+    struct op *op = exec->op;
+    struct queue *queue = plan->queue = queue_find(plan->model, op->queue);
+    plan->reads =
+        find_reads(plan->model, *exec->session, queue ? queue->key : queue_key(plan->model, op->queue));
+    bool has_enough = (int64_t)read_count(plan->reads) >= MAX(op->count, 1) - exec->cursor;
+    exec->independent = !has_enough || (queue && !queue->settings->journal);
+    if (!has_enough)
         op_refuse(op, queue_name_valid(op->queue) ? OP_NO_LEASE : OP_BAD_NAME, NULL);
+    else if (op->kind == OP_ABORT)
+        prepare_return(plan, step);
+    return has_enough;
+}
+
+enum next_step apply_close(struct execution *exec, const struct plan *plan)
+{
+    size_t count = MAX(exec->op->count, 1);
+    for (size_t i = 0; i < count && !plan->model->failed; i++) {
+        struct entry_ref ref = find_read(plan->queue, plan->reads, i);
+        if (ref.entry) confirm_entry(ref);
+    }
+    deque_remove(&plan->reads->pairs, 0, 2 * count);
+    return FINISHED;
+}
+
+static void return_oldest(const struct plan *plan)
+{
+    if (plan->ref.entry) return_entry(plan->ref, plan->target, plan->model->now, OP_FROM_SETTINGS);
+    deque_remove(&plan->reads->pairs, 0, 2);
+}
+
+enum next_step apply_abort(struct execution *exec, const struct plan *plan)
+{
+    return_oldest(plan);
+    return ++exec->cursor < exec->op->count ? GOES_ON : FINISHED;
 }
 
 static void session_free(struct model *model, struct session *session)
 {
-    for (struct holding *holding = LIST_FIRST(&session->holdings), *next; holding; holding = next) {
-        next = LIST_NEXT(holding, link);
-        free_holding(model, holding);
+    for (struct open_reads *reads = LIST_FIRST(&session->queues), *next; reads; reads = next) {
+        next = LIST_NEXT(reads, link);
+        free_reads(model, reads);
     }
     LIST_REMOVE(session, link);
     free(session);
@@ -149,30 +171,51 @@ void sessions_free(struct model *model)
     }
 }
 
-/* It cannot be refused. With no room to store that its reads came back, they come back as after a crash. */
-static void abandon_reads(struct model *model, struct holding *holding)
+/* The first of the session's queues on which it has reads. It frees those that it passes. */
+static struct open_reads *next_reads(struct model *model, struct session *session)
 {
-    struct queue *queue = queue_find_by_key(model, holding->key.queue);
-    while (read_count(holding) && !model->failed && !would_overrun(model, 0))
-        end_reads(model, holding, 1, false);
-    for (size_t i = 0; i < read_count(holding) && !model->failed; i++) {
-        struct spot spot = find_read(queue, holding, i);
-        if (!spot.entry) continue;
-        index_update(spot, ENTRY_READY, 0, spot.entry->deliveries);
-        queue->counters.releases++;
-        queue_stir(queue);
-        schedule_sweep(queue);
+    struct open_reads *reads = LIST_FIRST(&session->queues);
+    session->recent = NULL;
+    for (struct open_reads *next; reads && read_count(reads) == 0; reads = next) {
+        next = LIST_NEXT(reads, link);
+        free_reads(model, reads);
     }
+    return reads;
 }
 
-void run_end_session(struct model *model, struct request *request)
+bool prepare_end_session(struct execution *exec, struct plan *plan, struct step *step)
 {
-    struct session *session = *request->session;
-    request->independent = true;
-    if (!session) return;
-    model->patient = false;
-    struct holding *holding;
-    LIST_FOREACH (holding, &session->holdings, link) abandon_reads(model, holding);
-    session_free(model, session);
-    *request->session = NULL;
+    exec->independent = true;
+    if (!*exec->session) return false;
+    if (!(plan->reads = next_reads(plan->model, *exec->session))) return true;
+    plan->queue = queue_find_by_key(plan->model, plan->reads->key.queue);
+    prepare_return(plan, step);
+    plan->stores = true;
+    if (plan->ref.entry && !plan->target && !step_is_stopped(step))
+        step_reserve_side_effect(step, plan->queue, ENTRY_OVERHEAD);
+    /* The end of a session cannot be refused. A return that cannot be stored is made as a crash would. */
+    if (step->obstacle >= OBSTACLE_UNREADABLE) {
+        step_forget_obstacle(step);
+        plan->stores = false;
+    }
+    return true;
+}
+
+enum next_step apply_end_session(struct execution *exec, const struct plan *plan)
+{
+    if (!plan->reads) {
+        session_free(plan->model, *exec->session);
+        *exec->session = NULL;
+        return FINISHED;
+    }
+    if (plan->stores) {
+        return_oldest(plan);
+        return GOES_ON;
+    }
+    index_update(plan->ref, ENTRY_READY, 0, plan->ref.entry->deliveries);
+    deque_remove(&plan->reads->pairs, 0, 2);
+    plan->queue->counters.releases++;
+    queue_notify(plan->queue);
+    schedule_sweep(plan->queue);
+    return GOES_ON;
 }

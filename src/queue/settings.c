@@ -13,46 +13,55 @@ enum { MOST_ALIAS_TARGETS = 100, LONGEST_QUOTED = 60 };
 #define CENTURY_MS (36500 * DAY_MS)
 
 const struct setting setting_table[] = {
-    {ROW(max_items, COUNT), .most = INT64_MAX, .help = "Full at this many waiting messages; 0 is no limit"},
-    {ROW(max_size, SIZE), .most = INT64_MAX,
+    {ROW(max_items, COUNT), .fast_paths = FAST_DELIVERIES, .most = INT64_MAX,
+     .help = "Full at this many waiting messages; 0 is no limit"},
+    {ROW(max_size, SIZE), .fast_paths = FAST_DELIVERIES, .most = INT64_MAX,
      .help = "Full once waiting bodies reach this size; 0 is no limit"},
-    {ROW(max_item_size, SIZE), .initial = MIB, .least = 1, .most = MESSAGE_SIZE_CEILING,
-     .help = "The largest body accepted"},
-    {ROW(discard_old_when_full, SWITCH), .help = "When full, drop the oldest ready messages to make room"},
-    {ROW(max_age, DURATION), .most = CENTURY_MS,
+    {ROW(max_item_size, SIZE), .fast_paths = FAST_ALL, .initial = MIB, .least = 1,
+     .most = MESSAGE_SIZE_CEILING, .help = "The largest body accepted"},
+    {ROW(discard_old_when_full, SWITCH), .fast_paths = FAST_ALL,
+     .help = "When full, drop the oldest ready messages to make room"},
+    {ROW(max_age, DURATION), .fast_paths = FAST_MERGED_PUTS, .most = CENTURY_MS,
      .help = "Messages expire this long after their put; 0 is never"},
-    {ROW(move_expired_to, QUEUE), .help = "Expired messages go to this queue rather than being dropped"},
-    {ROW(max_queue_age, DURATION), .most = CENTURY_MS,
+    {ROW(move_expired_to, QUEUE), .fast_paths = FAST_ALL,
+     .help = "Expired messages go to this queue rather than being dropped"},
+    {ROW(max_queue_age, DURATION), .fast_paths = FAST_ALL, .most = CENTURY_MS,
      .help = "Delete the queue once it has been empty and unused this long; 0 is never"},
-    {ROW(lease, DURATION), .initial = 30 * SECOND_MS, .most = OP_TIME_MAX,
+    {ROW(lease, DURATION), .fast_paths = FAST_ALL, .initial = 30 * SECOND_MS, .most = OP_TIME_MAX,
      .help = "How long a lease lasts when the request does not say"},
-    {ROW(delay, DURATION), .most = OP_TIME_MAX, .help = "The delay of a put that does not give one"},
-    {ROW(wait, DURATION), .most = OP_TIME_MAX,
+    {ROW(delay, DURATION), .fast_paths = FAST_DELIVERIES, .most = OP_TIME_MAX,
+     .help = "The delay of a put that does not give one"},
+    {ROW(wait, DURATION), .fast_paths = FAST_ALL, .most = OP_TIME_MAX,
      .help = "How long a receive waits when the request does not say"},
-    {ROW(max_open_reads, COUNT), .initial = 100, .least = 1, .most = 100000,
+    {ROW(max_open_reads, COUNT), .fast_paths = FAST_ALL, .initial = 100, .least = 1, .most = 100000,
      .help = "Open reads that one connection may hold on the queue"},
-    {ROW(open_read_timeout, DURATION), .most = OP_TIME_MAX,
+    {ROW(open_read_timeout, DURATION), .fast_paths = FAST_ALL, .most = OP_TIME_MAX,
      .help = "An open read comes back after this long; 0 is only when its connection ends"},
-    {ROW(retry_backoff, DURATION), .most = OP_TIME_MAX,
+    {ROW(retry_backoff, DURATION), .fast_paths = FAST_ALL, .most = OP_TIME_MAX,
      .help = "The delay after a first failed delivery; it doubles with each further one"},
-    {ROW(retry_backoff_max, DURATION), .initial = HOUR_MS, .most = OP_TIME_MAX,
+    {ROW(retry_backoff_max, DURATION), .fast_paths = FAST_ALL, .initial = HOUR_MS, .most = OP_TIME_MAX,
      .help = "The longest back-off"},
-    {ROW(max_deliveries, COUNT), .most = INT32_MAX,
+    {ROW(max_deliveries, COUNT), .fast_paths = FAST_MERGED_PUTS | FAST_RUNS, .most = INT32_MAX,
      .help = "After this many deliveries a message moves to dead_letter_queue; 0 is no limit"},
-    {ROW(dead_letter_queue, QUEUE), .help = "Where messages go at max_deliveries"},
-    {ROW(dedupe_window, DURATION), .initial = 5 * MINUTE_MS, .least = 1, .most = OP_TIME_MAX,
-     .help = "How long a dedupe key is remembered"},
-    {ROW(dedupe_per_group, SWITCH), .help = "A dedupe key counts only within its group"},
-    {ROW(content_dedupe, SWITCH), .help = "An SQS FIFO send without a dedupe key uses its body's digest"},
-    {ROW(subscribe_to, QUEUE), .own = true, .help = "Get a copy of each put to this queue"},
-    {ROW(fanout_only, SWITCH), .own = true, .help = "Pass puts to subscribers and keep no copy"},
-    {ROW(alias_for, QUEUES), .own = true,
+    {ROW(dead_letter_queue, QUEUE), .fast_paths = FAST_ALL, .help = "Where messages go at max_deliveries"},
+    {ROW(dedupe_window, DURATION), .fast_paths = FAST_ALL, .initial = 5 * MINUTE_MS, .least = 1,
+     .most = OP_TIME_MAX, .help = "How long a dedupe key is remembered"},
+    {ROW(dedupe_per_group, SWITCH), .fast_paths = FAST_ALL,
+     .help = "A dedupe key counts only within its group"},
+    {ROW(content_dedupe, SWITCH), .fast_paths = FAST_ALL,
+     .help = "An SQS FIFO send without a dedupe key uses its body's digest"},
+    {ROW(subscribe_to, QUEUE), .fast_paths = FAST_ALL, .own = true,
+     .help = "Get a copy of each put to this queue"},
+    {ROW(fanout_only, SWITCH), .fast_paths = FAST_DELIVERIES, .own = true,
+     .help = "Pass puts to subscribers and keep no copy"},
+    {ROW(alias_for, QUEUES), .fast_paths = FAST_DELIVERIES, .own = true,
      .help = "Pass puts to these queues; the alias itself gives nothing"},
-    {ROW(journal, SWITCH), .initial = true,
+    {ROW(journal, SWITCH), .fast_paths = FAST_ALL, .initial = true,
      .help = "When off, new messages stay in memory and end with the server"},
-    {ROW(paused, SWITCH), .own = true, .help = "Accept puts but deliver nothing"},
+    {ROW(paused, SWITCH), .fast_paths = FAST_ALL, .own = true, .help = "Accept puts but deliver nothing"},
 };
 const size_t setting_count = COUNT_OF(setting_table);
+_Static_assert(COUNT_OF(setting_table) <= 32, "widen settings.given");
 
 static uint32_t bit_of(const struct setting *setting)
 {
@@ -210,10 +219,21 @@ void settings_free(struct settings *layer)
 
 struct settings settings_builtin(void)
 {
-    struct settings builtin = {0};
+    struct settings builtin = {.fast_paths = FAST_ALL};
     for (const struct setting *setting = setting_table; setting < setting_table + setting_count; setting++)
         if (!setting_names_queues(setting)) *number_in(&builtin, setting) = setting->initial;
     return builtin;
+}
+
+static unsigned open_fast_paths(const struct settings *settings)
+{
+    unsigned open = FAST_ALL;
+    for (const struct setting *setting = setting_table; setting < setting_table + setting_count; setting++) {
+        bool is_default = setting_names_queues(setting) ? slice_of(*text_in(settings, setting)).size == 0
+                                                        : *number_in(settings, setting) == setting->initial;
+        if (!is_default) open &= setting->fast_paths;
+    }
+    return open;
 }
 
 void settings_overlay(struct settings *onto, const struct settings *layer, bool inherited)
@@ -226,4 +246,5 @@ void settings_overlay(struct settings *onto, const struct settings *layer, bool 
         else
             *number_in(onto, setting) = *number_in(layer, setting);
     }
+    onto->fast_paths = open_fast_paths(onto);
 }

@@ -16,9 +16,21 @@ static inline bool setting_is_label(struct slice name)
     return slice_starts_with(name, SLICE(SETTING_LABEL_PREFIX));
 }
 
+/* Shortcuts that consult the rules once for many messages, or not at all. Each is open to a queue only while
+ * every setting that differs from its built-in default lists it in its row. So a new setting turns them all
+ * off, until somebody has shown that it is safe. */
+enum fast_path {
+    FAST_MERGED_PUTS = 1 << 0,  /* Pipelined puts run as one: see merge.h. */
+    FAST_MERGED_TAKES = 1 << 1, /* Likewise takes and moves. */
+    FAST_RUNS = 1 << 2,         /* Plain entries are delivered in runs, and skip the rules of order.c. */
+    FAST_DELIVERIES = FAST_MERGED_TAKES | FAST_RUNS,
+    FAST_ALL = FAST_MERGED_PUTS | FAST_DELIVERIES,
+};
+
 /* One layer. All zeros is a layer that sets nothing. A limit of 0 is no limit. */
 struct settings {
-    uint32_t given; /* A bit for each row of setting_table that this layer sets. */
+    uint32_t given;      /* A bit for each row of setting_table that this layer sets. */
+    unsigned fast_paths; /* In an overlay: those that its settings leave open. */
     int64_t max_items, max_size, max_item_size, discard_old_when_full;
     int64_t max_age, max_queue_age;
     int64_t lease, delay, wait, max_open_reads, open_read_timeout;
@@ -42,6 +54,7 @@ struct setting {
     enum setting_type type;
     size_t offset;
     int64_t initial, least, most;
+    unsigned fast_paths; /* Those that give the right results whatever its value. */
     bool own; /* Says what one queue is, so it neither stands in [defaults] nor passes to subscribers. */
     const char *help;
 };

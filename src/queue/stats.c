@@ -1,5 +1,5 @@
-/* stats.c: figures about queues. They come from tallies, so asking reads nothing from the journal. */
-#include "queue/rules.h"
+/* stats.c: figures about queues. They come from the pages' counts, so asking reads and changes nothing. */
+#include "queue/operations.h"
 
 static int64_t oldest_age(const struct queue *queue)
 {
@@ -7,7 +7,7 @@ static int64_t oldest_age(const struct queue *queue)
     for (size_t at = index_page_at(queue, index_lowest_id(queue, STATES_WAITING)); at < queue->pages.size;
          at++) {
         const struct page *page = queue_page(queue, at);
-        if (tally_count(&page->tally, STATES_WAITING) == 0) continue;
+        if (count_in(&page->counts, STATES_WAITING) == 0) continue;
         if (!page->entries) return queue->model->now - page->oldest_put_at;
         const struct entry *entry = page->entries + page->start;
         while (!(STATE_BIT(entry->state) & STATES_WAITING)) entry++;
@@ -36,13 +36,13 @@ static void measure(const struct queue *queue, struct arena *arena, struct queue
     *stats = (struct queue_stats){
         .name = arena_copy(arena, queue->name),
         .ready = queue_waiting(queue),
-        .delayed = queue->tally.count[ENTRY_DELAYED],
-        .leased = tally_count(&queue->tally, STATES_OUT),
+        .delayed = queue->counts.count[ENTRY_DELAYED],
+        .leased = count_in(&queue->counts, STATES_OUT),
         .waiters = queue->waiter_count,
-        .ready_bytes = queue->tally.waiting_bytes,
-        .bytes = queue->tally.bytes,
+        .ready_bytes = queue->counts.waiting_bytes,
+        .bytes = queue->counts.bytes,
         .memory_items = queue_waiting(queue) - queue->cold_waiting,
-        .memory_bytes = queue->tally.waiting_bytes - queue->cold_bytes,
+        .memory_bytes = queue->counts.waiting_bytes - queue->cold_bytes,
         .oldest_age = MAX(oldest_age(queue), 0),
         .last_wait = queue->last_wait,
         .created_at = queue->created_at - model->clock_offset,
@@ -60,16 +60,23 @@ static void measure(const struct queue *queue, struct arena *arena, struct queue
                            !model->scratch.failed);
 }
 
-void run_stats(struct model *model, struct request *request)
+bool prepare_count(struct execution *exec, struct plan *plan, struct step *step)
 {
-    struct op *op = request->op;
-    struct queue *queue = queue_for(model, op, op->queue, false);
-    if (!queue) {
+    plan->queue = queue_for(step->model, exec->op, exec->op->queue, false);
+    if (plan->queue) exec->op->number = queue_waiting(plan->queue);
+    return false;
+}
+
+bool prepare_stats(struct execution *exec, struct plan *plan, struct step *step)
+{
+    struct op *op = exec->op;
+    if (!(plan->queue = queue_for(step->model, op, op->queue, false))) {
         if (op->status == OP_OK) op_refuse(op, OP_NO_QUEUE, NULL);
-    } else if ((op->queues = model_need(model, arena_alloc(request->arena, sizeof *op->queues)))) {
-        measure(queue, request->arena, op->queues);
+    } else if ((op->queues = model_need(step->model, arena_alloc(exec->arena, sizeof *op->queues)))) {
+        measure(plan->queue, exec->arena, op->queues);
         op->found = 1;
     }
+    return false;
 }
 
 static bool is_listed(const struct queue *queue, struct slice prefix)
@@ -85,25 +92,27 @@ static void add_up(const struct model *model, struct store_totals *totals)
         if (!is_listed(queue, (struct slice){0})) continue;
         totals->queues++;
         totals->ready += queue_waiting(queue);
-        totals->ready_bytes += queue->tally.waiting_bytes;
+        totals->ready_bytes += queue->counts.waiting_bytes;
     }
 }
 
-void run_list(struct model *model, struct request *request)
+bool prepare_list(struct execution *exec, struct plan *plan, struct step *step)
 {
-    struct op *op = request->op;
+    struct model *model = plan->model;
+    struct op *op = exec->op;
     size_t first = op->cursor < 0 ? SIZE_MAX : (size_t)op->cursor, end = first, count = 0;
     for (; end < model->slots.size && (!op->count || count < op->count); end++)
         count += is_listed(model_slot(model, end), op->queue);
-    struct queue_stats *queues = arena_alloc(request->arena, count * sizeof *queues);
-    struct store_totals *totals = arena_alloc(request->arena, sizeof *totals);
+    if (!step_limit_reply(step, count * sizeof(struct queue_stats))) return false;
+    struct queue_stats *queues = arena_alloc(exec->arena, count * sizeof *queues);
+    struct store_totals *totals = arena_alloc(exec->arena, sizeof *totals);
     if (!queues || !totals) {
-        op_refuse(op, OP_UNAVAILABLE, "the server is out of memory");
-        return;
+        op_refuse(op, OP_UNAVAILABLE, OUT_OF_MEMORY);
+        return false;
     }
     for (size_t slot = first; slot < end; slot++)
         if (is_listed(model_slot(model, slot), op->queue))
-            measure(model_slot(model, slot), request->arena, &queues[op->found++]);
+            measure(model_slot(model, slot), exec->arena, &queues[op->found++]);
     *totals = model->totals;
     if (first == 0) add_up(model, totals);
     size_t cached = MIN(model->cache.next - 2 * model->cache.size, model->cache.size);
@@ -112,4 +121,5 @@ void run_list(struct model *model, struct request *request)
     op->queues = queues;
     op->totals = totals;
     op->number = end < model->slots.size ? (int64_t)end : 0;
+    return false;
 }

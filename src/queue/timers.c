@@ -5,40 +5,41 @@
 #include "queue/rules.h"
 
 enum { SWEEP_DELAY_MS = 250, STUCK_RETRY_MS = 1000, WORK_PER_TICK = 64, KEYS_PER_SWEEP = 1024 };
-/* After this many waits for one page, a timer reads it itself: it is damaged, or keeps being pushed out. */
-enum { PATIENT_ATTEMPTS = 3 };
 
-/* For work that nobody has set room aside for. A request that cannot pause is refused instead. */
-static bool must_stop(struct queue *queue)
+/* False at an obstacle. */
+static bool end_timer(struct entry_ref ref, struct step *step)
 {
-    struct model *model = queue->model;
-    if (model->divisible) return must_pause(queue);
-    if (would_overrun(model, 0)) model->obstacle = OBSTACLE_NO_ROOM;
-    return model->obstacle == OBSTACLE_NO_ROOM;
+    struct queue *queue = ref.page->queue;
+    if (ref.entry->state == ENTRY_DELAYED) {
+        if (!step_has_time(step, queue)) return false;
+        step->work++;
+        /* The end of a delay is not reported: a replay sees the time, and comes to the same result. */
+        index_update(ref, ENTRY_READY, 0, ref.entry->deliveries);
+        return true;
+    }
+    struct queue *target = prepare_dead_letter(ref, step);
+    if (step_is_stopped(step) || (!target && !step_reserve_side_effect(step, queue, ENTRY_OVERHEAD)))
+        return false;
+    return_entry(ref, target, ref.entry->until, OP_FROM_SETTINGS);
+    return true;
 }
 
-void wake_page(struct page *page)
+void end_due_timers(struct page *page, struct step *step)
 {
     struct queue *queue = page->queue;
     int64_t now = queue->model->now, next = INT64_MAX;
     index_set_alarm(page, INT64_MAX);
     for (size_t i = page->start; i < page->end && !queue->model->failed; i++) {
-        struct spot spot = {page, &page->entries[i]};
-        struct entry *entry = spot.entry;
+        struct entry *entry = &page->entries[i];
         if (entry->state == ENTRY_GONE || !entry->until) continue;
-        if (entry->until < now && entry->state != ENTRY_DELAYED && must_stop(queue)) {
+        if (entry->until < now && !end_timer((struct entry_ref){page, entry}, step)) {
             index_mark_overdue(page);
             return;
         }
-        /* The end of a delay is not reported: a replay sees the time, and comes to the same. */
-        if (entry->until < now && entry->state == ENTRY_DELAYED)
-            index_update(spot, ENTRY_READY, 0, entry->deliveries);
-        else if (entry->until < now)
-            return_entry(spot, entry->until, OP_FROM_SETTINGS);
         if (entry->state != ENTRY_GONE && entry->until) next = MIN(next, entry->until);
     }
     index_set_alarm(page, next);
-    queue_stir(queue);
+    queue_notify(queue);
     schedule_sweep(queue);
 }
 
@@ -48,25 +49,27 @@ static int64_t expiry_of(const struct queue *queue, const struct entry *entry)
     return max_age ? MIN(own, entry->put_at + max_age) : own;
 }
 
-/* Drops or moves the entry if it has expired. */
-static bool expire_entry(struct spot spot)
+bool drop_if_expired(struct entry_ref ref, struct step *step)
 {
-    struct queue *queue = spot.page->queue;
-    const char *target = queue->settings->move_expired_to;
-    if (expiry_of(queue, spot.entry) >= queue->model->now || must_stop(queue)) return false;
-    if (!is_named(target))
-        remove_entry(spot);
-    else if (!divert_entry(spot, target, true))
-        return false;
+    struct queue *queue = ref.page->queue;
+    if (expiry_of(queue, ref.entry) >= queue->model->now) return false;
+    if (is_named(queue->settings->move_expired_to)) {
+        struct queue *target = prepare_divert(ref, queue->settings->move_expired_to, step);
+        if (!target) return false;
+        divert_entry(ref, target, true);
+    } else {
+        if (!step_reserve_side_effect(step, queue, REMOVAL_BYTES)) return false;
+        remove_entry(ref);
+    }
     queue->counters.expired++;
     return true;
 }
 
-struct spot expire_head(struct queue *queue)
+struct entry_ref expire_head(struct queue *queue, struct step *step)
 {
-    struct spot head;
-    while ((head = queue_head(queue)).entry && !queue->model->failed && expire_entry(head)) continue;
-    return is_hindered(queue->model) ? (struct spot){0} : head;
+    struct entry_ref head;
+    while ((head = queue_first_ready(queue, step)).entry && drop_if_expired(head, step)) continue;
+    return step_is_stopped(step) ? NO_ENTRY : head;
 }
 
 static void sweep_at(struct queue *queue, int64_t at)
@@ -87,33 +90,30 @@ void schedule_sweep(struct queue *queue)
 static int64_t idle_deadline(const struct queue *queue)
 {
     bool idle =
-        queue->kept && !queue->in_rulebook && !queue->waiter_count && !tally_count(&queue->tally, STATES_ALL);
+        queue->kept && !queue->in_rulebook && !queue->waiter_count && !count_in(&queue->counts, STATES_ALL);
     return idle && queue->settings->max_queue_age ? queue->used_at + queue->settings->max_queue_age
                                                   : INT64_MAX;
 }
 
 /* Returns when to look again. */
-static int64_t sweep_head(struct queue *queue)
+static int64_t sweep_head(struct queue *queue, struct step *step)
 {
-    struct model *model = queue->model;
-    uint64_t progress = model->progress;
-    bool reading = queue->reading;
-    model->patient = queue->sweep_attempts < PATIENT_ATTEMPTS;
-    struct spot head = expire_head(queue);
-    bool later = model->obstacle == OBSTACLE_LATER;
-    queue->sweep_attempts = later && model->progress == progress ? queue->sweep_attempts + !reading : 0;
-    if (later) return model->now;
+    int64_t now = queue->model->now;
+    struct entry_ref head = expire_head(queue, step);
+    if (step->obstacle == OBSTACLE_READ) step_start_waiting(step);
+    if (step->obstacle) return step->obstacle >= OBSTACLE_UNREADABLE ? now + STUCK_RETRY_MS : now;
     int64_t next = head.entry ? expiry_of(queue, head.entry) : INT64_MAX;
-    return next < model->now || model->obstacle == OBSTACLE_UNREADABLE ? model->now + STUCK_RETRY_MS : next;
+    /* An expired message is left only if its target cannot take it. */
+    return next < now ? now + STUCK_RETRY_MS : next;
 }
 
-static void sweep(struct queue *queue)
+static void sweep(struct queue *queue, struct step *step)
 {
     struct model *model = queue->model;
     int64_t next = INT64_MAX;
     if (queue->may_expire || queue->settings->max_age) {
-        next = sweep_head(queue);
-        if (tally_count(&queue->tally, STATES_ALL) == 0 && queue->may_expire) {
+        next = sweep_head(queue, step);
+        if (count_in(&queue->counts, STATES_ALL) == 0 && queue->may_expire) {
             queue->may_expire = false;
             queue->described = false;
         }
@@ -130,36 +130,47 @@ static void sweep(struct queue *queue)
         heap_remove(&model->sweeps, &queue->sweep);
     else
         sweep_at(queue, next);
-    queue_stir(queue);
+    queue_notify(queue);
 }
 
-bool model_tick(struct model *model)
+void sweep_without_delay(struct queue *queue)
+{
+    if (queue->sweep.slot && queue->sweep.key == queue->model->now) sweep_at(queue, queue->model->now - 1);
+}
+
+/* Ending timers changes pages. When room is scarce that is left to deliveries, which end only those in their
+ * way. A read that is under way brings a tick when it ends. */
+static enum tick_result end_overdue_timers(struct model *model)
+{
+    struct step step = {.model = model};
+    if (!step_try_reserve(&step, 0, FOR_OPTIONAL)) return step.obstacle ? TICK_NEEDS_ROOM : TICK_DONE;
+    for (int work = 0; work < WORK_PER_TICK && model->overdue.size && !step_is_stopped(&step); work++) {
+        struct page *page = CONTAINER_OF(heap_top(&model->overdue), struct page, alarm);
+        step.first_page = step.last_page = NULL;
+        if (index_open_page(page, STATES_TIMED, &step)) end_due_timers(page, &step);
+        if (step.obstacle == OBSTACLE_UNREADABLE) index_set_alarm(page, model->now + STUCK_RETRY_MS);
+    }
+    if (step.obstacle == OBSTACLE_ROOM || step.obstacle == OBSTACLE_NO_ROOM) return TICK_NEEDS_ROOM;
+    if (step.obstacle != OBSTACLE_READ) return model->overdue.size ? TICK_AGAIN : TICK_DONE;
+    step_start_waiting(&step);
+    return TICK_DONE;
+}
+
+enum tick_result model_tick(struct model *model)
 {
     while (!model->failed && heap_least(&model->alarms) < model->now) {
         struct page *page = CONTAINER_OF(heap_top(&model->alarms), struct page, alarm);
         index_mark_overdue(page);
-        queue_stir(page->queue);
+        queue_notify(page->queue);
     }
-    model_begin(model, true);
-    /* Waking changes pages. On a full disk that is left to deliveries, which wake only what they need. */
-    bool waking = model->overdue.size && !model->backing->is_full(model->backing);
-    for (int work = 0; waking && work < WORK_PER_TICK && model->overdue.size && !is_hindered(model); work++) {
-        struct page *page = CONTAINER_OF(heap_top(&model->overdue), struct page, alarm);
-        model->patient = model->wake_attempts < PATIENT_ATTEMPTS;
-        bool reading = page->queue->reading, reached = index_reach(page, STATES_TIMED);
-        model->wake_attempts = reached ? 0 : model->wake_attempts + !reading;
-        if (reached)
-            wake_page(page);
-        else if (model->obstacle == OBSTACLE_UNREADABLE)
-            index_set_alarm(page, model->now + STUCK_RETRY_MS);
-    }
-    /* A read that is under way brings a tick when it ends. */
-    bool again = waking && model->overdue.size && model->obstacle != OBSTACLE_LATER;
+    enum tick_result result = model->overdue.size ? end_overdue_timers(model) : TICK_DONE;
     for (int work = 0; work < WORK_PER_TICK && !model->failed && heap_least(&model->sweeps) < model->now;
          work++) {
-        if (model->backing->is_crowded(model->backing)) break;
-        model_begin(model, true);
-        sweep(CONTAINER_OF(heap_top(&model->sweeps), struct queue, sweep));
+        struct queue *queue = CONTAINER_OF(heap_top(&model->sweeps), struct queue, sweep);
+        struct step step = {.model = model};
+        /* This room is for deleting the queue, should it have been idle for too long. */
+        if (!step_reserve_side_effect(&step, queue, 0)) return TICK_NEEDS_ROOM;
+        sweep(queue, &step);
     }
-    return again || model_next_tick(model) < model->now;
+    return result == TICK_DONE && model_next_tick(model) < model->now ? TICK_AGAIN : result;
 }

@@ -4,7 +4,7 @@
 
 bool waiter_add(struct model *model, struct waiter *waiter)
 {
-    struct op *op = waiter->request.op;
+    struct op *op = waiter->exec.op;
     size_t count = 1 + (size_t)op->fetch.other_count;
     if (model->totals.waiters + (int64_t)count > model->book->limits.waiters) {
         op_refuse(op, OP_LIMIT, "the server has reached its limit of waiting requests");
@@ -12,9 +12,9 @@ bool waiter_add(struct model *model, struct waiter *waiter)
     }
     waiter->link_count = 0;
     waiter->deadline = (struct heap_node){0};
-    waiter->links = arena_alloc(waiter->request.arena, count * sizeof *waiter->links);
-    if (!waiter->links || !heap_set(&model->deadlines, &waiter->deadline, waiter->request.wait_until)) {
-        op_refuse(op, OP_UNAVAILABLE, "the server is out of memory");
+    waiter->links = arena_alloc(waiter->exec.arena, count * sizeof *waiter->links);
+    if (!waiter->links || !heap_set(&model->deadlines, &waiter->deadline, waiter->exec.wait_until)) {
+        op_refuse(op, OP_UNAVAILABLE, OUT_OF_MEMORY);
         return false;
     }
     for (size_t i = 0; i < count; i++) {
@@ -39,7 +39,7 @@ void waiter_remove(struct model *model, struct waiter *waiter)
         link->queue->waiter_count--;
         link->queue->used_at = model->now;
         model->totals.waiters--;
-        queue_stir(link->queue);
+        queue_notify(link->queue);
         schedule_sweep(link->queue);
     }
     waiter->link_count = 0;
@@ -48,13 +48,13 @@ void waiter_remove(struct model *model, struct waiter *waiter)
 
 struct waiter *waiter_next_woken(struct model *model)
 {
-    for (struct queue *queue; !model->failed && (queue = STAILQ_FIRST(&model->stirred));) {
-        STAILQ_REMOVE_HEAD(&model->stirred, stirred_link);
-        queue->stirred = false;
+    for (struct queue *queue; !model->failed && (queue = STAILQ_FIRST(&model->notified));) {
+        STAILQ_REMOVE_HEAD(&model->notified, notified_link);
+        queue->notified = false;
         struct waiter_link *first = TAILQ_FIRST(&queue->waiters);
         if (!first)
             queue_free_if_unused(queue);
-        else if (queue->line.size && !queue->settings->paused)
+        else if (queue_may_deliver(queue))
             return first->waiter;
     }
     return NULL;
@@ -66,11 +66,11 @@ struct waiter *waiter_next_ended(const struct model *model)
     return CONTAINER_OF(heap_top(&model->deadlines), struct waiter, deadline);
 }
 
-void waiters_stir_others(struct queue *queue)
+void waiters_notify_other_queues(struct queue *queue)
 {
     const struct waiter_link *link;
     TAILQ_FOREACH (link, &queue->waiters, link)
-        for (size_t i = 0; i < link->waiter->link_count; i++) queue_stir(link->waiter->links[i].queue);
+        for (size_t i = 0; i < link->waiter->link_count; i++) queue_notify(link->waiter->links[i].queue);
 }
 
 /* Those that wait on other queues too, or in Redis's way, do not notice a deletion. */
@@ -80,7 +80,7 @@ void waiters_dismiss(struct queue *queue)
     int64_t order = INT64_MIN;
     TAILQ_FOREACH (link, &queue->waiters, link) {
         struct waiter *waiter = link->waiter;
-        if (waiter->link_count == 1 && waiter->request.op->fetch.end == END_ANY)
+        if (waiter->link_count == 1 && waiter->exec.op->fetch.end == END_ANY)
             model_check(queue->model, heap_set(&queue->model->deadlines, &waiter->deadline, order++));
     }
 }

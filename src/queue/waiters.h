@@ -12,11 +12,11 @@ struct waiter_link {
 
 /* The owner's memory; its links are in the request's arena. */
 struct waiter {
-    struct request request;
+    struct execution exec;
     struct heap_node deadline;
     struct waiter_link *links;
     size_t link_count;
-    struct op *offer; /* The owner's: what it has reserved, while it is out of the line. */
+    struct op *offer; /* The owner's: what it has been offered, while it is not among the waiters. */
 };
 
 /* For a request whose outcome was OUTCOME_WAIT. On failure the operation says why. */

@@ -2,26 +2,26 @@
 #include "queue/rules.h"
 
 /* Moves to the next page that has a wanted entry, and opens it. Indexes run past either end by wrapping. */
-static bool walk_enter_page(struct walk *walk)
+static bool walk_enter_page(struct walk *walk, struct step *step)
 {
     struct queue *queue = walk->queue;
-    size_t step = walk->backward ? SIZE_MAX : 1;
+    size_t stride = walk->backward ? SIZE_MAX : 1;
     if (walk->page) {
-        walk->page_index += step;
+        walk->page_index += stride;
     } else {
-        if (tally_count(&queue->tally, walk->states) == 0) return false;
+        if (count_in(&queue->counts, walk->states) == 0) return false;
         if (!walk->backward) walk->from = MAX(walk->from, index_lowest_id(queue, walk->states));
         walk->page_index = index_page_at(queue, walk->from);
         if (walk->backward && walk->page_index == queue->pages.size) walk->page_index--;
     }
-    for (; walk->page_index < queue->pages.size; walk->page_index += step) {
+    for (; walk->page_index < queue->pages.size; walk->page_index += stride) {
         struct page *page = queue_page(queue, walk->page_index);
-        int64_t count = tally_count(&page->tally, walk->states);
+        int64_t count = count_in(&page->counts, walk->states);
         if (count <= walk->skip) {
             walk->skip -= count;
             continue;
         }
-        if (!index_reach(page, walk->backward ? 0 : walk->states)) return false;
+        if (!index_open_page(page, walk->backward ? 0 : walk->states, step)) return false;
         walk->page = page;
         if (!walk->backward)
             walk->index = page_search(page, walk->from);
@@ -32,7 +32,7 @@ static bool walk_enter_page(struct walk *walk)
     return false;
 }
 
-struct spot walk_next(struct walk *walk)
+struct entry_ref walk_next(struct walk *walk, struct step *step)
 {
     for (;;) {
         struct page *page = walk->page;
@@ -44,9 +44,9 @@ struct spot walk_next(struct walk *walk)
             walk->index += walk->backward ? SIZE_MAX : 1;
             walk->from = entry->id + (walk->backward ? -1 : 1);
             if (!(STATE_BIT(entry->state) & walk->states)) continue;
-            if (walk->skip == 0) return (struct spot){page, entry};
+            if (walk->skip == 0) return (struct entry_ref){page, entry};
             walk->skip--;
         }
-        if (!walk_enter_page(walk)) return (struct spot){0};
+        if (!walk_enter_page(walk, step)) return NO_ENTRY;
     }
 }

@@ -55,8 +55,6 @@ const struct config_option config_options[] = {
     {QUEUE_LIMIT("max_queues", queues, COUNT, "N"), .help = "The most queues"},
     {QUEUE_LIMIT("max_waiters", waiters, COUNT, "N"), .help = "The most requests that wait for a message"},
     {QUEUE_LIMIT("max_dedupe_keys", dedupe_keys, COUNT, "N"), .help = "The most dedupe keys remembered"},
-    {QUEUE_LIMIT("max_blocked", blocked, COUNT, "N"),
-     .help = "The most messages set aside behind busy groups"},
     {QUEUE_LIMIT("max_memory_only", memory_only, SIZE, "SIZE"),
      .help = "Memory for messages in queues whose journal is off"},
 

@@ -46,6 +46,7 @@ bool store_send(struct store *store, struct batch *batch)
     batch->store = store;
     batch->first = batch->done;
     batch->cut_short = false;
+    batch->reply_wanted = 0;
     saker_msg_init(&batch->msg, STORE_BATCH, on_batch_undelivered);
     return saker_try_send(store->runtime, store->actor, &batch->msg) == SAKER_OK;
 }

@@ -45,6 +45,10 @@ struct batch {
     uint32_t done;
     /* Results are added here; it may hold the operations' own data too. */
     struct arena arena;
+    /* The most bytes of messages that this round may add to the arena; 0 is no limit. The batch comes back
+     * early, with `reply_wanted` set, if the next operation needs more than is left. Send it again with a
+     * limit of at least that. A chain is held to an estimate, before it starts. */
+    size_t reply_limit, reply_wanted;
     /* What the store keeps for this connection: NULL at first, then carried from batch to batch.
      * While it is not NULL, the connection owes an OP_END_SESSION. */
     struct session *session;
@@ -67,7 +71,8 @@ struct batch {
     struct store *store;
     STAILQ_ENTRY(batch) link;
     LIST_ENTRY(batch) held;
-    uint64_t needs;
+    uint64_t needs; /* The last commit that its results depend on. */
+    size_t reply_used;
     void *pending;
 };
 

@@ -229,8 +229,8 @@ static void an_unknown_format_is_refused(void **state)
 {
     struct ledger *ledger = *state;
     rig_close(ledger->rig);
-    segment(ledger, 1)->data[8] = 2;
-    assert_refused_untouched(ledger, "is in format 2");
+    segment_header_write(segment(ledger, 1)->data, ledger->rig->options.seed, 3);
+    assert_refused_untouched(ledger, "is in format 3");
 }
 
 static void a_body_cannot_pass_for_a_commit(void **state)

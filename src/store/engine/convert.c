@@ -21,7 +21,7 @@ enum { LISTENERS, UNFINISHED, QUEUE_COUNT, RECEIPT_TAG, MESSAGE_COUNT, PARCEL_CO
 /* The steps `queues` and `parcels` free a chunk, and give the next one's rows and a note of how to free it. A
  * row belongs to the last queue or target before it. When no parcel is left, the partition is freed. */
 enum { ROW_QUEUE = 1, ROW_MESSAGE, ROW_KEY, ROW_TARGET, ROW_PARCEL };
-static const enum entry_state stored_states[] = {ENTRY_READY, ENTRY_BLOCKED, ENTRY_DELAYED, ENTRY_LEASED,
+static const enum entry_state stored_states[] = {ENTRY_READY, ENTRY_HELD, ENTRY_DELAYED, ENTRY_LEASED,
                                                  ENTRY_OPEN};
 
 struct conversion {
@@ -85,23 +85,24 @@ static bool has_not_failed(const struct conversion *conversion)
     return !failure || error_set(conversion->error, "cannot convert the queues: %s", failure);
 }
 
-/* Runs the journal's jobs until all is durable and it has no upkeep to do. False if there were none. */
-static bool run_jobs(struct journal *journal)
+/* Runs the journal's tasks until all is durable and it has no maintenance to do. False if there were none. */
+static bool run_tasks(struct journal *journal)
 {
     for (bool ran = false;; ran = true) {
-        struct job *job = journal_failure(journal) ? NULL : journal_next_job(journal);
-        if (!job && (journal_failure(journal) || !journal_wants_commit(journal))) return ran;
-        if (!job && !(job = journal_commit(journal))) continue;
-        job->work(job);
-        journal_job_done(journal, job);
+        struct disk_task *task = journal_failure(journal) ? NULL : journal_next_task(journal);
+        if (!task && (journal_failure(journal) || !journal_wants_commit(journal))) return ran;
+        if (!task && !(task = journal_commit(journal))) continue;
+        task->work(task);
+        journal_task_done(journal, task);
+        journal_release_read(journal);
     }
 }
 
 static bool make_room(const struct conversion *conversion, size_t bytes)
 {
     enum room room;
-    while ((room = journal_room(conversion->journal, bytes, FOR_PUT)) == ROOM_SOON)
-        if (!run_jobs(conversion->journal)) break;
+    while ((room = journal_reserve(conversion->journal, bytes, FOR_PUT)) == ROOM_SOON)
+        if (!run_tasks(conversion->journal)) break;
     return has_not_failed(conversion) &&
            (room == ROOM_READY || error_set(conversion->error, "cannot convert the queues: no room"));
 }
@@ -139,6 +140,11 @@ static struct queue *store_queue(struct model *model, const redisReply *row)
     return queue;
 }
 
+static int64_t parcel_id(const struct conversion *conversion, const redisReply *row)
+{
+    return reply_number_at(row, 11) + conversion->next_id;
+}
+
 static void store_message(const struct conversion *conversion, const redisReply *row, bool is_parcel)
 {
     /* The old payload is the dedupe key and the attributes, if there is either, and then the body. */
@@ -157,7 +163,7 @@ static void store_message(const struct conversion *conversion, const redisReply 
         .expires_at = reply_number_at(row, 4),
         .first_delivered_at = reply_number_at(row, 5),
         .origin = reply_number_at(row, 6),
-        .id = reply_number_at(row, 11) + (is_parcel ? conversion->next_id : 0),
+        .id = is_parcel ? parcel_id(conversion, row) : reply_number_at(row, 11),
         .state = stored_states[(size_t)(reply_number_at(row, 12) - 1) % COUNT_OF(stored_states)]};
     if (is_parcel)
         restore_move(conversion->queue, entry, draft, (enum list_end)reply_number_at(row, 13));
@@ -168,8 +174,17 @@ static void store_message(const struct conversion *conversion, const redisReply 
 static bool store_row(struct conversion *conversion, const redisReply *row)
 {
     struct model *model = journal_model(conversion->journal);
-    if (!make_room(conversion, cost_of(row))) return false;
     int64_t kind = reply_number_at(row, 0);
+    if (kind == ROW_PARCEL) {
+        struct step step = {.model = model};
+        bool has_moved;
+        do has_moved = restore_has_moved(conversion->queue, parcel_id(conversion, row), &step);
+        while (journal_read_for_step(conversion->journal, &step));
+        journal_release_read(conversion->journal);
+        if (step.obstacle) return error_set(conversion->error, "cannot convert the queues: a read failed");
+        if (has_moved) return true;
+    }
+    if (!make_room(conversion, cost_of(row))) return false;
     if (kind == ROW_QUEUE) conversion->queue = store_queue(model, row);
     if (kind == ROW_TARGET)
         conversion->queue = restore_target(model, reply_text_at(row, 1), reply_number_at(row, 2));
@@ -194,7 +209,7 @@ static bool move_chunks(struct conversion *conversion, unsigned partition, const
                             OLD_KEY("timers"), slice_of(step), reply_text_at(stored, 1));
         for (size_t i = 0; i < reply_count(reply_at(chunk, 0)); i++)
             if (!store_row(conversion, reply_at(reply_at(chunk, 0), i))) return false;
-        run_jobs(conversion->journal);
+        run_tasks(conversion->journal);
         if (!chunk || !has_not_failed(conversion)) return false;
     } while (reply_count(reply_at(chunk, 0)));
     return true;
@@ -206,7 +221,7 @@ static bool move_all(struct conversion *conversion)
     if (!make_room(conversion, 0)) return false;
     model->mode = conversion->mode;
     model->reserved_id = model->next_id = MAX(model->next_id, conversion->next_id);
-    model->backing->server_changed(model->backing);
+    model->storage->server_changed(model->storage);
     for (unsigned partition = 0; partition < conversion->partitions; partition++)
         if (!move_chunks(conversion, partition, "queues")) return false;
     /* Parcels go behind all that their targets had. Each gets the same id on every try, so it arrives once.

@@ -128,7 +128,10 @@ static int disk_write(struct disk *base, int file, struct slice bytes, int64_t o
     pthread_mutex_lock(&disk->writing);
     struct segment_key *segment = segment_key_find(disk, (uint32_t)file);
     pthread_mutex_lock(&disk->lock);
-    if (offset == 0) memcpy(disk->header, bytes.data, SEGMENT_HEADER_SIZE);
+    if (offset == 0) {
+        memcpy(disk->header, bytes.data, SEGMENT_HEADER_SIZE);
+        disk->catalog_changed = true;
+    }
     if (segment && offset + (int64_t)bytes.size > segment->size) {
         segment->size = offset + (int64_t)bytes.size;
         disk->catalog_changed = true;

@@ -1,7 +1,7 @@
 /* local_store.c: the one actor that owns every queue and the journal's tail.
  *
  * That makes order across queues, moves, fanout and transactions plain sequential code. The actor only
- * applies rules and appends to a buffer; whatever blocks is a job on one of three stages.
+ * applies rules and appends to a buffer; whatever blocks is a task on one of three stages.
  * When the journal fails, or memory runs out in the middle of a change, it acknowledges nothing further and
  * stops. A restart recovers from the disk. */
 #include <malloc.h>
@@ -12,7 +12,7 @@
 #include "base/random.h"
 #include "store/local/state.h"
 
-enum { COMMIT = STORE_MESSAGE_END, JOB_DONE };
+enum { COMMIT = STORE_MESSAGE_END, DISK_TASK_DONE };
 enum timer { TICK_TIMER, SYNC_TIMER, RETRY_TIMER };
 
 enum {
@@ -44,49 +44,51 @@ static void read_clock(struct local_store *local)
     int64_t offset = now - wall_now(local);
     if (llabs(offset - model->clock_offset) < CLOCK_STEP_MS) return;
     model->clock_offset = offset;
-    model->backing->server_changed(model->backing);
+    model->storage->server_changed(model->storage);
 }
 
-static saker_status run_job(saker_task *task)
+static saker_status run_task(saker_task *stage_task)
 {
-    struct job *job = CONTAINER_OF(task, struct job, task);
-    struct local_store *local = job->owner;
+    struct disk_task *task = CONTAINER_OF(stage_task, struct disk_task, stage_task);
+    struct local_store *local = task->owner;
     uint64_t start = saker_now_ns(local->store.runtime);
-    job->work(job);
-    if (job->kind == JOB_COMMIT) local->commit_ns = saker_now_ns(local->store.runtime) - start;
-    saker_msg_init(&job->done, JOB_DONE, NULL);
-    saker_send(local->store.runtime, local->self, &job->done);
+    task->work(task);
+    if (task->kind == DISK_TASK_COMMIT) local->commit_ns = saker_now_ns(local->store.runtime) - start;
+    saker_msg_init(&task->done, DISK_TASK_DONE, NULL);
+    saker_send(local->store.runtime, local->self, &task->done);
     return SAKER_OK;
 }
 
-static void start_job(struct local_store *local, struct job *job)
+static void start_task(struct local_store *local, struct disk_task *task)
 {
-    local->jobs_out++;
-    job->owner = local;
-    job->task = (saker_task){.run = run_job};
-    saker_stage *stage = local->stages[job->kind];
-    bool syncs_much = job->syncs && local->options.sync_ms != SYNC_ALWAYS;
-    bool here = job->kind == JOB_COMMIT && !job->is_long && !local->commits_off_worker && !syncs_much &&
-                !local->options.disk->is_remote;
-    /* A stage can be out of threads, or have been given a limit. The job must be done all the same. */
-    if (job->instant || (here ? saker_stage_run_after_turn(stage, &job->task)
-                              : saker_stage_submit(stage, &job->task)) != SAKER_OK)
-        run_job(&job->task);
+    local->tasks_out++;
+    task->owner = local;
+    task->stage_task = (saker_task){.run = run_task};
+    saker_stage *stage = local->stages[task->kind];
+    bool syncs_much = task->syncs && local->options.sync_ms != SYNC_ALWAYS;
+    bool here = task->kind == DISK_TASK_COMMIT && !task->is_long && !local->commits_off_worker &&
+                !syncs_much && !local->options.disk->is_remote;
+    /* A stage can be out of threads, or have been given a limit. The task must be done all the same. */
+    if (task->instant || (here ? saker_stage_run_after_turn(stage, &task->stage_task)
+                               : saker_stage_submit(stage, &task->stage_task)) != SAKER_OK)
+        run_task(&task->stage_task);
 }
 
-static void on_job_done(struct local_store *local, struct job *job)
+static void on_task_done(struct local_store *local, struct disk_task *task)
 {
-    if (job->kind == JOB_COMMIT && local->commit_ns > SLOW_COMMIT_NS)
+    if (task->kind == DISK_TASK_COMMIT && local->commit_ns > SLOW_COMMIT_NS)
         local->commits_off_worker = COMMITS_OFF_WORKER;
-    else if (job->kind == JOB_COMMIT && local->commits_off_worker)
+    else if (task->kind == DISK_TASK_COMMIT && local->commits_off_worker)
         local->commits_off_worker--;
-    if (job->kind == JOB_READ) {
-        STAILQ_CONCAT(&local->runnable, &job->parked);
+    if (task->kind == DISK_TASK_READ) {
+        STAILQ_CONCAT(&local->runnable, &task->parked);
+        STAILQ_CONCAT(&local->runnable, &task->parked_last);
         local->tick_due |= local->model->overdue.size > 0;
     }
     STAILQ_CONCAT(&local->runnable, &local->stalled);
-    bool commit = job->kind == JOB_COMMIT;
-    journal_job_done(local->journal, job);
+    bool commit = task->kind == DISK_TASK_COMMIT;
+    local->exclusive_may_go_on |= !commit;
+    journal_task_done(local->journal, task);
     if (commit && !journal_failure(local->journal)) batches_release(local);
 }
 
@@ -109,7 +111,7 @@ static void arm_timers(saker_actor *self, struct local_store *local)
 {
     struct model *model = local->model;
     int64_t tick = local->tick_stalled ? INT64_MAX : local->tick_due ? model->now : model_next_tick(model);
-    int64_t due = MIN(tick, heap_least(&model->deadlines));
+    int64_t due = local->exclusive ? INT64_MAX : MIN(tick, heap_least(&model->deadlines));
     if (due < local->tick_at) {
         local->tick_at = MIN(MAX(due, model->now), model->now + DAY_MS);
         start_timer(self, local, TICK_TIMER, local->tick_at + 1 - model->now);
@@ -134,10 +136,10 @@ static void dispatch(saker_actor *self, struct local_store *local, saker_msg *ms
         saker_keep(self);
         batch_accept(local, CONTAINER_OF(msg, struct batch, msg));
         break;
-    case JOB_DONE: on_job_done(local, CONTAINER_OF(msg, struct job, done)); break;
+    case DISK_TASK_DONE: on_task_done(local, CONTAINER_OF(msg, struct disk_task, done)); break;
     case SAKER_MSG_TIMER: on_timer(local, (enum timer)CONTAINER_OF(msg, saker_timer_event, msg)->key); break;
-    case STORE_STOP_WAITING: batches_stop_waiting(local, saker_number(msg)); break;
-    case STORE_ACCEPT_OFFER: batches_accept_offer(local, saker_number(msg)); break;
+    case STORE_STOP_WAITING: waits_stop(local, saker_number(msg)); break;
+    case STORE_ACCEPT_OFFER: waits_accept_offer(local, saker_number(msg)); break;
     case STORE_RULEBOOK: take_rulebook(local, CONTAINER_OF(msg, struct rulebook_message, msg)); break;
     case STORE_CLOSE:
         local->closing = true;
@@ -145,7 +147,7 @@ static void dispatch(saker_actor *self, struct local_store *local, saker_msg *ms
         __attribute__((fallthrough));
     case STORE_DRAIN:
         local->draining = true;
-        batches_end_waits(local);
+        waits_end_all(local);
         break;
     default: break;
     }
@@ -165,7 +167,12 @@ static saker_status end(struct local_store *local)
     if (!local->ended) batches_abandon(local);
     local->ended = true;
     local->store.ready = false;
-    return local->jobs_out || local->commit_due ? SAKER_OK : SAKER_STOP;
+    return local->tasks_out || local->commit_due ? SAKER_OK : SAKER_STOP;
+}
+
+static bool is_from_outside(const saker_msg *msg)
+{
+    return msg->type >= STORE_BATCH && msg->type < STORE_MESSAGE_END;
 }
 
 static saker_status receive(saker_actor *self, void *state, saker_msg *msg)
@@ -173,21 +180,30 @@ static saker_status receive(saker_actor *self, void *state, saker_msg *msg)
     struct local_store *local = state;
     bool commit_now = msg->type == COMMIT, is_batch = msg->type == STORE_BATCH;
     local->commit_due &= !commit_now;
-    local->jobs_out -= msg->type == JOB_DONE;
+    local->tasks_out -= msg->type == DISK_TASK_DONE;
     if (local->ended) return end(local); /* Releasing a batch sends it back unserved. */
-    read_clock(local);
+    if (!local->exclusive) read_clock(local);
     journal_note_loss(local->journal);
-    dispatch(self, local, msg);
+    if (local->exclusive && is_from_outside(msg))
+        local->has_stashed = model_check(local->model, saker_stash(self) == SAKER_OK);
+    else
+        dispatch(self, local, msg);
     batches_run(local);
+    journal_release_read(local->journal);
+    if (local->has_stashed && !local->exclusive) {
+        local->has_stashed = false;
+        saker_unstash_all(self);
+    }
     commit_now |= journal_has_long_commit(local->journal);
     /* The commit's message is on its way, and what follows can be done then, once for all of its batches. */
     if (is_batch && local->commit_due && !commit_now && !journal_needs_attention(local->journal))
         return SAKER_OK;
 
-    struct job *job = commit_now && !journal_failure(local->journal) ? journal_commit(local->journal) : NULL;
-    if (job) start_job(local, job);
-    while (!journal_failure(local->journal) && (job = journal_next_job(local->journal)))
-        start_job(local, job);
+    struct disk_task *task =
+        commit_now && !journal_failure(local->journal) ? journal_commit(local->journal) : NULL;
+    if (task) start_task(local, task);
+    while (!journal_failure(local->journal) && (task = journal_next_task(local->journal)))
+        start_task(local, task);
     arm_timers(self, local);
     if (journal_failure(local->journal)) {
         /* A remote disk has logged its own trouble, and the node goes on without this store. */
@@ -276,9 +292,9 @@ static bool start_actor(struct local_store *local, struct error *error)
     static const saker_behavior behavior = {.receive = receive, .start = start, .stop = stop};
     unsigned stores = MAX(local->options.stores, 1);
     const saker_stage_options stages[] = {
-        [JOB_COMMIT] = {.name = "commit", .limits.concurrency = stores, .blocking = true},
-        [JOB_READ] = {.name = "read", .limits.concurrency = READERS, .blocking = true},
-        [JOB_HOUSEKEEPING] = {.name = "housekeeping", .limits.concurrency = stores, .blocking = true},
+        [DISK_TASK_COMMIT] = {.name = "commit", .limits.concurrency = stores, .blocking = true},
+        [DISK_TASK_READ] = {.name = "read", .limits.concurrency = READERS, .blocking = true},
+        [DISK_TASK_HOUSEKEEPING] = {.name = "housekeeping", .limits.concurrency = stores, .blocking = true},
     };
     saker_status status = SAKER_OK;
     for (size_t i = 0; i < COUNT_OF(stages) && status == SAKER_OK; i++) {

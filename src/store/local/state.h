@@ -3,6 +3,8 @@
 #define STORE_LOCAL_STATE_H
 
 #include "journal/journal.h"
+#include "queue/step.h"
+#include "queue/waiters.h"
 #include "store/local/local_store.h"
 
 STAILQ_HEAD(batch_list, batch);
@@ -18,7 +20,7 @@ struct local_store {
     struct journal *journal;
     struct model *model;
     const struct journal_marks *marks;
-    saker_stage *stages[JOB_HOUSEKEEPING + 1];
+    saker_stage *stages[DISK_TASK_HOUSEKEEPING + 1];
     int64_t clock_base; /* The model's time, less the runtime's. */
 
     /* Unless it is in `waiting`, a batch is in `held`, and also in one of these lists or parked on a read. */
@@ -27,13 +29,23 @@ struct local_store {
     struct batch_list stalled;  /* For room in the journal. */
     struct batch_list settling; /* Run, and waiting to be durable. */
 
+    /* The batch that has the store to itself, and is in none of those lists: see batches.c. */
+    struct batch *exclusive;
+    bool exclusive_may_go_on; /* What it waited for may have happened. */
+    bool has_stashed;         /* Messages that would have disturbed it. */
+    struct transaction {
+        bool is_open, is_chain;
+        uint32_t end;       /* Of its operations, in the batch. */
+        size_t arena_limit; /* Operations that return messages are refused past this. */
+    } transaction;
+
     saker_msg commit_msg;
     bool commit_due; /* That message is on its way. */
     bool tick_due;
-    bool tick_stalled; /* For room, which only a job or a retry can bring: no timer is set for it. */
+    bool tick_stalled; /* For room, which only a task or a retry can bring: no timer is set for it. */
     bool draining, closing;
-    bool ended; /* It serves no more, and stops once its jobs are back. */
-    unsigned jobs_out;
+    bool ended; /* It serves no more, and stops once its tasks are back. */
+    unsigned tasks_out;
     int64_t tick_at;
     unsigned commits_off_worker; /* Still to go, since one was slow. */
     uint64_t commit_ns;
@@ -42,15 +54,40 @@ struct local_store {
     struct batch_set waiting[WAITING_BUCKETS];
 };
 
+/* An operation that cannot finish at once is kept as a waiter in its batch's arena, at `batch->pending`. */
+static inline struct batch *batch_of(const struct waiter *waiter)
+{
+    return CONTAINER_OF(waiter->exec.arena, struct batch, arena);
+}
+
+/* What became of a batch's next operation. */
+enum progress {
+    BATCH_GOES_ON,
+    BATCH_PARKED,
+    BATCH_GOES_BACK, /* To its sender, with that operation not run. */
+};
+
 /* batches.c */
 void batch_accept(struct local_store *local, struct batch *batch);
+void batch_run(struct local_store *local, struct batch *batch);
+/* Tries one of the batch's operations with a new step. */
+enum outcome batch_try(struct local_store *local, struct execution *exec, struct step *step);
+/* Moves `done` past operations that have their results. */
+void batch_finish_ops(struct local_store *local, struct batch *batch, uint32_t count, bool independent);
 /* Lets time take effect, then runs all that can run. */
 void batches_run(struct local_store *local);
 /* Returns those whose changes have become durable. */
 void batches_release(struct local_store *local);
-void batches_stop_waiting(struct local_store *local, int64_t id);
-void batches_accept_offer(struct local_store *local, int64_t id);
-void batches_end_waits(struct local_store *local);
 void batches_abandon(struct local_store *local);
+
+/* waits.c */
+/* False if the operation has been refused instead. */
+bool wait_begin(struct local_store *local, struct waiter *waiter);
+void wait_end(struct local_store *local, struct waiter *waiter, bool served);
+/* Call it after each request, so that nobody who comes later can overtake a waiter. It settles the model. */
+void waits_serve(struct local_store *local);
+void waits_stop(struct local_store *local, int64_t batch_id);
+void waits_accept_offer(struct local_store *local, int64_t batch_id);
+void waits_end_all(struct local_store *local);
 
 #endif

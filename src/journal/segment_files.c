@@ -1,0 +1,108 @@
+/* segment_files.c: the file work behind the supply of segments. It blocks, so it runs off the workers.
+ * A segment gets its name only when it is whole, and is used only when that name is durable. */
+#include <errno.h>
+
+#include "journal/internal.h"
+
+static int must_succeed(struct segment_task *task, int status)
+{
+    task->fatal |= status < 0;
+    return status;
+}
+
+static int write_header(struct segment_task *task, int file)
+{
+    char header[SEGMENT_HEADER_SIZE];
+    segment_header_write(header, task->seed, FORMAT_VERSION);
+    int status = task->disk->write(task->disk, file, (struct slice){header, sizeof header}, 0);
+    return status < 0 ? status : task->disk->sync(task->disk, file);
+}
+
+static int allocate(struct segment_task *task, int file)
+{
+    return task->disk->allocate(task->disk, file, task->size);
+}
+
+static int allocate_with_header(struct segment_task *task, int file)
+{
+    int status = allocate(task, file);
+    return status < 0 ? status : write_header(task, file);
+}
+
+static int prewrite(struct segment_task *task, int file)
+{
+    static const char zeros[PREWRITE_PIECE];
+    int status = 0;
+    for (int64_t at = SEGMENT_HEADER_SIZE, end; at < task->size && status == 0 && !task->hurry; at = end) {
+        end = MIN((at / PREWRITE_PIECE + 1) * PREWRITE_PIECE, task->size);
+        status = task->disk->write(task->disk, file, (struct slice){zeros, (size_t)(end - at)}, at);
+        if (status == 0 && (!task->alone || end == task->size))
+            status = must_succeed(task, task->disk->sync(task->disk, file));
+    }
+    return status;
+}
+
+static int with_file(struct segment_task *task, const char *name, enum disk_mode mode,
+                     int (*work)(struct segment_task *, int))
+{
+    int file = task->disk->open(task->disk, name, mode);
+    if (file < 0) return file;
+    int status = work(task, file);
+    task->disk->close(task->disk, file);
+    return status;
+}
+
+static int name_as_newest(struct segment_task *task, const char *name)
+{
+    int status = task->disk->rename(task->disk, name, segment_name(task->number).text);
+    return status < 0 ? status : must_succeed(task, task->disk->sync_folder(task->disk));
+}
+
+static int create(struct segment_task *task)
+{
+    int status = with_file(task, UNFINISHED_SEGMENT, DISK_CREATE, allocate_with_header);
+    if (status == 0) status = name_as_newest(task, UNFINISHED_SEGMENT);
+    if (status < 0) task->disk->remove(task->disk, UNFINISHED_SEGMENT); /* Or the next try empties it. */
+    return status;
+}
+
+/* A removal need not be durable: a file that comes back is retired again. */
+static int retire(struct segment_task *task, const char *name)
+{
+    struct disk *disk = task->disk;
+    int status = disk->exclude_readers(disk, true);
+    if (status < 0) return status;
+    if (task->action == SEGMENT_RECYCLE)
+        status = name_as_newest(task, name);
+    else if (task->action == SEGMENT_SET_ASIDE)
+        status = disk->rename(disk, name, damaged_segment_name(task->old_number).text);
+    else
+        status = disk->remove(disk, name);
+    disk->exclude_readers(disk, false);
+    if (status != -ENOENT) return status;
+    task->action = SEGMENT_REMOVE; /* Somebody has done that for us. */
+    return 0;
+}
+
+/* Removes the newest spare. That must be durable, or trimming the next could leave a gap in the numbers. */
+static int trim(struct segment_task *task, const char *name)
+{
+    int status = retire(task, name);
+    task->action = SEGMENT_TRIM;
+    return status < 0 ? status : must_succeed(task, task->disk->sync_folder(task->disk));
+}
+
+void segment_task_work(struct disk_task *base)
+{
+    struct segment_task *task = CONTAINER_OF(base, struct segment_task, base);
+    struct file_name name = segment_name(task->old_number);
+    switch (task->action) {
+    case SEGMENT_CREATE: task->status = create(task); break;
+    case SEGMENT_GROW: task->status = with_file(task, name.text, DISK_WRITE, allocate_with_header); break;
+    case SEGMENT_EXTEND: task->status = with_file(task, name.text, DISK_WRITE, allocate); break;
+    case SEGMENT_UPGRADE: task->status = with_file(task, name.text, DISK_WRITE, write_header); break;
+    case SEGMENT_PREWRITE: task->status = with_file(task, name.text, DISK_WRITE, prewrite); break;
+    case SEGMENT_TRIM: task->status = trim(task, name.text); break;
+    default: task->status = retire(task, name.text);
+    }
+}

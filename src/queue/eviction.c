@@ -1,0 +1,56 @@
+/* eviction.c: keeps the index within its memory budget. The least recently used open pages are packed, and
+ * the least recently used packed pages are left on disk. */
+#include "queue/rules.h"
+
+/* Whether some work that waits for a read will need the page when it goes on. */
+static bool is_pinned(const struct page *page)
+{
+    const struct queue *queue = page->queue;
+    return page == queue->model->pinned_page || (queue->reading && page->last_id >= queue->pinned.first_id &&
+                                                 page->first_id <= queue->pinned.last_id);
+}
+
+static void unpin(struct page *page)
+{
+    if (page->list == &page->queue->model->pinned_pages) page_list_as_packed(page);
+}
+
+void queue_unpin_pages(struct queue *queue)
+{
+    for (size_t at = index_page_at(queue, queue->pinned.first_id);
+         at < queue->pages.size && queue_page(queue, at)->first_id <= queue->pinned.last_id; at++)
+        unpin(queue_page(queue, at));
+}
+
+void model_pin_page(struct model *model, struct page *page)
+{
+    if (model->pinned_page && model->pinned_page != page) unpin(model->pinned_page);
+    model->pinned_page = page;
+}
+
+static void evict_pages(struct model *model)
+{
+    while (!model->failed && model->open_pages.bytes > model->open_pages.budget)
+        page_close(TAILQ_FIRST(&model->open_pages.pages));
+    while (!model->failed && !model->replaying && !model->eviction_paused &&
+           model->packed_pages.bytes > model->packed_pages.budget) {
+        struct page *page = TAILQ_FIRST(&model->packed_pages.pages);
+        if (is_pinned(page))
+            page_move_to(page, &model->pinned_pages);
+        else if (model->storage->store_page(model->storage, page))
+            page_make_cold(page);
+        else
+            return;
+    }
+}
+
+void model_tidy(struct model *model)
+{
+    /* One large request should not keep these large for ever. */
+    struct buffer *buffers[] = {&model->scratch, &model->runs, &model->read_items};
+    for (size_t i = 0; i < COUNT_OF(buffers); i++)
+        if (buffers[i]->capacity > MIB) buffer_free(buffers[i]);
+    index_free_emptied(model);
+    /* Closing a page forgets where its payloads are, and those that were just read have yet to be used. */
+    if (!model->cache.loan.data) evict_pages(model);
+}

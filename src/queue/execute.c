@@ -1,0 +1,133 @@
+/* execute.c: runs an operation: the checks that all kinds share, then its steps. */
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "queue/operations.h"
+
+static bool prepare_mode(struct execution *exec, struct plan *plan, struct step *step)
+{
+    (void)plan;
+    enum server_mode mode = exec->op->mode;
+    exec->op->number = step->model->mode;
+    return mode != MODE_UNCHANGED && mode != step->model->mode;
+}
+
+static enum next_step apply_mode(struct execution *exec, const struct plan *plan)
+{
+    exec->op->number = plan->model->mode = exec->op->mode;
+    plan->model->storage->server_changed(plan->model->storage);
+    return FINISHED;
+}
+
+static const struct kind {
+    prepare_fn *prepare;
+    apply_fn *apply;
+    enum server_mode barred_from; /* This mode and the stricter ones refuse it. */
+} kinds[] = {
+    [OP_PUT] = {prepare_put, apply_put, MODE_READ_ONLY},
+    [OP_TAKE] = {prepare_delivery, apply_delivery, MODE_QUIESCENT},
+    [OP_LEASE] = {prepare_delivery, apply_delivery, MODE_QUIESCENT},
+    [OP_OPEN] = {prepare_delivery, apply_delivery, MODE_QUIESCENT},
+    [OP_PEEK] = {prepare_delivery, apply_delivery, MODE_QUIESCENT},
+    [OP_MOVE] = {prepare_delivery, apply_delivery, MODE_QUIESCENT},
+    [OP_CONFIRM] = {.prepare = prepare_by_receipt, apply_by_receipt},
+    [OP_RELEASE] = {.prepare = prepare_by_receipt, apply_by_receipt},
+    [OP_EXTEND] = {.prepare = prepare_by_receipt, apply_by_receipt},
+    [OP_CLOSE] = {.prepare = prepare_close_or_abort, apply_close},
+    [OP_ABORT] = {.prepare = prepare_close_or_abort, apply_abort},
+    [OP_BROWSE] = {.prepare = prepare_browse, apply_browse},
+    [OP_RANGE] = {.prepare = prepare_browse, apply_browse},
+    [OP_REMOVE] = {.prepare = prepare_remove, apply_remove},
+    [OP_REMOVE_EQUAL] = {.prepare = prepare_remove_equal, apply_remove_equal},
+    [OP_REDRIVE] = {prepare_redrive, apply_redrive, MODE_READ_ONLY},
+    [OP_EXPIRE] = {prepare_expire, NULL, MODE_READ_ONLY},
+    [OP_FLUSH] = {prepare_flush, apply_flush, MODE_READ_ONLY},
+    [OP_DELETE] = {prepare_delete, apply_delete, MODE_READ_ONLY},
+    [OP_COUNT] = {.prepare = prepare_count},
+    [OP_STATS] = {.prepare = prepare_stats},
+    [OP_LIST] = {.prepare = prepare_list},
+    [OP_CONFIGURE] = {.prepare = prepare_configure, apply_configure},
+    [OP_MODE] = {.prepare = prepare_mode, apply_mode},
+    [OP_END_SESSION] = {.prepare = prepare_end_session, apply_end_session},
+};
+
+void refuse_printf(struct execution *exec, enum op_status status, const char *format, ...)
+{
+    char text[512];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    op_refuse(exec->op, status, arena_copy(exec->arena, (struct slice){text, strlen(text) + 1}).data);
+}
+
+static bool is_barred(const struct model *model, const struct op *op)
+{
+    enum server_mode barred_from = kinds[op->kind].barred_from;
+    return barred_from && model->mode >= barred_from && !(op->kind == OP_EXPIRE && op->flags & OP_ALL_QUEUES);
+}
+
+static bool ensure_room(const struct plan *plan, struct step *step)
+{
+    return step->has_room || plan->cost == 0 || step_reserve(step, plan->cost, plan->purpose);
+}
+
+static void run_steps(struct execution *exec, struct step *step)
+{
+    const struct op *op = exec->op;
+    const struct kind *kind = &kinds[op->kind];
+    struct plan plan;
+    plan.model = step->model;
+    plan.cost = may_give_fewer(op) ? delivery_cost(op, 1, 1) : model_cost(step->model, op);
+    plan.purpose = model_purpose(step->model, op);
+    /* Room comes first, as naming a queue can create it. It is found again if side effects have used it. */
+    if (!ensure_room(&plan, step)) return;
+    while (kind->prepare(exec, &plan, step) && !step_is_stopped(step) && ensure_room(&plan, step) &&
+           kind->apply(exec, &plan) == GOES_ON)
+        step->has_room = false;
+}
+
+enum outcome end_try(struct execution *exec, struct step *step)
+{
+    if (step->obstacle >= OBSTACLE_UNREADABLE) {
+        bool unreadable = step->obstacle == OBSTACLE_UNREADABLE;
+        op_refuse(exec->op, unreadable ? OP_UNAVAILABLE : OP_DISK_FULL,
+                  unreadable ? "the journal could not be read" : NULL);
+        return OUTCOME_DONE;
+    }
+    step_start_waiting(step);
+    bool has_advanced = step->work || step->pages > exec->pages;
+    exec->futile_reads = has_advanced ? 0 : (uint8_t)MIN(exec->futile_reads + step->started_read, UINT8_MAX);
+    exec->pages = step->work ? step->pages : MAX(exec->pages, step->pages);
+    exec->work = MIN(exec->work + step->work, WORK_PER_TURN);
+    return OUTCOME_STOPPED;
+}
+
+enum outcome model_run(struct execution *exec, struct step *step)
+{
+    struct model *model = step->model;
+    struct op *op = exec->op;
+    op_refuse(op, OP_OK, NULL);
+    exec->independent = false;
+    if (!exec->started) op->number = 0;
+    exec->started = true;
+    if (is_barred(model, op))
+        op_refuse(op, OP_BARRED, NULL);
+    else if (op->count > OP_COUNT_MAX)
+        op_refuse(op, OP_TOO_LARGE, "a request may carry or ask for at most 1,048,576 messages");
+    else
+        run_steps(exec, step);
+    if (step->obstacle) return end_try(exec, step);
+    if (op->status != OP_EMPTY || exec->wait_until < model->now) return OUTCOME_DONE;
+    exec->futile_reads = exec->pages = exec->work = 0;
+    return OUTCOME_WAIT;
+}
+
+void model_count_requests(struct model *model, const struct op *op, uint32_t count)
+{
+    struct store_totals *totals = &model->totals;
+    if (op->kind == OP_PUT) totals->put_requests += count;
+    if (!op_is_delivery(op)) return;
+    *(op->kind == OP_PEEK ? &totals->peek_requests : &totals->fetch_requests) += count;
+    *(op->found ? &totals->hits : &totals->misses) += count;
+}

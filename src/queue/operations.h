@@ -1,0 +1,95 @@
+/* operations.h: the two phases of each kind of operation, as step.h describes them. execute.c has the table
+ * that pairs them up.
+ *
+ * A prepare function returns true if there is something to apply. It returns false if the step has met an
+ * obstacle, or if the operation is complete: refused, or answered without a change. */
+#ifndef QUEUE_OPERATIONS_H
+#define QUEUE_OPERATIONS_H
+
+#include "queue/arrive.h"
+#include "queue/selection.h"
+
+/* What the prepare phase hands to the apply phase. Each kind sets only the fields that it needs. */
+struct plan {
+    struct model *model;
+    /* The room for the change. These two start as cost.c gives them. */
+    size_t cost;
+    enum purpose purpose;
+
+    struct queue *queue;
+    struct entry_ref ref;
+    struct queue *target; /* Where the entry or the selection is moved to, or NULL. */
+    struct selection selection;
+    struct incoming incoming;
+    struct slice name;      /* A delivery's: the queue's, as the request spells it. */
+    union item only_target; /* A put's: what `targets` points to when there is no fanout. */
+    const union item *targets;
+    size_t target_count;
+    struct open_reads *reads;
+    bool stores; /* Whether the change is reported to the storage. */
+};
+
+/* What an apply function returns. Long work is a series of steps. */
+enum next_step { FINISHED, GOES_ON };
+
+typedef bool prepare_fn(struct execution *exec, struct plan *plan, struct step *step);
+typedef enum next_step apply_fn(struct execution *exec, const struct plan *plan);
+
+/* put.c */
+prepare_fn prepare_put;
+apply_fn apply_put;
+
+/* deliver.c */
+prepare_fn prepare_delivery;
+apply_fn apply_delivery;
+
+/* lease.c */
+prepare_fn prepare_by_receipt;
+apply_fn apply_by_receipt;
+
+/* redrive.c */
+prepare_fn prepare_redrive;
+apply_fn apply_redrive;
+
+/* session.c */
+prepare_fn prepare_close_or_abort, prepare_end_session;
+apply_fn apply_close, apply_abort, apply_end_session;
+
+/* browse.c */
+prepare_fn prepare_browse;
+apply_fn apply_browse;
+/* Selects and loads what a peek, a browse or a range shows. False if that is nothing. */
+bool select_shown(struct op *op, struct queue *queue, struct selection *selection, struct step *step);
+
+/* remove.c */
+prepare_fn prepare_remove, prepare_remove_equal, prepare_delete;
+apply_fn apply_remove, apply_remove_equal, apply_delete;
+
+/* flush.c */
+prepare_fn prepare_flush, prepare_expire;
+apply_fn apply_flush;
+/* Opens the pages that the flush will cut through. */
+bool open_pages_to_flush(const struct op *op, struct queue *queue, struct step *step);
+
+/* configure.c */
+prepare_fn prepare_configure;
+apply_fn apply_configure;
+
+/* stats.c */
+prepare_fn prepare_count, prepare_stats, prepare_list;
+
+/* cost.c */
+/* Whether it may deliver fewer messages than are ready when room is short. */
+static inline bool may_give_fewer(const struct op *op)
+{
+    return (op->kind == OP_TAKE || op->kind == OP_LEASE) && !(op->flags & OP_ALL_OR_NONE);
+}
+
+/* Of such a delivery, for this many messages in this many runs. */
+size_t delivery_cost(const struct op *op, size_t count, size_t runs);
+
+/* execute.c */
+/* Ends a try: starts what the step waits for, or turns an obstacle that will not pass into a refusal. */
+enum outcome end_try(struct execution *exec, struct step *step);
+
+#endif

@@ -1,0 +1,147 @@
+#include "queue/selection.h"
+
+#include "queue/rules.h"
+
+const char *payload_in_memory(const struct model *model, const struct entry *entry)
+{
+    if (entry_payload_size(entry) == 0) return "";
+    return entry->location ? cache_find(&model->cache, entry->cached) : entry->payload;
+}
+
+/* The entries of a run have envelopes of one size. */
+static size_t run_reply_size(const struct entry *first, uint32_t count)
+{
+    return (size_t)run_bytes(first, count) + count * (sizeof(struct message) + first->envelope_size);
+}
+
+void selection_add(struct selection *selection, struct entry_ref first, uint32_t count)
+{
+    struct model *model = selection->queue->model;
+    struct run *run = model_need(model, buffer_reserve(&model->runs, sizeof *run));
+    if (!run) return;
+    *run = (struct run){first, count};
+    model->runs.size += sizeof *run;
+    selection->count += count;
+    selection->bytes += run_reply_size(first.entry, count);
+}
+
+bool selection_walk(struct selection *selection, struct walk walk, int64_t count, struct step *step)
+{
+    selection_begin(selection, walk.queue);
+    /* Or the walk would look at every page for more. */
+    count = MIN(count, count_in(&walk.queue->counts, walk.states));
+    for (struct entry_ref ref; count-- > 0 && (ref = walk_next(&walk, step)).entry;) {
+        if (!selection_has_space(selection, ref.entry, OP_REPLY_MAX)) return false;
+        selection_add(selection, ref, 1);
+    }
+    return true;
+}
+
+void selection_truncate(struct selection *selection, uint32_t count)
+{
+    struct run *run = selection_runs(selection);
+    selection->bytes = selection->count = 0;
+    for (; selection->count < count; run++) {
+        run->count = MIN(run->count, count - selection->count);
+        selection->count += run->count;
+        selection->bytes += run_reply_size(run->first.entry, run->count);
+    }
+    selection->queue->model->runs.size = (size_t)(run - selection_runs(selection)) * sizeof *run;
+}
+
+static bool is_damaged(const struct entry *entry)
+{
+    return entry->location && entry->cached == TICKET_DAMAGED;
+}
+
+static void drop_damaged(const struct selection *selection, struct step *step)
+{
+    struct queue *queue = selection->queue;
+    const struct run *run = selection_runs(selection), *end = run + selection_run_count(selection);
+    for (; run < end; run++) {
+        for (struct entry_ref ref = run->first; ref.entry < run->first.entry + run->count; ref.entry++) {
+            if (!is_damaged(ref.entry)) continue;
+            if (!step_reserve_side_effect(step, queue, REMOVAL_BYTES)) return;
+            struct read_item item = payload_item(ref.entry);
+            queue->model->storage->lost(queue->model->storage, queue, &item);
+            remove_entry(ref);
+        }
+    }
+    step_pause(step, queue);
+}
+
+bool selection_load(const struct selection *selection, unsigned states, int64_t ahead, struct step *step)
+{
+    const struct run *run = selection_runs(selection), *end = run + selection_run_count(selection);
+    for (; run < end; run++) {
+        for (const struct entry *entry = run->first.entry; entry < run->first.entry + run->count; entry++) {
+            if (payload_in_memory(step->model, entry)) continue;
+            if (is_damaged(entry))
+                drop_damaged(selection, step);
+            else
+                read_payloads(selection, entry->id, states, ahead, step);
+            return false;
+        }
+    }
+    return true;
+}
+
+bool selection_allocate(struct selection *selection, struct execution *exec)
+{
+    if ((selection->messages = arena_alloc(exec->arena, selection->bytes))) return true;
+    op_refuse(exec->op, OP_UNAVAILABLE, OUT_OF_MEMORY);
+    return false;
+}
+
+static int64_t wall_time(const struct model *model, int64_t time)
+{
+    return time ? time - model->clock_offset : 0;
+}
+
+void message_describe(const struct model *model, const struct entry *entry, struct message *message)
+{
+    unsigned state = STATE_BIT(entry->state);
+    message->receipt = (struct receipt){.id = entry->id, .delivery = entry->deliveries};
+    message->origin = entry->origin ? entry->origin : entry->id;
+    message->put_at = wall_time(model, entry->put_at);
+    message->first_delivered_at = wall_time(model, entry->first_delivered_at);
+    message->expires_at = wall_time(model, entry->expires_at);
+    message->until = wall_time(model, entry->until);
+    message->state = state & STATES_WAITING ? MESSAGE_READY
+                     : state & STATES_OUT   ? MESSAGE_LEASED
+                                            : MESSAGE_DELAYED;
+}
+
+static void fill_message(struct model *model, const struct entry *entry, const char *payload,
+                         struct arena *arena, struct message *message)
+{
+    message->body = (struct slice){payload, entry->size};
+    message->group = message->dedupe_key = message->attributes = message->source = (struct slice){0};
+    if (entry->envelope_size) {
+        struct wire envelope = {.rest = {payload + entry->size, entry->envelope_size}};
+        message->group = wire_get_slice(&envelope);
+        message->dedupe_key = wire_get_slice(&envelope);
+        message->attributes = envelope.rest;
+    }
+    const struct queue *source = entry->source ? queue_find_by_key(model, entry->source) : NULL;
+    if (source && queue_exists(source))
+        model_check(model, (message->source = arena_copy(arena, source->name)).data != NULL);
+    message_describe(model, entry, message);
+}
+
+void selection_copy(const struct selection *selection, struct execution *exec)
+{
+    struct model *model = selection->queue->model;
+    struct message *message = exec->op->messages = selection->messages;
+    char *payload = (char *)(message + selection->count);
+    const struct run *run = selection_runs(selection), *end = run + selection_run_count(selection);
+    for (; run < end; run++) {
+        for (const struct entry *entry = run->first.entry; entry < run->first.entry + run->count; entry++) {
+            fill_message(model, entry,
+                         memcpy(payload, payload_in_memory(model, entry), entry_payload_size(entry)),
+                         exec->arena, message++);
+            payload += entry_payload_size(entry);
+        }
+    }
+    exec->op->found = selection->count;
+}

@@ -1,0 +1,144 @@
+/* waits.c: batches that wait for a message: serving them when one comes, and ending their waits. */
+#include "store/local/state.h"
+
+static struct batch_set *waiting_bucket(struct local_store *local, int64_t id)
+{
+    return &local->waiting[hash_bytes((struct slice){(const char *)&id, sizeof id}, 0) % WAITING_BUCKETS];
+}
+
+static void tell_sender(struct local_store *local, const struct batch *batch, enum store_message_type type)
+{
+    if (!batch->relayed) return;
+    saker_status status = saker_tell(local->store.runtime, batch->reply_to, type, batch_id(batch));
+    model_check(local->model, status != SAKER_ENOMEM);
+}
+
+static void move_batch(struct batch *batch, struct batch_set *to)
+{
+    LIST_REMOVE(batch, held);
+    LIST_INSERT_HEAD(to, batch, held);
+}
+
+bool wait_begin(struct local_store *local, struct waiter *waiter)
+{
+    struct batch *batch = batch_of(waiter);
+    if (!waiter_add(local->model, waiter)) return false;
+    move_batch(batch, waiting_bucket(local, batch_id(batch)));
+    tell_sender(local, batch, STORE_WAIT_BEGUN);
+    return true;
+}
+
+static void make_runnable(struct local_store *local, struct waiter *waiter)
+{
+    struct batch *batch = batch_of(waiter);
+    waiter_remove(local->model, waiter);
+    /* Its node still believes that it waits, so nothing behind the wait may run. */
+    if (batch->distant) batch->count = batch->done + 1;
+    move_batch(batch, &local->held);
+    STAILQ_INSERT_TAIL(&local->runnable, batch, link);
+}
+
+void wait_end(struct local_store *local, struct waiter *waiter, bool served)
+{
+    if (!served) op_refuse(waiter->exec.op, OP_EMPTY, NULL);
+    make_runnable(local, waiter);
+    batch_finish_ops(local, batch_of(waiter), 1, served && waiter->exec.independent);
+    if (!served) batch_end_wait(batch_of(waiter));
+}
+
+static void withdraw_offer(struct local_store *local, struct waiter *waiter)
+{
+    if (waiter->offer) model_withdraw_offer(local->model, waiter->offer);
+    waiter->offer = NULL;
+}
+
+static void give_up(struct local_store *local, struct batch *batch)
+{
+    if (!batch->relayed) {
+        wait_end(local, batch->pending, false);
+        return;
+    }
+    withdraw_offer(local, batch->pending);
+    waiter_remove(local->model, batch->pending);
+    LIST_REMOVE(batch, held);
+    batch_return(batch);
+}
+
+/* A waiter keeps its place while it waits for a read, as the end of that wakes it. For anything else it waits
+ * like any other request. */
+static bool keeps_waiting(enum outcome outcome, const struct execution *exec, const struct step *step)
+{
+    return outcome == OUTCOME_WAIT ||
+           (outcome == OUTCOME_STOPPED && step_waits_for_read(step) && !execution_is_thrashing(exec));
+}
+
+/* Tries a copy of the operation, which only sets messages aside. They stay so until its node answers. */
+static void make_offer(struct local_store *local, struct waiter *waiter)
+{
+    struct batch *batch = batch_of(waiter);
+    struct op *op = waiter->exec.op, copy = *op;
+    struct step step;
+    waiter->exec.op = &copy;
+    waiter->exec.is_offer = true;
+    enum outcome outcome = batch_try(local, &waiter->exec, &step);
+    waiter->exec.op = op;
+    waiter->exec.is_offer = false;
+    if (keeps_waiting(outcome, &waiter->exec, &step)) return;
+    waiter_remove(local->model, waiter);
+    if ((waiter->offer = model_need(local->model, arena_alloc(&batch->arena, sizeof copy))))
+        *waiter->offer = copy;
+    tell_sender(local, batch, STORE_OFFER);
+}
+
+static void serve(struct local_store *local, struct waiter *waiter)
+{
+    struct step step;
+    enum outcome outcome = batch_try(local, &waiter->exec, &step);
+    if (outcome == OUTCOME_DONE)
+        wait_end(local, waiter, true);
+    else if (!keeps_waiting(outcome, &waiter->exec, &step))
+        make_runnable(local, waiter);
+}
+
+void waits_serve(struct local_store *local)
+{
+    for (struct waiter *waiter;
+         !STAILQ_EMPTY(&local->model->notified) && (waiter = waiter_next_woken(local->model));) {
+        if (batch_has_hung_up(batch_of(waiter)))
+            give_up(local, batch_of(waiter));
+        else if (batch_of(waiter)->distant && waiter->exec.op->kind != OP_PEEK)
+            make_offer(local, waiter);
+        else
+            serve(local, waiter);
+    }
+    model_settle(local->model);
+}
+
+static struct batch *find_waiting(struct local_store *local, int64_t id)
+{
+    struct batch *batch = LIST_FIRST(waiting_bucket(local, id));
+    while (batch && batch_id(batch) != id) batch = LIST_NEXT(batch, held);
+    return batch;
+}
+
+void waits_stop(struct local_store *local, int64_t id)
+{
+    struct batch *batch = find_waiting(local, id);
+    if (batch && batch->impatient) give_up(local, batch);
+}
+
+/* It runs at once, before another waiter can have the messages. */
+void waits_accept_offer(struct local_store *local, int64_t id)
+{
+    struct batch *batch = find_waiting(local, id);
+    if (!batch || !((struct waiter *)batch->pending)->offer) return;
+    withdraw_offer(local, batch->pending);
+    move_batch(batch, &local->held);
+    batch_run(local, batch);
+}
+
+void waits_end_all(struct local_store *local)
+{
+    for (size_t i = 0; i < WAITING_BUCKETS; i++)
+        for (struct batch *batch; (batch = LIST_FIRST(&local->waiting[i]));) give_up(local, batch);
+}
