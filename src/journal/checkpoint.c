@@ -1,55 +1,60 @@
 /* checkpoint.c: bounds what a restart must replay, and finds the segments that are no longer needed.
  *
- * A checkpoint holds no message: it lists each queue's index pages, which are stored as they change. It is
- * taken a few queues at a time while work goes on, so each queue's snapshot notes where the log then stood,
- * and a replay passes over that queue's earlier records. Adding up what the snapshots refer to tells each
- * segment's live bytes, so no count has to be kept right as messages come and go. */
+ * A checkpoint holds no message. It stores the index pages that have changed, and then a manifest that
+ * lists every queue's pages. It is fuzzy: it takes a few queues at a time while requests go on. So each
+ * queue's snapshot records the log's position at that moment, and a replay skips that queue's earlier
+ * records.
+ *
+ * Adding up what the snapshots refer to gives each segment's live bytes. So no counter has to be kept
+ * exact as messages come and go. */
 #include <stdlib.h>
 
 #include "journal/internal.h"
 
 enum {
     WORK_PER_STEP = 256 << 10, /* In bytes written, or their equivalent. */
-    LOOK_COST = 16,
-    QUEUE_COST = 256,
-    SEGMENTS_BETWEEN = 2,
-    /* Pages are mostly written once in any case. The list of them is written every time, and is kept to a
-     * fraction of the log. */
-    COST_RATIO = 3,
+    PAGE_VISIT_COST = 16,
+    QUEUE_VISIT_COST = 256,
+    MIN_SEGMENTS_BETWEEN = 2,
+    /* A page is usually written once, however often checkpoints come, but the whole manifest is written
+     * every time. So checkpoints are spaced by at least this many times the manifest's size. */
+    LOG_TO_MANIFEST_RATIO = 3,
 };
 
-/* Saving memory is never worth the reserve: the page may well change again. */
-static bool room_to_evict(struct journal *journal, size_t bytes)
+/* Eviction never uses the headroom: it only saves memory, and the page may soon have to be written again. */
+static bool try_reserve_for_eviction(struct journal *journal, size_t bytes)
 {
-    return room_is_free(journal, (int64_t)bytes) && journal_reserve(journal, bytes, FOR_CHANGE) == ROOM_READY;
+    return has_room_outside_headroom(journal, (int64_t)bytes) &&
+           journal_reserve(journal, bytes, FOR_CHANGE) == ROOM_READY;
 }
 
-static bool save_page(struct journal *journal, struct page *page, bool (*find_room)(struct journal *, size_t))
+static bool save_page(struct journal *journal, struct page *page,
+                      bool (*try_reserve)(struct journal *, size_t))
 {
     if (!page_survey(page, journal->scratch)) return false;
     if (page_is_stored(page) || page->usage_count == 0) return true;
     if (!page_pack(page)) return false;
-    if (page->stored.size) return true; /* Its patch says it all. */
-    if (!find_room(journal, 2 * page->packed.size)) return false;
+    if (page->stored.size) return true; /* The stored copy and its patch are up to date. */
+    if (!try_reserve(journal, 2 * page->packed.size)) return false;
     page->stored = append_twice(journal, buffer_slice(&page->packed));
     return true;
 }
 
 bool store_page(struct storage *storage, struct page *page)
 {
-    return save_page(journal_of(storage), page, room_to_evict);
+    return save_page(journal_of(storage), page, try_reserve_for_eviction);
 }
 
-int64_t listing_estimate(const struct model *model)
+int64_t manifest_estimate(const struct model *model)
 {
     enum { PER_QUEUE = 40, PER_PAGE = 48, PER_KEY = 28 };
     return model->description_bytes + PER_QUEUE * (int64_t)HASH_COUNT(model->table) +
            PER_PAGE * model->page_count + model->patch_bytes + PER_KEY * (int64_t)HASH_COUNT(model->keys);
 }
 
-/* A running sum of the index bytes that have come to need storing. A record adds about an entry to a page,
- * and the least change to a stored page means storing all of it again. */
-static int64_t churn(const struct journal *journal)
+/* A running total of the index bytes that have become dirty. A record adds about one entry to a page, and
+ * any change to a stored page may mean storing all of it again. */
+static int64_t dirtied_bytes(const struct journal *journal)
 {
     enum { PER_RECORD = 16 };
     return PER_RECORD * (int64_t)journal->marks.records + journal->model->outdated_bytes;
@@ -58,9 +63,9 @@ static int64_t churn(const struct journal *journal)
 static int64_t estimate_with(const struct journal *journal, int64_t more_unstored)
 {
     const struct model *model = journal->model;
-    int64_t unstored = churn(journal) - journal->churn_stored + more_unstored;
+    int64_t unstored = dirtied_bytes(journal) - journal->dirtied_bytes_stored + more_unstored;
     int64_t in_memory = model->packed_pages.bytes + model->pinned_pages.bytes + model->open_pages.bytes / 2;
-    return 2 * (listing_estimate(model) + MIN(unstored, in_memory));
+    return 2 * (manifest_estimate(model) + MIN(unstored, in_memory));
 }
 
 int64_t checkpoint_estimate(const struct journal *journal)
@@ -68,7 +73,7 @@ int64_t checkpoint_estimate(const struct journal *journal)
     return estimate_with(journal, 0);
 }
 
-int64_t checkpoint_forecast(const struct journal *journal)
+int64_t checkpoint_estimate_after_timers(const struct journal *journal)
 {
     enum { PER_TIMED_ENTRY = 28 };
     return estimate_with(journal, PER_TIMED_ENTRY * journal->model->timed);
@@ -76,13 +81,13 @@ int64_t checkpoint_forecast(const struct journal *journal)
 
 void checkpoint_correct_estimate(struct journal *journal, int64_t unstored)
 {
-    journal->churn_stored = churn(journal) - unstored;
+    journal->dirtied_bytes_stored = dirtied_bytes(journal) - unstored;
 }
 
 int64_t checkpoint_interval(const struct journal *journal)
 {
-    return MAX(SEGMENTS_BETWEEN * journal->options.segment_size,
-               journal->checkpoint_cost + COST_RATIO * journal->listing_cost);
+    return MAX(MIN_SEGMENTS_BETWEEN * journal->options.segment_size,
+               journal->last_checkpoint_bytes + LOG_TO_MANIFEST_RATIO * journal->last_manifest_bytes);
 }
 
 bool checkpoint_is_due(const struct journal *journal)
@@ -90,19 +95,20 @@ bool checkpoint_is_due(const struct journal *journal)
     int64_t freed = journal->model->freed_bytes - journal->freed_at_checkpoint;
     if (journal->wants_checkpoint || MAX(journal->replay_cost, freed) >= checkpoint_interval(journal))
         return true;
-    /* The interval goes by the last one, which says little once a backlog has been drained. */
-    return freed >= SEGMENTS_BETWEEN * journal->options.segment_size &&
-           freed >= (1 + COST_RATIO) * checkpoint_estimate(journal);
+    /* The interval is based on the size of the last checkpoint. Once a backlog has been drained that is
+     * far too long, so also go by the size of the next. */
+    return freed >= MIN_SEGMENTS_BETWEEN * journal->options.segment_size &&
+           freed >= (1 + LOG_TO_MANIFEST_RATIO) * checkpoint_estimate(journal);
 }
 
-static void reset_due(struct journal *journal)
+static void reset_triggers(struct journal *journal)
 {
     journal->replay_cost = 0;
     journal->freed_at_checkpoint = journal->model->freed_bytes;
     journal->wants_checkpoint = false;
 }
 
-void forget_what_is_live(struct journal *journal)
+void live_bytes_reset(struct journal *journal)
 {
     for (size_t at = 0; at < journal->segments.size; at++) {
         struct segment *segment = segment_at(journal, at);
@@ -112,7 +118,7 @@ void forget_what_is_live(struct journal *journal)
     journal->live_index_bytes = 0;
 }
 
-void count_page_as_live(struct journal *journal, const struct page *page)
+void live_bytes_add_page(struct journal *journal, const struct page *page)
 {
     int64_t stored = 2 * (int64_t)page->stored.size;
     struct segment *home = stored ? segment_find(journal, segment_of(page->stored.location)) : NULL;
@@ -125,40 +131,41 @@ void count_page_as_live(struct journal *journal, const struct page *page)
     }
 }
 
-/* One that is merely due may free nothing, so it needs as much room as a put. On a tight disk a survey takes
- * its place. */
-static bool may_begin(struct journal *journal)
+/* Finds the room for a checkpoint to begin, and returns false if it cannot begin now. An ordinary
+ * checkpoint may free nothing, so like a put it must leave the headroom alone. On a full disk it is
+ * skipped, and reclaim.c decides whether a round is worthwhile instead. */
+static bool try_reserve_to_begin(struct journal *journal)
 {
-    if (journal->reclaiming) return maintenance_room(journal, 0);
-    if (!room_is_tight(journal)) {
+    if (journal->reclaiming) return try_reserve_for_maintenance(journal, 0);
+    if (!disk_is_full(journal)) {
         journal->maintenance_waits = journal_reserve(journal, 0, FOR_PUT) != ROOM_READY;
         return !journal->maintenance_waits;
     }
-    /* Segments on their way to reuse may yet make room. */
-    journal->maintenance_waits = journal->retired.size && !journal->held_up;
+    /* Wait for the retired segments to be recycled, as that may end the shortage. */
+    journal->maintenance_waits = journal->retired.size && !journal->retire_blocked;
     if (journal->maintenance_waits) return false;
-    reset_due(journal);
-    reclaim_begin(journal, false);
+    reset_triggers(journal);
+    reclaim_try_begin(journal, false);
     return false;
 }
 
 static void begin(struct journal *journal)
 {
     struct checkpoint *checkpoint = &journal->checkpoint;
-    if (!may_begin(journal)) return;
+    if (!try_reserve_to_begin(journal)) return;
     commit_close(journal);
     checkpoint->begin = journal->open->header.position;
     checkpoint->root.size = 0;
     wire_add(&checkpoint->root, checkpoint->begin);
     wire_add(&checkpoint->root, journal->open->header.sequence);
-    checkpoint->cost = checkpoint->listing_cost = 0;
-    checkpoint->churn = churn(journal);
-    write_server(&checkpoint->stream, journal->model, journal->model->next_id);
-    forget_what_is_live(journal);
+    checkpoint->bytes = checkpoint->manifest_bytes = 0;
+    checkpoint->dirtied_bytes = dirtied_bytes(journal);
+    write_server(&checkpoint->manifest, journal->model, journal->model->next_id);
+    live_bytes_reset(journal);
     journal->maintenance = MAINTENANCE_SNAPSHOT;
-    journal->slot = 0;
-    journal->next_id = INT64_MIN;
-    reset_due(journal);
+    journal->cursor_slot = 0;
+    journal->cursor_id = INT64_MIN;
+    reset_triggers(journal);
 }
 
 /* The page's counts as a restart will find it. */
@@ -202,31 +209,32 @@ static void write_page(struct journal *journal, struct buffer *out, const struct
         wire_add(out, RECORD_PATCH);
         wire_add_slice(out, (struct slice){page->patch, page->patch_size});
     }
-    count_page_as_live(journal, page);
+    live_bytes_add_page(journal, page);
 }
 
-/* Stores changed pages from journal.next_id on. False if it ran out of work allowed, or of room. */
-static bool save_pages(struct journal *journal, struct queue *queue, int64_t *allowed)
+/* Stores the queue's changed pages from journal.cursor_id on. False if it ran out of budget or of room. */
+static bool save_pages(struct journal *journal, struct queue *queue, int64_t *budget)
 {
-    for (size_t at = index_page_at(queue, journal->next_id); at < queue->pages.size; at++) {
+    for (size_t at = index_page_at(queue, journal->cursor_id); at < queue->pages.size; at++) {
         struct page *page = queue_page(queue, at);
-        journal->next_id = page->first_id;
+        journal->cursor_id = page->first_id;
         if (page_is_stored(page) && page->usage_current) continue;
         uint64_t was_at = page->stored.size ? page->stored.location : 0;
-        if (*allowed <= 0 || !save_page(journal, page, maintenance_room)) return false;
-        if (page->stored.location != was_at) journal->checkpoint.cost += 2 * (int64_t)page->stored.size;
-        *allowed -= LOOK_COST + 2 * (int64_t)page->stored.size;
+        if (*budget <= 0 || !save_page(journal, page, try_reserve_for_maintenance)) return false;
+        if (page->stored.location != was_at) journal->checkpoint.bytes += 2 * (int64_t)page->stored.size;
+        *budget -= PAGE_VISIT_COST + 2 * (int64_t)page->stored.size;
     }
-    journal->next_id = INT64_MIN;
+    journal->cursor_id = INT64_MIN;
     return true;
 }
 
-static bool snapshot_queue(struct journal *journal, struct queue *queue, int64_t *allowed)
+static bool snapshot_queue(struct journal *journal, struct queue *queue, int64_t *budget)
 {
-    /* The first pass may take many steps. The second has only what changed meanwhile, and takes one. */
+    /* The first pass over the pages may take many steps. The second finds only the pages that changed
+     * meanwhile, and runs in one step, so that the snapshot is consistent. */
     int64_t unlimited = INT64_MAX;
-    if (!save_pages(journal, queue, allowed) || !save_pages(journal, queue, &unlimited)) return false;
-    struct buffer *out = &journal->checkpoint.stream;
+    if (!save_pages(journal, queue, budget) || !save_pages(journal, queue, &unlimited)) return false;
+    struct buffer *out = &journal->checkpoint.manifest;
     write_select(out, queue);
     wire_add(out, RECORD_SNAPSHOT);
     wire_add(out, journal_tail(journal));
@@ -234,35 +242,36 @@ static bool snapshot_queue(struct journal *journal, struct queue *queue, int64_t
     if (queue->configured_at) write_configuration(out, queue);
     for (size_t at = 0; at < queue->pages.size; at++)
         if (queue_page(queue, at)->usage_count) write_page(journal, out, queue_page(queue, at));
-    *allowed -= QUEUE_COST + LOOK_COST * (int64_t)queue->pages.size;
+    *budget -= QUEUE_VISIT_COST + PAGE_VISIT_COST * (int64_t)queue->pages.size;
     if (queue->settings->journal) journal->model->key_cursor = TAILQ_FIRST(&queue->keys);
     return true;
 }
 
-/* Keys may follow their queue's snapshot at leisure, as remembering one twice does no harm. */
-static void snapshot_keys(struct journal *journal, int64_t *allowed)
+/* A queue's dedupe keys may be written in later steps than its snapshot, because replaying a key twice
+ * does no harm. */
+static void snapshot_keys(struct journal *journal, int64_t *budget)
 {
     struct model *model = journal->model;
-    for (; model->key_cursor && *allowed > 0; *allowed -= 4 * (int64_t)LOOK_COST) {
-        write_key(&journal->checkpoint.stream, model->key_cursor);
+    for (; model->key_cursor && *budget > 0; *budget -= 4 * (int64_t)PAGE_VISIT_COST) {
+        write_key(&journal->checkpoint.manifest, model->key_cursor);
         model->key_cursor = TAILQ_NEXT(model->key_cursor, link);
     }
 }
 
-/* Appends up to one part of the stream. */
-static void send_part(struct journal *journal, size_t part_size)
+/* Appends the next part of the manifest to the log, and lists that part in the root. */
+static void append_manifest_part(struct journal *journal, size_t part_size)
 {
     struct checkpoint *checkpoint = &journal->checkpoint;
-    struct slice part =
-        slice_prefix(slice_skip(buffer_slice(&checkpoint->stream), checkpoint->stream_sent), part_size);
-    if (!maintenance_room(journal, 2 * part.size)) return;
+    struct slice part = slice_prefix(
+        slice_skip(buffer_slice(&checkpoint->manifest), checkpoint->manifest_appended), part_size);
+    if (!try_reserve_for_maintenance(journal, 2 * part.size)) return;
     write_extent(&checkpoint->root, append_twice(journal, part));
-    checkpoint->cost += 2 * (int64_t)part.size;
-    checkpoint->listing_cost += 2 * (int64_t)part.size;
-    checkpoint->stream_sent += part.size;
-    if (checkpoint->stream_sent < checkpoint->stream.size) return;
-    buffer_free(&checkpoint->stream);
-    checkpoint->stream_sent = 0;
+    checkpoint->bytes += 2 * (int64_t)part.size;
+    checkpoint->manifest_bytes += 2 * (int64_t)part.size;
+    checkpoint->manifest_appended += part.size;
+    if (checkpoint->manifest_appended < checkpoint->manifest.size) return;
+    buffer_free(&checkpoint->manifest);
+    checkpoint->manifest_appended = 0;
 }
 
 static void await_sync(struct journal *journal, enum maintenance maintenance)
@@ -285,26 +294,26 @@ void checkpoint_step(struct journal *journal)
     if (journal->maintenance != MAINTENANCE_SNAPSHOT) return;
 
     size_t part_size = (size_t)MIN(WORK_PER_STEP, journal->options.segment_size / 4) / 2;
-    int64_t allowed = checkpoint->stream.size < part_size ? 2 * (int64_t)part_size : 0;
-    for (snapshot_keys(journal, &allowed); allowed > 0 && journal->slot < model->slots.size;
-         journal->slot++) {
-        struct queue *queue = model_slot(model, journal->slot);
+    int64_t budget = checkpoint->manifest.size < part_size ? 2 * (int64_t)part_size : 0;
+    for (snapshot_keys(journal, &budget); budget > 0 && journal->cursor_slot < model->slots.size;
+         journal->cursor_slot++) {
+        struct queue *queue = model_slot(model, journal->cursor_slot);
         if (has_nothing_to_keep(queue)) {
-            /* Its description is about to be left behind, so the next message must bring another. */
+            /* This checkpoint leaves the queue out, so its next put must log its description again. */
             if (queue) queue->described = false;
             continue;
         }
-        if (!snapshot_queue(journal, queue, &allowed)) break;
-        snapshot_keys(journal, &allowed);
+        if (!snapshot_queue(journal, queue, &budget)) break;
+        snapshot_keys(journal, &budget);
     }
-    bool all_seen = journal->slot == model->slots.size && !model->key_cursor;
-    if (!model_check(model, !checkpoint->stream.failed) || journal->maintenance_waits) return;
-    if (checkpoint->stream.size >= (all_seen ? 1 : part_size)) send_part(journal, part_size);
-    if (!all_seen || checkpoint->stream.size || !model_check(model, !checkpoint->root.failed) ||
-        !maintenance_room(journal, 2 * checkpoint->root.size))
+    bool all_visited = journal->cursor_slot == model->slots.size && !model->key_cursor;
+    if (!model_check(model, !checkpoint->manifest.failed) || journal->maintenance_waits) return;
+    if (checkpoint->manifest.size >= (all_visited ? 1 : part_size)) append_manifest_part(journal, part_size);
+    if (!all_visited || checkpoint->manifest.size || !model_check(model, !checkpoint->root.failed) ||
+        !try_reserve_for_maintenance(journal, 2 * checkpoint->root.size))
         return;
     checkpoint->root_extent = append_twice(journal, buffer_slice(&checkpoint->root));
-    journal->churn_stored = checkpoint->churn;
+    journal->dirtied_bytes_stored = checkpoint->dirtied_bytes;
     await_sync(journal, MAINTENANCE_SYNC_ROOT);
 }
 
@@ -312,21 +321,21 @@ void checkpoint_synced(struct journal *journal)
 {
     if (journal->synced < journal->maintenance_sequence) return;
     if (journal->maintenance == MAINTENANCE_SYNC_ROOT) {
-        journal->published = journal->checkpoint.root_extent;
+        journal->published_root = journal->checkpoint.root_extent;
         await_sync(journal, MAINTENANCE_PUBLISH);
     } else if (journal->maintenance == MAINTENANCE_PUBLISH) {
         await_sync(journal, MAINTENANCE_CONFIRM);
     } else if (journal->maintenance == MAINTENANCE_CONFIRM) {
         uint32_t first_replayed = segment_of(journal->checkpoint.begin);
-        journal->checkpoint_cost = journal->checkpoint.cost;
-        journal->listing_cost = journal->checkpoint.listing_cost;
+        journal->last_checkpoint_bytes = journal->checkpoint.bytes;
+        journal->last_manifest_bytes = journal->checkpoint.manifest_bytes;
         journal->model->totals.checkpoints++;
         segments_retire(journal, first_replayed);
         journal->maintenance = MAINTENANCE_IDLE;
         journal->reclaiming = false;
-        if (room_is_tight(journal))
+        if (disk_is_full(journal))
             journal->wants_checkpoint = true;
         else
-            compaction_consider(journal, first_replayed);
+            compaction_begin_if_worthwhile(journal, first_replayed);
     }
 }

@@ -7,7 +7,8 @@
 
 enum {
     LARGEST_POOLED = 4 << 20,
-    /* These take about equally long: several times the cost of a hand-over between threads. */
+    /* A commit of this size takes several times as long as a handoff to another thread, so it is not run
+     * inline. Writing over prewritten blocks is about four times as fast. */
     LONG_COMMIT_ON_NEW_BLOCKS = 80 << 10,
     LONG_COMMIT_ON_WRITTEN_BLOCKS = 320 << 10,
 };
@@ -28,7 +29,7 @@ bool commit_begin(struct journal *journal, uint64_t position, uint64_t sequence)
     commit->header = (struct commit_header){.position = position, .sequence = sequence};
     journal->open = commit;
     journal->selected = NULL;
-    journal->base = (struct entry_base){0};
+    journal->entry_base = (struct entry_base){0};
     journal->id_base = 0;
     return true;
 }
@@ -44,7 +45,7 @@ static void seal(struct journal *journal)
     struct commit *commit = journal->open;
     size_t size = commit->bytes.size;
     commit->header.size = (uint32_t)size;
-    commit->header.checkpoint = journal->published;
+    commit->header.checkpoint = journal->published_root;
     commit->header.clock_offset = journal->model->clock_offset;
     buffer_add(&commit->bytes, (struct slice){padding, commit_align(size) - size});
     if (model_check(journal->model, !commit->bytes.failed) &&
@@ -59,7 +60,8 @@ void commit_close(struct journal *journal)
 
 void commit_move_to(struct journal *journal, uint32_t segment)
 {
-    /* Recovery looks for the last segment that begins with a commit, so none may be passed over empty. */
+    /* Recovery looks for the last segment that begins with a commit, so a segment that would be left empty
+     * gets an empty commit. */
     if (has_records(journal) || offset_of(journal->open->header.position) == SEGMENT_HEADER_SIZE)
         seal(journal);
     journal->open->header.position = position_at(segment, SEGMENT_HEADER_SIZE);
@@ -84,7 +86,7 @@ const char *commit_peek(const struct journal *journal, struct extent extent)
     return journal->open ? peek_in(journal->open, extent) : NULL;
 }
 
-static bool succeeded(struct commit_task *task, int status, const char *verb)
+static bool record_status(struct commit_task *task, int status, const char *verb)
 {
     task->failed = status < 0;
     return status >= 0 || error_set_errno(&task->error, -status, "cannot %s %s/%s", verb, task->disk->name,
@@ -94,7 +96,7 @@ static bool succeeded(struct commit_task *task, int status, const char *verb)
 static bool sync_written(struct commit_task *task)
 {
     if (task->synced == task->written) return true;
-    if (!succeeded(task, task->disk->sync(task->disk, task->file), "sync")) return false;
+    if (!record_status(task, task->disk->sync(task->disk, task->file), "sync")) return false;
     task->synced = task->written;
     task->sync_count++;
     return true;
@@ -109,12 +111,12 @@ static bool write_commit(struct commit_task *task, struct commit *commit)
         if (task->file >= 0) disk->close(disk, task->file);
         task->file_number = number;
         task->file = disk->open(disk, segment_name(number).text, DISK_WRITE);
-        if (!succeeded(task, task->file, "open")) return false;
+        if (!record_status(task, task->file, "open")) return false;
     }
     commit->header.synced = task->synced;
     commit_seal(commit->bytes.data, &commit->header, task->seed);
     task->written = commit->header.sequence;
-    return succeeded(
+    return record_status(
         task, disk->write(disk, task->file, buffer_slice(&commit->bytes), offset_of(commit->header.position)),
         "write to");
 }
@@ -144,7 +146,7 @@ bool journal_wants_commit(const struct journal *journal)
 
 static bool is_long(const struct journal *journal, size_t bytes)
 {
-    return bytes >= (journal->active->written ? LONG_COMMIT_ON_WRITTEN_BLOCKS : LONG_COMMIT_ON_NEW_BLOCKS);
+    return bytes >= (journal->active->prewritten ? LONG_COMMIT_ON_WRITTEN_BLOCKS : LONG_COMMIT_ON_NEW_BLOCKS);
 }
 
 bool journal_has_long_commit(const struct journal *journal)
@@ -206,7 +208,7 @@ void commit_done(struct journal *journal)
     totals->bytes_written += (int64_t)writer->bytes;
     totals->syncs = writer->sync_count;
     journal->replay_cost += (int64_t)writer->bytes;
-    journal->typical_commit += ((int64_t)writer->bytes - journal->typical_commit) / 8;
+    journal->average_commit_bytes += ((int64_t)writer->bytes - journal->average_commit_bytes) / 8;
     journal->marks.settled = writer->written;
     journal->model->durable_id = writer->next_id;
     journal->synced = writer->synced;
@@ -215,7 +217,7 @@ void commit_done(struct journal *journal)
 
 uint64_t journal_ask_for_commit(struct journal *journal)
 {
-    /* With no room to be had, the commit's header goes in the slack of the segment. */
+    /* A refusal is ignored: an empty commit is only a header, which fits in the segment's slack. */
     journal_reserve(journal, 0, FOR_CHANGE);
     journal->wants_commit = true;
     return journal->open->header.sequence;

@@ -1,57 +1,59 @@
-/* compaction.c: copies the few survivors out of mostly dead segments, so that an old message pins nothing.
+/* compaction.c: copies the live messages out of mostly dead segments (the *victims*), so that one old
+ * message does not keep a whole segment on disk.
  *
- * It changes only where entries point, and appends no record: until the next checkpoint says otherwise, a
- * restart finds the messages in their old places, which stay. That checkpoint then frees those segments.
- * The victims are chosen here after each checkpoint, or by reclaim.c when the disk is tight. */
+ * It changes only where index entries point, and logs no record of that. Until the next checkpoint, a
+ * restart finds the messages in their old places, which are still there. That checkpoint stores the new
+ * places and frees the victims. They are chosen here after each checkpoint, or by reclaim.c when the disk
+ * is full. */
 #include <stdlib.h>
 
 #include "journal/internal.h"
 
 enum {
     SEGMENTS_COPIED_PER_PASS = 4,
-    LEAST_SEGMENTS_GAINED =
-        2, /* One is not worth it: the segment at a queue's head is about to die anyway. */
+    /* One is not enough: the segment at a queue's head is often mostly dead, and will soon be all dead. */
+    LEAST_SEGMENTS_GAINED = 2,
     BYTES_PER_STEP = 512 << 10,
     PAGES_PER_STEP = 4096,
     PAGES_OPENED_PER_STEP = 32,
 };
 
-int64_t compaction_allowance(const struct journal *journal)
+int64_t compaction_pass_limit(const struct journal *journal)
 {
-    return MAX(SEGMENTS_COPIED_PER_PASS * journal->options.segment_size, 4 * journal->checkpoint_cost);
+    return MAX(SEGMENTS_COPIED_PER_PASS * journal->options.segment_size, 4 * journal->last_checkpoint_bytes);
 }
 
 void compaction_begin(struct journal *journal)
 {
     journal->maintenance = MAINTENANCE_COMPACT;
     journal->maintenance_waits = false;
-    journal->slot = 0;
+    journal->cursor_slot = 0;
     journal->pass_bytes = 0;
-    journal->next_id = INT64_MIN;
+    journal->cursor_id = INT64_MIN;
 }
 
-/* Space is kept below twice the live bytes. In an engine a segment takes up to a quarter more than its size.
- */
+/* Compacting the segments that are under half live keeps disk use below twice the live bytes. In an engine
+ * a segment takes up to a quarter more memory than its size, so the threshold is higher there. */
 static bool is_sparse(const struct journal *journal, const struct segment *segment)
 {
     return segment->live < (journal->disk->is_remote ? segment->size / 3 * 2 : segment->size / 2);
 }
 
-void compaction_consider(struct journal *journal, uint32_t before)
+void compaction_begin_if_worthwhile(struct journal *journal, uint32_t before)
 {
-    int64_t allowed = compaction_allowance(journal), gain = 0;
+    int64_t budget = compaction_pass_limit(journal), gain = 0;
     size_t count = 0;
     struct segment **segments = segments_by_live_bytes(journal, before, &count);
-    for (size_t at = 0; at < count && segments[at]->live <= allowed; at++) {
+    for (size_t at = 0; at < count && segments[at]->live <= budget; at++) {
         struct segment *segment = segments[at];
         if (!is_sparse(journal, segment)) continue;
         segment->victim = true;
-        allowed -= segment->live;
+        budget -= segment->live;
         gain += segment->size - segment->live;
     }
     free(segments);
-    /* The pass ends in a checkpoint, so it must win back more than that writes. */
-    if (gain >= LEAST_SEGMENTS_GAINED * journal->options.segment_size + 2 * journal->checkpoint_cost)
+    /* The pass must be followed by a checkpoint, so it has to free more than that writes. */
+    if (gain >= LEAST_SEGMENTS_GAINED * journal->options.segment_size + 2 * journal->last_checkpoint_bytes)
         compaction_begin(journal);
 }
 
@@ -71,11 +73,12 @@ static bool may_need_moving(const struct journal *journal, const struct page *pa
     return false;
 }
 
-/* Starts reading the page's survivors from journal.next_id on, and moves that past them. */
-static void read_survivors(struct journal *journal, struct page *page)
+/* Starts reading the page's payloads that lie in victims, from journal.cursor_id on, and moves the cursor
+ * past them. */
+static void read_live_payloads(struct journal *journal, struct page *page)
 {
     struct read_item items[PAGE_ENTRIES];
-    size_t count = 0, bytes = 0, at = page_search(page, journal->next_id);
+    size_t count = 0, bytes = 0, at = page_search(page, journal->cursor_id);
     if (page->stored.size && is_in_victim(journal, segment_of(page->stored.location))) page_invalidate(page);
     for (; at < page->end && bytes < BYTES_PER_STEP; at++) {
         const struct entry *entry = &page->entries[at];
@@ -83,7 +86,7 @@ static void read_survivors(struct journal *journal, struct page *page)
         items[count++] = payload_item(entry);
         bytes += entry_payload_size(entry);
     }
-    journal->next_id = at < page->end ? page->entries[at].id : page->last_id + 1;
+    journal->cursor_id = at < page->end ? page->entries[at].id : page->last_id + 1;
     struct read_task *task = count ? read_start(journal, page->queue, items, count) : NULL;
     if (task) journal->relocating = task->relocates = true;
 }
@@ -95,7 +98,8 @@ static void end_pass(struct journal *journal)
     journal->wants_checkpoint = true;
 }
 
-/* No victim is empty yet, so a checkpoint would free nothing. What has been moved stays moved. */
+/* Gives up without a checkpoint, which would free nothing as no victim is empty yet. The messages already
+ * copied keep their new places. */
 static void abandon_pass(struct journal *journal)
 {
     journal->maintenance = MAINTENANCE_IDLE;
@@ -103,13 +107,15 @@ static void abandon_pass(struct journal *journal)
     journal->reclaiming = journal->active->victim = false;
 }
 
-/* An ordinary pass has not reckoned with the room that is left, so it gives way like a put. A round of
- * reclaiming has, but large messages may pack worse than it expects: it spares its checkpoint's room. */
-static bool room_to_copy(struct journal *journal, size_t bytes)
+/* Reserves room to copy a payload, and abandons the pass if there is none. An ordinary pass was not
+ * planned to fit the room that is left, so it is refused whenever a put would be. A round of reclaim.c was
+ * planned to fit, but large messages may pack worse than expected, so it stops before it would use the
+ * room of its checkpoint. */
+static bool try_reserve_for_copy(struct journal *journal, size_t bytes)
 {
     bool may_copy = journal->reclaiming
                         ? room_after(journal, (int64_t)bytes) >= journal->survey.checkpoint_bytes
-                        : !room_is_tight(journal);
+                        : !disk_is_full(journal);
     enum room room = may_copy
                          ? journal_reserve(journal, bytes, journal->reclaiming ? FOR_MAINTENANCE : FOR_PUT)
                          : ROOM_NONE;
@@ -118,8 +124,8 @@ static bool room_to_copy(struct journal *journal, size_t bytes)
     return room == ROOM_READY;
 }
 
-/* The page stays in memory until its survivors have been moved. */
-static bool open_page(struct journal *journal, struct page *page, struct step *step)
+/* Pins the page, so that it stays in memory until its payloads have been copied. */
+static bool try_open_page(struct journal *journal, struct page *page, struct step *step)
 {
     journal->page_was_read &= page == journal->model->pinned_page;
     model_pin_page(journal->model, page);
@@ -138,34 +144,34 @@ static bool open_page(struct journal *journal, struct page *page, struct step *s
 void compaction_step(struct journal *journal)
 {
     struct model *model = journal->model;
-    /* A long pass must not let the replay grow. What it has moved stays moved, and the next goes on from
-     * there. */
+    /* No checkpoint can run during a pass, so a long one is cut short to bound the replay. The messages
+     * already copied keep their new places, and the next pass does the rest. */
     if (!journal->reclaiming &&
         journal->replay_cost >= 3 * checkpoint_interval(journal) + journal->pass_bytes) {
         end_pass(journal);
         return;
     }
-    if (!room_to_copy(journal, 0)) return;
+    if (!try_reserve_for_copy(journal, 0)) return;
     struct step step = {.model = model};
-    for (size_t looked = 0; looked < PAGES_PER_STEP && step.pages < PAGES_OPENED_PER_STEP &&
-                            !journal->relocating && !step_is_stopped(&step);
-         looked++) {
-        if (journal->slot == model->slots.size) {
+    for (size_t visited = 0; visited < PAGES_PER_STEP && step.pages < PAGES_OPENED_PER_STEP &&
+                             !journal->relocating && !step_is_stopped(&step);
+         visited++) {
+        if (journal->cursor_slot == model->slots.size) {
             end_pass(journal);
             return;
         }
-        struct queue *queue = model_slot(model, journal->slot);
-        size_t at = queue ? index_page_at(queue, journal->next_id) : 0;
+        struct queue *queue = model_slot(model, journal->cursor_slot);
+        size_t at = queue ? index_page_at(queue, journal->cursor_id) : 0;
         if (!queue || at == queue->pages.size) {
-            journal->slot++;
-            journal->next_id = INT64_MIN;
+            journal->cursor_slot++;
+            journal->cursor_id = INT64_MIN;
             continue;
         }
         struct page *page = queue_page(queue, at);
         if (!may_need_moving(journal, page))
-            journal->next_id = page->last_id + 1;
-        else if (open_page(journal, page, &step))
-            read_survivors(journal, page);
+            journal->cursor_id = page->last_id + 1;
+        else if (try_open_page(journal, page, &step))
+            read_live_payloads(journal, page);
         else
             return;
     }
@@ -175,7 +181,7 @@ void compaction_relocate(struct journal *journal, struct queue *queue, const str
 {
     journal->relocating = false;
     if (journal->in_transaction) {
-        journal->next_id = task->pieces->item.id; /* They are read again once it has ended. */
+        journal->cursor_id = task->pieces->item.id; /* Read them again when the transaction has ended. */
         return;
     }
     /* The page was pinned, so it is gone only if its messages are. */
@@ -185,13 +191,14 @@ void compaction_relocate(struct journal *journal, struct queue *queue, const str
             piece->item.id >= page->first_id ? index_find(queue, piece->item.id, NULL) : NO_ENTRY;
         if (!ref.entry || ref.entry->location != piece->item.extent.location) continue;
         if (piece->result != READ_OK) {
-            /* It is reported when somebody asks for the message. Until then, do not try it at every pass. */
+            /* The damage is reported when a client asks for the message. Until then, keep later passes
+             * from trying this segment again. */
             struct segment *segment = segment_find(journal, segment_of(ref.entry->location));
             if (segment) segment->unreadable = true;
             continue;
         }
-        if (!room_to_copy(journal, piece->item.extent.size)) {
-            journal->next_id = piece->item.id;
+        if (!try_reserve_for_copy(journal, piece->item.extent.size)) {
+            journal->cursor_id = piece->item.id;
             return;
         }
         ref.entry->location = append_blob(journal, piece_bytes(task, piece), 1);

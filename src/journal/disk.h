@@ -27,14 +27,16 @@ struct disk {
     int (*remove)(struct disk *disk, const char *name);
     /* Makes the creations, renames and removals so far durable. */
     int (*sync_folder)(struct disk *disk);
-    /* Brackets a rename or removal. Taking fails with -EWOULDBLOCK while somebody is reading the folder. */
+    /* Takes or releases the lock that must be held around a rename or removal. Taking it fails with
+     * -EWOULDBLOCK while a backup or a check is reading the folder. */
     int (*exclude_readers)(struct disk *disk, bool take);
     void (*destroy)(struct disk *disk);
 
-    /* It is reached over a network, and servers take turns to own it. It then has the three calls below, none
-     * of which blocks, and gains nothing from blocks that were written beforehand. */
+    /* Set for a disk that is reached over a network, and that servers take turns to own. Only such a disk
+     * has the three calls below, none of which blocks. Its segments are not prewritten. */
     bool is_remote;
-    /* Whether no other server can have begun to serve from it. Each write renews that for a while. */
+    /* Whether this server still holds the lease, so that no other can have begun to serve. Each write
+     * renews the lease. */
     bool (*is_leased)(struct disk *disk);
     /* The time that its owners agree on. */
     int64_t (*wall_clock)(struct disk *disk);
@@ -44,7 +46,7 @@ struct disk {
 
 enum folder_use {
     FOLDER_OWN, /* Made if missing. Refused if another process owns it. */
-    FOLDER_READ /* Beside its owner, which meanwhile renames and removes nothing. */
+    FOLDER_READ /* May be used while a server owns it. That server then renames and removes nothing. */
 };
 
 struct disk *folder_disk_open(const char *path, enum folder_use use, struct error *error);

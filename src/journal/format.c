@@ -41,7 +41,7 @@ void segment_header_write(char header[SEGMENT_HEADER_SIZE], uint64_t seed, uint3
     wire_put_64(header + SEGMENT_HEADER_SIZE - CHECKSUM_SIZE, header_checksum(header));
 }
 
-enum header_verdict segment_header_read(struct slice bytes, uint64_t *seed, uint32_t *version)
+enum header_status segment_header_read(struct slice bytes, uint64_t *seed, uint32_t *version)
 {
     if (bytes.size < SEGMENT_HEADER_SIZE || !slice_starts_with(bytes, MAGIC)) return HEADER_DAMAGED;
     struct wire in = {.rest = slice_skip(bytes, MAGIC.size)};

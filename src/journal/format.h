@@ -35,10 +35,10 @@ struct file_name damaged_segment_name(uint32_t number);
 /* 0 for a file that is not a segment. */
 uint32_t segment_number(const char *name);
 
-enum header_verdict { HEADER_VALID, HEADER_DAMAGED, HEADER_LATER_VERSION };
+enum header_status { HEADER_VALID, HEADER_DAMAGED, HEADER_LATER_VERSION };
 
 void segment_header_write(char header[SEGMENT_HEADER_SIZE], uint64_t seed, uint32_t version);
-enum header_verdict segment_header_read(struct slice bytes, uint64_t *seed, uint32_t *version);
+enum header_status segment_header_read(struct slice bytes, uint64_t *seed, uint32_t *version);
 
 struct commit_header {
     uint64_t position, sequence;

@@ -6,12 +6,12 @@
 
 #define INSPECTION_MEMORY (16 * MIB)
 
-static void advance(struct inspection *inspection, int64_t bytes)
+static void report_progress(struct inspection *inspection, int64_t bytes)
 {
     if (inspection->on_progress) inspection->on_progress(inspection, bytes);
 }
 
-/* Also counts what is there, and the bytes of the segments in use. */
+/* Recovers the folder without writing to it, and fills in the inspection's counts. */
 static struct journal *open_to_read(struct disk *disk, struct inspection *inspection,
                                     struct recovered *recovered, struct error *error)
 {
@@ -46,7 +46,7 @@ static struct journal *open_to_read(struct disk *disk, struct inspection *inspec
     return journal;
 }
 
-/* For the commits that a checkpoint has superseded; recovery has been through the rest. */
+/* Verifies the commits from before the last checkpoint. Recovery has already verified the later ones. */
 static bool check_old_commits(struct journal *journal, uint64_t replayed_from, struct error *error)
 {
     struct buffer bytes = {0};
@@ -68,7 +68,7 @@ static bool check_old_commits(struct journal *journal, uint64_t replayed_from, s
             previous = commit;
             position = commit.position + commit_align(commit.size);
         }
-        advance(journal->inspection, segment->size);
+        report_progress(journal->inspection, segment->size);
     }
     buffer_free(&bytes);
     return readable;
@@ -81,7 +81,7 @@ static bool check_payloads(struct journal *journal, const struct queue *queue, c
     if (!task) return false;
     STAILQ_REMOVE_HEAD(&journal->unstarted, link);
     task->base.work(&task->base);
-    read_report_trouble(journal, task);
+    read_report_errors(journal, task);
     for (const struct piece *piece = task->pieces; piece < task->pieces + count; piece++)
         if (piece->result == READ_DAMAGED) journal->storage.lost(&journal->storage, queue, &piece->item);
     bool readable = !task->error;
@@ -94,7 +94,7 @@ static bool check_page(struct journal *journal, struct page *page)
     enum { BYTES_AT_ONCE = 4 << 20 };
     struct read_item items[PAGE_ENTRIES];
     bool was_cold = page_is_cold(page);
-    advance(journal->inspection, page->counts.bytes);
+    report_progress(journal->inspection, page->counts.bytes);
     if (!open_page_now(journal, page)) return false;
     for (size_t at = page->start; at < page->end;) {
         size_t count = 0;
@@ -147,7 +147,7 @@ static int write_file(struct disk *disk, const char *name, struct slice bytes)
 
 static void note_any_file(void *found, const char *name, int64_t size)
 {
-    /* Opening the folder made its empty lock file. */
+    /* Empty files are ignored, because opening the folder created its lock files. */
     *(bool *)found |=
         size > 0 && strcmp(name, ".") != 0 && strcmp(name, "..") != 0 && strcmp(name, "lost+found") != 0;
 }
@@ -168,7 +168,7 @@ bool journal_backup(struct disk *from, struct disk *to, struct inspection *inspe
         copied = segment_read(journal, segment, INT64_MAX, &bytes, error);
         if (copied && (status = write_file(to, name.text, buffer_slice(&bytes))) < 0)
             copied = error_set_errno(error, -status, "cannot write %s/%s", to->name, name.text);
-        advance(inspection, segment->size);
+        report_progress(inspection, segment->size);
     }
     buffer_free(&bytes);
     journal_destroy(journal);

@@ -1,4 +1,13 @@
-/* internal.h: the journal's state, and what its files offer one another. */
+/* internal.h: the journal's state, and what its files offer one another.
+ *
+ * The log is a series of files called segments. Records are appended to the *active* segment. *Spares* are
+ * empty segments, allocated ahead of need. A *retired* segment holds nothing that is still needed, and
+ * waits to be recycled as a spare or removed.
+ *
+ * *Maintenance* is the journal's own background work: checkpoints (checkpoint.c), compaction
+ * (compaction.c), and the two together on a full disk (reclaim.c). *Room* is allocated space that has not
+ * been written yet, and *headroom* is the part of it that is held back so that a full disk can drain
+ * (room.c). */
 #ifndef JOURNAL_INTERNAL_H
 #define JOURNAL_INTERNAL_H
 
@@ -10,12 +19,14 @@
 struct segment {
     uint32_t number;
     int64_t size;
-    int64_t live;        /* What the last checkpoint found still needed in it. */
-    int64_t index_bytes; /* Of the pages that point into it, which compacting it would change. */
-    bool written;        /* All its blocks have been written before, so a sync there changes no metadata. */
+    int64_t live; /* The bytes in it that the last checkpoint or survey found still needed. */
+    /* The stored size of the index pages that point into it. Compacting it means rewriting those too. */
+    int64_t index_bytes;
+    bool prewritten; /* All its blocks have been written before, so an fsync there changes no metadata. */
     bool has_header, damaged;
-    bool has_old_header;     /* It names an earlier format. */
-    bool victim, unreadable; /* To compaction. */
+    bool has_old_header; /* Its header names an earlier format. */
+    bool victim;         /* The compaction under way is emptying it. */
+    bool unreadable;     /* Compaction failed to read it, and will not choose it again. */
 };
 
 struct commit {
@@ -26,7 +37,7 @@ struct commit {
 
 STAILQ_HEAD(commit_list, commit);
 
-/* There is one. Between runs it remembers the file that it writes to. */
+/* The task that writes and syncs commits. The journal has one, which keeps its file open between runs. */
 struct commit_task {
     struct disk_task base;
     struct commit_list commits;
@@ -35,28 +46,30 @@ struct commit_task {
     uint64_t seed;
     int file;
     uint32_t file_number;
-    uint64_t written, synced;
+    uint64_t written, synced; /* Sequence numbers. */
     int64_t sync_count, next_id;
     bool running, failed;
     struct error error;
 };
 
-/* Beside commits, each piece is synced by itself, so that none of them queues behind more than that. */
-enum { PREWRITE_PIECE = 64 << 10 };
+/* Prewriting fills a new segment with zeros. It syncs after each chunk of this size, so that a commit
+ * never queues in the device behind more than that. */
+enum { PREWRITE_CHUNK = 64 << 10 };
 
 enum segment_action {
     SEGMENT_CREATE,
-    SEGMENT_GROW,   /* A spare, for one large request. */
-    SEGMENT_EXTEND, /* The active segment, for a transaction that has outgrown it. */
-    SEGMENT_UPGRADE,
+    SEGMENT_GROW_SPARE,  /* For one request that is larger than a segment. */
+    SEGMENT_GROW_ACTIVE, /* For a transaction that has outgrown the active segment. */
+    SEGMENT_UPGRADE,     /* Rewrites the header with the current format version. */
     SEGMENT_PREWRITE,
-    SEGMENT_RECYCLE,
-    SEGMENT_REMOVE,
-    SEGMENT_SET_ASIDE,
-    SEGMENT_TRIM
+    SEGMENT_RECYCLE,    /* Renames a retired segment, which makes it the newest spare. */
+    SEGMENT_REMOVE,     /* Deletes a retired segment. */
+    SEGMENT_QUARANTINE, /* Renames a retired segment that is damaged to NUMBER.damaged. */
+    SEGMENT_REMOVE_SPARE
 };
 
-/* There is one. */
+/* The task that creates, grows, renames and removes segment files. The journal has one, so these actions
+ * never overlap. */
 struct segment_task {
     struct disk_task base;
     struct disk *disk;
@@ -64,21 +77,23 @@ struct segment_task {
     enum segment_action action;
     struct segment *segment;
     uint32_t old_number, number;
-    int64_t size; /* As it is to be. */
+    int64_t size; /* The size that the file is to have. */
     bool running;
-    bool alone;         /* At start, with no commit to hold up. */
-    _Atomic bool hurry; /* The log needs the segment now, written through or not. */
-    bool fatal;
+    bool at_startup;            /* No commits are being written, so prewriting need not sync in chunks. */
+    _Atomic bool stop_prewrite; /* Set by the store actor when a request waits for this task. */
+    bool fatal;                 /* A sync failed, so the journal must stop. */
     int status;
 };
 
+/* Reads payloads or index pages back. Each is a *piece*. Pieces that lie close together on disk form a
+ * *run*, which is fetched in one call. */
 struct read_task {
     struct disk_task base;
     LIST_ENTRY(read_task) all;
     struct disk *disk;
     uint64_t queue_key;
-    bool relocates;
-    int error; /* Of a piece that failed. */
+    bool relocates; /* It reads for compaction. */
+    int error;      /* The errno of the read that failed, or 0. */
     size_t count, size;
     char *bytes;
     struct piece {
@@ -97,29 +112,32 @@ static inline struct slice piece_bytes(const struct read_task *task, const struc
 
 enum maintenance {
     MAINTENANCE_IDLE,
-    MAINTENANCE_SNAPSHOT,
-    MAINTENANCE_SYNC_ROOT, /* The checkpoint is appended. */
-    MAINTENANCE_PUBLISH,   /* It is synced, and commits name it. */
-    MAINTENANCE_CONFIRM,   /* One such commit is synced. With two, losing either still leaves it named. */
+    MAINTENANCE_SNAPSHOT,  /* A checkpoint is going through the queues. */
+    MAINTENANCE_SYNC_ROOT, /* The checkpoint has been appended, and waits for its sync. */
+    MAINTENANCE_PUBLISH,   /* It waits for the sync of a first commit whose header points to it. */
+    MAINTENANCE_CONFIRM,   /* It waits for a second such commit, so that damage to either does not lose it. */
     MAINTENANCE_COMPACT,
 };
 
+/* The checkpoint that is being written. Its *manifest* lists the queues, their index pages and their dedupe
+ * keys, and is appended in parts. Its *root* says where the replay begins, and where those parts are. */
 struct checkpoint {
-    uint64_t begin;
-    struct buffer stream; /* Records not yet cut into parts. */
-    size_t stream_sent;
+    uint64_t begin;         /* The position from which a restart will replay. */
+    struct buffer manifest; /* The records that have yet to be appended, from `manifest_appended` on. */
+    size_t manifest_appended;
     struct buffer root;
     struct extent root_extent;
-    int64_t cost, listing_cost; /* Bytes written: in all, and for the stream alone. */
-    int64_t churn;              /* As it began. */
+    int64_t bytes, manifest_bytes; /* Written so far: in all, and for the manifest alone. */
+    int64_t dirtied_bytes;         /* The value of dirtied_bytes() when it began. */
 };
 
-/* What reclaim.c last found, and under what conditions. */
+/* The last survey, which is a dry run of a checkpoint: see reclaim.c. */
 struct survey {
-    int64_t checkpoint_bytes; /* The most that one would write. */
-    int64_t page_bytes;       /* Of that, for changed pages. */
+    int64_t checkpoint_bytes; /* The most that a checkpoint would write. */
+    int64_t page_bytes;       /* The part of that which is for changed index pages. */
+    /* The conditions under which it was made. It is not repeated until one of them has improved. */
     uint64_t records;
-    int64_t prospects;
+    int64_t net_room;
     bool urgent;
 };
 
@@ -128,59 +146,70 @@ struct journal {
     struct model *model;
     struct disk *disk;
     struct journal_options options;
-    struct inspection *inspection; /* Set when it is open only to be read. */
+    struct inspection *inspection; /* Set when the folder is open only to be checked or copied. */
     bool failed, closing;
     struct error error;
 
+    /* Segments: see segments.c. */
     struct deque segments; /* By number: the filled ones, the active one, then the spares. */
     struct segment *active;
     size_t spares;
-    bool wants_spare;    /* Some work waits for one. It must come even if the reserve has shrunk since. */
-    uint64_t free_until; /* Anything may be appended up to this position; 0 when that needs thought. */
-    bool in_transaction;
-    size_t promised;      /* To the transaction. */
-    int64_t extend_to;    /* The size that the transaction needs the active segment to have, or 0. */
-    struct deque retired; /* No longer needed, and not yet recycled or removed. */
+    struct deque retired;
     struct segment_task segment_task;
-    bool full; /* The last try at a new segment failed. */
-    int full_because;
-    bool held_up;                      /* So did the last try at retiring one. */
-    int64_t size_wanted, size_refused; /* Of a segment for one large request. */
-    int64_t lent_down_to; /* Changes may use the reserve while the room beyond a checkpoint is above this. */
-    int64_t typical_commit;
+    /* Some work was told to wait for a spare, so one must be made even if less headroom is needed by now. */
+    bool waits_for_spare;
+    bool allocation_failed; /* The last attempt to create a segment failed. journal_retry clears this. */
+    int allocation_errno;
+    bool retire_blocked; /* The last attempt to recycle or remove one failed, as it does during a backup. */
+    int64_t spare_size_wanted;  /* The size that a large request needs the next spare to have, or 0. */
+    int64_t active_size_wanted; /* The size that a transaction needs the active segment to have, or 0. */
+    int64_t size_refused;       /* The size to which a segment could not be grown, or 0. */
+    int64_t average_commit_bytes;
 
-    struct commit *open;
-    struct commit_list sealed, pool;
-    const struct queue *selected;
+    /* Room: see room.c. */
+    uint64_t granted_until; /* A reservation that ends before this position needs no further checks. */
+    bool in_transaction;
+    size_t transaction_bytes; /* What the open transaction reserved when it began. */
+    /* Changes may use the headroom, with no new survey, while room_beyond_checkpoint() is above this. */
+    int64_t borrow_floor;
+
+    /* Commits: see commit.c and records.c. */
+    struct commit *open;             /* Records are appended to this one. */
+    struct commit_list sealed, pool; /* Those that wait for the writer, and those kept for reuse. */
+    const struct queue *selected;    /* The queue that the open commit's last RECORD_SELECT named. */
     uint64_t selected_key;
-    struct entry_base base;
+    struct entry_base entry_base; /* Entries and ids are delta-encoded against these two. */
     int64_t id_base;
     struct journal_marks marks;
     uint64_t synced;
     bool wants_sync, wants_commit;
     struct commit_task writer;
-    struct extent published;
+    struct extent published_root; /* Of the newest synced checkpoint. Every commit's header repeats it. */
 
+    /* Reads: see reads.c. */
     LIST_HEAD(, read_task) reads;
     STAILQ_HEAD(, disk_task) unstarted;
-    struct read_task *lent; /* Its bytes are lent to the cache. */
+    struct read_task *lent_read; /* The cache points into its buffer until journal_release_read. */
 
+    /* Maintenance. */
     enum maintenance maintenance;
-    bool maintenance_waits; /* For a task to end. */
-    bool maintenance_starved;
-    uint64_t maintenance_sequence;
-    size_t slot;        /* The queue that it has come to, */
-    int64_t next_id;    /* and the place in it. */
-    bool page_was_read; /* The page that compaction has pinned. */
-    int64_t pass_bytes; /* Copied by this compaction. */
+    bool maintenance_waits;        /* It cannot go on until a read or a segment task has ended. */
+    bool maintenance_out_of_room;  /* Its last reservation was refused outright. */
+    uint64_t maintenance_sequence; /* The commit whose sync the checkpoint waits for. */
+    size_t cursor_slot;            /* The queue that the checkpoint or compaction has come to, */
+    int64_t cursor_id;             /* and the next id in that queue. */
+    bool page_was_read;            /* Compaction has already tried to read the page that it has pinned. */
+    int64_t pass_bytes;            /* What the compaction under way has copied. */
+    bool relocating;               /* Compaction waits for a read of payloads. */
     struct checkpoint checkpoint;
-    int64_t replay_cost; /* What a restart would replay, in bytes and their equivalent. */
-    int64_t freed_at_checkpoint, checkpoint_cost, listing_cost;
-    int64_t churn_stored;     /* How much of the index's churn is on disk. */
-    int64_t live_index_bytes; /* Of all stored pages, counted along with the segments' live bytes. */
+    bool wants_checkpoint;
+    int64_t replay_cost;         /* The work that a restart would have to do, expressed in bytes of log. */
+    int64_t freed_at_checkpoint; /* The value of model.freed_bytes when the last checkpoint began. */
+    int64_t last_checkpoint_bytes, last_manifest_bytes;
+    int64_t dirtied_bytes_stored; /* The part of dirtied_bytes() that has been stored since. */
+    int64_t live_index_bytes;     /* The size of all stored pages, counted along with segment.live. */
     struct survey survey;
-    bool reclaiming; /* The compaction or checkpoint under way is part of a round of reclaim.c. */
-    bool wants_checkpoint, relocating;
+    bool reclaiming; /* The compaction or checkpoint under way belongs to a round of reclaim.c. */
     struct entry scratch[PAGE_ENTRIES];
 };
 
@@ -202,7 +231,7 @@ static inline struct segment *segment_at(const struct journal *journal, size_t i
 /* journal.c */
 struct journal *journal_create(struct disk *disk, const struct journal_options *options,
                                struct rulebook *book);
-/* Counts and logs damage, and keeps the segment's file. */
+/* Counts and logs damage, and marks the segment so that its file is quarantined rather than reused. */
 PRINTF_LIKE(3, 4) void report_damage(struct journal *journal, uint32_t number, const char *format, ...);
 
 /* commit.c */
@@ -219,7 +248,8 @@ void commits_free(struct journal *journal);
 void records_attach(struct storage *storage);
 /* Appends the bytes `copies` times in a row, and returns where the first copy is. */
 uint64_t append_blob(struct journal *journal, struct slice bytes, size_t copies);
-/* For an index page or a checkpoint's part. These stand for many messages, so they are stored twice. */
+/* Appends an index page or a part of a checkpoint. Losing one would lose many messages, so it is stored
+ * twice. */
 struct extent append_twice(struct journal *journal, struct slice bytes);
 void write_select(struct buffer *out, const struct queue *queue);
 void write_description(struct buffer *out, const struct queue *queue);
@@ -230,47 +260,49 @@ void write_extent(struct buffer *out, struct extent extent);
 
 /* replay.c */
 struct extent read_extent(struct wire *in);
-/* Applies records that lie at `position`, or a checkpoint's when that is 0. */
+/* Applies records to the model. `position` is where they lie in the log, or 0 for a checkpoint's manifest. */
 MUST_CHECK bool replay_records(struct journal *journal, struct slice records, uint64_t position,
                                struct error *error);
 
 /* segments.c */
 struct segment *segment_find(const struct journal *journal, uint32_t number);
 struct segment *segment_add(struct journal *journal, uint32_t number, int64_t size);
-/* Gives up the segments before this one that have nothing live. */
+/* Retires the segments that are numbered below `before` and have no live bytes. */
 void segments_retire(struct journal *journal, uint32_t before);
-/* Those before this one that can be read, emptiest first. The caller frees the array. */
+/* The readable segments that are numbered below `before`, emptiest first. The caller frees the array. */
 struct segment **segments_by_live_bytes(const struct journal *journal, uint32_t before, size_t *count);
-/* Goes on to the first spare, once that can take this many bytes. */
+/* Makes the first spare the active segment. If it is too small for this many bytes, has it grown first. */
 enum room segments_advance(struct journal *journal, int64_t bytes);
 /* Asks for the active segment to be made this long. */
-enum room segments_extend_active(struct journal *journal, int64_t size);
+enum room segments_grow_active(struct journal *journal, int64_t size);
 struct disk_task *segment_task_next(struct journal *journal);
 void segment_task_done(struct journal *journal);
-/* Runs one on the caller's thread, at start. */
+/* Blocks. Runs a segment task on the caller's thread, at startup. */
 int segment_task_run_now(struct journal *journal, enum segment_action action, struct segment *segment);
 
 /* room.c */
 void room_attach(struct storage *storage);
-/* Left at the end of each segment: estimates are rough, and some small records are written without asking. */
+/* The bytes at the end of each segment that are never reserved. They absorb estimates that prove too low,
+ * and the small records that are written with no reservation. */
 int64_t room_slack(const struct journal *journal);
-/* The spares that must be left after writing for this purpose. */
+/* The headroom, in spares, that a write for this purpose must leave. */
 size_t spares_to_keep(const struct journal *journal, enum purpose purpose);
 int64_t room_in_active(const struct journal *journal);
-/* What could still be written without new space, after this many bytes in one piece. */
+/* The room that would be left after appending this many bytes in one piece. */
 int64_t room_after(const struct journal *journal, int64_t bytes);
-/* Whether the reserve for changes is whole, and maintenance has no claim on the rest. */
-bool room_is_free(const struct journal *journal, int64_t bytes);
-/* No more space can be had, and there is no spare for puts. */
-bool room_is_tight(const struct journal *journal);
-/* Also tells the operator, once each way, whether the disk is tight. */
-void room_set_full(struct journal *journal, bool full);
-/* As journal_reserve for maintenance, but notes that maintenance must wait. */
-bool maintenance_room(struct journal *journal, size_t bytes);
+/* Whether these bytes can be written without touching the headroom, or delaying a round of reclaim.c. */
+bool has_room_outside_headroom(const struct journal *journal, int64_t bytes);
+/* Whether no new segment can be allocated, and only headroom is left. Puts are then refused. */
+bool disk_is_full(const struct journal *journal);
+/* Records whether allocating a segment failed, and logs when the disk becomes full or has room again. */
+void room_note_allocation(struct journal *journal, bool full);
+/* Reserves room for maintenance. On a refusal it sets journal.maintenance_waits and returns false. */
+bool try_reserve_for_maintenance(struct journal *journal, size_t bytes);
 
 /* reclaim.c */
-/* While maintenance is idle. False if no round is worth it; either way, journal.survey is then current. */
-bool reclaim_begin(struct journal *journal, bool urgent);
+/* Call it only while maintenance is idle. Begins a round if one would free enough, and returns whether it
+ * did. `urgent` means that a request is about to be refused. Either way journal.survey is then current. */
+bool reclaim_try_begin(struct journal *journal, bool urgent);
 
 /* segment_files.c */
 void segment_task_work(struct disk_task *base);
@@ -280,7 +312,7 @@ void reads_attach(struct storage *storage);
 /* Blocks. Reads a checkpoint's part, from its second copy if need be. */
 bool read_stored_twice(struct journal *journal, struct extent extent, char *into);
 /* Reports the pieces that could not be read, or were read from their second copies. */
-void read_report_trouble(struct journal *journal, const struct read_task *task);
+void read_report_errors(struct journal *journal, const struct read_task *task);
 struct read_task *read_start(struct journal *journal, const struct queue *queue, const struct read_item *item,
                              size_t count);
 /* Blocks. Call journal_release_read once the page has been used. A page that proves lost is left empty. */
@@ -290,35 +322,35 @@ void read_free(struct journal *journal, struct read_task *task);
 
 /* checkpoint.c */
 bool store_page(struct storage *storage, struct page *page);
-/* About what the next one will write. */
+/* About how many bytes the next checkpoint will write. */
 int64_t checkpoint_estimate(const struct journal *journal);
-/* Likewise, once the delays and leases have ended. */
-int64_t checkpoint_forecast(const struct journal *journal);
-/* Of that, one copy of the list of queues, pages and keys. */
-int64_t listing_estimate(const struct model *model);
-/* The pages that are not stored have been found to hold this many bytes. */
+/* The same, supposing that every delay and lease ends first, which dirties their pages. */
+int64_t checkpoint_estimate_after_timers(const struct journal *journal);
+/* About the size of one copy of the manifest. */
+int64_t manifest_estimate(const struct model *model);
+/* Corrects the estimates, given the measured size of the index pages that are not stored. */
 void checkpoint_correct_estimate(struct journal *journal, int64_t unstored);
-/* The debt at which one is due. */
+/* The replay cost, or the number of freed bytes, at which a checkpoint is due. */
 int64_t checkpoint_interval(const struct journal *journal);
 bool checkpoint_is_due(const struct journal *journal);
 void checkpoint_step(struct journal *journal);
 void checkpoint_synced(struct journal *journal);
-void forget_what_is_live(struct journal *journal);
-void count_page_as_live(struct journal *journal, const struct page *page);
+void live_bytes_reset(struct journal *journal);
+void live_bytes_add_page(struct journal *journal, const struct page *page);
 
 /* compaction.c */
-/* The most that one pass should copy. */
-int64_t compaction_allowance(const struct journal *journal);
-/* After a checkpoint: begins a pass if enough of the segments before this one are sparse. */
-void compaction_consider(struct journal *journal, uint32_t before);
-/* Once the victims are marked. */
+/* The most bytes that one pass of compaction should copy. */
+int64_t compaction_pass_limit(const struct journal *journal);
+/* Call it after a checkpoint. Begins a pass if enough of the segments below `before` are mostly dead. */
+void compaction_begin_if_worthwhile(struct journal *journal, uint32_t before);
+/* Begins a pass over the segments that the caller has marked as victims. */
 void compaction_begin(struct journal *journal);
 void compaction_step(struct journal *journal);
 void compaction_relocate(struct journal *journal, struct queue *queue, const struct read_task *task);
 
 /* recovery.c */
 struct recovered {
-    uint64_t begin;              /* Of the replay. */
+    uint64_t begin;              /* The position where the replay began. */
     uint64_t end, next_sequence; /* Where the log goes on. */
     uint64_t unsynced;           /* From here to `end`, the page cache may hold more than the disk. */
     uint64_t stale_end;          /* From `end` to here lie commits that followed a torn one. */
@@ -326,9 +358,9 @@ struct recovered {
 
 /* Rebuilds the model and writes nothing. An empty folder gives an `end` of 0. */
 MUST_CHECK bool recover(struct journal *journal, struct recovered *recovered, struct error *error);
-/* Returns false. */
-bool segment_is_missing(const struct journal *journal, uint32_t number, struct error *error);
-/* Up to `most` bytes of a segment. */
+/* Sets the error and returns false. */
+bool fail_for_missing_segment(const struct journal *journal, uint32_t number, struct error *error);
+/* Blocks. Reads the first `most` bytes of a segment, or all if it is shorter. */
 MUST_CHECK bool segment_read(struct journal *journal, const struct segment *segment, int64_t most,
                              struct buffer *into, struct error *error);
 

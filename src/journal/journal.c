@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "journal/internal.h"
 
-/* One bad segment can hold thousands of messages. */
+/* One bad segment can hold thousands of messages, so the logging of damage is rate-limited. */
 enum { DAMAGE_LOGGED_IN_FULL = 100, DAMAGE_LOGGED_EVERY = 1000 };
 
 void report_damage(struct journal *journal, uint32_t number, const char *format, ...)
@@ -48,8 +48,8 @@ struct journal *journal_create(struct disk *disk, const struct journal_options *
     journal->disk = journal->writer.disk = journal->segment_task.disk = disk;
     journal->options = *options;
     journal->writer.file = -1;
-    journal->lent_down_to = INT64_MAX;
-    journal->survey.prospects = INT64_MIN;
+    journal->borrow_floor = INT64_MAX;
+    journal->survey.net_room = INT64_MIN;
     journal->writer.base.kind = DISK_TASK_COMMIT;
     journal->segment_task.base.kind = DISK_TASK_HOUSEKEEPING;
     journal->segment_task.base.work = segment_task_work;
@@ -76,9 +76,10 @@ static bool start_folder(struct journal *journal, struct recovered *recovered, s
            error_set_errno(error, -status, "cannot create a segment in %s", journal->disk->name);
 }
 
-/* Syncing is not enough: after a failed sync the kernel holds pages that it takes to be on the disk and are
- * not. Commits past a torn one are wiped, or they could pass for the sequel of a new one. */
-static bool secure_tail(struct journal *journal, const struct recovered *recovered, struct error *error)
+/* Writes the unsynced end of the log again, and syncs it. An fsync alone is not enough: after a failed one
+ * the kernel marks pages clean that never reached the disk. Any commits after a torn one are zeroed, or a
+ * later recovery could take them to follow the commit that replaces it. */
+static bool rewrite_tail(struct journal *journal, const struct recovered *recovered, struct error *error)
 {
     struct disk *disk = journal->disk;
     struct segment *segment = segment_find(journal, segment_of(recovered->end));
@@ -140,7 +141,7 @@ static bool resume_writing(struct journal *journal, struct recovered *recovered,
     bool fresh = recovered->end == 0;
     if (fresh) journal->model->seed = journal->options.fresh_seed;
     journal->writer.seed = journal->segment_task.seed = journal->model->seed;
-    if (!(fresh ? start_folder(journal, recovered, error) : secure_tail(journal, recovered, error)) ||
+    if (!(fresh ? start_folder(journal, recovered, error) : rewrite_tail(journal, recovered, error)) ||
         !upgrade_headers(journal, error))
         return false;
 
@@ -148,7 +149,7 @@ static bool resume_writing(struct journal *journal, struct recovered *recovered,
     journal->spares = 0;
     for (size_t at = journal->segments.size; at-- > 0;) {
         struct segment *segment = segment_at(journal, at);
-        int status = segment->has_header ? 0 : segment_task_run_now(journal, SEGMENT_GROW, segment);
+        int status = segment->has_header ? 0 : segment_task_run_now(journal, SEGMENT_GROW_SPARE, segment);
         if (status < 0)
             return error_set_errno(error, -status, "cannot repair %s/%s", journal->disk->name,
                                    segment_name(segment->number).text);
@@ -163,7 +164,7 @@ static bool resume_writing(struct journal *journal, struct recovered *recovered,
         return error_set(error, journal->model->failed ? "out of memory" : "cannot read an index page");
     checkpoint_correct_estimate(journal,
                                 journal->model->open_pages.bytes + journal->model->packed_pages.bytes);
-    /* So that ids skipped for damage stay skipped. */
+    /* Recovery skips ids after damage. Log that, so that the next restart does not give them out. */
     if (journal->model->totals.damaged) {
         journal->model->reserved_id = journal->model->next_id;
         journal->storage.server_changed(&journal->storage);
@@ -201,7 +202,7 @@ void journal_destroy(struct journal *journal)
     model_destroy(journal->model);
     free_segments(&journal->segments);
     free_segments(&journal->retired);
-    buffer_free(&journal->checkpoint.stream);
+    buffer_free(&journal->checkpoint.manifest);
     buffer_free(&journal->checkpoint.root);
     free(journal);
 }
@@ -223,7 +224,7 @@ const struct journal_marks *journal_marks(const struct journal *journal)
 
 bool journal_needs_attention(const struct journal *journal)
 {
-    return journal_failure(journal) || !STAILQ_EMPTY(&journal->unstarted) || journal->extend_to;
+    return journal_failure(journal) || !STAILQ_EMPTY(&journal->unstarted) || journal->active_size_wanted;
 }
 
 struct disk_task *journal_next_task(struct journal *journal)

@@ -1,10 +1,14 @@
-/* journal.h: one log for all queues, which keeps a model durable.
+/* journal.h: one write-ahead log for all queues, which keeps a model durable.
  *
  * Its owner calls it from one thread at a time. Once it is open, it never blocks that thread: work that
- * blocks comes out as disk tasks, to be run on any thread and handed back. Invariant: settled <= written <=
- * appended, in commits; when every commit is synced, settled means synced. A failed write or sync is never
- * retried: the kernel may have dropped those pages, and a later success would prove nothing. The journal then
- * reports a failure and must not be used further. */
+ * blocks comes out as disk tasks, which the owner runs on any thread and then hands back.
+ *
+ * A commit is first appended (in memory), then written, then *settled*, which means that the replies that
+ * depend on it may be sent. With `sync_always` a commit settles when it is synced, and otherwise when it
+ * is written.
+ *
+ * A failed write or fsync is never retried: the kernel may have dropped those pages, and a later success
+ * would prove nothing. The journal then reports a failure and must not be used further. */
 #ifndef JOURNAL_JOURNAL_H
 #define JOURNAL_JOURNAL_H
 
@@ -27,10 +31,11 @@ enum disk_task_kind { DISK_TASK_COMMIT, DISK_TASK_READ, DISK_TASK_HOUSEKEEPING }
 struct disk_task {
     enum disk_task_kind kind;
     void (*work)(struct disk_task *task); /* Blocks. Touches only the task and the disk. */
-    bool syncs, is_long;                  /* DISK_TASK_COMMIT */
-    bool instant;                         /* Its work will not block after all. */
+    bool syncs, is_long;                  /* Commits only: it includes an fsync; it is large. */
+    /* A read that the kernel's cache has served, so `work` will not block. */
+    bool instant;
 
-    /* The owner's. */
+    /* These fields are for the owner's use. */
     saker_task stage_task;
     saker_msg done;
     void *owner;
@@ -44,14 +49,14 @@ struct disk_task {
  * whatever the outcome; the disk stays the caller's. */
 struct journal *journal_open(struct disk *disk, const struct journal_options *options, struct rulebook *book,
                              struct error *error);
-/* Once no task is running. */
+/* Call it only when no task is running. */
 void journal_destroy(struct journal *journal);
 struct model *journal_model(const struct journal *journal);
 /* NULL while all is well. */
 const char *journal_failure(const struct journal *journal);
 
-/* Asks a remote disk whether it has lost commits. That is damage. The last checkpoint may be among them, so
- * another follows. */
+/* Asks a remote disk whether it has lost commits, and if so reports damage and returns true. The last
+ * checkpoint may be among the lost commits, so a new one is scheduled. */
 bool journal_note_loss(struct journal *journal);
 
 /* As storage.reserve. After ROOM_SOON, ask again when a task has ended. */
@@ -61,12 +66,12 @@ enum room journal_reserve(struct journal *journal, size_t bytes, enum purpose pu
 enum room journal_begin_transaction(struct journal *journal, size_t bytes, enum purpose purpose);
 void journal_end_transaction(struct journal *journal);
 
-/* Commits by sequence number. */
+/* Watermarks in the log, as the sequence numbers of commits. */
 struct journal_marks {
-    uint64_t appended; /* Holds the latest record. */
-    uint64_t settled;  /* A reply that depends on this one, or an earlier, may leave. */
-    uint64_t barrier;  /* Every reply depends on this one. */
-    uint64_t records;  /* Not a commit: a count that shows whether some work appended anything. */
+    uint64_t appended; /* The commit that holds the latest record. */
+    uint64_t settled;  /* A reply that depends on no later commit may be sent. */
+    uint64_t barrier;  /* Every reply depends on this commit: it changed the whole server's state. */
+    uint64_t records;  /* A count of records, which shows whether some work appended anything. */
 };
 
 const struct journal_marks *journal_marks(const struct journal *journal);
@@ -75,12 +80,13 @@ const struct journal_marks *journal_marks(const struct journal *journal);
 bool journal_has_long_commit(const struct journal *journal);
 /* Whether journal_commit has something to do: records, a sync, or a step of a checkpoint or compaction. */
 bool journal_wants_commit(const struct journal *journal);
-/* Does that step, then seals what has been appended. NULL if there is nothing to write. */
+/* Does one step of maintenance if any is due, then seals what has been appended and returns the task that
+ * writes it. NULL if there is nothing to write. */
 struct disk_task *journal_commit(struct journal *journal);
-/* Has the open commit written even if it stays empty, and returns its sequence number. */
+/* Makes the open commit be written even if it stays empty, and returns its sequence number. */
 uint64_t journal_ask_for_commit(struct journal *journal);
-/* Has the next commit synced, if anything written is not. With `last`, it also vouches for the commit before
- * it, whose damage could otherwise pass for a torn tail, and background work ends. */
+/* Makes the next commit sync, if anything is unsynced. Pass `last` at shutdown: it stops maintenance and
+ * adds an empty commit, so that recovery can tell damage to the last real commit from a torn write. */
 void journal_request_sync(struct journal *journal, bool last);
 bool journal_is_synced(const struct journal *journal);
 /* Whether it has failed, or has a task that a request waits for. */
@@ -93,7 +99,8 @@ void journal_release_read(struct journal *journal);
 /* Blocks, so it is for work that is done before serving. If the step waits for a read, this makes the read,
  * starts the step afresh and returns true. Call journal_release_read when the step has ended. */
 bool journal_read_for_step(struct journal *journal, struct step *step);
-/* While it is short of space, or held up by a reader of the folder, call journal_retry every so often. */
+/* True while the disk is full, or a backup keeps segments from being reused. Nothing signals the end of
+ * either, so the owner should then call journal_retry every so often. */
 bool journal_wants_retry(const struct journal *journal);
 void journal_retry(struct journal *journal);
 

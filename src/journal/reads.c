@@ -7,9 +7,10 @@
 #include "base/log.h"
 #include "journal/internal.h"
 
-/* Neighbours are fetched in one call when less than this lies between them. */
-enum { WIDEST_GAP = 2 << 10, LONGEST_RUN = 256 << 10, MOST_GAPS = 8 << 20 /* In one task. */ };
-/* Up to this, a read from the kernel's cache costs less than handing it to another thread and back. */
+/* Pieces are fetched in one call when less than WIDEST_GAP lies between them, up to LONGEST_RUN a call. */
+enum { WIDEST_GAP = 2 << 10, LONGEST_RUN = 256 << 10, MOST_GAPS = 8 << 20 /* Bytes of gaps in one task. */ };
+/* Up to these limits, reading from the kernel's page cache costs less than a handoff to another thread and
+ * back. */
 enum { MOST_INSTANT_RUNS = 8, MOST_INSTANT_BYTES = 32 << 10 };
 
 /* Keeps a segment open from one read to the next. */
@@ -77,7 +78,7 @@ static void report_piece(struct journal *journal, const struct piece *piece, int
                   strerror(error));
 }
 
-void read_report_trouble(struct journal *journal, const struct read_task *task)
+void read_report_errors(struct journal *journal, const struct read_task *task)
 {
     for (const struct piece *piece = task->pieces; piece < task->pieces + task->count; piece++) {
         report_piece(journal, piece, task->error);
@@ -114,7 +115,7 @@ static uint64_t end_of(const struct piece *piece)
 }
 
 /* Whether two pieces in a row are best fetched together, gap and all. */
-static bool joins(const struct piece *before, const struct piece *piece, uint64_t run_start)
+static bool can_coalesce(const struct piece *before, const struct piece *piece, uint64_t run_start)
 {
     uint64_t location = piece->item.extent.location;
     return !is_done(before) && !is_done(piece) && location >= end_of(before) &&
@@ -133,8 +134,9 @@ static size_t run_size(const struct piece *first, const struct piece *end)
     return end_of(end - 1) - first->item.extent.location;
 }
 
-/* `got` is how much of the run was read. */
-static void check_run(const struct read_task *task, struct piece *first, const struct piece *end, int64_t got)
+/* Marks the pieces of a run whose checksums hold as read. `got` is how many of its bytes were read. */
+static void verify_run(const struct read_task *task, struct piece *first, const struct piece *end,
+                       int64_t got)
 {
     for (struct piece *piece = first; piece < end; piece++)
         if (got >= (int64_t)run_size(first, piece + 1) &&
@@ -152,9 +154,9 @@ static void read_work(struct disk_task *base)
          first = end) {
         end = end_of_run(task, first);
         if (end > first + 1 && !is_done(first))
-            check_run(task, first, end,
-                      reader_read(&reader, first->item.extent.location, task->bytes + first->offset,
-                                  run_size(first, end)));
+            verify_run(task, first, end,
+                       reader_read(&reader, first->item.extent.location, task->bytes + first->offset,
+                                   run_size(first, end)));
         for (struct piece *piece = first; piece < end && !task->error; piece++) {
             if (!is_done(piece)) read_piece(&reader, piece, task->bytes + piece->offset);
             if (piece->result == READ_FAILED) task->error = reader.error;
@@ -163,8 +165,8 @@ static void read_work(struct disk_task *base)
     reader_close(&reader);
 }
 
-/* Whether that leaves read_work nothing to do. */
-static bool read_from_cache(struct read_task *task)
+/* Reads what it can from the kernel's page cache, without blocking. True if that was everything. */
+static bool try_read_from_cache(struct read_task *task)
 {
     size_t runs = 0;
     for (size_t i = 0; i < task->count; i++) runs += task->pieces[i].starts_run;
@@ -175,14 +177,15 @@ static bool read_from_cache(struct read_task *task)
         size_t size = run_size(first, end);
         if (!is_done(first) && task->disk->read_cached(task->disk, segment_name(segment_of(start)).text,
                                                        task->bytes + first->offset, size, offset_of(start)))
-            check_run(task, first, end, (int64_t)size);
+            verify_run(task, first, end, (int64_t)size);
         for (const struct piece *piece = first; piece < end; piece++)
             if (!is_done(piece)) return false;
     }
     return true;
 }
 
-/* Lays the pieces out as they lie on disk within each run, and returns the bytes that takes. */
+/* Groups the pieces into runs, gives each its offset in the task's buffer, and returns the buffer's size.
+ * Within a run the buffer mirrors the disk, gaps included. */
 static size_t lay_out(const struct journal *journal, struct read_task *task, const struct read_item *item)
 {
     size_t size = 0, gaps = 0;
@@ -190,7 +193,8 @@ static size_t lay_out(const struct journal *journal, struct read_task *task, con
     for (struct piece *piece = task->pieces; piece < task->pieces + task->count; piece++) {
         *piece = (struct piece){.item = *item++, .result = READ_FAILED};
         if (commit_peek(journal, piece->item.extent)) piece->result = READ_OK;
-        piece->starts_run = piece == task->pieces || gaps > MOST_GAPS || !joins(piece - 1, piece, run_start);
+        piece->starts_run =
+            piece == task->pieces || gaps > MOST_GAPS || !can_coalesce(piece - 1, piece, run_start);
         size_t gap = piece->starts_run ? 0 : piece->item.extent.location - end_of(piece - 1);
         if (piece->starts_run) run_start = piece->item.extent.location;
         gaps += gap;
@@ -230,7 +234,7 @@ static void on_start_read(struct storage *storage, struct queue *queue, const st
 {
     struct read_task *task = read_start(journal_of(storage), queue, item, count);
     queue->reading = task ? &task->base : NULL;
-    if (task) task->base.instant = read_from_cache(task);
+    if (task) task->base.instant = try_read_from_cache(task);
 }
 
 void reads_attach(struct storage *storage)
@@ -249,23 +253,23 @@ void read_free(struct journal *journal, struct read_task *task)
 
 void journal_release_read(struct journal *journal)
 {
-    if (!journal->lent) return;
-    read_free(journal, journal->lent);
-    journal->lent = NULL;
+    if (!journal->lent_read) return;
+    read_free(journal, journal->lent_read);
+    journal->lent_read = NULL;
     model_read_take_back(journal->model);
 }
 
 void read_done(struct journal *journal, struct read_task *task)
 {
     struct queue *queue = queue_find_by_key(journal->model, task->queue_key);
-    read_report_trouble(journal, task);
+    read_report_errors(journal, task);
     if (task->relocates) compaction_relocate(journal, queue, task);
     if (!queue || queue->reading != &task->base) {
         read_free(journal, task);
         return;
     }
-    if (journal->lent) read_free(journal, journal->lent);
-    journal->lent = task;
+    if (journal->lent_read) read_free(journal, journal->lent_read);
+    journal->lent_read = task;
     model_read_lend(journal->model, (struct slice){task->bytes, task->size});
     for (const struct piece *piece = task->pieces; piece < task->pieces + task->count; piece++)
         model_read_item(queue, &piece->item, piece->result, piece_bytes(task, piece));

@@ -1,16 +1,17 @@
-/* reclaim.c: maintenance on a tight disk, where a checkpoint that frees nothing could use up the last room.
+/* reclaim.c: maintenance on a full disk, where a checkpoint that frees nothing could use up the last room.
  *
- * A survey finds in memory what a checkpoint would find, and what it would write. Only if some segments can
- * then be emptied within the room that is left, and give back more than that takes, does a round begin: one
- * compaction and one checkpoint, during which requests wait. So every round ends with more room, beyond what
+ * A *survey* is a dry run of a checkpoint: it works out in memory each segment's live bytes, and how much
+ * the checkpoint would write. A *round* is one compaction and one checkpoint, during which requests that
+ * write must wait. A round begins only if the survey finds segments that can be emptied within the room
+ * that is left, and that free more than the round writes. So every round ends with more room, beyond what
  * the next checkpoint needs, than it began with. */
 #include <stdlib.h>
 
 #include "journal/internal.h"
 
-enum { USAGE_BYTES = 7 /* In a page's record, for each segment that it points into. */ };
+enum { USAGE_BYTES = 7 /* What a page's record takes for each segment that it points into. */ };
 
-/* Pages grow a little when their messages move, and every blob has a head. */
+/* Pages grow a little when their messages move, and every copied payload gets a record header. */
 static int64_t with_overhead(int64_t bytes)
 {
     return bytes + bytes / 8;
@@ -23,7 +24,7 @@ static bool survey_page(struct journal *journal, struct page *page, int64_t *uns
     if (!page_is_stored(page) && !page_pack(page)) return false;
     if (!page->stored.size) *unstored += (int64_t)page->packed.size;
     journal->survey.checkpoint_bytes += 2 * (int64_t)USAGE_BYTES * page->usage_count;
-    count_page_as_live(journal, page);
+    live_bytes_add_page(journal, page);
     return true;
 }
 
@@ -31,22 +32,23 @@ static bool survey(struct journal *journal)
 {
     struct model *model = journal->model;
     int64_t unstored = 0;
-    forget_what_is_live(journal);
+    live_bytes_reset(journal);
     journal->survey.checkpoint_bytes = 0;
     for (size_t slot = 0; slot < model->slots.size; slot++) {
         const struct queue *queue = model_slot(model, slot);
         for (size_t at = 0; queue && at < queue->pages.size; at++)
             if (!survey_page(journal, queue_page(queue, at), &unstored)) return false;
     }
-    journal->survey.checkpoint_bytes += 2 * (listing_estimate(model) + unstored) + room_slack(journal) / 2;
+    journal->survey.checkpoint_bytes += 2 * (manifest_estimate(model) + unstored) + room_slack(journal) / 2;
     journal->survey.page_bytes = 2 * unstored;
     checkpoint_correct_estimate(journal, unstored);
     return true;
 }
 
-/* What the round's checkpoint counts against it. Pages that it stores need not be stored by the next, but may
- * well change again, so that counts only when there is about to be no room for them. */
-static int64_t checkpoint_price(const struct journal *journal, bool urgent)
+/* The bytes of the round's checkpoint that count against what the round frees. Normally that is all of
+ * them. But when there will soon be no room for the changed pages, storing them counts as free, since the
+ * next checkpoint then need not. */
+static int64_t charged_checkpoint_bytes(const struct journal *journal, bool urgent)
 {
     const struct survey *survey = &journal->survey;
     bool last_chance =
@@ -54,16 +56,18 @@ static int64_t checkpoint_price(const struct journal *journal, bool urgent)
     return survey->checkpoint_bytes - (last_chance ? survey->page_bytes : 0);
 }
 
-/* Marks the victims of the round that wins most, if any wins enough. Unless it is urgent, a segment is not
- * worth copying while it is mostly live. */
+/* Marks as victims the set of segments that gains the most room, and returns false if no set gains enough.
+ * Unless the need is urgent, a segment that is over half live is not worth copying. */
 static bool choose_victims(struct journal *journal, bool urgent)
 {
     int64_t room = room_after(journal, 0) - journal->survey.checkpoint_bytes;
-    int64_t price = checkpoint_price(journal, urgent), won = -price, copied = 0, index_bytes = 0;
-    int64_t to_beat = room_slack(journal) + (urgent ? 0 : MIN(price, journal->options.segment_size / 2));
+    int64_t checkpoint_bytes = charged_checkpoint_bytes(journal, urgent), gain = -checkpoint_bytes,
+            copied = 0, index_bytes = 0;
+    int64_t best_gain =
+        room_slack(journal) + (urgent ? 0 : MIN(checkpoint_bytes, journal->options.segment_size / 2));
     size_t count = 0, taken = 0, best = 0;
     struct segment **segments = segments_by_live_bytes(journal, journal->active->number + 1, &count);
-    for (size_t at = 0; at < count && copied <= compaction_allowance(journal); at++) {
+    for (size_t at = 0; at < count && copied <= compaction_pass_limit(journal); at++) {
         struct segment *segment = segments[at];
         /* A page that points into several victims is still rewritten only once. */
         int64_t more_index = MIN(segment->index_bytes, journal->live_index_bytes - index_bytes);
@@ -72,12 +76,12 @@ static bool choose_victims(struct journal *journal, bool urgent)
         int64_t cost = with_overhead(segment->live + more_index) + unused;
         if (segment->damaged || cost > room || segment->live > (freed - unused) / (urgent ? 1 : 2)) continue;
         room -= cost;
-        won += freed - cost;
+        gain += freed - cost;
         copied += segment->live;
         index_bytes += more_index;
         segments[taken++] = segment;
-        if (won <= to_beat) continue;
-        to_beat = won;
+        if (gain <= best_gain) continue;
+        best_gain = gain;
         best = taken;
     }
     for (size_t at = 0; at < best; at++) segments[at]->victim = true;
@@ -85,24 +89,25 @@ static bool choose_victims(struct journal *journal, bool urgent)
     return best > 0;
 }
 
-/* Keys and idle queues expire without a record, and that too makes a round cheaper. */
-static int64_t prospects(const struct journal *journal)
+/* The room that is left, less the manifest's size. The manifest counts because dedupe keys and idle queues
+ * expire with no record, and that too makes a round cheaper. */
+static int64_t net_room(const struct journal *journal)
 {
-    return room_after(journal, 0) - listing_estimate(journal->model);
+    return room_after(journal, 0) - manifest_estimate(journal->model);
 }
 
-bool reclaim_begin(struct journal *journal, bool urgent)
+bool reclaim_try_begin(struct journal *journal, bool urgent)
 {
     struct survey *last = &journal->survey;
-    if (last->records == journal->marks.records && last->prospects >= prospects(journal) &&
+    if (last->records == journal->marks.records && last->net_room >= net_room(journal) &&
         last->urgent >= urgent)
         return false;
     *last =
-        (struct survey){.records = journal->marks.records, .prospects = prospects(journal), .urgent = urgent};
+        (struct survey){.records = journal->marks.records, .net_room = net_room(journal), .urgent = urgent};
     if (!survey(journal) || !choose_victims(journal, urgent)) return false;
     journal->reclaiming = true;
-    journal->free_until = 0;
-    journal->lent_down_to = INT64_MAX;
+    journal->granted_until = 0;
+    journal->borrow_floor = INT64_MAX;
     compaction_begin(journal);
     return true;
 }

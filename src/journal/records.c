@@ -1,6 +1,6 @@
-/* records.c: appends the model's changes to the open commit. replay.c reads them back.
- * Each commit names its queues afresh and starts its differences from zero, so it stands by itself:
- * damage to one costs no other. */
+/* records.c: appends the model's changes to the open commit. replay.c reads them back. Each commit names
+ * its queues again and restarts its delta encoding from zero, so it can be decoded by itself, and damage
+ * to one commit loses no other. */
 #include "journal/internal.h"
 
 /* What replaying a record costs beyond its bytes, so that a log of tiny records is checkpointed in time. */
@@ -66,7 +66,7 @@ static void select_queue(struct journal *journal, const struct queue *queue)
     journal->selected_key = queue->key;
 }
 
-/* Returns where the next record goes. Running out of memory there is found when the commit is sealed. */
+/* Returns the buffer to append the record to. If that runs out of memory, sealing the commit finds out. */
 static inline struct buffer *begin_record(struct journal *journal, const struct queue *queue)
 {
     journal->marks.appended = journal->open->header.sequence;
@@ -94,17 +94,17 @@ static void on_put(struct storage *storage, struct queue *queue, const struct ar
     if (!start) return;
     uint64_t position = journal_tail(journal);
     unsigned has = entry_optionals(run.entries);
-    struct entry_base base = journal->base;
+    struct entry_base base = journal->entry_base;
     for (size_t i = 0; i < run.count; i++) {
         struct entry *entry = &run.entries[i];
-        entry->location =
-            base.location; /* Takes one byte; the payload's real place follows from the record's. */
+        /* A difference of zero takes one byte. A replay works out the real location from the record's own. */
+        entry->location = base.location;
         at = entry_pack(wire_put(at, RECORD_PUT), entry, has, &base);
         entry->location = position + (uint64_t)(at - start);
         if (entry->size) at = mempcpy(at, run.drafts[i].body.data, entry->size);
         if (run.envelope.size) at = mempcpy(at, run.envelope.data, run.envelope.size);
     }
-    journal->base = base;
+    journal->entry_base = base;
     out->size += (size_t)(at - start);
     count_records(journal, run.count - 1);
 }
@@ -115,11 +115,11 @@ static void on_added(struct storage *storage, struct queue *queue, const struct 
     struct buffer *out = begin_record(journal, queue);
     char *at = model_need(journal->model, buffer_reserve(out, 1 + ENTRY_PACKED_MAX));
     if (at)
-        out->size +=
-            (size_t)(entry_pack(wire_put(at, RECORD_ADD), entry, entry_optionals(entry), &journal->base) -
-                     at);
-    /* A move from a queue that a checkpoint has yet to reach, into one that it has passed, is in neither's
-     * snapshot. */
+        out->size += (size_t)(entry_pack(wire_put(at, RECORD_ADD), entry, entry_optionals(entry),
+                                         &journal->entry_base) -
+                              at);
+    /* A message that moves from a queue that the checkpoint has yet to reach into one that it has passed
+     * is in neither snapshot. Count it here, or its segment could be freed. */
     struct segment *segment = journal->maintenance == MAINTENANCE_SNAPSHOT
                                   ? segment_find(journal, segment_of(entry->location))
                                   : NULL;

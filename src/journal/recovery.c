@@ -15,14 +15,14 @@ struct recovery {
     struct journal *journal;
     struct error *error;
     struct buffer bytes;
-    const struct segment *loaded; /* Whose bytes those are, if they are all of them. */
+    const struct segment *loaded; /* The segment that `bytes` holds in full, or NULL. */
     struct commit_header last;    /* The last valid commit anywhere; sequence 0 if there is none. */
     struct recovered *result;
     bool lost_commits;
-    struct file_name renamed; /* A segment that is there with more on its name, such as ".gz". */
+    struct file_name renamed; /* A segment whose file has gained a suffix, such as ".gz". */
 };
 
-bool segment_is_missing(const struct journal *journal, uint32_t number, struct error *error)
+bool fail_for_missing_segment(const struct journal *journal, uint32_t number, struct error *error)
 {
     return error_set(error,
                      "%s/%s is missing. Restore it, or create an empty file of that name to start without "
@@ -65,7 +65,7 @@ static void note_file(void *context, const char *name, int64_t size)
         recovery->renamed = start;
 }
 
-/* Every segment has the same header, so one that is whole vouches for the rest. */
+/* Every segment has the same header, so one intact header gives the seed for all. */
 static bool check_header(struct recovery *recovery, struct segment *segment, bool *seed_known)
 {
     struct journal *journal = recovery->journal;
@@ -73,12 +73,12 @@ static bool check_header(struct recovery *recovery, struct segment *segment, boo
     uint64_t seed;
     uint32_t version;
     if (!segment_read(journal, segment, SEGMENT_HEADER_SIZE, &recovery->bytes, recovery->error)) return false;
-    enum header_verdict verdict = segment_header_read(buffer_slice(&recovery->bytes), &seed, &version);
-    if (verdict == HEADER_LATER_VERSION)
+    enum header_status status = segment_header_read(buffer_slice(&recovery->bytes), &seed, &version);
+    if (status == HEADER_LATER_VERSION)
         return error_set(recovery->error,
                          "%s/%s is in format %" PRIu32 ", and this saker reads only formats up to %d",
                          journal->disk->name, name.text, version, FORMAT_VERSION);
-    if (verdict == HEADER_DAMAGED) return true;
+    if (status == HEADER_DAMAGED) return true;
     if (*seed_known && seed != journal->model->seed)
         return error_set(recovery->error,
                          "%s/%s belongs to a different data folder than the segments after it",
@@ -122,7 +122,8 @@ static bool next_commit(const struct recovery *recovery, uint64_t position, stru
     return commit_find(buffer_slice(&recovery->bytes), position, recovery->journal->model->seed, commit);
 }
 
-/* Spares are many and hold nothing, so only a segment's first bytes are read until one has a commit there. */
+/* Finds the last valid commit. There may be many spares, so it reads only the start of each segment, from
+ * the newest back, until one begins with a commit. */
 static bool find_last_commit(struct recovery *recovery)
 {
     struct journal *journal = recovery->journal;
@@ -136,7 +137,8 @@ static bool find_last_commit(struct recovery *recovery)
                              position_at(segment->number, SEGMENT_HEADER_SIZE), journal->model->seed))
             break;
     }
-    /* That commit may be torn, and the next segment may have lost only its first. */
+    /* Also search the next segment, whose first commit may be damaged, and the earlier ones, as the commit
+     * just found may be torn. */
     for (size_t at = MIN(first + 2, journal->segments.size); at-- > 0 && recovery->last.sequence == 0;) {
         const struct segment *segment = segment_at(journal, at);
         if (!load(recovery, segment)) return false;
@@ -164,24 +166,26 @@ static bool read_part(struct recovery *recovery, struct extent extent, struct bu
 /* Leaves the result's end at the place where the replay begins. */
 static bool load_checkpoint(struct recovery *recovery)
 {
-    struct buffer root = {0}, stream = {0};
+    struct buffer root = {0}, manifest = {0};
     bool loaded = read_part(recovery, recovery->last.checkpoint, &root);
     struct wire in = {.rest = buffer_slice(&root)};
     recovery->result->end = wire_get(&in);
     recovery->result->next_sequence = wire_get(&in);
-    while (loaded && in.rest.size) loaded = read_part(recovery, read_extent(&in), &stream);
-    loaded = loaded && replay_records(recovery->journal, buffer_slice(&stream), 0, recovery->error);
-    recovery->journal->published = recovery->last.checkpoint;
-    recovery->journal->checkpoint_cost = recovery->journal->listing_cost = 2 * (int64_t)stream.size;
+    while (loaded && in.rest.size) loaded = read_part(recovery, read_extent(&in), &manifest);
+    loaded = loaded && replay_records(recovery->journal, buffer_slice(&manifest), 0, recovery->error);
+    recovery->journal->published_root = recovery->last.checkpoint;
+    recovery->journal->last_checkpoint_bytes = recovery->journal->last_manifest_bytes =
+        2 * (int64_t)manifest.size;
     buffer_free(&root);
-    buffer_free(&stream);
+    buffer_free(&manifest);
     return loaded;
 }
 
 static void note_lost_commits(struct recovery *recovery, const struct commit_header *after)
 {
     const struct recovered *result = recovery->result;
-    /* With a clean start to this segment, the loss was at the end of the one before. */
+    /* If the next valid commit is the first of its segment, the lost ones were at the end of the segment
+     * before. */
     bool here = offset_of(after->position) > SEGMENT_HEADER_SIZE;
     uint32_t number =
         here ? segment_of(after->position) : MAX(segment_of(after->position) - 1, segment_of(result->end));
@@ -223,13 +227,14 @@ static bool replay_log(struct recovery *recovery)
     struct journal *journal = recovery->journal;
     struct recovered *result = recovery->result;
     result->begin = result->end;
-    /* Beside a server, the first reading may have passed over a commit that was still being written. */
+    /* While a server is running, the earlier read may have missed a commit that was still being written,
+     * so read the segment again. */
     if (journal->inspection) recovery->loaded = NULL;
     uint32_t newest = segment_at(journal, journal->segments.size - 1)->number;
     uint32_t last = recovery->last.sequence ? segment_of(recovery->last.position) : 1;
     for (uint32_t number = segment_of(result->end); number && number <= newest; number++) {
         const struct segment *segment = segment_find(journal, number);
-        if (!segment) return segment_is_missing(journal, number, recovery->error);
+        if (!segment) return fail_for_missing_segment(journal, number, recovery->error);
         if (number <= last && recovery->last.sequence && !replay_segment(recovery, segment)) return false;
     }
     result->end = MAX(result->end, position_at(last, SEGMENT_HEADER_SIZE));

@@ -15,7 +15,7 @@ struct replay {
     struct step step;
     struct wire in;
     const char *start;
-    uint64_t position; /* Of `start`; 0 in a checkpoint. */
+    uint64_t position; /* The log position of `start`; 0 in a checkpoint. */
     struct slice name;
     struct entry_base base;
     int64_t id_base;
@@ -31,12 +31,12 @@ struct extent read_extent(struct wire *in)
     return extent;
 }
 
-static uint64_t here(const struct replay *replay)
+static uint64_t current_position(const struct replay *replay)
 {
     return replay->position + (uint64_t)(replay->in.rest.data - replay->start);
 }
 
-static bool is_sane(int64_t number)
+static bool is_in_range(int64_t number)
 {
     return number > -LARGEST_NUMBER && number < LARGEST_NUMBER;
 }
@@ -44,7 +44,7 @@ static bool is_sane(int64_t number)
 static int64_t read_number(struct replay *replay)
 {
     int64_t number = wire_get_signed(&replay->in);
-    replay->in.failed |= !is_sane(number);
+    replay->in.failed |= !is_in_range(number);
     return replay->in.failed ? 0 : number;
 }
 
@@ -55,8 +55,9 @@ static uint64_t read_at_most(struct replay *replay, uint64_t most)
     return replay->in.failed ? 0 : number;
 }
 
-/* NULL if the record is malformed, or its queue's snapshot already shows it. */
-static struct queue *selected(struct replay *replay, bool create)
+/* Finds or creates the queue that the record applies to. NULL if the record is malformed, or if the
+ * queue's snapshot already includes it. */
+static struct queue *resolve_queue(struct replay *replay, bool create)
 {
     replay->in.failed |= replay->name.size == 0;
     if (replay->in.failed) return NULL;
@@ -76,20 +77,21 @@ static void replay_arrival(struct replay *replay, bool with_payload)
     struct entry entry;
     entry_unpack(&replay->in, &entry, &replay->base);
     if (with_payload && !replay->in.failed) {
-        entry.location = here(replay);
+        entry.location = current_position(replay);
         wire_get_bytes(&replay->in, entry_payload_size(&entry));
     }
-    replay->in.failed |= !entry.location || !entry.id || !is_sane(entry.id) || !is_sane(entry.put_at) ||
-                         !is_sane(entry.until) || entry.state > ENTRY_DELAYED;
+    replay->in.failed |= !entry.location || !entry.id || !is_in_range(entry.id) ||
+                         !is_in_range(entry.put_at) || !is_in_range(entry.until) ||
+                         entry.state > ENTRY_DELAYED;
     if (replay->in.failed) return;
     replay->model->next_id = MAX(replay->model->next_id, MAX(entry.id, -entry.id) + 1);
-    struct queue *queue = selected(replay, true);
+    struct queue *queue = resolve_queue(replay, true);
     if (queue && is_outside(queue, entry.id)) index_insert(queue, &entry, 1);
 }
 
 static struct entry_ref find_entry(struct replay *replay)
 {
-    struct queue *queue = selected(replay, false);
+    struct queue *queue = resolve_queue(replay, false);
     struct entry_ref ref;
     if (!queue) return NO_ENTRY;
     do ref = index_find(queue, replay->id_base, &replay->step);
@@ -100,7 +102,7 @@ static struct entry_ref find_entry(struct replay *replay)
 static void read_id(struct replay *replay)
 {
     replay->id_base += read_number(replay);
-    replay->in.failed |= !is_sane(replay->id_base);
+    replay->in.failed |= !is_in_range(replay->id_base);
 }
 
 static void replay_update(struct replay *replay)
@@ -125,7 +127,7 @@ static void replay_remove(struct replay *replay)
 static void replay_remove_range(struct replay *replay)
 {
     int64_t first_id = wire_get_signed(&replay->in), last_id = wire_get_signed(&replay->in);
-    struct queue *queue = selected(replay, false);
+    struct queue *queue = resolve_queue(replay, false);
     if (!queue) return;
     do index_remove_range(queue, first_id, last_id, &replay->step);
     while (journal_read_for_step(replay->journal, &replay->step));
@@ -136,7 +138,7 @@ static void replay_description(struct replay *replay)
     uint64_t flags = read_at_most(replay, 7);
     enum list_end consuming_end = (enum list_end)read_at_most(replay, END_RIGHT);
     int64_t created_at = read_number(replay), position = read_number(replay);
-    struct queue *queue = selected(replay, true);
+    struct queue *queue = resolve_queue(replay, true);
     if (!queue) return;
     queue->kept = flags & 1;
     queue->subscribed = flags & 2;
@@ -151,7 +153,7 @@ static void replay_configuration(struct replay *replay)
 {
     int64_t configured_at = read_number(replay);
     struct slice packed = wire_get_slice(&replay->in);
-    struct queue *queue = selected(replay, true);
+    struct queue *queue = resolve_queue(replay, true);
     struct error error;
     if (!queue) return;
     queue->configured_at = configured_at;
@@ -165,7 +167,7 @@ static void replay_key(struct replay *replay)
     key.digest[1] = wire_get_64(&replay->in);
     key.id = read_number(replay);
     key.expires_at = read_number(replay);
-    struct queue *queue = key.expires_at >= replay->model->now ? selected(replay, true) : NULL;
+    struct queue *queue = key.expires_at >= replay->model->now ? resolve_queue(replay, true) : NULL;
     if (queue) queue_remember_key(queue, &key);
 }
 
@@ -180,12 +182,12 @@ static void replay_server(struct replay *replay)
 static void replay_erasure(struct replay *replay, bool snapshot)
 {
     uint64_t snapshot_at = snapshot ? wire_get(&replay->in) : 0;
-    struct queue *queue = selected(replay, snapshot);
+    struct queue *queue = resolve_queue(replay, snapshot);
     if (queue) queue_erase(queue);
     if (queue && snapshot) queue->snapshot_at = snapshot_at;
 }
 
-static void need_segment(struct replay *replay, uint32_t number)
+static void require_segment(struct replay *replay, uint32_t number)
 {
     if (!replay->in.failed && !segment_find(replay->journal, number)) replay->missing_segment = number;
 }
@@ -199,7 +201,7 @@ static void read_page(struct replay *replay, struct page *page)
     page->packed_count = (uint16_t)read_at_most(replay, PAGE_ENTRIES);
     page->stored = read_extent(&replay->in);
     replay->in.failed |= page->stored.size == 0 || page->stored.size > PAGE_ENTRIES * ENTRY_PACKED_MAX;
-    need_segment(replay, segment_of(page->stored.location));
+    require_segment(replay, segment_of(page->stored.location));
     for (size_t state = 0; state <= ENTRY_LEASED; state++)
         counts->count[state] = (int64_t)read_at_most(replay, PAGE_ENTRIES);
     counts->bytes = read_number(replay);
@@ -211,7 +213,7 @@ static void read_page(struct replay *replay, struct page *page)
     for (size_t i = 0; page->usage && i < page->usage_count; i++) {
         page->usage[i].segment = (uint32_t)wire_get(&replay->in);
         page->usage[i].bytes = (uint32_t)wire_get(&replay->in);
-        need_segment(replay, page->usage[i].segment);
+        require_segment(replay, page->usage[i].segment);
     }
     page->usage_current = page->from_earlier_run = true;
 }
@@ -219,7 +221,7 @@ static void read_page(struct replay *replay, struct page *page)
 static void replay_page(struct replay *replay)
 {
     int64_t alarm_at = read_number(replay);
-    struct queue *queue = selected(replay, true);
+    struct queue *queue = resolve_queue(replay, true);
     struct page *page = queue ? page_create(queue) : NULL;
     if (!page) return;
     read_page(replay, page);
@@ -229,11 +231,11 @@ static void replay_page(struct replay *replay)
         index_adopt(page, alarm_at ? alarm_at : INT64_MAX);
 }
 
-/* It belongs to the page before it. */
+/* A patch belongs to the page whose record comes just before it. */
 static void replay_patch(struct replay *replay)
 {
     struct slice patch = wire_get_slice(&replay->in);
-    struct queue *queue = selected(replay, false);
+    struct queue *queue = resolve_queue(replay, false);
     if (queue && queue->pages.size && patch.size <= PATCH_MAX)
         page_set_patch(queue_page(queue, queue->pages.size - 1), patch);
     else
@@ -242,7 +244,7 @@ static void replay_patch(struct replay *replay)
 
 static void replay_record(struct replay *replay)
 {
-    replay->record_at = here(replay);
+    replay->record_at = current_position(replay);
     uint64_t type = read_at_most(replay, replay->position ? RECORD_BLOB : RECORD_PATCH);
     switch (type) {
     case RECORD_SELECT:
@@ -286,7 +288,7 @@ bool replay_records(struct journal *journal, struct slice records, uint64_t posi
     model_settle(model);
     if (model->failed) return error_set(error, "out of memory");
     if (replay.step.obstacle) return error_set(error, "cannot read an index page in %s", journal->disk->name);
-    if (replay.missing_segment) return segment_is_missing(journal, replay.missing_segment, error);
+    if (replay.missing_segment) return fail_for_missing_segment(journal, replay.missing_segment, error);
     return !replay.in.failed ||
            error_set(error, "%s has a record that this saker cannot read, at position %" PRIx64,
                      journal->disk->name, replay.record_at);

@@ -1,10 +1,11 @@
-/* segment_files.c: the file work behind the supply of segments. It blocks, so it runs off the workers.
- * A segment gets its name only when it is whole, and is used only when that name is durable. */
+/* segment_files.c: the file operations of a segment task. They block, so they run on the housekeeping
+ * stage. A new segment gets its final name only when it is complete, and is used only when that name is
+ * durable. */
 #include <errno.h>
 
 #include "journal/internal.h"
 
-static int must_succeed(struct segment_task *task, int status)
+static int fatal_if_failed(struct segment_task *task, int status)
 {
     task->fatal |= status < 0;
     return status;
@@ -31,13 +32,14 @@ static int allocate_with_header(struct segment_task *task, int file)
 
 static int prewrite(struct segment_task *task, int file)
 {
-    static const char zeros[PREWRITE_PIECE];
+    static const char zeros[PREWRITE_CHUNK];
     int status = 0;
-    for (int64_t at = SEGMENT_HEADER_SIZE, end; at < task->size && status == 0 && !task->hurry; at = end) {
-        end = MIN((at / PREWRITE_PIECE + 1) * PREWRITE_PIECE, task->size);
+    for (int64_t at = SEGMENT_HEADER_SIZE, end; at < task->size && status == 0 && !task->stop_prewrite;
+         at = end) {
+        end = MIN((at / PREWRITE_CHUNK + 1) * PREWRITE_CHUNK, task->size);
         status = task->disk->write(task->disk, file, (struct slice){zeros, (size_t)(end - at)}, at);
-        if (status == 0 && (!task->alone || end == task->size))
-            status = must_succeed(task, task->disk->sync(task->disk, file));
+        if (status == 0 && (!task->at_startup || end == task->size))
+            status = fatal_if_failed(task, task->disk->sync(task->disk, file));
     }
     return status;
 }
@@ -52,17 +54,18 @@ static int with_file(struct segment_task *task, const char *name, enum disk_mode
     return status;
 }
 
-static int name_as_newest(struct segment_task *task, const char *name)
+static int rename_to_newest(struct segment_task *task, const char *name)
 {
     int status = task->disk->rename(task->disk, name, segment_name(task->number).text);
-    return status < 0 ? status : must_succeed(task, task->disk->sync_folder(task->disk));
+    return status < 0 ? status : fatal_if_failed(task, task->disk->sync_folder(task->disk));
 }
 
 static int create(struct segment_task *task)
 {
     int status = with_file(task, UNFINISHED_SEGMENT, DISK_CREATE, allocate_with_header);
-    if (status == 0) status = name_as_newest(task, UNFINISHED_SEGMENT);
-    if (status < 0) task->disk->remove(task->disk, UNFINISHED_SEGMENT); /* Or the next try empties it. */
+    if (status == 0) status = rename_to_newest(task, UNFINISHED_SEGMENT);
+    /* If this fails, the next attempt truncates the file. */
+    if (status < 0) task->disk->remove(task->disk, UNFINISHED_SEGMENT);
     return status;
 }
 
@@ -73,23 +76,24 @@ static int retire(struct segment_task *task, const char *name)
     int status = disk->exclude_readers(disk, true);
     if (status < 0) return status;
     if (task->action == SEGMENT_RECYCLE)
-        status = name_as_newest(task, name);
-    else if (task->action == SEGMENT_SET_ASIDE)
+        status = rename_to_newest(task, name);
+    else if (task->action == SEGMENT_QUARANTINE)
         status = disk->rename(disk, name, damaged_segment_name(task->old_number).text);
     else
         status = disk->remove(disk, name);
     disk->exclude_readers(disk, false);
     if (status != -ENOENT) return status;
-    task->action = SEGMENT_REMOVE; /* Somebody has done that for us. */
+    task->action = SEGMENT_REMOVE; /* The file is already gone, so there is nothing to recycle. */
     return 0;
 }
 
-/* Removes the newest spare. That must be durable, or trimming the next could leave a gap in the numbers. */
-static int trim(struct segment_task *task, const char *name)
+/* Removes the newest spare. The removal is synced, or after a power cut removing the next could leave a
+ * gap in the numbers. */
+static int remove_spare(struct segment_task *task, const char *name)
 {
     int status = retire(task, name);
-    task->action = SEGMENT_TRIM;
-    return status < 0 ? status : must_succeed(task, task->disk->sync_folder(task->disk));
+    task->action = SEGMENT_REMOVE_SPARE;
+    return status < 0 ? status : fatal_if_failed(task, task->disk->sync_folder(task->disk));
 }
 
 void segment_task_work(struct disk_task *base)
@@ -98,11 +102,13 @@ void segment_task_work(struct disk_task *base)
     struct file_name name = segment_name(task->old_number);
     switch (task->action) {
     case SEGMENT_CREATE: task->status = create(task); break;
-    case SEGMENT_GROW: task->status = with_file(task, name.text, DISK_WRITE, allocate_with_header); break;
-    case SEGMENT_EXTEND: task->status = with_file(task, name.text, DISK_WRITE, allocate); break;
+    case SEGMENT_GROW_SPARE:
+        task->status = with_file(task, name.text, DISK_WRITE, allocate_with_header);
+        break;
+    case SEGMENT_GROW_ACTIVE: task->status = with_file(task, name.text, DISK_WRITE, allocate); break;
     case SEGMENT_UPGRADE: task->status = with_file(task, name.text, DISK_WRITE, write_header); break;
     case SEGMENT_PREWRITE: task->status = with_file(task, name.text, DISK_WRITE, prewrite); break;
-    case SEGMENT_TRIM: task->status = trim(task, name.text); break;
+    case SEGMENT_REMOVE_SPARE: task->status = remove_spare(task, name.text); break;
     default: task->status = retire(task, name.text);
     }
 }

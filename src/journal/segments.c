@@ -1,5 +1,6 @@
-/* segments.c: the list of segments, and the supply of spares: which chore is next, and what follows from it.
- * When a new segment cannot be had the disk counts as full, until a retry. room.c shares out what is left. */
+/* segments.c: the list of segments and the supply of spares. It chooses the next segment task, and applies
+ * its result. When a segment cannot be created, no other is tried until journal_retry, and room.c shares
+ * out the room that is left. */
 #include <errno.h>
 #include <stdlib.h>
 
@@ -8,11 +9,13 @@
 #include "journal/internal.h"
 
 enum {
-    SPARES_AHEAD = 2, /* Beyond the reserve, to be ready for a burst. */
-    SPARES_KEPT = 4,  /* Beyond the reserve, recycled rather than removed. */
-    FEW_PAGES = 16,   /* A backlog's reserve rises and falls with each checkpoint, so it is not trimmed. */
-    /* Writing a new segment through doubles the bytes written. That pays while syncs, not bytes, are the
-       cost. */
+    SPARES_AHEAD = 2, /* Spares created beyond the headroom, to be ready for a burst. */
+    SPARES_KEPT = 4,  /* Up to this many beyond the headroom, a retired segment is recycled, not removed. */
+    /* Surplus spares are removed only while the index has at most this many pages. With a backlog the
+     * headroom rises and falls with each checkpoint, so they would soon be created again. */
+    MOST_PAGES_TO_TRIM = 16,
+    /* Prewriting doubles the bytes written, and makes each later fsync cheaper. That pays only while the
+     * average commit is smaller than this. */
     PREWRITE_BELOW_COMMIT = 48 << 10,
 };
 
@@ -90,93 +93,99 @@ enum room segments_advance(struct journal *journal, int64_t bytes)
     struct segment *next = first_spare(journal);
     int64_t needed = bytes + SEGMENT_HEADER_SIZE + COMMIT_HEADER_SIZE;
     if (next->size < needed) {
-        needed += room_slack(journal); /* So that a request that pauses still fits when it goes on. */
+        /* Some extra, so that a request that pauses and is tried again still fits. */
+        needed += room_slack(journal);
         if (needed > INT32_MAX || (journal->size_refused && needed >= journal->size_refused))
             return ROOM_NONE;
-        journal->size_wanted = MAX(journal->size_wanted, needed);
+        journal->spare_size_wanted = MAX(journal->spare_size_wanted, needed);
         return ROOM_SOON;
     }
     if (journal->segment_task.running && journal->segment_task.segment == next) return ROOM_SOON;
-    /* What is passed over is dead. Requests that ask for much room and use little leave most of a segment. */
+    /* The rest of the old segment is dead space, which counts towards the next checkpoint. It can be most
+     * of the segment, after a request that reserved much and wrote little. */
     journal->model->freed_bytes += room_in_active(journal);
     commit_move_to(journal, next->number);
     journal->active = next;
     journal->spares--;
-    if (journal->full) room_set_full(journal, true);
+    if (journal->allocation_failed) room_note_allocation(journal, true);
     return ROOM_READY;
 }
 
-enum room segments_extend_active(struct journal *journal, int64_t size)
+enum room segments_grow_active(struct journal *journal, int64_t size)
 {
-    if (journal->full || journal->size_refused || journal->closing || size > INT32_MAX) return ROOM_NONE;
-    journal->extend_to = MAX(journal->extend_to, size);
+    if (journal->allocation_failed || journal->size_refused || journal->closing || size > INT32_MAX)
+        return ROOM_NONE;
+    journal->active_size_wanted = MAX(journal->active_size_wanted, size);
     return ROOM_SOON;
 }
 
-static struct disk_task *assign(struct journal *journal, enum segment_action action, struct segment *segment)
+static struct disk_task *prepare_task(struct journal *journal, enum segment_action action,
+                                      struct segment *segment)
 {
     struct segment_task *task = &journal->segment_task;
     task->action = action;
     task->segment = segment;
     task->old_number = segment ? segment->number : 0;
     task->number = journal->segments.size ? segment_at(journal, journal->segments.size - 1)->number + 1 : 1;
-    task->size = segment && action == SEGMENT_GROW ? MAX(journal->size_wanted, segment->size) : 0;
-    task->size =
-        action == SEGMENT_EXTEND ? journal->extend_to : MAX(task->size, journal->options.segment_size);
+    task->size = segment && action == SEGMENT_GROW_SPARE ? MAX(journal->spare_size_wanted, segment->size) : 0;
+    task->size = action == SEGMENT_GROW_ACTIVE ? journal->active_size_wanted
+                                               : MAX(task->size, journal->options.segment_size);
     task->running = true;
-    task->hurry = false;
-    task->alone = journal->open == NULL;
+    task->stop_prewrite = false;
+    task->at_startup = journal->open == NULL;
     return &task->base;
 }
 
 static bool should_prewrite(const struct journal *journal)
 {
     const struct segment *next = first_spare(journal);
-    if (!next || next->written || !journal->options.sync_always || journal->disk->is_remote ||
-        journal->typical_commit >= PREWRITE_BELOW_COMMIT)
+    if (!next || next->prewritten || !journal->options.sync_always || journal->disk->is_remote ||
+        journal->average_commit_bytes >= PREWRITE_BELOW_COMMIT)
         return false;
-    /* As late as will do, so that a quiet server seldom does it. A piece takes as long as a few commits. */
+    /* Start as late as possible, so that a quiet server seldom prewrites. Each chunk takes about as long
+     * as four commits. */
     int64_t size = journal->active->size, left = size - offset_of(journal_tail(journal));
-    int64_t used_meanwhile = 4 * (next->size / PREWRITE_PIECE) * journal->typical_commit;
+    int64_t used_meanwhile = 4 * (next->size / PREWRITE_CHUNK) * journal->average_commit_bytes;
     return left < MIN(size / 8 + used_meanwhile, size / 16 * 15) && left > size / 16;
 }
 
 struct disk_task *segment_task_next(struct journal *journal)
 {
     if (journal->segment_task.running || journal->closing) return NULL;
-    if (journal->extend_to) return assign(journal, SEGMENT_EXTEND, journal->active);
-    size_t reserve = spares_to_keep(journal, FOR_PUT);
-    bool short_of_spares = journal->spares < reserve + SPARES_AHEAD || journal->wants_spare;
-    bool may_retire = journal->retired.size && !journal->held_up;
-    /* Taking space and giving it back take turns. A grown segment is never reused, so a stream of large
-     * requests would otherwise leave no time to remove any. */
+    if (journal->active_size_wanted) return prepare_task(journal, SEGMENT_GROW_ACTIVE, journal->active);
+    size_t headroom = spares_to_keep(journal, FOR_PUT);
+    bool short_of_spares = journal->spares < headroom + SPARES_AHEAD || journal->waits_for_spare;
+    bool may_retire = journal->retired.size && !journal->retire_blocked;
+    /* Allocating and retiring take turns. A grown segment is never recycled, so a stream of large requests
+     * would otherwise keep the task busy allocating, and none would be removed. */
     enum segment_action last = journal->segment_task.action;
-    bool must_retire = may_retire && (last == SEGMENT_GROW || last == SEGMENT_CREATE);
-    if (journal->size_wanted && journal->spares && !must_retire)
-        return assign(journal, SEGMENT_GROW, first_spare(journal));
+    bool must_retire = may_retire && (last == SEGMENT_GROW_SPARE || last == SEGMENT_CREATE);
+    if (journal->spare_size_wanted && journal->spares && !must_retire)
+        return prepare_task(journal, SEGMENT_GROW_SPARE, first_spare(journal));
     if (may_retire) {
         struct segment *old = deque_at(&journal->retired, 0)->pointer;
-        bool reusable = old->size == journal->options.segment_size && journal->spares < reserve + SPARES_KEPT;
-        if (old->damaged) return assign(journal, SEGMENT_SET_ASIDE, old);
-        if (reusable || must_retire || !short_of_spares || journal->full)
-            return assign(journal, reusable ? SEGMENT_RECYCLE : SEGMENT_REMOVE, old);
+        bool reusable =
+            old->size == journal->options.segment_size && journal->spares < headroom + SPARES_KEPT;
+        if (old->damaged) return prepare_task(journal, SEGMENT_QUARANTINE, old);
+        if (reusable || must_retire || !short_of_spares || journal->allocation_failed)
+            return prepare_task(journal, reusable ? SEGMENT_RECYCLE : SEGMENT_REMOVE, old);
     }
-    if (short_of_spares && !journal->full) return assign(journal, SEGMENT_CREATE, NULL);
-    if (journal->spares > reserve + SPARES_KEPT && journal->model->page_count <= FEW_PAGES &&
-        !journal->held_up)
-        return assign(journal, SEGMENT_TRIM, segment_at(journal, journal->segments.size - 1));
-    return should_prewrite(journal) ? assign(journal, SEGMENT_PREWRITE, first_spare(journal)) : NULL;
+    if (short_of_spares && !journal->allocation_failed) return prepare_task(journal, SEGMENT_CREATE, NULL);
+    if (journal->spares > headroom + SPARES_KEPT && journal->model->page_count <= MOST_PAGES_TO_TRIM &&
+        !journal->retire_blocked)
+        return prepare_task(journal, SEGMENT_REMOVE_SPARE, segment_at(journal, journal->segments.size - 1));
+    return should_prewrite(journal) ? prepare_task(journal, SEGMENT_PREWRITE, first_spare(journal)) : NULL;
 }
 
-static void add_spare(struct journal *journal, bool written)
+static void add_spare(struct journal *journal, bool prewritten)
 {
     struct segment *segment = segment_add(journal, journal->segment_task.number, journal->segment_task.size);
     if (!segment) return;
-    segment->written = written;
+    segment->prewritten = prewritten;
     segment->has_header = true;
     journal->spares++;
-    journal->wants_spare = false;
-    room_set_full(journal, journal->full && room_is_tight(journal));
+    journal->waits_for_spare = false;
+    room_note_allocation(journal, journal->allocation_failed && disk_is_full(journal));
 }
 
 static void retirement_done(struct journal *journal)
@@ -186,11 +195,11 @@ static void retirement_done(struct journal *journal)
         if (task->status != -EWOULDBLOCK)
             log_warn("cannot reuse or remove %s/%s: %s", journal->disk->name,
                      segment_name(task->segment->number).text, strerror(-task->status));
-        journal->held_up = true;
+        journal->retire_blocked = true;
         return;
     }
     count_segment(journal, task->segment, -1);
-    if (task->action == SEGMENT_TRIM) {
+    if (task->action == SEGMENT_REMOVE_SPARE) {
         deque_remove(&journal->segments, journal->segments.size - 1, 1);
         journal->spares--;
     } else {
@@ -198,13 +207,14 @@ static void retirement_done(struct journal *journal)
     }
     free(task->segment);
     if (task->action == SEGMENT_RECYCLE) add_spare(journal, true);
-    if (task->action == SEGMENT_REMOVE) journal->full = false;
+    if (task->action == SEGMENT_REMOVE) journal->allocation_failed = false;
 }
 
 static void growth_done(struct journal *journal)
 {
     struct segment_task *task = &journal->segment_task;
-    int64_t *wanted = task->action == SEGMENT_EXTEND ? &journal->extend_to : &journal->size_wanted;
+    int64_t *wanted =
+        task->action == SEGMENT_GROW_ACTIVE ? &journal->active_size_wanted : &journal->spare_size_wanted;
     if (task->status < 0 || *wanted <= task->size) *wanted = 0;
     if (task->status < 0) {
         journal->size_refused = task->size;
@@ -223,17 +233,17 @@ void segment_task_done(struct journal *journal)
         journal->failed = true;
         error_set_errno(&journal->error, -task->status, "cannot sync in %s", journal->disk->name);
     } else if (task->action == SEGMENT_CREATE) {
-        journal->full_because = -task->status;
+        journal->allocation_errno = -task->status;
         if (task->status == 0)
             add_spare(journal, false);
         else
-            room_set_full(journal, true);
-    } else if (task->action == SEGMENT_GROW || task->action == SEGMENT_EXTEND) {
+            room_note_allocation(journal, true);
+    } else if (task->action == SEGMENT_GROW_SPARE || task->action == SEGMENT_GROW_ACTIVE) {
         growth_done(journal);
     } else if (task->action == SEGMENT_UPGRADE) {
         task->segment->has_old_header = false;
     } else if (task->action == SEGMENT_PREWRITE) {
-        task->segment->written = true; /* If it failed, the segment is merely slower. */
+        task->segment->prewritten = true; /* If it failed, the segment is merely slower. */
     } else {
         retirement_done(journal);
     }
@@ -241,19 +251,19 @@ void segment_task_done(struct journal *journal)
 
 int segment_task_run_now(struct journal *journal, enum segment_action action, struct segment *segment)
 {
-    segment_task_work(assign(journal, action, segment));
+    segment_task_work(prepare_task(journal, action, segment));
     segment_task_done(journal);
     return journal->model->failed ? -ENOMEM : journal->segment_task.status;
 }
 
 bool journal_wants_retry(const struct journal *journal)
 {
-    return journal->full || journal->held_up || journal->size_refused;
+    return journal->allocation_failed || journal->retire_blocked || journal->size_refused;
 }
 
 void journal_retry(struct journal *journal)
 {
-    if (room_is_tight(journal)) journal->wants_checkpoint = true;
-    journal->full = journal->held_up = journal->maintenance_waits = false;
+    if (disk_is_full(journal)) journal->wants_checkpoint = true;
+    journal->allocation_failed = journal->retire_blocked = journal->maintenance_waits = false;
     journal->size_refused = 0;
 }
