@@ -237,7 +237,7 @@ void batch_run(struct local_store *local, struct batch *batch)
         else
             progress = run_op(local, batch);
         if (local->model->failed) return;
-        if (!local->exclusive) waits_serve(local);
+        if (!local->exclusive) serve_waiters_and_settle(local);
     }
     if (progress == BATCH_PARKED) return;
     /* Another node may own the journal by now. Only a commit that succeeds shows that none does. */
@@ -262,13 +262,13 @@ void batches_run(struct local_store *local)
     }
     if (local->exclusive) return;
     if (local->tick_due || model_next_tick(model) < model->now) tick(local);
-    waits_serve(local);
+    serve_waiters_and_settle(local);
     while (!local->exclusive && !journal_failure(local->journal)) {
         struct waiter *ended = waiter_next_ended(model);
         struct batch *batch = STAILQ_FIRST(&local->runnable);
         if (ended) {
             wait_end(local, ended, false);
-            waits_serve(local);
+            serve_waiters_and_settle(local);
         } else if (batch) {
             STAILQ_REMOVE_HEAD(&local->runnable, link);
             batch_run(local, batch);

@@ -180,7 +180,8 @@ static saker_status receive(saker_actor *self, void *state, saker_msg *msg)
     struct local_store *local = state;
     bool commit_now = msg->type == COMMIT, is_batch = msg->type == STORE_BATCH;
     local->commit_due &= !commit_now;
-    local->tasks_out -= msg->type == DISK_TASK_DONE;
+    bool is_task_done = msg->type == DISK_TASK_DONE;
+    local->tasks_out -= is_task_done;
     if (local->ended) return end(local); /* Releasing a batch sends it back unserved. */
     if (!local->exclusive) read_clock(local);
     journal_note_loss(local->journal);
@@ -189,7 +190,7 @@ static saker_status receive(saker_actor *self, void *state, saker_msg *msg)
     else
         dispatch(self, local, msg);
     batches_run(local);
-    journal_release_read(local->journal);
+    if (is_task_done) journal_release_read(local->journal);
     if (local->has_stashed && !local->exclusive) {
         local->has_stashed = false;
         saker_unstash_all(self);
@@ -202,7 +203,9 @@ static saker_status receive(saker_actor *self, void *state, saker_msg *msg)
     struct disk_task *task =
         commit_now && !journal_failure(local->journal) ? journal_commit(local->journal) : NULL;
     if (task) start_task(local, task);
-    while (!journal_failure(local->journal) && (task = journal_next_task(local->journal)))
+    /* Tasks that nobody waits for are looked for once a commit, when it has ended. */
+    bool looks_for_tasks = !task || journal_needs_attention(local->journal) || !STAILQ_EMPTY(&local->stalled);
+    while (looks_for_tasks && !journal_failure(local->journal) && (task = journal_next_task(local->journal)))
         start_task(local, task);
     arm_timers(self, local);
     if (journal_failure(local->journal)) {

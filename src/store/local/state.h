@@ -84,10 +84,16 @@ void batches_abandon(struct local_store *local);
 /* False if the operation has been refused instead. */
 bool wait_begin(struct local_store *local, struct waiter *waiter);
 void wait_end(struct local_store *local, struct waiter *waiter, bool served);
-/* Call it after each request, so that nobody who comes later can overtake a waiter. It settles the model. */
-void waits_serve(struct local_store *local);
+void waits_serve_woken(struct local_store *local);
 void waits_stop(struct local_store *local, int64_t batch_id);
 void waits_accept_offer(struct local_store *local, int64_t batch_id);
 void waits_end_all(struct local_store *local);
+
+/* Call it after each request, so that nobody who comes later can overtake a waiter. */
+static ALWAYS_INLINE void serve_waiters_and_settle(struct local_store *local)
+{
+    if (!STAILQ_EMPTY(&local->model->notified)) waits_serve_woken(local);
+    model_settle(local->model);
+}
 
 #endif

@@ -100,10 +100,9 @@ static void serve(struct local_store *local, struct waiter *waiter)
         make_runnable(local, waiter);
 }
 
-void waits_serve(struct local_store *local)
+void waits_serve_woken(struct local_store *local)
 {
-    for (struct waiter *waiter;
-         !STAILQ_EMPTY(&local->model->notified) && (waiter = waiter_next_woken(local->model));) {
+    for (struct waiter *waiter; (waiter = waiter_next_woken(local->model));) {
         if (batch_has_hung_up(batch_of(waiter)))
             give_up(local, batch_of(waiter));
         else if (batch_of(waiter)->distant && waiter->exec.op->kind != OP_PEEK)
@@ -111,7 +110,6 @@ void waits_serve(struct local_store *local)
         else
             serve(local, waiter);
     }
-    model_settle(local->model);
 }
 
 static struct batch *find_waiting(struct local_store *local, int64_t id)
