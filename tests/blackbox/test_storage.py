@@ -242,15 +242,24 @@ def test_a_backup_of_a_busy_server_is_consistent(start_saker, make_saker):
     assert sorted(map(int, bodies)) == list(range(20_000))
 
 
-def test_a_format_1_folder_opens_whole(make_saker):
-    """The folder has a checkpoint and a log after it. Its delays and leases have ended by any later date."""
+def formats_of(saker):
+    return {int.from_bytes(path.read_bytes()[8:12], "little") for path in saker.data.glob("*.log")}
+
+
+@pytest.mark.parametrize("data, contents", [("data", "contents"), ("killed", "killed")])
+def test_a_format_1_folder_opens_whole(make_saker, data, contents):
+    """Each folder has a checkpoint and a log after it. Its delays and leases have ended by any later date."""
     saker = make_saker()
     fixture = ROOT / "tests/fixtures/format-1"
-    with tarfile.open(fixture / "data.tar.xz") as archive:
+    with tarfile.open(fixture / f"{data}.tar.xz") as archive:
         archive.extractall(saker.folder)
     assert run_saker("check", saker.data).returncode == 0
+    assert formats_of(saker) == {1}
+    saker.start()
+    saker.kill()
+    assert formats_of(saker) == {2}  # A format 1 server refuses any other before it writes.
     api = Api(saker.start())
-    for name, expected in json.loads(lzma.decompress((fixture / "contents.json.xz").read_bytes())).items():
+    for name, expected in json.loads(lzma.decompress((fixture / f"{contents}.json.xz").read_bytes())).items():
         queue = api.queue(name)
         found = queue.browse(limit=10_000)
         assert [

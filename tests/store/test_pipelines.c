@@ -1,5 +1,6 @@
 /* A client cannot tell how its requests were run. One random script of long pipelines is run twice: a request
  * at a time, and then merged and with power cuts between the pipelines. Every result must be the same.
+ * That is done under every row of the settings table, so a row that wrongly lists a fast path fails here.
  * SAKER_PIPELINES sets how many seeds are tried, from SAKER_FIRST_SEED on. */
 #include <inttypes.h>
 
@@ -108,14 +109,36 @@ static void set_up_queues(struct script *script)
     }
 }
 
+/* A value that makes the setting bite in these scripts. Its other half, if it needs one, is set too. */
+static void set_on_first_queue(struct script *script, const struct setting *setting)
+{
+    static const char *const values[] = {
+        [SETTING_COUNT] = "2",     [SETTING_SIZE] = "500", [SETTING_DURATION] = "1m",
+        [SETTING_SWITCH] = "true", [SETTING_QUEUE] = "b",  [SETTING_QUEUES] = "b,c"};
+    static const char *const halves[][3] = {{"discard_old_when_full", "max_items", "50"},
+                                            {"move_expired_to", "max_age", "1m"},
+                                            {"max_deliveries", "dead_letter_queue", "b"},
+                                            {"dead_letter_queue", "max_deliveries", "1"}};
+    bool turns_off = setting->type == SETTING_SWITCH && setting->initial;
+    struct setting_pair pairs[2] = {
+        {.name = slice_of(setting->name), .value = slice_of(turns_off ? "false" : values[setting->type])}};
+    struct op op = {.kind = OP_CONFIGURE, .queue = slice_of(queues[0].name), .count = 1, .pairs = pairs};
+    for (size_t i = 0; i < COUNT_OF(halves); i++)
+        if (strcmp(halves[i][0], setting->name) == 0)
+            pairs[op.count++] =
+                (struct setting_pair){.name = slice_of(halves[i][1]), .value = slice_of(halves[i][2])};
+    assert_int_equal(rig_do(script->rig, op).status, OP_OK);
+}
+
 /* Odd seeds have no cuts, which would empty the queue in memory. */
-static struct buffer run_script(uint64_t seed, bool pipelined)
+static struct buffer run_script(uint64_t seed, const struct setting *setting, bool pipelined)
 {
     struct script script = {
         .rig = rig_create(seed), .dice.seed = seed, .queue_count = COUNT_OF(queues) - (seed % 2 == 0)};
     script.rig->options.memory <<= seed % 5;
     assert_true(rig_start(script.rig));
     set_up_queues(&script);
+    if (setting) set_on_first_queue(&script, setting);
     for (int i = 0; i < PIPELINES; i++) {
         size_t count = write_pipeline(&script), step = pipelined ? count : 1;
         for (size_t at = 0; at < count; at += step) run_and_note(&script, &script.ops[at], step);
@@ -135,9 +158,9 @@ static struct buffer run_script(uint64_t seed, bool pipelined)
     return script.results;
 }
 
-static void compare_runs(uint64_t seed)
+static void compare_runs(uint64_t seed, const struct setting *setting)
 {
-    struct buffer single = run_script(seed, false), merged = run_script(seed, true);
+    struct buffer single = run_script(seed, setting, false), merged = run_script(seed, setting, true);
     for (size_t at = 0; at < MIN(single.size, merged.size); at += sizeof(struct result)) {
         const struct result *a = (void *)(single.data + at), *b = (void *)(merged.data + at);
         if (memcmp(a, b, sizeof *a) == 0) continue;
@@ -145,7 +168,8 @@ static void compare_runs(uint64_t seed)
             print_error("kind %" PRId64 ", status %" PRId64 ", number %" PRId64 ", position %" PRId64
                         ", message %" PRId64 ", delivery %" PRId64 "\n",
                         each->kind, each->status, each->number, each->position, each->serial, each->delivery);
-        fail_msg("seed %" PRIu64 ": result %zu differs when pipelined", seed, at / sizeof *a);
+        fail_msg("seed %" PRIu64 ", setting %s: result %zu differs when pipelined", seed,
+                 setting ? setting->name : "none", at / sizeof *a);
     }
     assert_int_equal(single.size, merged.size);
     buffer_free(&single);
@@ -156,11 +180,20 @@ static void pipelining_and_power_cuts_change_no_result(void **state)
 {
     (void)state;
     struct seeds seeds = seeds_from_environment("SAKER_PIPELINES", 4);
-    for (uint64_t seed = seeds.first; seed < seeds.end; seed++) compare_runs(seed);
+    for (uint64_t seed = seeds.first; seed < seeds.end; seed++) compare_runs(seed, NULL);
+}
+
+static void merging_changes_no_result_under_any_setting(void **state)
+{
+    (void)state;
+    struct seeds seeds = seeds_from_environment("SAKER_PIPELINES", 4);
+    for (uint64_t seed = seeds.first | 1; seed < seeds.end; seed += 2)
+        for (size_t row = 0; row < setting_count; row++) compare_runs(seed + 2 * row, &setting_table[row]);
 }
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(pipelining_and_power_cuts_change_no_result)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(pipelining_and_power_cuts_change_no_result),
+                                       cmocka_unit_test(merging_changes_no_result_under_any_setting)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

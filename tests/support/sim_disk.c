@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "runtime/scheduler.h"
+
 struct sim_file {
     struct sim_file *next;
     struct buffer cached, durable;
@@ -70,8 +72,10 @@ bool sim_disk_is_dead(const struct sim_disk *sim)
     return sim->die_at && sim->calls >= sim->die_at;
 }
 
+/* Every call that would block a thread on a real disk comes through here. */
 static bool fails(struct sim_disk *sim)
 {
+    assert(saker__current.self.id == 0 && "an actor has called the disk");
     sim_disk_end_step(sim);
     return ++sim->calls == sim->fail_at || sim_disk_is_dead(sim);
 }
