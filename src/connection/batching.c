@@ -2,7 +2,7 @@
 
 #include <poll.h>
 
-#include "connection/reservation.h"
+#include "connection/reply_memory.h"
 #include "connection/socket.h"
 
 enum { MESSAGE_WEIGHT = 256 }; /* A put costs a worker about as much time as this many bytes of body. */
@@ -42,6 +42,7 @@ void batching_on_return(struct connection *connection)
         admission_release(&connection_frontend(connection)->admission, connection->admitted);
     connection->admitted = 0;
     connection->suspended = false;
+    reply_memory_on_return(connection);
 }
 
 void batching_send(struct connection *connection)
@@ -51,6 +52,8 @@ void batching_send(struct connection *connection)
         reservation_end_overdraft(connection, BUDGET_INPUT);
     else if (!batch->arena.blocks)
         batch->arena = pool_get_arena(&connection->pipeline.worker->pool);
+    batch->reply_limit = FREE_RESULTS;
+    if (connection->has_large_replies) reply_memory_apply(connection);
     connection->suspended = true;
     if (store_submit(connection_frontend(connection)->service.store, batch)) return;
     for (; batch->done < batch->count; batch->done++) batch->ops[batch->done].status = OP_UNAVAILABLE;
@@ -78,6 +81,7 @@ static uint32_t scan_batch(struct connection *connection)
 void batching_submit(saker_actor *self, struct connection *connection)
 {
     struct pipeline *pipeline = &connection->pipeline;
+    if (connection->has_large_replies && !reply_memory_reserve(connection)) return;
     uint32_t weight = scan_batch(connection);
     enum admission_verdict verdict = ADMISSION_NOW;
     if (weight)
@@ -161,6 +165,7 @@ void batching_end(struct connection *connection)
     connection->slow_ticks = 0;
     connection->may_wait = false;
     pipeline_clear(pipeline);
+    if (connection->reserved) reservation_release(connection); /* Its requests were refused instead. */
     if (reservation_has_overdraft(connection, BUDGET_INPUT)) end_input_overdraft(connection);
 }
 

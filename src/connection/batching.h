@@ -11,9 +11,9 @@ bool batching_begin(struct connection *connection);
 /* Call after the batch's last reply. Records the requests' latency and frees them. */
 void batching_end(struct connection *connection);
 
-/* Sends the batch through admission control. If the connection is then `suspended`, it will get
- * STORE_BATCH_DONE, ADMITTED or TIMER_RETRY. Otherwise some requests were refused, and can be answered at
- * once. */
+/* Reserves memory for the batch's results, and sends it through admission control. If the connection is then
+ * `suspended`, it will get RESERVED, STORE_BATCH_DONE, ADMITTED or TIMER_RETRY. Otherwise some requests were
+ * refused, and can be answered at once. */
 void batching_submit(saker_actor *self, struct connection *connection);
 /* Sends the batch to the store, bypassing admission control. */
 void batching_send(struct connection *connection);

@@ -9,7 +9,7 @@
 #include "connection/batching.h"
 #include "connection/deadlines.h"
 #include "connection/polling.h"
-#include "connection/reservation.h"
+#include "connection/reply_memory.h"
 #include "connection/socket.h"
 #include "connection/transport.h"
 
@@ -39,7 +39,9 @@ static saker_status finish(saker_actor *self, struct connection *connection)
 {
     struct pipeline *pipeline = &connection->pipeline;
     client_close(&pipeline->client);
+    reservation_release(connection);
     reservation_end_overdraft(connection, BUDGET_INPUT);
+    reservation_end_overdraft(connection, BUDGET_REPLY);
     pipeline_clear(pipeline);
     if (pipeline->client.batch.session) {
         if (pipeline_end_session(pipeline))
@@ -62,6 +64,15 @@ static void update_poll_events(struct connection *connection)
     if (connection->unsent || (connection->read_needs_write && !connection->read_paused))
         events |= SAKER_IO_WRITE;
     polling_want(connection, connection->broken ? 0 : events);
+}
+
+/* Whether to stop waiting for buffer memory. A client that hangs up in line has probably timed out, and
+ * messages that were taken for it would be lost. */
+static bool should_leave_line(const struct connection *connection)
+{
+    if (connection->broken) return true;
+    if (connection->ticket->use == BUDGET_INPUT) return connection_frontend(connection)->draining;
+    return connection->hung_up && pipeline_will_take(&connection->pipeline);
 }
 
 /* Parses, submits and answers requests until the connection has to wait for something. */
@@ -88,8 +99,8 @@ static saker_status advance(saker_actor *self, struct connection *connection)
         if (step == STEP_ACTION) batching_act(connection);
     }
     if (connection->broken) batching_stop_waiting(connection);
-    if (connection->ticket && (connection->broken || connection_frontend(connection)->draining))
-        reservation_cancel(connection);
+    if (connection->ticket && should_leave_line(connection)) reservation_cancel(connection);
+    reply_memory_end_overdraft(connection);
     deadlines_arm(self, connection);
     update_poll_events(connection);
     return SAKER_OK;
@@ -118,6 +129,14 @@ static void on_retry(struct connection *connection)
     connection->suspended = false;
 }
 
+/* Memory for a reply is used when `advance` submits the batch again. */
+static void on_reserved(struct connection *connection)
+{
+    bool is_for_input = connection->ticket->use == BUDGET_INPUT, granted = reservation_accept(connection);
+    if (is_for_input && granted) socket_grow_input(connection);
+    if (!is_for_input && !granted) pipeline_cut_short(&connection->pipeline);
+}
+
 static saker_status receive_lingering(struct connection *connection, const saker_msg *msg)
 {
     if (msg->type == SAKER_MSG_IO || msg->type == SOCKET_READY)
@@ -134,7 +153,6 @@ static saker_status receive_open(saker_actor *self, struct connection *connectio
     case SOCKET_READY: on_socket(connection, polling_take_events(connection, msg)); break;
     case STORE_BATCH_DONE:
         batching_on_return(connection);
-        pipeline_count_results(&connection->pipeline);
         if (connection->pipeline.client.batch.cut_short) pipeline_cut_short(&connection->pipeline);
         if (!pipeline_is_busy(&connection->pipeline))
             connection->pipeline.client.batch.session = NULL; /* The batch was its OP_END_SESSION. */
@@ -143,9 +161,7 @@ static saker_status receive_open(saker_actor *self, struct connection *connectio
         connection->pipeline.admission_ms = elapsed_ms(connection);
         batching_send(connection);
         break;
-    case RESERVED:
-        if (reservation_accept(connection)) socket_grow_input(connection);
-        break;
+    case RESERVED: on_reserved(connection); break;
     case CONTROL_RELOAD: {
         const struct reload_message *reload = (struct reload_message *)msg;
         batching_finish_reload(connection, reload->failed ? reload->error.text : NULL);

@@ -258,11 +258,25 @@ void pipeline_refuse(struct pipeline *pipeline, enum refusal why, const char *ca
     client_close(&pipeline->client);
 }
 
-static bool has_put(const struct op *ops, size_t count)
+static bool has_kind(const struct op *ops, size_t count, enum op_kind kind)
 {
     for (size_t i = 0; i < count; i++)
-        if (ops[i].kind == OP_PUT) return true;
+        if (ops[i].kind == kind) return true;
     return false;
+}
+
+uint32_t pipeline_op_count(const struct pipeline *pipeline)
+{
+    uint32_t count = pipeline->answered_ops;
+    for (uint32_t i = pipeline->answered; i < pipeline->client.request_count; i++)
+        count += pipeline->client.requests[i].op_count;
+    return count;
+}
+
+bool pipeline_will_take(const struct pipeline *pipeline)
+{
+    const struct batch *batch = &pipeline->client.batch;
+    return has_kind(batch->ops + batch->done, batch->count - batch->done, OP_TAKE);
 }
 
 bool pipeline_shed_puts(struct pipeline *pipeline)
@@ -272,7 +286,7 @@ bool pipeline_shed_puts(struct pipeline *pipeline)
     for (uint32_t i = pipeline->answered; i < client->request_count; i++) {
         struct request *request = &client->requests[i];
         uint32_t count = request->op_count;
-        if (from >= client->batch.done && has_put(client->batch.ops + from, count))
+        if (from >= client->batch.done && has_kind(client->batch.ops + from, count, OP_PUT))
             refuse_request(request, REFUSAL_OVERLOADED);
         if (from != to)
             memmove(client->batch.ops + to, client->batch.ops + from,

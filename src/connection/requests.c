@@ -32,6 +32,7 @@ void requests_free(struct client *client)
 {
     swap_block(client, NULL, 0, 0);
     client->request_count = client->batch.count = client->batch.done = 0;
+    client->batch.reply_wanted = 0;
 }
 
 /* A capacity with room for `more` items, and for as many as the unparsed input will need if it is like the

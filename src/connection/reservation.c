@@ -31,6 +31,13 @@ bool reservation_request(struct connection *connection, enum budget_use use, siz
     return false;
 }
 
+bool reservation_try_spare(struct connection *connection, size_t size)
+{
+    const struct budget *budget = connection_budget(connection);
+    return !budget->waiting && budget->used + (int64_t)size <= budget->limit / 2 &&
+           try_reserve(connection, BUDGET_REPLY, size);
+}
+
 bool reservation_accept(struct connection *connection)
 {
     struct budget_ticket *ticket = connection->ticket;

@@ -8,6 +8,8 @@
 /* Returns true if `size` bytes are now reserved. Otherwise the connection is suspended until it gets
  * RESERVED, or is closing as memory has run out. */
 bool reservation_request(struct connection *connection, enum budget_use use, size_t size);
+/* Reserves memory for a reply that may not need it, so only while the budget is under half full. */
+bool reservation_try_spare(struct connection *connection, size_t size);
 /* Call on RESERVED. Returns false if the reservation was cancelled. */
 bool reservation_accept(struct connection *connection);
 /* Has RESERVED come at once, if the connection is still waiting for it. */

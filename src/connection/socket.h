@@ -2,7 +2,7 @@
 #ifndef CONNECTION_SOCKET_H
 #define CONNECTION_SOCKET_H
 
-#include "connection/state.h"
+#include "connection/reservation.h"
 
 /* Whether so much output is unsent that no more requests should run. A little unsent output must not stop
  * reading, since many clients write a whole pipeline before they read any reply. */
@@ -10,6 +10,7 @@ static inline bool socket_output_is_full(const struct connection *connection)
 {
     return connection->unsent &&
            (budget_is_full(connection_budget(connection)) ||
+            reservation_has_overdraft(connection, BUDGET_REPLY) ||
             (int64_t)connection->unsent->size >= connection_frontend(connection)->limits.output);
 }
 

@@ -18,12 +18,15 @@ struct connection {
     SSL *tls;
     struct output_chain *unsent;
     struct budget_ticket *ticket; /* While it waits its turn for buffer memory. */
-    /* When the batch was parsed; with no batch, when the unfinished request began; otherwise 0. */
+    /* When the batch was parsed, or last came back if it may wait; with no batch, when the unfinished request
+     * began; otherwise 0. */
     int64_t since_ns;
-    uint32_t admitted;                   /* The weight that admission control has admitted for the batch. */
-    uint32_t reserved;                   /* Bytes reserved from the budget. */
-    uint8_t overdrafts;                  /* A bit for each budget_use for which it may overdraw the budget. */
+    int64_t deferred_wait; /* The wait of an operation that is being tried without it; see reply_memory.c. */
+    uint32_t admitted;     /* The weight that admission control has admitted for the batch. */
+    uint32_t reserved;     /* Bytes reserved from the budget. */
+    uint8_t overdrafts;    /* A bit for each budget_use for which it may overdraw the budget. */
     uint8_t wanted_events, ready_events; /* In that epoll set. */
+    uint8_t expected_results;            /* For the next batch, in units of FREE_RESULTS. */
     uint8_t read_size;                   /* The size of the last read, in units of READ_UNIT. */
     uint8_t slow_ticks;        /* Deadline ticks since the unfinished request last grew by a PROGRESS_STEP. */
     bool suspended : 1;        /* It waits for a message from another actor or a timer. */
@@ -33,6 +36,8 @@ struct connection {
     bool broken : 1;           /* Nothing more can be read or sent. */
     bool read_paused : 1;      /* Input is waiting but not wanted yet, so it is not polled for. */
     bool read_needs_write : 1; /* A TLS read is blocked until the socket is writable. */
+    bool has_large_replies : 1; /* The store has asked it for reply memory at some time. */
+    bool found_nothing : 1;     /* The next operation has been tried without its wait, in vain. */
     bool timer_set : 1;
     bool lingering : 1;
     _Alignas(8) char state[]; /* The codec's. */

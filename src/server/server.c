@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <malloc.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -121,10 +122,20 @@ static int catch_signals(struct error *error)
     return signals_catch(SIGHUP, error);
 }
 
+/* Left alone, glibc raises these thresholds to 32 and 64 MiB once a large block has been freed. Each thread's
+ * heap then keeps that much of old requests and replies, on top of buffer_memory. */
+static void limit_retained_memory(void)
+{
+    enum { THRESHOLD = 8 << 20 };
+    mallopt(M_MMAP_THRESHOLD, THRESHOLD);
+    mallopt(M_TRIM_THRESHOLD, THRESHOLD);
+}
+
 static bool serve(struct server *server, struct credentials *credentials)
 {
     struct error error;
     umask(S_IRWXG | S_IRWXO);
+    limit_retained_memory();
     int64_t descriptor_limit = raise_descriptor_limit();
     int signal_fd = catch_signals(&error);
     bool started = signal_fd >= 0 &&
