@@ -47,9 +47,10 @@ bool store_page(struct storage *storage, struct page *page)
 
 int64_t manifest_estimate(const struct model *model)
 {
-    enum { PER_QUEUE = 40, PER_PAGE = 48, PER_KEY = 28 };
+    enum { PER_QUEUE = 40, PER_PAGE = 48, PER_KEY = 28, PER_KEY_CHUNK = 16 };
     return model->description_bytes + PER_QUEUE * (int64_t)HASH_COUNT(model->table) +
-           PER_PAGE * model->page_count + model->patch_bytes + PER_KEY * (int64_t)HASH_COUNT(model->keys);
+           PER_PAGE * model->page_count + model->patch_bytes + PER_KEY * model->keys.unstored_count +
+           PER_KEY_CHUNK * (int64_t)(model->keys.chunks.size - model->keys.free_numbers.size);
 }
 
 /* A running total of the index bytes that have become dirty. A record adds about one entry to a page, and
@@ -161,6 +162,7 @@ static void begin(struct journal *journal)
     checkpoint->bytes = checkpoint->manifest_bytes = 0;
     checkpoint->dirtied_bytes = dirtied_bytes(journal);
     write_server(&checkpoint->manifest, journal->model, journal->model->next_id);
+    checkpoint->next_id = journal->model->next_id;
     live_bytes_reset(journal);
     journal->maintenance = MAINTENANCE_SNAPSHOT;
     journal->cursor_slot = 0;
@@ -233,7 +235,9 @@ static bool snapshot_queue(struct journal *journal, struct queue *queue, int64_t
     /* The first pass over the pages may take many steps. The second finds only the pages that changed
      * meanwhile, and runs in one step, so that the snapshot is consistent. */
     int64_t unlimited = INT64_MAX;
-    if (!save_pages(journal, queue, budget) || !save_pages(journal, queue, &unlimited)) return false;
+    if (!keys_save(journal, queue, budget) || !save_pages(journal, queue, budget) ||
+        !save_pages(journal, queue, &unlimited))
+        return false;
     struct buffer *out = &journal->checkpoint.manifest;
     write_select(out, queue);
     wire_add(out, RECORD_SNAPSHOT);
@@ -243,19 +247,10 @@ static bool snapshot_queue(struct journal *journal, struct queue *queue, int64_t
     for (size_t at = 0; at < queue->pages.size; at++)
         if (queue_page(queue, at)->usage_count) write_page(journal, out, queue_page(queue, at));
     *budget -= QUEUE_VISIT_COST + PAGE_VISIT_COST * (int64_t)queue->pages.size;
-    if (queue->settings->journal) journal->model->key_cursor = TAILQ_FIRST(&queue->keys);
+    size_t before_keys = out->size;
+    keys_write(journal, out, queue);
+    *budget -= (int64_t)(out->size - before_keys);
     return true;
-}
-
-/* A queue's dedupe keys may be written in later steps than its snapshot, because replaying a key twice
- * does no harm. */
-static void snapshot_keys(struct journal *journal, int64_t *budget)
-{
-    struct model *model = journal->model;
-    for (; model->key_cursor && *budget > 0; *budget -= 4 * (int64_t)PAGE_VISIT_COST) {
-        write_key(&journal->checkpoint.manifest, model->key_cursor);
-        model->key_cursor = TAILQ_NEXT(model->key_cursor, link);
-    }
 }
 
 /* Appends the next part of the manifest to the log, and lists that part in the root. */
@@ -283,7 +278,7 @@ static void await_sync(struct journal *journal, enum maintenance maintenance)
 
 static bool has_nothing_to_keep(const struct queue *queue)
 {
-    return !queue || (!queue->kept && queue->pages.size == 0 && TAILQ_EMPTY(&queue->keys));
+    return !queue || (!queue->kept && queue->pages.size == 0 && !queue->key_count);
 }
 
 void checkpoint_step(struct journal *journal)
@@ -295,8 +290,7 @@ void checkpoint_step(struct journal *journal)
 
     size_t part_size = (size_t)MIN(WORK_PER_STEP, journal->options.segment_size / 4) / 2;
     int64_t budget = checkpoint->manifest.size < part_size ? 2 * (int64_t)part_size : 0;
-    for (snapshot_keys(journal, &budget); budget > 0 && journal->cursor_slot < model->slots.size;
-         journal->cursor_slot++) {
+    for (; budget > 0 && journal->cursor_slot < model->slots.size; journal->cursor_slot++) {
         struct queue *queue = model_slot(model, journal->cursor_slot);
         if (has_nothing_to_keep(queue)) {
             /* This checkpoint leaves the queue out, so its next put must log its description again. */
@@ -304,9 +298,8 @@ void checkpoint_step(struct journal *journal)
             continue;
         }
         if (!snapshot_queue(journal, queue, &budget)) break;
-        snapshot_keys(journal, &budget);
     }
-    bool all_visited = journal->cursor_slot == model->slots.size && !model->key_cursor;
+    bool all_visited = journal->cursor_slot == model->slots.size;
     if (!model_check(model, !checkpoint->manifest.failed) || journal->maintenance_waits) return;
     if (checkpoint->manifest.size >= (all_visited ? 1 : part_size)) append_manifest_part(journal, part_size);
     if (!all_visited || checkpoint->manifest.size || !model_check(model, !checkpoint->root.failed) ||

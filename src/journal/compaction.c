@@ -95,6 +95,7 @@ static void end_pass(struct journal *journal)
 {
     journal->maintenance = MAINTENANCE_IDLE;
     model_pin_page(journal->model, NULL);
+    keys_leave_victims(journal);
     journal->wants_checkpoint = true;
 }
 

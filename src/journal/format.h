@@ -72,7 +72,8 @@ enum record_type {
     /* Only in a checkpoint. */
     RECORD_SNAPSHOT,
     RECORD_PAGE,
-    RECORD_PATCH, /* Since format 2. */
+    RECORD_PATCH, /* This and the rest are new in format 2. */
+    RECORD_KEY_CHUNK,
 };
 
 #endif

@@ -127,6 +127,7 @@ struct checkpoint {
     size_t manifest_appended;
     struct buffer root;
     struct extent root_extent;
+    int64_t next_id;               /* The model's, as it began. */
     int64_t bytes, manifest_bytes; /* Written so far: in all, and for the manifest alone. */
     int64_t dirtied_bytes;         /* The value of dirtied_bytes() when it began. */
 };
@@ -310,7 +311,7 @@ void segment_task_work(struct disk_task *base);
 /* reads.c */
 void reads_attach(struct storage *storage);
 /* Blocks. Reads a checkpoint's part, from its second copy if need be. */
-bool read_stored_twice(struct journal *journal, struct extent extent, char *into);
+enum read_result read_stored_twice(struct journal *journal, struct extent extent, char *into);
 /* Reports the pieces that could not be read, or were read from their second copies. */
 void read_report_errors(struct journal *journal, const struct read_task *task);
 struct read_task *read_start(struct journal *journal, const struct queue *queue, const struct read_item *item,
@@ -337,6 +338,17 @@ void checkpoint_step(struct journal *journal);
 void checkpoint_synced(struct journal *journal);
 void live_bytes_reset(struct journal *journal);
 void live_bytes_add_page(struct journal *journal, const struct page *page);
+
+/* keys.c */
+/* Stores the queue's new chunks of dedupe keys. False if it ran out of budget or of room. */
+bool keys_save(struct journal *journal, struct queue *queue, int64_t *budget);
+/* Adds the queue's keys to a manifest, and counts their segments as live. */
+void keys_write(struct journal *journal, struct buffer *out, struct queue *queue);
+void live_bytes_add_keys(struct journal *journal, const struct queue *queue);
+/* Has the next checkpoint store again the chunks that lie in compaction's victims. */
+void keys_leave_victims(struct journal *journal);
+/* Blocks. False if the chunk cannot be read now; one that is damaged is reported and passed over. */
+bool keys_load(struct journal *journal, struct queue *queue, struct extent extent);
 
 /* compaction.c */
 /* The most bytes that one pass of compaction should copy. */

@@ -86,14 +86,14 @@ void read_report_errors(struct journal *journal, const struct read_task *task)
     }
 }
 
-bool read_stored_twice(struct journal *journal, struct extent extent, char *into)
+enum read_result read_stored_twice(struct journal *journal, struct extent extent, char *into)
 {
     struct reader reader = {.disk = journal->disk, .file = -ENOENT};
     struct piece piece = {.item = {.extent = extent, .is_page = true}};
     read_piece(&reader, &piece, into);
     reader_close(&reader);
     report_piece(journal, &piece, reader.error);
-    return piece.result == READ_OK;
+    return piece.result;
 }
 
 static void on_lost(struct storage *storage, const struct queue *queue, const struct read_item *item)

@@ -38,6 +38,7 @@ static bool survey(struct journal *journal)
         const struct queue *queue = model_slot(model, slot);
         for (size_t at = 0; queue && at < queue->pages.size; at++)
             if (!survey_page(journal, queue_page(queue, at), &unstored)) return false;
+        if (queue) live_bytes_add_keys(journal, queue);
     }
     journal->survey.checkpoint_bytes += 2 * (manifest_estimate(model) + unstored) + room_slack(journal) / 2;
     journal->survey.page_bytes = 2 * unstored;

@@ -31,8 +31,8 @@ void write_configuration(struct buffer *out, const struct queue *queue)
 
 void write_key(struct buffer *out, const struct dedupe_key *key)
 {
-    char digest[sizeof key->digest];
-    wire_put_64(wire_put_64(digest, key->digest[0]), key->digest[1]);
+    char digest[2 * sizeof(uint64_t)];
+    wire_put_64(wire_put_64(digest, key->digest), key->more_digest);
     wire_add(out, RECORD_KEY);
     buffer_add(out, (struct slice){digest, sizeof digest});
     wire_add_signed(out, key->id);

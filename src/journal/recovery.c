@@ -155,7 +155,7 @@ static bool read_part(struct recovery *recovery, struct extent extent, struct bu
     const struct segment *segment = segment_find(journal, number);
     char *end = segment && extent.size <= segment->size ? buffer_reserve(into, extent.size) : NULL;
     if (into->failed) return error_set(recovery->error, "out of memory");
-    if (!end || !read_stored_twice(journal, extent, end))
+    if (!end || read_stored_twice(journal, extent, end) != READ_OK)
         return error_set(recovery->error,
                          "the checkpoint in %s/%s cannot be read: restore the folder from a backup",
                          journal->disk->name, segment_name(number).text);

@@ -163,12 +163,12 @@ static void replay_configuration(struct replay *replay)
 static void replay_key(struct replay *replay)
 {
     struct dedupe_key key = {0};
-    key.digest[0] = wire_get_64(&replay->in);
-    key.digest[1] = wire_get_64(&replay->in);
+    key.digest = wire_get_64(&replay->in);
+    key.more_digest = (uint32_t)wire_get_64(&replay->in);
     key.id = read_number(replay);
     key.expires_at = read_number(replay);
     struct queue *queue = key.expires_at >= replay->model->now ? resolve_queue(replay, true) : NULL;
-    if (queue) queue_remember_key(queue, &key);
+    if (queue) dedupe_add(queue, &key, false);
 }
 
 static void replay_server(struct replay *replay)
@@ -242,10 +242,19 @@ static void replay_patch(struct replay *replay)
         replay->in.failed = true;
 }
 
+static void replay_key_chunk(struct replay *replay)
+{
+    struct extent extent = read_extent(&replay->in);
+    struct queue *queue = resolve_queue(replay, true);
+    require_segment(replay, segment_of(extent.location));
+    if (queue && !replay->missing_segment && !keys_load(replay->journal, queue, extent))
+        replay->step.obstacle = OBSTACLE_UNREADABLE;
+}
+
 static void replay_record(struct replay *replay)
 {
     replay->record_at = current_position(replay);
-    uint64_t type = read_at_most(replay, replay->position ? RECORD_BLOB : RECORD_PATCH);
+    uint64_t type = read_at_most(replay, replay->position ? RECORD_BLOB : RECORD_KEY_CHUNK);
     switch (type) {
     case RECORD_SELECT:
         replay->name = wire_get_slice(&replay->in);
@@ -264,6 +273,7 @@ static void replay_record(struct replay *replay)
     case RECORD_SERVER: replay_server(replay); break;
     case RECORD_BLOB: wire_get_slice(&replay->in); break;
     case RECORD_PAGE: replay_page(replay); break;
+    case RECORD_KEY_CHUNK: replay_key_chunk(replay); break;
     case RECORD_PATCH: replay_patch(replay); break;
     default: replay->in.failed = true;
     }

@@ -14,7 +14,7 @@ static bool is_named_by_api(const struct queue *queue, const char *name)
 struct queue *prepare_divert(struct entry_ref ref, const char *target_name, struct step *step)
 {
     struct queue *queue = ref.page->queue;
-    if (!is_named(target_name) || !step_has_time(step, queue)) return NULL;
+    if (!is_named(target_name) || step_pause_if_due(step, queue)) return NULL;
     size_t cost = move_cost(ref, strlen(target_name));
     if (!step_try_reserve(step, cost, FOR_OPTIONAL)) return NULL;
     /* A target that the settings file names is always there; one that an API named can have been deleted. */

@@ -39,7 +39,7 @@ static bool choose(struct execution *exec, struct plan *plan, uint32_t most, str
 
 /* Whether to give the messages chosen so far rather than wait for more. A request waits for a read, but not
  * while a long line of messages is cleared out of its way. Merged requests that are left can wait singly. */
-static bool makes_do(const struct execution *exec, const struct step *step)
+static bool accepts_partial_result(const struct execution *exec, const struct step *step)
 {
     return !(exec->op->flags & OP_ALL_OR_NONE) && (exec->merged || step->obstacle >= OBSTACLE_UNREADABLE ||
                                                    exec->work + step->work >= WORK_PER_TURN);
@@ -82,10 +82,10 @@ static int64_t most_to_give(struct execution *exec, struct queue *queue)
         op->fetch.end != queue->consuming_end && queue_waiting(queue) > 1) {
         op_refuse(op, OP_WRONG_END, NULL);
     } else if (op->kind == OP_OPEN) {
-        op->number = session_open_count(*exec->session, queue, queue->settings->max_open_reads);
+        op->number = prune_and_count_reads(*exec->session, queue, queue->settings->max_open_reads);
         if (op->number >= queue->settings->max_open_reads) op_refuse(op, OP_TOO_MANY_OPEN, NULL);
         most = MIN(most, queue->settings->max_open_reads - op->number);
-    } else if (op->flags & OP_NOTHING_OPEN && session_open_count(*exec->session, queue, 1)) {
+    } else if (op->flags & OP_NOTHING_OPEN && prune_and_count_reads(*exec->session, queue, 1)) {
         op_refuse(op, OP_TOO_MANY_OPEN, NULL);
     }
     return op->status == OP_OK ? most : 0;
@@ -104,7 +104,7 @@ static bool select_to_give(struct execution *exec, struct plan *plan, struct ste
         return false;
     }
     if (selection->count == 0) return false;
-    if (step->obstacle && makes_do(exec, step)) step_forget_obstacle(step);
+    if (step->obstacle && accepts_partial_result(exec, step)) step_forget_obstacle(step);
     return !step_is_stopped(step) && step_limit_reply(step, selection->bytes) &&
            selection_load(selection, STATE_BIT(ENTRY_READY), 0, step) &&
            reserve_for_selection(op, plan, step);
@@ -171,7 +171,7 @@ static void open_entry(struct execution *exec, struct entry_ref ref)
     session_add_read(exec, queue, entry);
 }
 
-static void lend_entry(struct execution *exec, struct entry_ref ref, struct message *message)
+static void lease_or_open_entry(struct execution *exec, struct entry_ref ref, struct message *message)
 {
     const struct op *op = exec->op;
     struct queue *queue = ref.page->queue;
@@ -195,9 +195,9 @@ static void give_run(struct execution *exec, const struct plan *plan, struct run
     }
     for (struct entry_ref ref = run.first; ref.entry < run.first.entry + run.count; ref.entry++) {
         if (exec->is_offer)
-            index_update(ref, ENTRY_OPEN, 0, ref.entry->deliveries);
+            index_update(ref, ENTRY_OPEN, UNTIL_OFFER_ENDS, ref.entry->deliveries);
         else
-            lend_entry(exec, ref, messages++);
+            lease_or_open_entry(exec, ref, messages++);
     }
 }
 
@@ -229,7 +229,7 @@ void model_withdraw_offer(struct model *model, const struct op *op)
     for (size_t i = 0; queue && i < op->found; i++) {
         struct entry_ref ref =
             find_open_entry(queue, op->messages[i].receipt.id, op->messages[i].receipt.delivery);
-        if (!ref.entry) continue;
+        if (!ref.entry || ref.entry->until != UNTIL_OFFER_ENDS) continue;
         index_update(ref, ENTRY_READY, 0, ref.entry->deliveries);
         queue_notify(queue);
     }

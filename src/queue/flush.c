@@ -15,7 +15,7 @@ static struct queue *next_queue(struct model *model, struct execution *exec)
 
 bool prepare_expire(struct execution *exec, struct plan *plan, struct step *step)
 {
-    for (struct queue *queue; (queue = next_queue(plan->model, exec)) && step_has_time(step, queue);
+    for (struct queue *queue; (queue = next_queue(plan->model, exec)) && !step_pause_if_due(step, queue);
          exec->cursor++, step->work++) {
         int64_t before = queue->counters.expired;
         expire_head(queue, step);

@@ -35,7 +35,7 @@ static struct group *add_group(struct queue *queue, uint64_t key)
 }
 
 /* Restores the invariant, and frees a group that has nothing to remember. */
-static void refile_group(struct queue *queue, struct group *group)
+static void update_group_heap(struct queue *queue, struct group *group)
 {
     if (group->locks == 0 && !subqueue_is_empty(&group->held)) {
         model_check(queue->model, heap_set(&queue->unlocked, &group->unlocked, group->held.lowest_id));
@@ -51,7 +51,7 @@ bool hold_if_group_is_locked(struct entry_ref ref, struct step *step)
 {
     struct queue *queue = ref.page->queue;
     struct group *group = ref.entry->group ? find_group(queue, ref.entry->group) : NULL;
-    if (!group || group->locks == 0 || !step_has_time(step, queue)) return false;
+    if (!group || group->locks == 0 || step_pause_if_due(step, queue)) return false;
     step->work++;
     subqueue_add(&group->held, ref);
     return true;
@@ -62,7 +62,7 @@ void groups_release_next(struct queue *queue, int64_t before_id, struct step *st
     struct group *group = CONTAINER_OF(heap_top(&queue->unlocked), struct group, unlocked);
     struct entry_ref first = subqueue_first(&group->held, queue, step);
     if (first.entry && first.entry->id < before_id) subqueue_release(&group->held, first);
-    refile_group(queue, group);
+    update_group_heap(queue, group);
 }
 
 void group_add_locks(struct queue *queue, uint64_t key, int locks)
@@ -72,7 +72,7 @@ void group_add_locks(struct queue *queue, uint64_t key, int locks)
     if (!group && (locks < 0 || !(group = add_group(queue, key)))) return;
     group->locks += locks;
     if (group->locks == 0) queue_notify(queue);
-    refile_group(queue, group);
+    update_group_heap(queue, group);
 }
 
 void groups_forget(struct queue *queue, bool locks_too)
@@ -81,7 +81,7 @@ void groups_forget(struct queue *queue, bool locks_too)
         next = group->hh.next;
         subqueue_clear(&group->held);
         if (locks_too) group->locks = 0;
-        refile_group(queue, group);
+        update_group_heap(queue, group);
     }
     heap_free(&queue->unlocked);
 }

@@ -43,6 +43,7 @@ void model_start(struct model *model)
         queue->counters.puts = count_in(&queue->counts, STATES_ALL);
         model->totals.queues_created += queue_exists(queue);
     }
+    dedupe_start(model);
     model_set_rulebook(model, model->book);
 }
 
@@ -58,6 +59,7 @@ void model_destroy(struct model *model)
         if (model_slot(model, slot)) queue_free(model_slot(model, slot));
     struct heap *heaps[] = {&model->alarms, &model->overdue, &model->sweeps, &model->deadlines};
     for (size_t i = 0; i < COUNT_OF(heaps); i++) heap_free(heaps[i]);
+    dedupe_free(&model->keys);
     deque_free(&model->slots);
     deque_free(&model->free_slots);
     deque_free(&model->targets);

@@ -10,18 +10,12 @@
 #include "base/arena.h"
 #include "base/deque.h"
 #include "queue/cache.h"
+#include "queue/dedupe.h"
 #include "queue/op.h"
 #include "queue/rulebook.h"
 #include "queue/storage.h"
 
 struct step;
-
-struct dedupe_key {
-    UT_hash_handle hh;
-    uint64_t digest[2];
-    int64_t id, expires_at;
-    TAILQ_ENTRY(dedupe_key) link;
-};
 
 struct id_range {
     int64_t first_id, last_id;
@@ -43,8 +37,9 @@ struct queue {
     struct entry_base append_base;
     size_t largest_in_memory; /* Of the payloads that it has kept in memory only. */
     struct group *groups;
-    struct heap unlocked;          /* The groups that hold messages which may now go out: see groups.c. */
-    TAILQ_HEAD(, dedupe_key) keys; /* Oldest first. */
+    struct heap unlocked; /* The groups that hold messages which may now go out: see groups.c. */
+    TAILQ_HEAD(key_chunks, key_chunk) key_chunks; /* Oldest first. */
+    int64_t key_count;
 
     /* Stored when it is described. */
     bool kept;       /* Otherwise it exists only while it has messages. */
@@ -127,8 +122,7 @@ struct model {
     struct heap alarms, overdue; /* Of pages: those with a delay or lease that will end, or has ended. */
     struct heap sweeps;          /* Of queues, by when to look for what has expired. */
     struct heap deadlines;       /* Of waiters. */
-    struct dedupe_key *keys;
-    struct dedupe_key *key_cursor; /* The journal's; moved on when its key is dropped. */
+    struct key_table keys;
     struct open_reads *open_reads;
     LIST_HEAD(, session) sessions;
     struct store_totals totals;
@@ -248,7 +242,6 @@ struct queue *queue_obtain(struct model *model, struct slice name);
 void queue_erase(struct queue *queue);
 /* Replaces what APIs have set. On failure nothing changes. */
 MUST_CHECK bool queue_set_configuration(struct queue *queue, struct slice packed, struct error *error);
-void queue_remember_key(struct queue *queue, const struct dedupe_key *key);
 
 static inline struct page *queue_page(const struct queue *queue, size_t index)
 {

@@ -182,6 +182,7 @@ struct store_totals {
     int64_t stored; /* Each fanout copy counts. */
     int64_t put_requests, fetch_requests, peek_requests, hits, misses;
     int64_t queues_created, queues_deleted, queues_expired;
+    int64_t dedupe_keys, dedupe_refusals;
     int64_t memory_bytes, memory_budget;
     int64_t disk_bytes, segments, commits, syncs, bytes_written, checkpoints, bytes_compacted, cold_reads,
         damaged;

@@ -35,8 +35,10 @@ static bool add_up_drafts(struct queue *queue, struct op *op, struct incoming *i
         }
         incoming_add(incoming, draft->body.size);
     }
-    if (new_keys == 0 || HASH_COUNT(model->keys) + new_keys <= model->book->limits.dedupe_keys) return true;
-    op_refuse(op, OP_LIMIT, "the server has reached its limit of dedupe keys");
+    if (new_keys == 0 || dedupe_has_space(queue, new_keys)) return true;
+    model->totals.dedupe_refusals++;
+    op_refuse(op, OP_LIMIT,
+              "the server has reached its limit of dedupe keys: try again once some have expired");
     return false;
 }
 
@@ -172,7 +174,7 @@ static void store_unless_duplicate(const struct plan *plan, struct draft *draft,
     store_run(plan, draft, 1, end);
     key.id = draft->id;
     key.expires_at = model->now + queue->settings->dedupe_window;
-    queue_remember_key(queue, &key);
+    dedupe_add(queue, &key, false);
     if (!queue->described) queue_describe(queue);
     if (queue->settings->journal) model->storage->key_added(model->storage, queue, &key);
     schedule_sweep(queue);

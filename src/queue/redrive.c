@@ -19,7 +19,7 @@ static bool find_next(struct execution *exec, struct plan *plan, struct queue *n
 {
     struct walk walk = {.queue = plan->queue, .states = STATES_WAITING, .from = exec->cursor};
     while ((plan->ref = walk_next(&walk, step)).entry && plan->ref.entry->id < exec->end_id &&
-           step_has_time(step, plan->queue)) {
+           !step_pause_if_due(step, plan->queue)) {
         enum op_status status = prepare_one(plan, named, step);
         if (step_is_stopped(step)) return false;
         step->work += WORK_PER_MOVE;

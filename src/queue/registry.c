@@ -50,7 +50,7 @@ struct queue *queue_obtain(struct model *model, struct slice name)
                             .settings = &model->defaults,
                             .created_at = model->now,
                             .used_at = model->now};
-    TAILQ_INIT(&queue->keys);
+    TAILQ_INIT(&queue->key_chunks);
     TAILQ_INIT(&queue->children);
     TAILQ_INIT(&queue->waiters);
     if (!model_check(model, enrol(model, queue))) {
@@ -133,12 +133,12 @@ static void drop_contents(struct queue *queue)
 {
     groups_forget(queue, true);
     index_clear(queue);
-    dedupe_expire(queue, INT64_MAX, INT64_MAX);
 }
 
 void queue_erase(struct queue *queue)
 {
     drop_contents(queue);
+    dedupe_delete_keys(queue);
     queue->kept = queue->subscribed = queue->may_expire = queue->described = false;
     queue->position = queue->configured_at = queue->last_wait = queue->ahead.mark = 0;
     queue->counters = (struct queue_counters){0};
@@ -158,7 +158,7 @@ void queue_delete(struct queue *queue)
 
 void queue_free_if_unused(struct queue *queue)
 {
-    if (queue_exists(queue) || !TAILQ_EMPTY(&queue->children) || !TAILQ_EMPTY(&queue->keys)) return;
+    if (queue_exists(queue) || !TAILQ_EMPTY(&queue->children) || queue->key_count) return;
     struct model *model = queue->model;
     if (model_check(model, deque_push(&model->free_slots, (union item){.number = queue->slot})))
         queue_free(queue);

@@ -74,7 +74,7 @@ static bool find_matches(struct execution *exec, struct queue *queue, struct ste
     for (struct entry_ref ref; exec->match_count < most && (ref = walk_next(&walk, step)).entry;
          step->work++) {
         const struct entry *entry = ref.entry;
-        bool matches = step_has_time(step, queue) && entry->size == body.size &&
+        bool matches = !step_pause_if_due(step, queue) && entry->size == body.size &&
                        (entry->envelope_size || entry->checksum == checksum) &&
                        has_body(ref, body, (int64_t)MIN(most, PAGE_ENTRIES) - 1, step);
         if (step_is_stopped(step) || (matches && !note_match(exec, entry->id))) return false;

@@ -42,7 +42,7 @@ void restore_key(struct queue *queue, const struct draft_options *options, bool 
     struct dedupe_key key = dedupe_key_for(&(struct queue){.key = queue->key, .settings = &scope}, options);
     key.id = id;
     key.expires_at = expires_at;
-    queue_remember_key(queue, &key);
+    dedupe_add(queue, &key, false);
     queue->model->storage->key_added(queue->model->storage, queue, &key);
 }
 

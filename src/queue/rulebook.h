@@ -13,7 +13,7 @@ struct queue_limits {
     int64_t memory_only; /* Bytes in queues whose journal is off. */
 };
 
-#define QUEUE_LIMITS_DEFAULT ((struct queue_limits){1000000, 1000000, 1000000, 256 * MIB})
+#define QUEUE_LIMITS_DEFAULT ((struct queue_limits){1000000, 1000000, 20000000, 256 * MIB})
 
 struct rulebook_section {
     UT_hash_handle hh;

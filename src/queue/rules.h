@@ -13,6 +13,9 @@ enum { MERGED_BYTES_MAX = 64 << 10 };
 /* Of the settings and labels that APIs have set on one queue, packed. */
 enum { CONFIGURATION_MAX = 64 << 10 };
 
+/* The deadline of an entry that is open because it has been offered, which tells it from an open read. */
+#define UNTIL_OFFER_ENDS (INT64_MAX / 4)
+
 #define OUT_OF_MEMORY "the server is out of memory"
 
 /* As op_refuse, with a cause that lives in the request's arena. */
@@ -120,18 +123,11 @@ void dead_letter_entry(struct entry_ref ref, struct queue *target);
 
 /* session.c */
 /* How many open reads the session has there. Those that have ended count only while it is below `limit`. */
-int64_t session_open_count(struct session *session, struct queue *queue, int64_t limit);
+int64_t prune_and_count_reads(struct session *session, struct queue *queue, int64_t limit);
 void session_add_read(struct execution *exec, struct queue *queue, const struct entry *entry);
 /* The entry, if it is still open from that delivery. It never needs a read. */
 struct entry_ref find_open_entry(struct queue *queue, int64_t id, uint32_t delivery);
 void sessions_free(struct model *model);
-
-/* dedupe.c */
-/* The key of a draft that has one, with no id or expiry yet. */
-struct dedupe_key dedupe_key_for(const struct queue *queue, const struct draft_options *options);
-const struct dedupe_key *dedupe_find(const struct model *model, const struct dedupe_key *key);
-/* Drops up to `most` keys that expire before then. */
-void dedupe_expire(struct queue *queue, int64_t before, int64_t most);
 
 /* timers.c */
 /* Ends the delays and leases that are due in an open, overdue page. */

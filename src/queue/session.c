@@ -67,11 +67,12 @@ struct entry_ref find_open_entry(struct queue *queue, int64_t id, uint32_t deliv
 static struct entry_ref find_read(struct queue *queue, const struct open_reads *reads, size_t index)
 {
     if (!queue) return NO_ENTRY;
-    return find_open_entry(queue, deque_at(&reads->pairs, 2 * index)->number,
-                           (uint32_t)deque_at(&reads->pairs, 2 * index + 1)->number);
+    struct entry_ref ref = find_open_entry(queue, deque_at(&reads->pairs, 2 * index)->number,
+                                           (uint32_t)deque_at(&reads->pairs, 2 * index + 1)->number);
+    return ref.entry && ref.entry->until != UNTIL_OFFER_ENDS ? ref : NO_ENTRY;
 }
 
-int64_t session_open_count(struct session *session, struct queue *queue, int64_t limit)
+int64_t prune_and_count_reads(struct session *session, struct queue *queue, int64_t limit)
 {
     struct open_reads *reads = find_reads(queue->model, session, queue->key);
     if ((int64_t)read_count(reads) >= limit)

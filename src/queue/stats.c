@@ -118,6 +118,7 @@ bool prepare_list(struct execution *exec, struct plan *plan, struct step *step)
     size_t cached = MIN(model->cache.next - 2 * model->cache.size, model->cache.size);
     totals->memory_bytes =
         (int64_t)cached + model->open_pages.bytes + model->packed_pages.bytes + model->memory_only_bytes;
+    totals->dedupe_keys = model->keys.count;
     op->queues = queues;
     op->totals = totals;
     op->number = end < model->slots.size ? (int64_t)end : 0;

@@ -6,15 +6,15 @@ void step_pause(struct step *step, struct queue *queue)
     step->queue = queue;
 }
 
-bool step_has_time(struct step *step, struct queue *queue)
+bool step_pause_if_due(struct step *step, struct queue *queue)
 {
     if (step->work >= WORK_PER_TURN) step_pause(step, queue);
-    return step->work < WORK_PER_TURN;
+    return step->work >= WORK_PER_TURN;
 }
 
 bool step_reserve_side_effect(struct step *step, struct queue *queue, size_t bytes)
 {
-    if (!step_has_time(step, queue) || !step_reserve(step, queue->name.size + bytes, FOR_SIDE_EFFECT))
+    if (step_pause_if_due(step, queue) || !step_reserve(step, queue->name.size + bytes, FOR_SIDE_EFFECT))
         return false;
     step->work++;
     step->has_room = false;

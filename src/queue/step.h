@@ -8,10 +8,10 @@
  *   apply    Makes the change. It cannot wait or be refused.
  *
  * Every function that can meet an obstacle takes a `struct step`, and an apply function is not given one. So
- * the compiler keeps waiting out of the second phase.
+ * it cannot wait. Where it goes over pages that prepare has opened, it passes NULL.
  *
  * Preparing may clear things out of the way, for instance by dropping expired messages. Each such side effect
- * is a small step of its own, which is right whether or not the request goes on. It starts with
+ * is a small step of its own, which stays valid if the request then fails. It starts with
  * step_reserve_side_effect. */
 #ifndef QUEUE_STEP_H
 #define QUEUE_STEP_H
@@ -59,7 +59,7 @@ static inline bool step_waits_for_read(const struct step *step)
     return step->obstacle == OBSTACLE_READ || step->obstacle == OBSTACLE_PAUSE;
 }
 
-/* Each of these four returns false after noting an obstacle. */
+/* Each of these three returns false after noting an obstacle. */
 
 /* Room for the operation's own change. */
 static inline bool step_reserve(struct step *step, size_t bytes, enum purpose purpose)
@@ -69,8 +69,6 @@ static inline bool step_reserve(struct step *step, size_t bytes, enum purpose pu
     return step->has_room = room == ROOM_READY;
 }
 
-/* Pauses the step, on this queue, if it has had its turn. */
-bool step_has_time(struct step *step, struct queue *queue);
 /* Counts a side effect on this queue, and finds room for it. */
 bool step_reserve_side_effect(struct step *step, struct queue *queue, size_t bytes);
 bool step_limit_reply(struct step *step, size_t bytes);
@@ -79,6 +77,8 @@ bool step_limit_reply(struct step *step, size_t bytes);
 bool step_try_reserve(struct step *step, size_t bytes, enum purpose purpose);
 
 void step_pause(struct step *step, struct queue *queue);
+/* Pauses it, and returns true, if it has had its turn. */
+bool step_pause_if_due(struct step *step, struct queue *queue);
 /* Notes that the step needs a read on this queue. True if the caller should now name the items with
  * step_want; false if a read is already under way there, or has just failed. */
 bool step_wait_for_read(struct step *step, struct queue *queue);

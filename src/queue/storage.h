@@ -68,6 +68,7 @@ struct storage {
     void (*added)(struct storage *storage, struct queue *queue, const struct entry *entry);
     void (*updated)(struct storage *storage, struct queue *queue, const struct entry *entry);
     void (*removed)(struct storage *storage, struct queue *queue, int64_t first_id, int64_t last_id);
+    /* The queue's metadata: whether it is kept, its list direction, and so on. */
     void (*described)(struct storage *storage, struct queue *queue);
     void (*configured)(struct storage *storage, struct queue *queue);
     void (*deleted)(struct storage *storage, struct queue *queue);

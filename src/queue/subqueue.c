@@ -110,7 +110,7 @@ static struct entry *find_in_page(const struct subqueue *subqueue, struct page *
 
 struct entry_ref subqueue_first(struct subqueue *subqueue, struct queue *queue, struct step *step)
 {
-    while (subqueue->has_blocks && step_has_time(step, queue)) {
+    while (subqueue->has_blocks && !step_pause_if_due(step, queue)) {
         size_t at = index_page_at(queue, subqueue->lowest_id);
         for (struct page *page; (page = next_page(subqueue, queue, &at));) {
             if (!index_open_page(page, 0, step)) return NO_ENTRY;

@@ -4,14 +4,14 @@
  * Something is due once `now` is past its time, so that rounding to milliseconds can never make it early. */
 #include "queue/rules.h"
 
-enum { SWEEP_DELAY_MS = 250, STUCK_RETRY_MS = 1000, WORK_PER_TICK = 64, KEYS_PER_SWEEP = 1024 };
+enum { SWEEP_DELAY_MS = 250, STUCK_RETRY_MS = 1000, WORK_PER_TICK = 64, KEYS_PER_SWEEP = 2048 };
 
 /* False at an obstacle. */
 static bool end_timer(struct entry_ref ref, struct step *step)
 {
     struct queue *queue = ref.page->queue;
     if (ref.entry->state == ENTRY_DELAYED) {
-        if (!step_has_time(step, queue)) return false;
+        if (step_pause_if_due(step, queue)) return false;
         step->work++;
         /* The end of a delay is not reported: a replay sees the time, and comes to the same result. */
         index_update(ref, ENTRY_READY, 0, ref.entry->deliveries);
@@ -80,8 +80,7 @@ static void sweep_at(struct queue *queue, int64_t at)
 void schedule_sweep(struct queue *queue)
 {
     const struct settings *settings = queue->settings;
-    if (!queue->may_expire && !settings->max_age && !settings->max_queue_age && TAILQ_EMPTY(&queue->keys))
-        return;
+    if (!queue->may_expire && !settings->max_age && !settings->max_queue_age && !queue->key_count) return;
     int64_t soon = queue->model->now + SWEEP_DELAY_MS;
     if (!queue->sweep.slot || queue->sweep.key > soon) sweep_at(queue, soon);
 }
@@ -118,9 +117,9 @@ static void sweep(struct queue *queue, struct step *step)
             queue->described = false;
         }
     }
-    dedupe_expire(queue, model->now, KEYS_PER_SWEEP);
-    const struct dedupe_key *oldest = TAILQ_FIRST(&queue->keys);
-    if (oldest) next = MIN(next, oldest->expires_at + (oldest->expires_at < model->now ? 0 : SWEEP_DELAY_MS));
+    dedupe_expire(queue, KEYS_PER_SWEEP);
+    int64_t expiry = dedupe_next_expiry(queue);
+    if (queue->key_count) next = MIN(next, expiry < model->now ? model->now : expiry + SWEEP_DELAY_MS);
     if (idle_deadline(queue) < model->now) {
         model->totals.queues_expired++;
         queue_delete(queue);

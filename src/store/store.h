@@ -70,8 +70,8 @@ struct batch {
     uint32_t first; /* `done`, as it was sent. */
     struct store *store;
     STAILQ_ENTRY(batch) link;
-    LIST_ENTRY(batch) held;
-    uint64_t needs; /* The last commit that its results depend on. */
+    LIST_ENTRY(batch) set_link;
+    uint64_t required_commit; /* The last commit that its results depend on. */
     size_t reply_used;
     void *pending;
 };

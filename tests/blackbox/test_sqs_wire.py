@@ -14,6 +14,7 @@ from botocore.credentials import Credentials
 
 from harness import wait_until
 from harness.api import Api, read_response
+from harness.probes import metric
 from harness.wire import sqs_request
 
 NAMESPACE = "{http://queue.amazonaws.com/doc/2012-11-05/}"
@@ -236,3 +237,20 @@ def test_a_signature_covers_the_whole_request(start_saker):
         response = api.request(**presigned | {"target": target})
         # Doubling a separator changes no parameter.
         assert response.status in (400, 403) or target.replace("&&", "&") == presigned["target"], target
+
+
+@pytest.mark.local_store
+def test_at_the_limit_of_dedupe_keys_only_the_busy_queue_is_throttled(start_saker):
+    saker = start_saker("--max-dedupe-keys", "16")
+    api = Api(saker)
+
+    def send(queue, key):
+        call(api, "CreateQueue", QueueName=queue, Attributes={"FifoQueue": "true"})
+        message = {"MessageBody": "x", "MessageGroupId": "g", "MessageDeduplicationId": str(key)}
+        return call(api, "SendMessage", QueueUrl=queue, **message)
+
+    assert [send("busy.fifo", key).status for key in range(17)] == [200] * 16 + [403]
+    assert send("busy.fifo", 17).json["__type"].endswith("#RequestThrottled")
+    assert send("quiet.fifo", 0).status == 200
+    assert (metric(saker, "dedupe_keys"), metric(saker, "dedupe_refusals_total")) == (17, 2)
+    assert saker.log.count("queue 'busy.fifo': the server has reached its limit of dedupe keys") == 1

@@ -75,8 +75,8 @@ static struct queue_stats stats = {SLICE_INIT("name"),
                                    true,
                                    SLICE_INIT("a,b"),
                                    SLICE_INIT("dead")};
-static struct store_totals totals = {1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12,  13,
-                                     14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, true};
+static struct store_totals totals = {1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13,  14,
+                                     15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, true};
 
 static void make_request(struct op *op, enum op_kind kind)
 {

@@ -446,6 +446,55 @@ static void a_waiter_on_two_queues_misses_neither_during_a_cold_read(void **stat
     assert_served(rig, 2, &both, "due");
 }
 
+static void a_waiting_move_wakes_when_its_target_must_be_read(void **state)
+{
+    struct rig *rig = *state;
+    set(rig, "target", "max_items", "1");
+    set(rig, "target", "discard_old_when_full", "on");
+    put(rig, "target", "old", PLAIN);
+    pass_a_checkpoint(rig);
+    restart(rig);
+    struct op move = {.kind = OP_MOVE, .queue = Q, .fetch = {.wait = HOUR_MS, .target = SLICE("target")}};
+    rig_send(rig, 1, &move, 1);
+    rig_run_until_idle(rig);
+    put(rig, "q", "new", PLAIN);
+    assert_served(rig, 1, &move, "new");
+}
+
+static void a_late_close_does_not_confirm_a_message_that_is_on_offer(void **state)
+{
+    struct rig *rig = *state;
+    struct op waiter;
+    set(rig, "q", "open_read_timeout", "1s");
+    put(rig, "q", "a", PLAIN);
+    expect(rig, OP_OPEN, "q", "a");
+    rig->clients[1].batch.distant = true;
+    begin_waiting(rig, 1, &waiter, OP_TAKE);
+    rig_advance(rig, 1001);
+    assert_int_equal(rig_do(rig, (struct op){.kind = OP_CLOSE, .queue = Q}).status, OP_OK);
+    assert_int_equal(stats_of(rig).leased, 1);
+}
+
+static void a_stage_at_its_limit_delays_a_read_but_leaves_the_actor_free(void **state)
+{
+    struct rig *rig = *state;
+    const char *names[] = {"a", "b", "c"};
+    struct op takes[COUNT_OF(names)];
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        assert_int_equal(rig_put(rig, names[i], serial_body(1, 50000)), OP_OK);
+    restart(rig);
+    saker_stage_set_limits(saker_stage_find(rig->runtime, "read"),
+                           &(saker_stage_limits){.concurrency = 1, .queue_limit = 1});
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        takes[i] = (struct op){.kind = OP_TAKE, .queue = slice_of(names[i])};
+        rig_send(rig, i, &takes[i], 1);
+    }
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        rig_await(rig, i);
+        assert_int_equal(takes[i].found, 1);
+    }
+}
+
 static void a_duplicate_is_not_acknowledged_before_its_original_is_synced(void **state)
 {
     struct rig *rig = *state;
@@ -540,6 +589,9 @@ int main(void)
         TEST(a_list_that_was_empty_at_a_checkpoint_keeps_its_direction),
         TEST(merged_takes_wait_for_a_cold_page_rather_than_read_it),
         TEST(a_waiter_on_two_queues_misses_neither_during_a_cold_read),
+        TEST(a_waiting_move_wakes_when_its_target_must_be_read),
+        TEST(a_late_close_does_not_confirm_a_message_that_is_on_offer),
+        TEST(a_stage_at_its_limit_delays_a_read_but_leaves_the_actor_free),
         TEST(a_duplicate_is_not_acknowledged_before_its_original_is_synced),
         TEST(a_queue_emptied_by_dead_lettering_still_expires),
         TEST(pipelined_requests_each_get_their_own_result),

@@ -4,46 +4,56 @@
  * far. That one rule makes an acknowledgement mean "on disk".
  *
  * While a batch is parked, others run. There are two exceptions, in which a batch is *exclusive*: a
- * transaction that has begun, and an operation whose reads keep being undone before it can use them. Other
+ * transaction that has begun, and an operation whose data keeps being evicted before it can use it. Other
  * batches then wait, but the actor's thread is still never blocked. */
+#include "base/log.h"
 #include "queue/merge.h"
 #include "store/local/state.h"
 
-enum { RESULTS_PER_CHAIN = 4 * OP_REPLY_MAX };
+enum { RESULTS_PER_CHAIN = 4 * OP_REPLY_MAX, LIMIT_LOG_MS = 10000 };
 
 void batch_accept(struct local_store *local, struct batch *batch)
 {
-    batch->needs = batch->reply_used = 0;
+    batch->required_commit = batch->reply_used = 0;
     batch->pending = NULL;
-    LIST_INSERT_HEAD(&local->held, batch, held);
+    LIST_INSERT_HEAD(&local->active, batch, set_link);
     STAILQ_INSERT_TAIL(&local->runnable, batch, link);
 }
 
 static void return_when_settled(struct local_store *local, struct batch *batch)
 {
-    if (batch->needs > local->marks->settled) {
-        STAILQ_INSERT_TAIL(&local->settling, batch, link);
+    if (batch->required_commit > local->marks->settled) {
+        STAILQ_INSERT_TAIL(&local->awaiting_commit, batch, link);
         return;
     }
-    LIST_REMOVE(batch, held);
+    LIST_REMOVE(batch, set_link);
     batch_return(batch);
 }
 
 void batches_release(struct local_store *local)
 {
-    struct batch *batch = STAILQ_FIRST(&local->settling);
-    STAILQ_INIT(&local->settling);
+    struct batch *batch = STAILQ_FIRST(&local->awaiting_commit);
+    STAILQ_INIT(&local->awaiting_commit);
     for (struct batch *next; batch; batch = next) {
         next = STAILQ_NEXT(batch, link);
         return_when_settled(local, batch);
     }
 }
 
+static COLD void log_limit(struct local_store *local, const struct op *op)
+{
+    if (local->model->now < local->next_limit_log) return;
+    local->next_limit_log = local->model->now + LIMIT_LOG_MS;
+    log_warn("refused a request on queue '%.*s': %s", SLICE_ARGS(op->queue), op_cause(op));
+}
+
 void batch_finish_ops(struct local_store *local, struct batch *batch, uint32_t count, bool independent)
 {
+    if (batch->ops[batch->done].status == OP_LIMIT) log_limit(local, &batch->ops[batch->done]);
     model_count_requests(local->model, &batch->ops[batch->done], count);
     batch->done += count;
-    batch->needs = MAX(batch->needs, independent ? local->marks->barrier : local->marks->appended);
+    batch->required_commit =
+        MAX(batch->required_commit, independent ? local->marks->barrier : local->marks->appended);
     batch->pending = NULL;
 }
 
@@ -162,7 +172,7 @@ static enum room reserve_transaction(struct local_store *local, const struct op 
         *(op->kind == OP_TAKE ? &of_takes : &cost) += own_cost;
         if (own_cost) purpose = MIN(purpose, model_purpose(local->model, op));
     }
-    /* Each take counts on a full queue, but together they store far less than they can return. */
+    /* Each take is costed as if it got every message that it asks for, so their sum is capped. */
     return journal_begin_transaction(local->journal, cost + MIN(of_takes, RESULTS_PER_CHAIN), purpose);
 }
 
@@ -242,7 +252,8 @@ void batch_run(struct local_store *local, struct batch *batch)
     if (progress == BATCH_PARKED) return;
     /* Another node may own the journal by now. Only a commit that succeeds shows that none does. */
     struct disk *disk = local->options.disk;
-    if (disk->is_remote && !disk->is_leased(disk)) batch->needs = journal_ask_for_commit(local->journal);
+    if (disk->is_remote && !disk->is_leased(disk))
+        batch->required_commit = journal_ask_for_commit(local->journal);
     return_when_settled(local, batch);
 }
 
@@ -281,8 +292,8 @@ void batches_run(struct local_store *local)
 void batches_abandon(struct local_store *local)
 {
     waits_end_all(local);
-    for (struct batch *batch; (batch = LIST_FIRST(&local->held));) {
-        LIST_REMOVE(batch, held);
+    for (struct batch *batch; (batch = LIST_FIRST(&local->active));) {
+        LIST_REMOVE(batch, set_link);
         batch_return_unserved(batch);
     }
 }

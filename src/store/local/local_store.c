@@ -13,7 +13,7 @@
 #include "store/local/state.h"
 
 enum { COMMIT = STORE_MESSAGE_END, DISK_TASK_DONE };
-enum timer { TICK_TIMER, SYNC_TIMER, RETRY_TIMER };
+enum timer { TICK_TIMER, SYNC_TIMER, RETRY_TIMER, RESUBMIT_TIMER };
 
 enum {
     READERS = 4,
@@ -59,19 +59,36 @@ static saker_status run_task(saker_task *stage_task)
     return SAKER_OK;
 }
 
-static void start_task(struct local_store *local, struct disk_task *task)
+/* A stage refuses a task when it is out of threads, or at a limit that an operator has set. The task is then
+ * offered again shortly, as it must not run on this actor. */
+static void submit_task(struct local_store *local, struct disk_task *task)
 {
-    local->tasks_out++;
-    task->owner = local;
-    task->stage_task = (saker_task){.run = run_task};
     saker_stage *stage = local->stages[task->kind];
     bool syncs_much = task->syncs && local->options.sync_ms != SYNC_ALWAYS;
     bool here = task->kind == DISK_TASK_COMMIT && !task->is_long && !local->commits_off_worker &&
                 !syncs_much && !local->options.disk->is_remote;
-    /* A stage can be out of threads, or have been given a limit. The task must be done all the same. */
-    if (task->instant || (here ? saker_stage_run_after_turn(stage, &task->stage_task)
-                               : saker_stage_submit(stage, &task->stage_task)) != SAKER_OK)
+    task->stage_task = (saker_task){.run = run_task};
+    if (task->instant)
         run_task(&task->stage_task);
+    else if ((here ? saker_stage_run_after_turn : saker_stage_submit)(stage, &task->stage_task) != SAKER_OK)
+        STAILQ_INSERT_TAIL(&local->refused_tasks, task, link);
+}
+
+static void start_task(struct local_store *local, struct disk_task *task)
+{
+    local->tasks_out++;
+    task->owner = local;
+    submit_task(local, task);
+}
+
+static void resubmit_tasks(struct local_store *local)
+{
+    struct disk_task *task = STAILQ_FIRST(&local->refused_tasks);
+    STAILQ_INIT(&local->refused_tasks);
+    for (struct disk_task *next; task; task = next) {
+        next = STAILQ_NEXT(task, link);
+        submit_task(local, task);
+    }
 }
 
 static void on_task_done(struct local_store *local, struct disk_task *task)
@@ -96,6 +113,7 @@ static void on_timer(struct local_store *local, enum timer timer)
 {
     if (timer == TICK_TIMER) local->tick_at = INT64_MAX;
     if (timer == SYNC_TIMER) journal_request_sync(local->journal, false);
+    if (timer == RESUBMIT_TIMER) resubmit_tasks(local);
     if (timer != RETRY_TIMER) return;
     journal_retry(local->journal);
     local->tick_due |= local->model->overdue.size > 0;
@@ -119,6 +137,8 @@ static void arm_timers(saker_actor *self, struct local_store *local)
     if (local->options.sync_ms > 0 && !journal_is_synced(local->journal) &&
         !saker_timer_active(self, SYNC_TIMER))
         start_timer(self, local, SYNC_TIMER, local->options.sync_ms);
+    if (!STAILQ_EMPTY(&local->refused_tasks) && !saker_timer_active(self, RESUBMIT_TIMER))
+        start_timer(self, local, RESUBMIT_TIMER, 1);
     if (journal_wants_retry(local->journal) && !saker_timer_active(self, RETRY_TIMER))
         start_timer(self, local, RETRY_TIMER, RETRY_MS);
 }
@@ -165,6 +185,8 @@ static void commit_when_idle(saker_actor *self, struct local_store *local)
 static saker_status end(struct local_store *local)
 {
     if (!local->ended) batches_abandon(local);
+    for (; !STAILQ_EMPTY(&local->refused_tasks); local->tasks_out--)
+        STAILQ_REMOVE_HEAD(&local->refused_tasks, link);
     local->ended = true;
     local->store.ready = false;
     return local->tasks_out || local->commit_due ? SAKER_OK : SAKER_STOP;
@@ -325,9 +347,10 @@ struct store *local_store_open(saker_runtime *runtime, const struct local_store_
     local->store.destroy = destroy;
     local->options = *options;
     local->tick_at = INT64_MAX;
+    STAILQ_INIT(&local->refused_tasks);
     STAILQ_INIT(&local->runnable);
     STAILQ_INIT(&local->stalled);
-    STAILQ_INIT(&local->settling);
+    STAILQ_INIT(&local->awaiting_commit);
     if (open_journal(local, book, error) && start_actor(local, error)) return &local->store;
     destroy(&local->store);
     return NULL;

@@ -23,11 +23,12 @@ struct local_store {
     saker_stage *stages[DISK_TASK_HOUSEKEEPING + 1];
     int64_t clock_base; /* The model's time, less the runtime's. */
 
-    /* Unless it is in `waiting`, a batch is in `held`, and also in one of these lists or parked on a read. */
-    struct batch_set held;
+    /* Unless it is in `waiting`, a batch is in `active`, and also in one of these lists or parked on a read.
+     */
+    struct batch_set active;
     struct batch_list runnable;
-    struct batch_list stalled;  /* For room in the journal. */
-    struct batch_list settling; /* Run, and waiting to be durable. */
+    struct batch_list stalled;         /* For room in the journal. */
+    struct batch_list awaiting_commit; /* Run, and waiting to be durable. */
 
     /* The batch that has the store to itself, and is in none of those lists: see batches.c. */
     struct batch *exclusive;
@@ -46,11 +47,13 @@ struct local_store {
     bool draining, closing;
     bool ended; /* It serves no more, and stops once its tasks are back. */
     unsigned tasks_out;
+    STAILQ_HEAD(, disk_task) refused_tasks; /* By their stages. They count as out. */
     int64_t tick_at;
+    int64_t next_limit_log;      /* Refusals at a server-wide limit are logged now and then. */
     unsigned commits_off_worker; /* Still to go, since one was slow. */
     uint64_t commit_ns;
 
-    /* For a message; by batch_id. The chains borrow the link of `held`, so an entry costs no memory. */
+    /* For a message; by batch_id. The chains borrow the link of `active`, so an entry costs no memory. */
     struct batch_set waiting[WAITING_BUCKETS];
 };
 

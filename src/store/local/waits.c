@@ -15,8 +15,8 @@ static void tell_sender(struct local_store *local, const struct batch *batch, en
 
 static void move_batch(struct batch *batch, struct batch_set *to)
 {
-    LIST_REMOVE(batch, held);
-    LIST_INSERT_HEAD(to, batch, held);
+    LIST_REMOVE(batch, set_link);
+    LIST_INSERT_HEAD(to, batch, set_link);
 }
 
 bool wait_begin(struct local_store *local, struct waiter *waiter)
@@ -34,7 +34,7 @@ static void make_runnable(struct local_store *local, struct waiter *waiter)
     waiter_remove(local->model, waiter);
     /* Its node still believes that it waits, so nothing behind the wait may run. */
     if (batch->distant) batch->count = batch->done + 1;
-    move_batch(batch, &local->held);
+    move_batch(batch, &local->active);
     STAILQ_INSERT_TAIL(&local->runnable, batch, link);
 }
 
@@ -60,16 +60,19 @@ static void give_up(struct local_store *local, struct batch *batch)
     }
     withdraw_offer(local, batch->pending);
     waiter_remove(local->model, batch->pending);
-    LIST_REMOVE(batch, held);
+    LIST_REMOVE(batch, set_link);
     batch_return(batch);
 }
 
-/* A waiter keeps its place while it waits for a read, as the end of that wakes it. For anything else it waits
- * like any other request. */
-static bool keeps_waiting(enum outcome outcome, const struct execution *exec, const struct step *step)
+/* A waiter keeps its place during a read on one of its own queues, as the end of that wakes it. For anything
+ * else it waits like any other request. */
+static bool keeps_waiting(enum outcome outcome, const struct waiter *waiter, const struct step *step)
 {
-    return outcome == OUTCOME_WAIT ||
-           (outcome == OUTCOME_STOPPED && step_waits_for_read(step) && !execution_is_thrashing(exec));
+    if (outcome != OUTCOME_STOPPED) return outcome == OUTCOME_WAIT;
+    if (!step_waits_for_read(step) || execution_is_thrashing(&waiter->exec)) return false;
+    for (size_t i = 0; i < waiter->link_count; i++)
+        if (waiter->links[i].queue == step->queue) return true;
+    return false;
 }
 
 /* Tries a copy of the operation, which only sets messages aside. They stay so until its node answers. */
@@ -83,7 +86,7 @@ static void make_offer(struct local_store *local, struct waiter *waiter)
     enum outcome outcome = batch_try(local, &waiter->exec, &step);
     waiter->exec.op = op;
     waiter->exec.is_offer = false;
-    if (keeps_waiting(outcome, &waiter->exec, &step)) return;
+    if (keeps_waiting(outcome, waiter, &step)) return;
     waiter_remove(local->model, waiter);
     if ((waiter->offer = model_need(local->model, arena_alloc(&batch->arena, sizeof copy))))
         *waiter->offer = copy;
@@ -96,7 +99,7 @@ static void serve(struct local_store *local, struct waiter *waiter)
     enum outcome outcome = batch_try(local, &waiter->exec, &step);
     if (outcome == OUTCOME_DONE)
         wait_end(local, waiter, true);
-    else if (!keeps_waiting(outcome, &waiter->exec, &step))
+    else if (!keeps_waiting(outcome, waiter, &step))
         make_runnable(local, waiter);
 }
 
@@ -115,7 +118,7 @@ void waits_serve_woken(struct local_store *local)
 static struct batch *find_waiting(struct local_store *local, int64_t id)
 {
     struct batch *batch = LIST_FIRST(waiting_bucket(local, id));
-    while (batch && batch_id(batch) != id) batch = LIST_NEXT(batch, held);
+    while (batch && batch_id(batch) != id) batch = LIST_NEXT(batch, set_link);
     return batch;
 }
 
@@ -131,7 +134,7 @@ void waits_accept_offer(struct local_store *local, int64_t id)
     struct batch *batch = find_waiting(local, id);
     if (!batch || !((struct waiter *)batch->pending)->offer) return;
     withdraw_offer(local, batch->pending);
-    move_batch(batch, &local->held);
+    move_batch(batch, &local->active);
     batch_run(local, batch);
 }
 

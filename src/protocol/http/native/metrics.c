@@ -37,6 +37,8 @@ static const struct metric store_metrics[] = {
     {"ready_messages", STORE(ready), "Messages that can be delivered, in all queues"},
     {"waiters", STORE(waiters), "Requests waiting for a message, on all queues"},
     {"stored_messages_total", STORE(stored), "Messages stored, in all queues"},
+    {"dedupe_keys", STORE(dedupe_keys), "Dedupe keys remembered"},
+    {"dedupe_refusals_total", STORE(dedupe_refusals), "Puts refused at max_dedupe_keys"},
     {"store_memory_bytes", STORE(memory_bytes), "Memory that holds messages and their index"},
     {"store_memory_limit_bytes", STORE(memory_budget), "The budget for that memory"},
     {"disk_bytes", STORE(disk_bytes), "Size of the journal"},
