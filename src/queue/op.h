@@ -17,8 +17,9 @@ enum {
     OP_COUNT_MAX = 1 << 20,           /* Messages in one operation. */
     OP_REPLY_MAX = 32 << 20,          /* Bytes in one operation's messages, unless there is just one. */
 };
-#define OP_TIME_MAX (366 * DAY_MS)   /* The longest delay or lease. */
-#define OP_FROM_SETTINGS INT64_C(-1) /* In place of a duration: use the queue's setting. */
+#define OP_TIME_MAX (366 * DAY_MS)      /* The longest delay or lease. */
+#define PRIORITY_MAX (INT64_C(1) << 32) /* The lowest is its negative. */
+#define OP_FROM_SETTINGS INT64_C(-1)    /* In place of a duration: use the queue's setting. */
 #define OP_WAIT_FOREVER INT64_MAX
 
 enum op_kind {
@@ -117,9 +118,12 @@ enum server_mode { MODE_UNCHANGED, MODE_UP, MODE_WRITE_AVOID, MODE_READ_ONLY, MO
 enum message_state { MESSAGE_READY = 1, MESSAGE_DELAYED = 2, MESSAGE_LEASED = 4 };
 
 struct draft_options {
-    int64_t delay; /* Or OP_FROM_SETTINGS, as for a draft with no options. */
-    int64_t ttl;   /* 0 never expires; below 0 has expired already. */
+    int64_t delay;    /* Or OP_FROM_SETTINGS, as for a draft with no options. */
+    int64_t ttl;      /* 0 never expires; below 0 has expired already. */
+    int64_t at;       /* When it becomes ready, in place of `delay`; 0 for none. It may be in the past. */
+    int64_t priority; /* The highest is delivered first. */
     struct slice group;
+    bool is_tenant; /* Its group takes fair turns whatever the settings, and has no order or cap. */
     struct slice dedupe_key;
     bool key_from_content;   /* The key is a digest of the body: OP_INVALID unless `content_dedupe` is set. */
     struct slice attributes; /* Built with attributes_add. */
@@ -152,7 +156,9 @@ struct message {
     struct slice source; /* The queue that it was dead-lettered or expired from, while that exists. */
     int64_t put_at, first_delivered_at, expires_at;
     int64_t until; /* When its delay or lease ends. */
+    int64_t priority;
     enum message_state state;
+    bool is_tenant;
 };
 
 struct queue_counters {

@@ -56,6 +56,9 @@ static void code_draft(struct codec *codec, struct draft *draft)
     draft->options = options;
     CODE(codec, options->delay);
     CODE(codec, options->ttl);
+    CODE(codec, options->at);
+    CODE(codec, options->priority);
+    CODE(codec, options->is_tenant);
     CODE(codec, options->key_from_content);
     struct slice *texts[] = {&options->group, &options->dedupe_key, &options->attributes, &options->source};
     for (size_t i = 0; i < COUNT_OF(texts); i++) code_text(codec, texts[i]);
@@ -136,6 +139,7 @@ static void code_message(struct codec *codec, struct message *message)
     CODE(codec, message->origin);
     code_numbers(codec, &message->put_at, NUMBERS_FROM(struct message, put_at, state));
     CODE(codec, message->state);
+    CODE(codec, message->is_tenant);
     require(codec, message->state <= MESSAGE_LEASED);
     struct slice *texts[] = {&message->body, &message->group, &message->dedupe_key, &message->attributes,
                              &message->source};
