@@ -46,7 +46,8 @@ static void seal(struct journal *journal)
     size_t size = commit->bytes.size;
     commit->header.size = (uint32_t)size;
     commit->header.checkpoint = journal->published_root;
-    commit->header.clock_offset = journal->model->clock_offset;
+    commit->header.time = journal->model->now;
+    commit->header.clock_offset = journal->clock_offset;
     buffer_add(&commit->bytes, (struct slice){padding, commit_align(size) - size});
     if (model_check(journal->model, !commit->bytes.failed) &&
         commit_begin(journal, journal_tail(journal), commit->header.sequence + 1))
@@ -221,6 +222,12 @@ uint64_t journal_ask_for_commit(struct journal *journal)
     journal_reserve(journal, 0, FOR_CHANGE);
     journal->wants_commit = true;
     return journal->open->header.sequence;
+}
+
+void journal_record_clock_offset(struct journal *journal)
+{
+    journal->clock_offset = journal->model->clock_offset;
+    journal_ask_for_commit(journal);
 }
 
 void journal_request_sync(struct journal *journal, bool last)

@@ -65,14 +65,28 @@ static uint64_t commit_checksum(const char *commit, size_t size, uint64_t salted
     return hash_bytes(slice_skip((struct slice){commit, size}, 2 * (size_t)CHECKSUM_SIZE), salted);
 }
 
+/* The clock's offset and the time have 48 bits each. The time's lowest 16 lie above the offset, where format
+ * 1 only repeated the offset's sign, and the rest where it had zeros. */
+enum { OFFSET_BITS = 48, LOW_TIME_BITS = 16 };
+#define OFFSET_MASK ((UINT64_C(1) << OFFSET_BITS) - 1)
+
+static void unpack_clock(struct commit_header *header, uint64_t low, uint32_t high)
+{
+    header->clock_offset = (int64_t)(low << LOW_TIME_BITS) / (1 << LOW_TIME_BITS);
+    header->time = high ? (int64_t)((uint64_t)high << LOW_TIME_BITS | low >> OFFSET_BITS) : 0;
+}
+
 void commit_seal(char *commit, const struct commit_header *header, uint64_t seed)
 {
     uint64_t salted = salt(header->position, seed);
     char *at = wire_put_64(commit, salted) + CHECKSUM_SIZE;
     at = wire_put_64(wire_put_32(at, header->size), header->sequence);
-    at = wire_put_64(wire_put_64(at, header->synced), (uint64_t)header->clock_offset);
+    uint64_t time = (uint64_t)header->time;
+    at = wire_put_64(wire_put_64(at, header->synced),
+                     time << OFFSET_BITS | ((uint64_t)header->clock_offset & OFFSET_MASK));
     at = wire_put_64(at, header->checkpoint.location);
-    wire_put_32(wire_put_32(wire_put_32(at, header->checkpoint.size), header->checkpoint.checksum), 0);
+    wire_put_32(wire_put_32(wire_put_32(at, header->checkpoint.size), header->checkpoint.checksum),
+                (uint32_t)(time >> LOW_TIME_BITS));
     wire_put_64(commit + CHECKSUM_SIZE, commit_checksum(commit, header->size, salted));
 }
 
@@ -99,10 +113,11 @@ bool commit_find(struct slice segment, uint64_t position, uint64_t seed, struct 
         header->size = size;
         header->sequence = wire_get_64(&in);
         header->synced = wire_get_64(&in);
-        header->clock_offset = (int64_t)wire_get_64(&in);
+        uint64_t clock = wire_get_64(&in);
         header->checkpoint.location = wire_get_64(&in);
         header->checkpoint.size = wire_get_32(&in);
         header->checkpoint.checksum = wire_get_32(&in);
+        unpack_clock(header, clock, wire_get_32(&in));
         return true;
     }
     return false;

@@ -43,9 +43,9 @@ enum header_status segment_header_read(struct slice bytes, uint64_t *seed, uint3
 struct commit_header {
     uint64_t position, sequence;
     uint64_t synced; /* Every commit up to this sequence number was synced before this was written. */
-    struct extent checkpoint; /* The root of the newest synced checkpoint; size 0 if there is none. */
-    int64_t clock_offset;
-    uint32_t size; /* Header and records, without the padding that follows. */
+    struct extent checkpoint;   /* The root of the newest synced checkpoint; size 0 if there is none. */
+    int64_t time, clock_offset; /* The model's. The time is 0 in format 1. */
+    uint32_t size;              /* Header and records, without the padding that follows. */
 };
 
 /* Fills in the first COMMIT_HEADER_SIZE bytes of a commit whose records are in place. */

@@ -147,6 +147,8 @@ struct journal {
     struct model *model;
     struct disk *disk;
     struct journal_options options;
+    bool is_new;
+    int64_t clock_offset;          /* What commits record. */
     struct inspection *inspection; /* Set when the folder is open only to be checked or copied. */
     bool failed, closing;
     struct error error;

@@ -138,7 +138,7 @@ static bool restore_group_locks(struct journal *journal)
 
 static bool resume_writing(struct journal *journal, struct recovered *recovered, struct error *error)
 {
-    bool fresh = recovered->end == 0;
+    bool fresh = journal->is_new = recovered->end == 0;
     if (fresh) journal->model->seed = journal->options.fresh_seed;
     journal->writer.seed = journal->segment_task.seed = journal->model->seed;
     if (!(fresh ? start_folder(journal, recovered, error) : rewrite_tail(journal, recovered, error)) ||
@@ -210,6 +210,11 @@ void journal_destroy(struct journal *journal)
 struct model *journal_model(const struct journal *journal)
 {
     return journal->model;
+}
+
+bool journal_is_new(const struct journal *journal)
+{
+    return journal->is_new;
 }
 
 const char *journal_failure(const struct journal *journal)

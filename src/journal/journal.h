@@ -52,6 +52,8 @@ struct journal *journal_open(struct disk *disk, const struct journal_options *op
 /* Call it only when no task is running. */
 void journal_destroy(struct journal *journal);
 struct model *journal_model(const struct journal *journal);
+/* Whether journal_open started the folder. */
+bool journal_is_new(const struct journal *journal);
 /* NULL while all is well. */
 const char *journal_failure(const struct journal *journal);
 
@@ -85,6 +87,8 @@ bool journal_wants_commit(const struct journal *journal);
 struct disk_task *journal_commit(struct journal *journal);
 /* Makes the open commit be written even if it stays empty, and returns its sequence number. */
 uint64_t journal_ask_for_commit(struct journal *journal);
+/* Has this commit and later ones hold the model's present clock_offset, and asks for this one. */
+void journal_record_clock_offset(struct journal *journal);
 /* Makes the next commit sync, if anything is unsynced. Pass `last` at shutdown: it stops maintenance and
  * adds an empty commit, so that recovery can tell damage to the last real commit from a torn write. */
 void journal_request_sync(struct journal *journal, bool last);

@@ -134,7 +134,7 @@ static void on_updated(struct storage *storage, struct queue *queue, const struc
     wire_add(out, entry->state);
     wire_add(out, entry->deliveries);
     wire_add_signed(out, entry->until);
-    wire_add_signed(out, entry->first_delivered_at);
+    wire_add_signed(out, entry->delivery_stamp);
 }
 
 static void on_removed(struct storage *storage, struct queue *queue, int64_t first_id, int64_t last_id)

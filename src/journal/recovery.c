@@ -254,7 +254,8 @@ bool recover(struct journal *journal, struct recovered *recovered, struct error 
     if (done && journal->segments.size) {
         recovered->end = position_at(1, SEGMENT_HEADER_SIZE);
         done = find_last_commit(&recovery);
-        model->now += model->clock_offset = recovery.last.clock_offset;
+        model->clock_offset = journal->clock_offset = recovery.last.clock_offset;
+        model->now = MAX(model->now + model->clock_offset, recovery.last.time);
         done = done && (recovery.last.checkpoint.size == 0 || load_checkpoint(&recovery)) &&
                replay_log(&recovery);
     }

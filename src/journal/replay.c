@@ -110,10 +110,10 @@ static void replay_update(struct replay *replay)
     read_id(replay);
     enum entry_state state = (enum entry_state)read_at_most(replay, ENTRY_LEASED);
     uint32_t deliveries = (uint32_t)wire_get(&replay->in);
-    int64_t until = read_number(replay), first_delivered_at = read_number(replay);
+    int64_t until = read_number(replay), delivery_stamp = read_number(replay);
     struct entry_ref ref = find_entry(replay);
     if (!ref.entry) return;
-    ref.entry->first_delivered_at = first_delivered_at;
+    ref.entry->delivery_stamp = delivery_stamp;
     index_update(ref, state, until, deliveries);
 }
 

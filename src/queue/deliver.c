@@ -175,14 +175,17 @@ static void lease_or_open_entry(struct execution *exec, struct entry_ref ref, st
 {
     const struct op *op = exec->op;
     struct queue *queue = ref.page->queue;
-    if (!ref.entry->first_delivered_at) ref.entry->first_delivered_at = queue->model->now;
+    if (!ref.entry->delivery_stamp)
+        ref.entry->delivery_stamp = queue->model->now;
+    else if (op->kind == OP_LEASE)
+        entry_set_lease_mark(ref.entry, queue->model->lease_mark);
     queue->counters.leases++;
     if (op->kind == OP_LEASE)
         lease_entry(ref, op->fetch.lease_ms, ref.entry->deliveries + 1);
     else
         open_entry(exec, ref);
     message_describe(queue->model, ref.entry, message);
-    if (op->kind == OP_LEASE) message->receipt.store = model_tag(queue->model);
+    if (op->kind == OP_LEASE) message->receipt.store = model_tag(queue->model) ^ entry_lease_mark(ref.entry);
 }
 
 static void give_run(struct execution *exec, const struct plan *plan, struct run run,

@@ -32,7 +32,7 @@ unsigned entry_optionals(const struct entry *entry)
     return (entry->state ? HAS_STATE : 0) | (entry->deliveries ? HAS_DELIVERIES : 0) |
            (entry->envelope_size ? HAS_ENVELOPE : 0) | (entry->until ? HAS_UNTIL : 0) |
            (entry->expires_at ? HAS_EXPIRY : 0) | (entry->group ? HAS_GROUP : 0) |
-           (entry->first_delivered_at ? HAS_FIRST_DELIVERY : 0) | (entry->origin ? HAS_ORIGIN : 0) |
+           (entry->delivery_stamp ? HAS_FIRST_DELIVERY : 0) | (entry->origin ? HAS_ORIGIN : 0) |
            (entry->source ? HAS_SOURCE : 0);
 }
 
@@ -44,7 +44,7 @@ char *entry_pack_optionals(char *at, const struct entry *entry, unsigned has)
     if (has & HAS_UNTIL) at = put_difference(at, entry->until, entry->put_at);
     if (has & HAS_EXPIRY) at = put_difference(at, entry->expires_at, entry->put_at);
     if (has & HAS_GROUP) at = wire_put_64(at, entry->group);
-    if (has & HAS_FIRST_DELIVERY) at = put_difference(at, entry->first_delivered_at, entry->put_at);
+    if (has & HAS_FIRST_DELIVERY) at = put_difference(at, entry->delivery_stamp, entry->put_at);
     if (has & HAS_ORIGIN) at = put_difference(at, entry->origin, entry->id);
     if (has & HAS_SOURCE) at = wire_put_64(at, entry->source);
     return at;
@@ -68,7 +68,7 @@ void entry_unpack(struct wire *in, struct entry *entry, struct entry_base *base)
     if (has & HAS_UNTIL) entry->until = get_difference(in, entry->put_at);
     if (has & HAS_EXPIRY) entry->expires_at = get_difference(in, entry->put_at);
     if (has & HAS_GROUP) entry->group = wire_get_64(in);
-    if (has & HAS_FIRST_DELIVERY) entry->first_delivered_at = get_difference(in, entry->put_at);
+    if (has & HAS_FIRST_DELIVERY) entry->delivery_stamp = get_difference(in, entry->put_at);
     if (has & HAS_ORIGIN) entry->origin = get_difference(in, entry->id);
     if (has & HAS_SOURCE) entry->source = wire_get_64(in);
 }

@@ -37,9 +37,31 @@ struct entry {
     bool chosen;  /* See index_set_chosen. */
 
     /* Zero unless used. */
-    int64_t until, expires_at, first_delivered_at, origin;
+    int64_t until, expires_at, delivery_stamp, origin;
     uint64_t group, source; /* Keys made from the group's and the source queue's names. */
 };
+
+/* A delivery stamp is the time of the first delivery. A later lease adds the model's lease_mark above that.
+ */
+enum { STAMP_TIME_BITS = 44 };
+
+static inline int64_t entry_first_delivered_at(const struct entry *entry)
+{
+    return entry->delivery_stamp & ((INT64_C(1) << STAMP_TIME_BITS) - 1);
+}
+
+static inline void entry_set_lease_mark(struct entry *entry, uint16_t mark)
+{
+    entry->delivery_stamp = entry_first_delivered_at(entry) | (int64_t)mark << STAMP_TIME_BITS;
+}
+
+/* Tells its latest lease from one that a copy of the folder gave with the same delivery count. A first lease
+ * is told by its time, which takes no more room. Never 0. */
+static inline uint16_t entry_lease_mark(const struct entry *entry)
+{
+    int64_t mark = entry->delivery_stamp >> STAMP_TIME_BITS;
+    return (uint16_t)(mark ? mark : 1 + entry->delivery_stamp % UINT16_MAX);
+}
 
 /* Copying this is quicker than clearing one. */
 static const struct entry blank_entry;
@@ -55,7 +77,7 @@ _Static_assert(sizeof(struct entry) == 104, "add the new field to entry_is_plain
 /* Ready, and with nothing that a rule would have to look at. */
 static inline bool entry_is_plain(const struct entry *entry)
 {
-    return !((uint64_t)(entry->until | entry->expires_at | entry->first_delivered_at | entry->origin) |
+    return !((uint64_t)(entry->until | entry->expires_at | entry->delivery_stamp | entry->origin) |
              entry->group | entry->source | entry->state | entry->deliveries | entry->envelope_size);
 }
 

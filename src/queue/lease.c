@@ -54,8 +54,11 @@ void return_entry(struct entry_ref ref, struct queue *dead_letter_queue, int64_t
 static enum op_status check_receipt(const struct model *model, const struct op *op, const struct entry *entry)
 {
     const struct receipt *receipt = &op->lease.receipt;
-    if (!entry || receipt->store != model_tag(model) || receipt->delivery == 0) return OP_NO_MESSAGE;
-    if (receipt->delivery != entry->deliveries || entry->state == ENTRY_OPEN) return OP_SUPERSEDED;
+    uint32_t mark = receipt->store ^ model_tag(model); /* 0 in a receipt from version 0.1.0. */
+    if (!entry || mark > UINT16_MAX || receipt->delivery == 0) return OP_NO_MESSAGE;
+    if (receipt->delivery != entry->deliveries || (mark && mark != entry_lease_mark(entry)) ||
+        entry->state == ENTRY_OPEN)
+        return OP_SUPERSEDED;
     if (entry->state == ENTRY_LEASED && entry->until >= model->now) return OP_OK;
     /* Leasing it anew could give its group a second holder. */
     return op->flags & OP_LAPSED_TOO && !(entry->group && op->kind == OP_EXTEND) ? OP_OK : OP_NO_LEASE;

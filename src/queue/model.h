@@ -94,6 +94,7 @@ struct model {
     int64_t next_id;
     int64_t reserved_id; /* Ids below this may have gone to messages kept in memory only. */
     int64_t durable_id;  /* Set by the owner: the puts of ids below this are durable. */
+    uint16_t lease_mark; /* Set by the owner, at random at each start, and not to 0. See entry_lease_mark. */
     enum server_mode mode;
 
     struct rulebook *book;

@@ -143,7 +143,7 @@ struct draft {
 struct receipt {
     int64_t id;
     uint32_t delivery;
-    uint32_t store;
+    uint32_t store; /* The store's tag XOR the entry's lease mark. */
 };
 
 /* A message as delivered. Fields that do not apply are 0 or empty. */

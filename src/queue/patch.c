@@ -6,14 +6,14 @@ enum { CHANGE_MAX = 6 * WIRE_NUMBER_MAX };
 
 static bool has_fields(const struct entry *entry)
 {
-    return entry->state != ENTRY_GONE && (entry->deliveries || entry->until || entry->first_delivered_at);
+    return entry->state != ENTRY_GONE && (entry->deliveries || entry->until || entry->delivery_stamp);
 }
 
 static bool have_same_change(const struct entry *a, const struct entry *b)
 {
     return a->state == b->state &&
            (a->state == ENTRY_GONE || (a->deliveries == b->deliveries && a->until == b->until &&
-                                       a->first_delivered_at == b->first_delivered_at));
+                                       a->delivery_stamp == b->delivery_stamp));
 }
 
 /* Whether the stored page has this entry. It lacks older holes, and messages kept in memory only. */
@@ -46,7 +46,7 @@ bool patch_write(const struct entry *entries, size_t count, size_t limit, char p
         at = wire_put(at, entry->state | (has_fields(entry) ? HAS_FIELDS : 0));
         if (has_fields(entry)) {
             at = put_difference(wire_put(at, entry->deliveries), entry->until, 0);
-            at = put_difference(at, entry->first_delivered_at, 0);
+            at = put_difference(at, entry->delivery_stamp, 0);
         }
         size_t length = (size_t)(at - change);
         if (*size + length > limit) return false;
@@ -68,13 +68,13 @@ void patch_apply(struct slice patch, struct entry *entries, size_t count)
         uint64_t kind = wire_get(&in);
         uint32_t deliveries = kind & HAS_FIELDS ? (uint32_t)wire_get(&in) : 0;
         int64_t until = kind & HAS_FIELDS ? wire_get_signed(&in) : 0;
-        int64_t first_delivered_at = kind & HAS_FIELDS ? wire_get_signed(&in) : 0;
+        int64_t delivery_stamp = kind & HAS_FIELDS ? wire_get_signed(&in) : 0;
         for (; entry < end && entry->id <= last_id; entry++) {
             if (entry->id < first_id) continue;
             entry->state = (enum entry_state)MIN(kind % HAS_FIELDS, ENTRY_GONE);
             entry->deliveries = deliveries;
             entry->until = until;
-            entry->first_delivered_at = first_delivered_at;
+            entry->delivery_stamp = delivery_stamp;
             entry->patched = true;
         }
     }

@@ -62,7 +62,7 @@ enum next_step apply_redrive(struct execution *exec, const struct plan *plan)
     exec->cursor = moved.id + 1;
     exec->op->number++;
     moved.source = moved.deliveries = 0;
-    moved.first_delivered_at = 0;
+    moved.delivery_stamp = 0;
     moved.put_at = plan->model->now;
     move_one(plan->ref, plan->target, moved);
     return GOES_ON;

@@ -104,7 +104,7 @@ void message_describe(const struct model *model, const struct entry *entry, stru
     message->receipt = (struct receipt){.id = entry->id, .delivery = entry->deliveries};
     message->origin = entry->origin ? entry->origin : entry->id;
     message->put_at = wall_time(model, entry->put_at);
-    message->first_delivered_at = wall_time(model, entry->first_delivered_at);
+    message->first_delivered_at = wall_time(model, entry_first_delivered_at(entry));
     message->expires_at = wall_time(model, entry->expires_at);
     message->until = wall_time(model, entry->until);
     message->priority = 0;

@@ -357,6 +357,21 @@ static void no_request_runs_twice_though_owners_change_too(void **state)
     }
 }
 
+static void a_lease_ends_on_time_though_the_next_owner_finds_the_clock_behind(struct scene *scene,
+                                                                              enum ending ending)
+{
+    assert_int_equal(put(scene->forwarder, 1), OP_OK);
+    struct op lease = on_queue(OP_LEASE, 0);
+    lease.fetch.lease_ms = 2 * TAKEOVER_LIMIT_MS;
+    assert_int_equal(fleet_do(scene->forwarder, lease).status, OP_OK);
+    end_node(scene->owner, ending);
+    scene->fleet->engine.now -= HOUR_MS;
+    fleet_advance(scene->fleet, lease.fetch.lease_ms - 500);
+    assert_int_equal(count_ready(scene->forwarder), 0);
+    fleet_advance(scene->fleet, TAKEOVER_LIMIT_MS + 500);
+    assert_int_equal(count_ready(scene->forwarder), 1);
+}
+
 #define PLAY(run)                                                                                            \
     {                                                                                                        \
 #run, play_each_ending, NULL, NULL, &(struct play)                                                   \
@@ -371,6 +386,7 @@ int main(void)
         PLAY(a_request_is_held_until_the_next_owner_serves),
         PLAY(waiters_outlast_the_owner),
         PLAY(a_wait_keeps_its_deadline_under_the_next_owner),
+        PLAY(a_lease_ends_on_time_though_the_next_owner_finds_the_clock_behind),
         PLAY(a_client_that_hangs_up_while_there_is_no_owner_gets_nothing),
         PLAY(no_message_goes_to_the_waiter_of_a_node_that_is_gone),
         PLAY(the_open_reads_of_a_node_that_is_gone_come_back),

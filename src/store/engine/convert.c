@@ -161,7 +161,7 @@ static void store_message(const struct conversion *conversion, const redisReply 
         .deliveries = (uint32_t)reply_number_at(row, 2),
         .until = reply_number_at(row, 3),
         .expires_at = reply_number_at(row, 4),
-        .first_delivered_at = reply_number_at(row, 5),
+        .delivery_stamp = reply_number_at(row, 5),
         .origin = reply_number_at(row, 6),
         .id = is_parcel ? parcel_id(conversion, row) : reply_number_at(row, 11),
         .state = stored_states[(size_t)(reply_number_at(row, 12) - 1) % COUNT_OF(stored_states)]};

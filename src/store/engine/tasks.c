@@ -4,7 +4,7 @@
 #include "store/engine/node.h"
 
 #define SMALLEST_SEGMENT (64 * KIB)
-enum { SEGMENTS_IN_MAXMEMORY = 32, ID_BITS = 46 /* Each partition's ids are a range of their own. */ };
+enum { SEGMENTS_IN_MAXMEMORY = 32 };
 
 static bool probe(struct partition *partition, struct engine_task *task)
 {
@@ -36,7 +36,7 @@ static bool choose_options(struct partition *partition, struct local_store_optio
         .disk = &partition->disk.disk,
         .seed = node->options.seed,
         .stores = (unsigned)count,
-        .lowest_id = (int64_t)partition->number << ID_BITS};
+        .partition = partition->number};
     return info && (options->seed || random_fill(&options->seed, sizeof options->seed, error));
 }
 

@@ -18,7 +18,9 @@ enum timer { TICK_TIMER, SYNC_TIMER, RETRY_TIMER, RESUBMIT_TIMER };
 enum {
     READERS = 4,
     RETRY_MS = 1000,
-    CLOCK_STEP_MS = 1000, /* Less than this between the two clocks is drift, not a step. */
+    /* While it has a message or a deadline, the store looks at the wall clock this often. A step that is not
+     * in the journal would count as downtime after a crash. */
+    CLOCK_CHECK_MS = 500,
     /* A commit normally runs on the worker that gathered it, which saves two hand-overs. After a slow one,
      * the next few go to the stage's own thread, so that a slow disk stalls no socket. A long one
      * goes there too, and without waiting for more: the worker can gather the next meanwhile. */
@@ -26,25 +28,12 @@ enum {
     COMMITS_OFF_WORKER = 4,
 };
 
-static int64_t wall_now(const struct local_store *local)
-{
-    struct disk *disk = local->options.disk;
-    if (disk->is_remote) return disk->wall_clock(disk);
-    return local->options.wall_clock ? local->options.wall_clock() : clock_wall_ms();
-}
-
-/* The model's time follows the monotonic clock. The journal keeps its distance from the wall clock, so that a
- * deadline means the same after a restart even if the wall clock has been stepped. */
 static void read_clock(struct local_store *local)
 {
-    struct model *model = local->model;
     int64_t now = local->clock_base + (int64_t)saker_now_ms(local->store.runtime);
-    if (now == model->now) return;
-    model->now = now;
-    int64_t offset = now - wall_now(local);
-    if (llabs(offset - model->clock_offset) < CLOCK_STEP_MS) return;
-    model->clock_offset = offset;
-    model->storage->server_changed(model->storage);
+    if (now == local->model->now) return;
+    local->model->now = now;
+    store_clock_compare(local);
 }
 
 static saker_status run_task(saker_task *stage_task)
@@ -129,9 +118,10 @@ static void arm_timers(saker_actor *self, struct local_store *local)
 {
     struct model *model = local->model;
     int64_t tick = local->tick_stalled ? INT64_MAX : local->tick_due ? model->now : model_next_tick(model);
+    if (local->tick_at == INT64_MAX && model->page_count) tick = MIN(tick, model->now + CLOCK_CHECK_MS);
     int64_t due = local->exclusive ? INT64_MAX : MIN(tick, heap_least(&model->deadlines));
     if (due < local->tick_at) {
-        local->tick_at = MIN(MAX(due, model->now), model->now + DAY_MS);
+        local->tick_at = MIN(MAX(due, model->now), model->now + CLOCK_CHECK_MS);
         start_timer(self, local, TICK_TIMER, local->tick_at + 1 - model->now);
     }
     if (local->options.sync_ms > 0 && !journal_is_synced(local->journal) &&
@@ -298,16 +288,16 @@ static bool open_journal(struct local_store *local, struct rulebook *book, struc
     struct journal_options journal = {.segment_size = options->segment_size,
                                       .memory = options->memory,
                                       .sync_always = options->sync_ms == SYNC_ALWAYS,
-                                      .wall_now = wall_now(local),
+                                      .wall_now = store_wall_clock(local),
                                       .fresh_seed = options->seed};
     uint64_t opened_at = saker_now_ms(local->store.runtime);
     if (!(local->journal = journal_open(options->disk, &journal, book, error))) return false;
     return_free_memory();
     local->model = journal_model(local->journal);
-    local->model->next_id = MAX(local->model->next_id, options->lowest_id);
     local->marks = journal_marks(local->journal);
     local->store.tag = model_tag(local->model);
-    local->clock_base = local->model->now - (int64_t)opened_at;
+    store_clock_start(local, journal.wall_now, (int64_t)opened_at);
+    store_ids_start(local, journal.wall_now);
     local->store.largest_body = local->model->largest_body;
     return true;
 }

@@ -20,9 +20,9 @@ struct local_store_options {
     int64_t segment_size; /* 64 KiB to 1 GiB. */
     struct disk *disk;    /* Optional, in place of `folder`. It stays the caller's. */
     unsigned stores;      /* If the process has others, or opens this one again: how many run at once. */
-    int64_t lowest_id;    /* Keeps its messages' ids apart from theirs. */
+    unsigned partition;   /* Which of those it is. Each has a range of ids of its own. */
     int64_t (*wall_clock)(void); /* For tests; NULL is clock_wall_ms. */
-    uint64_t seed;               /* For tests: a new folder's seed, in place of a random one. */
+    uint64_t seed;               /* For tests: in place of a random seed. */
 };
 
 /* Recovers the folder on the caller's thread, then starts the store's actor. It takes the rulebook over,

@@ -21,7 +21,8 @@ struct local_store {
     struct model *model;
     const struct journal_marks *marks;
     saker_stage *stages[DISK_TASK_HOUSEKEEPING + 1];
-    int64_t clock_base; /* The model's time, less the runtime's. */
+    int64_t clock_base;       /* The model's time, less the runtime's. */
+    int64_t clock_trusted_at; /* See clock.c. INT64_MAX once it is. */
 
     /* Unless it is in `waiting`, a batch is in `active`, and also in one of these lists or parked on a read.
      */
@@ -82,6 +83,16 @@ void batches_run(struct local_store *local);
 /* Returns those whose changes have become durable. */
 void batches_release(struct local_store *local);
 void batches_abandon(struct local_store *local);
+
+/* clock.c */
+int64_t store_wall_clock(const struct local_store *local);
+/* Takes the two clocks' readings from just before the journal was opened. */
+void store_clock_start(struct local_store *local, int64_t wall_time, int64_t runtime_time);
+/* Compares the model's time with the wall clock, and has the journal record a step. */
+void store_clock_compare(struct local_store *local);
+
+/* ids.c */
+void store_ids_start(struct local_store *local, int64_t wall_time);
 
 /* waits.c */
 /* False if the operation has been refused instead. */
