@@ -48,8 +48,7 @@ const char *draft_options_fault(const struct draft_options *options)
 {
     if (options->delay > OP_TIME_MAX || options->delay < OP_FROM_SETTINGS)
         return "a delay is from 0 to 366 days";
-    if (options->priority > PRIORITY_MAX || options->priority < -PRIORITY_MAX)
-        return "priority is a whole number from -4294967296 to 4294967296, such as 10";
+    if (!priority_valid(options->priority)) return "priority must be " PRIORITY_RULE;
     if (options->at && options->delay > 0) return "give either at or delay, not both";
     if (options->group.size > MESSAGE_KEY_MAX) return "a group's name is at most 256 bytes";
     if (options->dedupe_key.size > MESSAGE_KEY_MAX) return "a dedupe key is at most 256 bytes";

@@ -284,6 +284,18 @@ const char *op_cause(const struct op *op);
 /* The status as one snake_case word, such as "queue_full". */
 const char *op_status_name(enum op_status status);
 
+#define PRIORITY_RULE "a whole number from -4294967296 to 4294967296, such as 10"
+static inline bool priority_valid(int64_t priority)
+{
+    return priority >= -PRIORITY_MAX && priority <= PRIORITY_MAX;
+}
+
+/* A user's time as `at`, where 0 would mean none. */
+static inline int64_t draft_time(int64_t ms)
+{
+    return ms > 0 ? ms : 1;
+}
+
 /* What is wrong with the options on any queue, or NULL. */
 const char *draft_options_fault(const struct draft_options *options);
 

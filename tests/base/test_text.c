@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "base/suggest.h"
+#include "base/timestamp.h"
 #include "base/units.h"
 #include "queue/receipt.h"
 #include "support/check.h"
@@ -80,6 +81,41 @@ static void units_are_read_in_any_case_and_never_round_to_zero(void **state)
     buffer_free(&text);
 }
 
+static void a_time_needs_an_offset_and_a_day_that_exists(void **state)
+{
+    (void)state;
+    const struct {
+        const char *text;
+        int64_t ms;
+    } cases[] = {{"1970-01-01T00:00:00Z", 0},
+                 {"1969-12-31t23:59:59z", -1000},
+                 {"1985-04-12T23:20:50.52Z", 482196050520},
+                 {"1996-12-19 16:39:57-08:00", 851042397000},
+                 {"1990-12-31T23:59:60Z", 662688000000},
+                 {"2028-02-29T05:45:00.000000+05:45", 1835395200000},
+                 {"2028-02-29T00:00:00.9990001Z", 1835395201000}};
+    const char *const refused[] = {"",
+                                   "2030-01-31",
+                                   "2030-01-31T09:00:00",
+                                   "2030-01-31T09:00Z",
+                                   "2030-02-29T09:00:00Z",
+                                   "2030-00-10T09:00:00Z",
+                                   "2030-01-00T09:00:00Z",
+                                   "2030-1-31T09:00:00Z",
+                                   "2030-01-31T24:00:00Z",
+                                   "2030-01-31T09:00:00.Z",
+                                   "2030-01-31T09:00:00+0100",
+                                   "2030-01-31T09:00:00+01:60",
+                                   "2030-01-31T09:00:00Z ",
+                                   "1896080400000"};
+    int64_t ms;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_true(parse_timestamp(slice_of(cases[i].text), &ms));
+        assert_int_equal(ms, cases[i].ms);
+    }
+    for (size_t i = 0; i < COUNT_OF(refused); i++) assert_false(parse_timestamp(slice_of(refused[i]), &ms));
+}
+
 static void queue_names_are_well_formed_text(void **state)
 {
     (void)state;
@@ -153,6 +189,7 @@ int main(void)
         cmocka_unit_test(numbers_are_written_as_printf_writes_them),
         cmocka_unit_test(a_bad_byte_is_found_anywhere_in_a_long_text),
         cmocka_unit_test(units_are_read_in_any_case_and_never_round_to_zero),
+        cmocka_unit_test(a_time_needs_an_offset_and_a_day_that_exists),
         cmocka_unit_test(queue_names_are_well_formed_text),
         cmocka_unit_test(the_nearest_name_is_suggested),
         cmocka_unit_test(a_json_string_keeps_any_byte_at_any_place),

@@ -68,6 +68,8 @@ paths:
       summary: Put the request's body as one message
       parameters:
         - {$ref: "#/components/parameters/delay"}
+        - {$ref: "#/components/parameters/at"}
+        - {$ref: "#/components/parameters/priority"}
         - {$ref: "#/components/parameters/ttl"}
         - {$ref: "#/components/parameters/group"}
         - {$ref: "#/components/parameters/attribute"}
@@ -131,6 +133,8 @@ paths:
         and a leading byte-order mark are skipped. At most 1,048,576 lines.
       parameters:
         - {$ref: "#/components/parameters/delay"}
+        - {$ref: "#/components/parameters/at"}
+        - {$ref: "#/components/parameters/priority"}
         - {$ref: "#/components/parameters/ttl"}
         - {$ref: "#/components/parameters/group"}
         - {$ref: "#/components/parameters/attribute"}
@@ -457,6 +461,10 @@ components:
     delay:
       {name: delay, in: query, description: "Up to 366 days. Without it, the queue's `delay`",
        schema: {$ref: "#/components/schemas/Duration"}}
+    at:
+      {name: at, in: query, description: "When it becomes ready, in place of `delay`. It may be in the past",
+       schema: {$ref: "#/components/schemas/Time"}}
+    priority: {name: priority, in: query, schema: {$ref: "#/components/schemas/Priority"}}
     ttl:
       {name: ttl, in: query, description: The message expires this long after the put. 0 is never,
        schema: {$ref: "#/components/schemas/Duration"}}
@@ -535,6 +543,7 @@ components:
         Saker-Deliveries: {description: This one included, schema: {type: integer}}
         Saker-Receipt: {description: For a lease, schema: {type: string}}
         Saker-Queue: {description: "With `or`, the queue that delivered. Percent-encoded", schema: {type: string}}
+        Saker-Priority: {description: Unless it is 0, schema: {type: integer}}
         Saker-Group: {description: Percent-encoded, schema: {type: string}}
       content:
         application/octet-stream: {}
@@ -585,6 +594,10 @@ components:
 
   schemas:
     Duration: {type: string, examples: ["0", 250ms, 30s, 1.5h]}
+    Time: {type: string, format: date-time, description: "RFC 3339, with an offset", examples: ["2030-01-31T09:00:00Z"]}
+    Priority:
+      {type: integer, format: int64, minimum: -4294967296, maximum: 4294967296, default: 0,
+       description: The highest is delivered first}
     State: {enum: [ready, delayed, leased]}
     Mode: {enum: [up, write_avoid, read_only, quiescent]}
     Error:
@@ -622,8 +635,13 @@ components:
         body: {type: string}
         body_base64: {type: string}
         delay_ms: {type: integer, minimum: 0}
+        at:
+          description: When it becomes ready, in place of `delay_ms`. A number is milliseconds since 1970
+          oneOf: [{$ref: "#/components/schemas/Time"}, {type: integer, minimum: 0}]
         ttl_ms: {type: integer, minimum: 0}
+        priority: {$ref: "#/components/schemas/Priority"}
         group: {type: string}
+        tenant: {type: boolean, description: "Its group takes fair turns whatever the settings, with no order or cap"}
         dedupe_key: {type: string}
         source: {type: string, description: "The queue that a redrive sends it to. Ignored unless it exists"}
         attributes: {$ref: "#/components/schemas/Attributes"}
@@ -645,7 +663,9 @@ components:
         first_delivered_at: {type: integer}
         expires_at: {type: integer}
         until_at: {type: integer, description: When its delay or lease ends}
+        priority: {$ref: "#/components/schemas/Priority"}
         group: {type: string}
+        tenant: {const: true, description: "Its group is a tenant, as on a standard SQS queue"}
         dedupe_key: {type: string}
         source: {type: string, description: The queue that it was dead-lettered or expired from}
         attributes: {$ref: "#/components/schemas/Attributes"}

@@ -42,6 +42,14 @@ COLD static void add_attributes(struct buffer *out, struct slice packed)
     buffer_add_char(out, '}');
 }
 
+static void add_options(struct buffer *out, const struct message *message)
+{
+    if (message->expires_at) json_add_int_member(out, "expires_at", message->expires_at);
+    if (message->priority) json_add_int_member(out, "priority", message->priority);
+    if (message->group.size) json_add_string_member(out, "group", message->group);
+    if (message->is_tenant) buffer_add(out, SLICE(",\"tenant\":true"));
+}
+
 HOT static void add_message(struct buffer *out, const struct message *message, enum op_kind kind)
 {
     json_add_comma(out);
@@ -60,9 +68,8 @@ HOT static void add_message(struct buffer *out, const struct message *message, e
     json_add_int_member(out, "put_at", message->put_at);
     if (message->first_delivered_at)
         json_add_int_member(out, "first_delivered_at", message->first_delivered_at);
-    if (message->expires_at) json_add_int_member(out, "expires_at", message->expires_at);
     if (message->until) json_add_int_member(out, "until_at", message->until);
-    if (message->group.size) json_add_string_member(out, "group", message->group);
+    if (message->expires_at | message->priority | (int64_t)message->group.size) add_options(out, message);
     if (message->dedupe_key.size) json_add_string_member(out, "dedupe_key", message->dedupe_key);
     if (message->source.size) json_add_string_member(out, "source", message->source);
     if (message->attributes.size) add_attributes(out, message->attributes);
@@ -93,6 +100,18 @@ static void reply_messages(struct client *client, struct request *request, const
     native_close(out, request, mark);
 }
 
+static void add_option_headers(struct buffer *out, const struct message *message)
+{
+    if (message->priority) {
+        buffer_add(out, SLICE("\r\nSaker-Priority: "));
+        buffer_add_int(out, message->priority);
+    }
+    if (message->group.size) {
+        buffer_add(out, SLICE("\r\nSaker-Group: "));
+        url_add_encoded(out, message->group);
+    }
+}
+
 HOT void native_reply_message(struct client *client, struct request *request, const struct op *op,
                               struct buffer *out)
 {
@@ -117,10 +136,7 @@ HOT void native_reply_message(struct client *client, struct request *request, co
         buffer_add(out, SLICE("\r\nSaker-Queue: "));
         url_add_encoded(out, op->queue);
     }
-    if (message->group.size) {
-        buffer_add(out, SLICE("\r\nSaker-Group: "));
-        url_add_encoded(out, message->group);
-    }
+    if (message->priority | (int64_t)message->group.size) add_option_headers(out, message);
     buffer_add(out, SLICE("\r\n"));
     http_end(out, context, message->body);
 }

@@ -9,6 +9,7 @@ enum { NATIVE_BATCH_MAX = 10000, NATIVE_REPEATS_MAX = 100 };
 
 enum native_param {
     PARAM_AFTER,
+    PARAM_AT,
     PARAM_ATTRIBUTE,
     PARAM_COUNT,
     PARAM_CURSOR,
@@ -20,6 +21,7 @@ enum native_param {
     PARAM_LIMIT,
     PARAM_OR,
     PARAM_PREFIX,
+    PARAM_PRIORITY,
     PARAM_RECEIPT,
     PARAM_STATE,
     PARAM_TO,
@@ -40,7 +42,7 @@ struct native_args {
     struct slice name, id; /* The path's variable segments. */
     uint32_t given;        /* A PARAM_BIT for each value that is set. */
     union {
-        int64_t number; /* Also a duration in ms, a switch, or a set of message states. */
+        int64_t number; /* Also a duration or a time in ms, a switch, or a set of message states. */
         struct slice text;
         struct {
             struct native_repeat *first, *last;
@@ -92,7 +94,9 @@ const char *native_state_name(enum message_state state);
 /* Handlers add operations, and may replace the reply function that their route names. */
 typedef void native_handler(struct http_call *call, const struct native_args *args);
 
-/* put.c */
+/* put.c. The first two read the member `at` or `priority`, and leave the result alone if there is none. */
+bool native_read_at(struct http_call *call, const json_t *object, int64_t *at);
+bool native_read_priority(struct http_call *call, const json_t *object, int64_t *priority);
 native_handler native_put, native_put_lines, native_put_batch;
 reply_fn native_reply_put, native_reply_put_lines, native_reply_put_batch;
 

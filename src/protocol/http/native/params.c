@@ -1,14 +1,16 @@
 /* params.c: query parameters. One that is unknown, repeated or malformed is refused, never ignored. */
 #include "base/suggest.h"
+#include "base/timestamp.h"
 #include "base/units.h"
 #include "protocol/http/native/native.h"
 #include "protocol/http/url.h"
 
 static const struct {
     struct slice name; /* Of a literal, so it ends in NUL. */
-    enum { INTEGER, DURATION, SWITCH, STATES, TEXT, LIST } type;
+    enum { INTEGER, PRIORITY, DURATION, TIME, SWITCH, STATES, TEXT, LIST } type;
 } params[PARAM_KINDS] = {
     [PARAM_AFTER] = {SLICE_INIT("after"), INTEGER},
+    [PARAM_AT] = {SLICE_INIT("at"), TIME},
     [PARAM_ATTRIBUTE] = {SLICE_INIT("attribute"), LIST},
     [PARAM_COUNT] = {SLICE_INIT("count"), INTEGER},
     [PARAM_CURSOR] = {SLICE_INIT("cursor"), INTEGER},
@@ -20,6 +22,7 @@ static const struct {
     [PARAM_LIMIT] = {SLICE_INIT("limit"), INTEGER},
     [PARAM_OR] = {SLICE_INIT("or"), LIST},
     [PARAM_PREFIX] = {SLICE_INIT("prefix"), TEXT},
+    [PARAM_PRIORITY] = {SLICE_INIT("priority"), PRIORITY},
     [PARAM_RECEIPT] = {SLICE_INIT("receipt"), TEXT},
     [PARAM_STATE] = {SLICE_INIT("state"), STATES},
     [PARAM_TO] = {SLICE_INIT("to"), TEXT},
@@ -41,6 +44,19 @@ static bool parse_states(struct slice text, int64_t *states)
         if (!state) return false;
         *states |= state;
     }
+    return true;
+}
+
+/* A + that was typed straight into the URL has been decoded as a space, which can mean nothing else here. */
+static bool parse_time(struct slice decoded, int64_t *at)
+{
+    const size_t offset_size = sizeof "+01:00" - 1;
+    if (decoded.size > offset_size) {
+        char *sign = (char *)decoded.data + decoded.size - offset_size;
+        if (*sign == ' ') *sign = '+';
+    }
+    if (!parse_timestamp(decoded, at)) return false;
+    *at = draft_time(*at);
     return true;
 }
 
@@ -74,6 +90,14 @@ static bool read_value(struct http_call *call, struct native_args *args, enum na
     case INTEGER:
         if (slice_to_int(text, number)) return true;
         wanted = "a whole number";
+        break;
+    case PRIORITY:
+        if (slice_to_int(text, number) && priority_valid(*number)) return true;
+        wanted = PRIORITY_RULE;
+        break;
+    case TIME:
+        if (parse_time(text, number)) return true;
+        wanted = TIMESTAMP_RULE;
         break;
     case DURATION:
         if (parse_duration_with_unit(text, number)) return true;

@@ -1,5 +1,6 @@
 /* put.c: the three ways to put: one raw body, lines, and a JSON batch. */
 #include "base/base64.h"
+#include "base/timestamp.h"
 #include "protocol/http/native/native.h"
 #include "queue/attributes.h"
 
@@ -38,6 +39,8 @@ static bool read_query_options(struct http_call *call, const struct native_args 
     if (!options) return false;
     *options = (struct draft_options){.delay = native_number(args, PARAM_DELAY, OP_FROM_SETTINGS),
                                       .ttl = native_number(args, PARAM_TTL, 0),
+                                      .at = native_number(args, PARAM_AT, 0),
+                                      .priority = native_number(args, PARAM_PRIORITY, 0),
                                       .group = native_text(args, PARAM_GROUP),
                                       .dedupe_key = native_text(args, PARAM_DEDUPE_KEY)};
     *result = options;
@@ -163,6 +166,36 @@ static bool read_milliseconds(struct http_call *call, const json_t *object, cons
            native_invalid(call, "%s must be a whole number, 0 or more", name);
 }
 
+bool native_read_at(struct http_call *call, const json_t *object, int64_t *at)
+{
+    const json_t *value = json_object_get(object, "at");
+    if (!value) return true;
+    int64_t ms = json_integer_value(value);
+    if (json_is_integer(value) ? ms < 0 : !parse_timestamp(json_body_text(value), &ms))
+        return native_invalid(call, "at must be milliseconds since 1970, or %s", TIMESTAMP_RULE);
+    *at = draft_time(ms);
+    return true;
+}
+
+bool native_read_priority(struct http_call *call, const json_t *object, int64_t *priority)
+{
+    const json_t *value = json_object_get(object, "priority");
+    if (!value) return true;
+    *priority = json_integer_value(value);
+    return (json_is_integer(value) && priority_valid(*priority)) ||
+           native_invalid(call, "priority must be %s", PRIORITY_RULE);
+}
+
+static bool read_tenant(struct http_call *call, const json_t *object, struct draft_options *options)
+{
+    const json_t *value = json_object_get(object, "tenant");
+    if (!value) return true;
+    if (!json_is_boolean(value)) return native_invalid(call, "tenant must be true or false");
+    options->is_tenant = json_is_true(value);
+    return !options->is_tenant || options->group.size ||
+           native_invalid(call, "tenant needs a group, which names the tenant");
+}
+
 static bool read_attributes(struct http_call *call, json_t *object, struct buffer *packed)
 {
     static const char *const members[] = {"type", "value", "value_base64", NULL};
@@ -184,7 +217,8 @@ static bool read_attributes(struct http_call *call, json_t *object, struct buffe
 
 static bool read_draft(struct http_call *call, json_t *object, struct draft *draft)
 {
-    static const char *const members[] = {"body",       "body_base64", "delay_ms",   "ttl_ms", "group",
+    static const char *const members[] = {"body",       "body_base64", "delay_ms",   "at",
+                                          "ttl_ms",     "priority",    "group",      "tenant",
                                           "dedupe_key", "source",      "attributes", NULL};
     *draft = (struct draft){0};
     if (!json_body_expect(call, object, "a message", members) ||
@@ -198,7 +232,9 @@ static bool read_draft(struct http_call *call, json_t *object, struct draft *dra
     draft->options = options;
     if (!read_milliseconds(call, object, "delay_ms", &options->delay) ||
         !read_milliseconds(call, object, "ttl_ms", &options->ttl) ||
-        !read_text(call, object, "group", &options->group) ||
+        !native_read_at(call, object, &options->at) ||
+        !native_read_priority(call, object, &options->priority) ||
+        !read_text(call, object, "group", &options->group) || !read_tenant(call, object, options) ||
         !read_text(call, object, "dedupe_key", &options->dedupe_key) ||
         !read_text(call, object, "source", &options->source))
         return false;

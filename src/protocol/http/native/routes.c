@@ -4,7 +4,7 @@
 #include "protocol/http/url.h"
 
 #define P(name) PARAM_BIT(PARAM_##name)
-#define DRAFT (P(DELAY) | P(TTL) | P(GROUP) | P(ATTRIBUTE))
+#define DRAFT (P(DELAY) | P(TTL) | P(GROUP) | P(ATTRIBUTE) | P(AT) | P(PRIORITY))
 #define FETCH (P(WAIT) | P(COUNT))
 #define PATH SLICE_INIT
 #define BODY PARAM_BIT(PARAM_KINDS) /* The route reads one. */
