@@ -464,7 +464,7 @@ static void a_waiting_move_wakes_when_its_target_must_be_read(void **state)
 static void a_late_close_does_not_confirm_a_message_that_is_on_offer(void **state)
 {
     struct rig *rig = *state;
-    struct op waiter;
+    static struct op waiter; /* It is still out at the teardown. */
     set(rig, "q", "open_read_timeout", "1s");
     put(rig, "q", "a", PLAIN);
     expect(rig, OP_OPEN, "q", "a");
