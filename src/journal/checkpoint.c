@@ -1,9 +1,10 @@
 /* checkpoint.c: bounds what a restart must replay, and finds the segments that are no longer needed.
  *
- * A checkpoint holds no message. It stores the index pages that have changed, and then a manifest that
- * lists every queue's pages. It is fuzzy: it takes a few queues at a time while requests go on. So each
- * queue's snapshot records the log's position at that moment, and a replay skips that queue's earlier
- * records.
+ * A checkpoint holds no message. It stores the index pages that have changed, and a manifest that lists
+ * every queue's pages. It is fuzzy: it takes a few pages at a time while requests go on. So each queue's
+ * snapshot records the log's position when it began, and a replay skips that queue's earlier records. A
+ * page that is listed in a later step may already show some of the records that are replayed over it. That
+ * does no harm, as a record gives a result, and applying it twice is the same as applying it once.
  *
  * Adding up what the snapshots refer to gives each segment's live bytes. So no counter has to be kept
  * exact as messages come and go. */
@@ -12,9 +13,7 @@
 #include "journal/internal.h"
 
 enum {
-    WORK_PER_STEP = 256 << 10, /* In bytes written, or their equivalent. */
-    PAGE_VISIT_COST = 16,
-    QUEUE_VISIT_COST = 256,
+    LARGEST_PART = 128 << 10, /* Of the manifest. */
     MIN_SEGMENTS_BETWEEN = 2,
     /* A page is usually written once, however often checkpoints come, but the whole manifest is written
      * every time. So checkpoints are spaced by at least this many times the manifest's size. */
@@ -146,7 +145,7 @@ static bool try_reserve_to_begin(struct journal *journal)
     journal->maintenance_waits = journal->retired.size && !journal->retire_blocked;
     if (journal->maintenance_waits) return false;
     reset_triggers(journal);
-    reclaim_try_begin(journal, false);
+    survey_try_begin(journal, false);
     return false;
 }
 
@@ -164,9 +163,7 @@ static void begin(struct journal *journal)
     write_server(&checkpoint->manifest, journal->model, journal->model->next_id);
     checkpoint->next_id = journal->model->next_id;
     live_bytes_reset(journal);
-    journal->maintenance = MAINTENANCE_SNAPSHOT;
-    journal->cursor_slot = 0;
-    journal->cursor_id = INT64_MIN;
+    maintenance_begin(journal, MAINTENANCE_SNAPSHOT);
     reset_triggers(journal);
 }
 
@@ -177,6 +174,7 @@ static struct entry_counts counts_after_restart(struct journal *journal, const s
     counts.count[ENTRY_READY] += counts.count[ENTRY_HELD];
     if (!page->in_memory_only && !counts.count[ENTRY_OPEN]) return counts;
     counts = (struct entry_counts){0};
+    maintenance_charge(journal, entries_cost(page));
     size_t count;
     const struct entry *entries = page_view(page, journal->scratch, &count);
     for (size_t i = 0; i < count; i++) {
@@ -214,59 +212,98 @@ static void write_page(struct journal *journal, struct buffer *out, const struct
     live_bytes_add_page(journal, page);
 }
 
-/* Stores the queue's changed pages from journal.cursor_id on. False if it ran out of budget or of room. */
-static bool save_pages(struct journal *journal, struct queue *queue, int64_t *budget)
+/* For a page or a part of the manifest, which is written twice. */
+static void count_written(struct journal *journal, struct extent extent)
 {
-    for (size_t at = index_page_at(queue, journal->cursor_id); at < queue->pages.size; at++) {
-        struct page *page = queue_page(queue, at);
-        journal->cursor_id = page->first_id;
-        if (page_is_stored(page) && page->usage_current) continue;
-        uint64_t was_at = page->stored.size ? page->stored.location : 0;
-        if (*budget <= 0 || !save_page(journal, page, try_reserve_for_maintenance)) return false;
-        if (page->stored.location != was_at) journal->checkpoint.bytes += 2 * (int64_t)page->stored.size;
-        *budget -= PAGE_VISIT_COST + 2 * (int64_t)page->stored.size;
-    }
-    journal->cursor_id = INT64_MIN;
-    return true;
+    journal->checkpoint.bytes += 2 * (int64_t)extent.size;
+    maintenance_charge(journal, 2 * (int64_t)extent.size);
 }
 
-static bool snapshot_queue(struct journal *journal, struct queue *queue, int64_t *budget)
+/* Stores the page if it has changed, and lists it. If it has to wait for room, the cursor stays on it. */
+static void snapshot_page(struct journal *journal, struct page *page)
 {
-    /* The first pass over the pages may take many steps. The second finds only the pages that changed
-     * meanwhile, and runs in one step, so that the snapshot is consistent. */
-    int64_t unlimited = INT64_MAX;
-    if (!keys_save(journal, queue, budget) || !save_pages(journal, queue, budget) ||
-        !save_pages(journal, queue, &unlimited))
-        return false;
-    struct buffer *out = &journal->checkpoint.manifest;
+    bool is_clean = page_is_stored(page) && page->usage_current;
+    uint64_t was_at = page->stored.size ? page->stored.location : 0;
+    if (!is_clean) maintenance_charge(journal, entries_cost(page));
+    if (!save_page(journal, page, try_reserve_for_maintenance)) return;
+    if (page->stored.size && page->stored.location != was_at) count_written(journal, page->stored);
+    if (page->usage_count) write_page(journal, &journal->checkpoint.manifest, page);
+    cursor_pass_page(journal, page);
+}
+
+/* A replay erases the queue at RECORD_SNAPSHOT, so this also cancels an unfinished snapshot of it. */
+static void begin_snapshot(struct journal *journal, struct queue *queue)
+{
+    struct checkpoint *checkpoint = &journal->checkpoint;
+    struct buffer *out = &checkpoint->manifest;
+    checkpoint->queue_key = 0;
+    if (!keys_save(journal, queue)) return;
     write_select(out, queue);
     wire_add(out, RECORD_SNAPSHOT);
     wire_add(out, journal_tail(journal));
     write_description(out, queue);
     if (queue->configured_at) write_configuration(out, queue);
-    for (size_t at = 0; at < queue->pages.size; at++)
-        if (queue_page(queue, at)->usage_count) write_page(journal, out, queue_page(queue, at));
-    *budget -= QUEUE_VISIT_COST + PAGE_VISIT_COST * (int64_t)queue->pages.size;
-    size_t before_keys = out->size;
     keys_write(journal, out, queue);
-    *budget -= (int64_t)(out->size - before_keys);
-    return true;
+    checkpoint->queue_key = queue->key;
+    checkpoint->first_id = queue->pages.size ? queue_page(queue, 0)->first_id : INT64_MAX;
+    journal->cursor_id = INT64_MIN;
+}
+
+static void end_snapshot(struct journal *journal)
+{
+    journal->checkpoint.queue_key = 0;
+    cursor_pass_queue(journal);
+}
+
+/* The manifest must list pages in order of id. But between two steps, a page may have come to span the
+ * cursor, in one of two ways:
+ *
+ * - All the pages that were listed have been drained, and a put at the head went into the next one. The
+ *   snapshot then starts again.
+ * - All the pages that were not listed have gone, and a put went into the last listed one. Whatever lies past
+ *   the cursor is then newer than the snapshot and will be replayed, so the snapshot is complete. */
+static void continue_snapshot(struct journal *journal, struct queue *queue)
+{
+    struct page *page = cursor_page(journal);
+    if (page && page->first_id >= journal->cursor_id)
+        snapshot_page(journal, page);
+    else if (page && page->first_id < journal->checkpoint.first_id)
+        begin_snapshot(journal, queue);
+    else
+        end_snapshot(journal);
+}
+
+static bool has_nothing_to_keep(const struct queue *queue)
+{
+    return !queue || (!queue->kept && queue->pages.size == 0 && !queue->key_count);
+}
+
+/* Adds the next queue or page to the manifest. */
+static void extend_manifest(struct journal *journal)
+{
+    struct queue *queue = model_slot(journal->model, journal->cursor_slot);
+    if (queue && queue->key == journal->checkpoint.queue_key) {
+        continue_snapshot(journal, queue);
+    } else if (has_nothing_to_keep(queue)) {
+        /* This checkpoint leaves the queue out, so its next put must log its description again. */
+        if (queue) queue->described = false;
+        end_snapshot(journal);
+    } else {
+        begin_snapshot(journal, queue);
+    }
 }
 
 /* Appends the next part of the manifest to the log, and lists that part in the root. */
 static void append_manifest_part(struct journal *journal, size_t part_size)
 {
     struct checkpoint *checkpoint = &journal->checkpoint;
-    struct slice part = slice_prefix(
-        slice_skip(buffer_slice(&checkpoint->manifest), checkpoint->manifest_appended), part_size);
+    struct slice part = slice_prefix(buffer_slice(&checkpoint->manifest), part_size);
     if (!try_reserve_for_maintenance(journal, 2 * part.size)) return;
-    write_extent(&checkpoint->root, append_twice(journal, part));
-    checkpoint->bytes += 2 * (int64_t)part.size;
+    struct extent extent = append_twice(journal, part);
+    write_extent(&checkpoint->root, extent);
+    count_written(journal, extent);
     checkpoint->manifest_bytes += 2 * (int64_t)part.size;
-    checkpoint->manifest_appended += part.size;
-    if (checkpoint->manifest_appended < checkpoint->manifest.size) return;
-    buffer_free(&checkpoint->manifest);
-    checkpoint->manifest_appended = 0;
+    buffer_consume(&checkpoint->manifest, part.size);
 }
 
 static void await_sync(struct journal *journal, enum maintenance maintenance)
@@ -276,38 +313,32 @@ static void await_sync(struct journal *journal, enum maintenance maintenance)
     journal->wants_commit = journal->wants_sync = true;
 }
 
-static bool has_nothing_to_keep(const struct queue *queue)
+static void append_root(struct journal *journal)
 {
-    return !queue || (!queue->kept && queue->pages.size == 0 && !queue->key_count);
+    struct checkpoint *checkpoint = &journal->checkpoint;
+    if (!try_reserve_for_maintenance(journal, 2 * checkpoint->root.size)) return;
+    checkpoint->root_extent = append_twice(journal, buffer_slice(&checkpoint->root));
+    buffer_free(&checkpoint->manifest);
+    journal->dirtied_bytes_stored = checkpoint->dirtied_bytes;
+    await_sync(journal, MAINTENANCE_SYNC_ROOT);
 }
 
 void checkpoint_step(struct journal *journal)
 {
-    struct model *model = journal->model;
     struct checkpoint *checkpoint = &journal->checkpoint;
+    size_t part_size = (size_t)MIN(LARGEST_PART, journal->options.segment_size / 8);
     if (journal->maintenance == MAINTENANCE_IDLE) begin(journal);
-    if (journal->maintenance != MAINTENANCE_SNAPSHOT) return;
-
-    size_t part_size = (size_t)MIN(WORK_PER_STEP, journal->options.segment_size / 4) / 2;
-    int64_t budget = checkpoint->manifest.size < part_size ? 2 * (int64_t)part_size : 0;
-    for (; budget > 0 && journal->cursor_slot < model->slots.size; journal->cursor_slot++) {
-        struct queue *queue = model_slot(model, journal->cursor_slot);
-        if (has_nothing_to_keep(queue)) {
-            /* This checkpoint leaves the queue out, so its next put must log its description again. */
-            if (queue) queue->described = false;
-            continue;
-        }
-        if (!snapshot_queue(journal, queue, &budget)) break;
+    while (journal->maintenance == MAINTENANCE_SNAPSHOT && !journal->maintenance_waits &&
+           model_check(journal->model, !checkpoint->manifest.failed && !checkpoint->root.failed) &&
+           maintenance_has_budget(journal)) {
+        bool is_complete = cursor_is_at_end(journal);
+        if (checkpoint->manifest.size >= (is_complete ? 1 : part_size))
+            append_manifest_part(journal, part_size);
+        else if (is_complete)
+            append_root(journal);
+        else
+            extend_manifest(journal);
     }
-    bool all_visited = journal->cursor_slot == model->slots.size;
-    if (!model_check(model, !checkpoint->manifest.failed) || journal->maintenance_waits) return;
-    if (checkpoint->manifest.size >= (all_visited ? 1 : part_size)) append_manifest_part(journal, part_size);
-    if (!all_visited || checkpoint->manifest.size || !model_check(model, !checkpoint->root.failed) ||
-        !try_reserve_for_maintenance(journal, 2 * checkpoint->root.size))
-        return;
-    checkpoint->root_extent = append_twice(journal, buffer_slice(&checkpoint->root));
-    journal->dirtied_bytes_stored = checkpoint->dirtied_bytes;
-    await_sync(journal, MAINTENANCE_SYNC_ROOT);
 }
 
 void checkpoint_synced(struct journal *journal)

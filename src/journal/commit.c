@@ -49,6 +49,7 @@ static void seal(struct journal *journal)
     commit->header.time = journal->model->now;
     commit->header.clock_offset = journal->clock_offset;
     buffer_add(&commit->bytes, (struct slice){padding, commit_align(size) - size});
+    journal->bytes_sealed += (int64_t)commit->bytes.size;
     if (model_check(journal->model, !commit->bytes.failed) &&
         commit_begin(journal, journal_tail(journal), commit->header.sequence + 1))
         STAILQ_INSERT_TAIL(&journal->sealed, commit, link);
@@ -131,18 +132,12 @@ static void commit_work(struct disk_task *base)
     if (base->syncs) sync_written(task);
 }
 
-static bool maintenance_can_step(const struct journal *journal)
-{
-    if (journal->closing || journal->maintenance_waits || journal->relocating) return false;
-    if (journal->maintenance == MAINTENANCE_IDLE) return checkpoint_is_due(journal);
-    return journal->maintenance == MAINTENANCE_SNAPSHOT || journal->maintenance == MAINTENANCE_COMPACT;
-}
-
 bool journal_wants_commit(const struct journal *journal)
 {
-    return !journal->writer.running && !journal->in_transaction &&
-           (has_records(journal) || !STAILQ_EMPTY(&journal->sealed) || journal->wants_commit ||
-            journal->wants_sync || maintenance_can_step(journal));
+    if (journal->in_transaction) return false;
+    bool has_work = has_records(journal) || !STAILQ_EMPTY(&journal->sealed) || journal->wants_commit ||
+                    journal->wants_sync;
+    return (has_work && !journal->writer.running) || maintenance_can_step(journal);
 }
 
 static bool is_long(const struct journal *journal, size_t bytes)
@@ -158,14 +153,9 @@ bool journal_has_long_commit(const struct journal *journal)
 struct disk_task *journal_commit(struct journal *journal)
 {
     struct commit_task *writer = &journal->writer;
-    if (writer->running || journal->in_transaction) return NULL;
-    if (maintenance_can_step(journal)) {
-        if (journal->maintenance == MAINTENANCE_COMPACT)
-            compaction_step(journal);
-        else
-            checkpoint_step(journal);
-        model_settle(journal->model);
-    }
+    if (journal->in_transaction) return NULL;
+    maintenance_run(journal);
+    if (writer->running) return NULL;
     if (has_records(journal) || journal->wants_commit) seal(journal);
     if (journal_failure(journal) || (STAILQ_EMPTY(&journal->sealed) && !journal->wants_sync)) return NULL;
 

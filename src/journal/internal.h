@@ -92,8 +92,8 @@ struct read_task {
     LIST_ENTRY(read_task) all;
     struct disk *disk;
     uint64_t queue_key;
-    bool relocates; /* It reads for compaction. */
-    int error;      /* The errno of the read that failed, or 0. */
+    bool has_ended;
+    int error; /* The errno of the read that failed, or 0. */
     size_t count, size;
     char *bytes;
     struct piece {
@@ -117,14 +117,43 @@ enum maintenance {
     MAINTENANCE_PUBLISH,   /* It waits for the sync of a first commit whose header points to it. */
     MAINTENANCE_CONFIRM,   /* It waits for a second such commit, so that damage to either does not lose it. */
     MAINTENANCE_COMPACT,
+    MAINTENANCE_SURVEY,
+};
+
+/* The work of maintenance is counted in bytes copied. These take about as long as copying so many bytes. */
+enum {
+    QUEUE_VISIT_COST = 256,
+    PAGE_VISIT_COST = 128,
+    USAGE_COST = 32, /* For each segment that a visited page points into. */
+    ENTRY_COST = 32, /* To pack or unpack one. */
+    KEY_CHUNK_VISIT_COST = 128,
+    READ_COST = 512, /* For each piece. */
+};
+
+/* See maintenance.c. */
+struct pacing {
+    int64_t appended; /* The bytes that had been appended to the log when maintenance last looked. */
+    int64_t lag;      /* The bytes that requests have appended since the checkpoint or compaction began. */
+    int64_t work_due;
+    int64_t step_budget, step_work; /* Of the step that is running. */
+    bool throttles_puts;
+};
+
+/* The pass of compaction that is under way. */
+struct compaction {
+    struct buffer batch;    /* The pages that it is working on, each a struct batch_page. */
+    size_t pages_done;      /* In that batch. */
+    struct read_task *read; /* Its latest read, which is kept until all of it has been used. */
+    int64_t bytes_copied;
 };
 
 /* The checkpoint that is being written. Its *manifest* lists the queues, their index pages and their dedupe
  * keys, and is appended in parts. Its *root* says where the replay begins, and where those parts are. */
 struct checkpoint {
     uint64_t begin;         /* The position from which a restart will replay. */
-    struct buffer manifest; /* The records that have yet to be appended, from `manifest_appended` on. */
-    size_t manifest_appended;
+    struct buffer manifest; /* The records that have yet to be appended. */
+    uint64_t queue_key;     /* Of the queue whose pages are being listed, or 0 between queues. */
+    int64_t first_id;       /* The lowest id in that queue when its snapshot began. */
     struct buffer root;
     struct extent root_extent;
     int64_t next_id;               /* The model's, as it began. */
@@ -184,6 +213,7 @@ struct journal {
     struct entry_base entry_base; /* Entries and ids are delta-encoded against these two. */
     int64_t id_base;
     struct journal_marks marks;
+    int64_t bytes_sealed; /* A running total. */
     uint64_t synced;
     bool wants_sync, wants_commit;
     struct commit_task writer;
@@ -199,11 +229,10 @@ struct journal {
     bool maintenance_waits;        /* It cannot go on until a read or a segment task has ended. */
     bool maintenance_out_of_room;  /* Its last reservation was refused outright. */
     uint64_t maintenance_sequence; /* The commit whose sync the checkpoint waits for. */
-    size_t cursor_slot;            /* The queue that the checkpoint or compaction has come to, */
+    size_t cursor_slot;            /* The cursor: the queue that maintenance has come to, */
     int64_t cursor_id;             /* and the next id in that queue. */
-    bool page_was_read;            /* Compaction has already tried to read the page that it has pinned. */
-    int64_t pass_bytes;            /* What the compaction under way has copied. */
-    bool relocating;               /* Compaction waits for a read of payloads. */
+    struct pacing pacing;
+    struct compaction compaction;
     struct checkpoint checkpoint;
     bool wants_checkpoint;
     int64_t replay_cost;         /* The work that a restart would have to do, expressed in bytes of log. */
@@ -302,10 +331,53 @@ void room_note_allocation(struct journal *journal, bool full);
 /* Reserves room for maintenance. On a refusal it sets journal.maintenance_waits and returns false. */
 bool try_reserve_for_maintenance(struct journal *journal, size_t bytes);
 
+/* maintenance.c */
+/* Enters a state that goes through the queues, with the cursor at the first. */
+void maintenance_begin(struct journal *journal, enum maintenance maintenance);
+bool maintenance_can_step(const struct journal *journal);
+/* Updates the pacing, and runs one step if it can. Never call it in a transaction. */
+void maintenance_run(struct journal *journal);
+/* While puts are throttled: whether one of this size may go ahead. */
+bool throttle_allows(const struct journal *journal, size_t bytes);
+
+static inline void maintenance_charge(struct journal *journal, int64_t work)
+{
+    journal->pacing.step_work += work;
+}
+
+/* Whether the running step may go on. */
+static inline bool maintenance_has_budget(const struct journal *journal)
+{
+    return journal->pacing.step_work < journal->pacing.step_budget && !journal->model->failed;
+}
+
+/* The work of packing or unpacking the page. */
+static inline int64_t entries_cost(const struct page *page)
+{
+    return ENTRY_COST * count_in(&page->counts, STATES_ALL);
+}
+
+static inline bool cursor_is_at_end(const struct journal *journal)
+{
+    return journal->cursor_slot == journal->model->slots.size;
+}
+
+/* The next page of the cursor's queue, or NULL if it has no more. */
+struct page *cursor_page(const struct journal *journal);
+/* These two move the cursor on, and charge the step for the visit. */
+void cursor_pass_page(struct journal *journal, const struct page *page);
+void cursor_pass_queue(struct journal *journal);
+/* Moves the cursor past the next page of any queue, and returns that page with its `usage` current. NULL
+ * at the end, or when the step has no budget left. It calls `visit_keys` once for each queue that it
+ * leaves. */
+struct page *cursor_take_page(struct journal *journal, void (*visit_keys)(struct journal *, struct queue *));
+
 /* reclaim.c */
-/* Call it only while maintenance is idle. Begins a round if one would free enough, and returns whether it
- * did. `urgent` means that a request is about to be refused. Either way journal.survey is then current. */
-bool reclaim_try_begin(struct journal *journal, bool urgent);
+/* Call it only while maintenance is idle. Begins a survey, which leads to a round if one would free
+ * enough. Returns false, and begins nothing, if the last survey found no such round and still applies.
+ * `urgent` means that a request is about to be refused. */
+bool survey_try_begin(struct journal *journal, bool urgent);
+void survey_step(struct journal *journal);
 
 /* segment_files.c */
 void segment_task_work(struct disk_task *base);
@@ -316,8 +388,10 @@ void reads_attach(struct storage *storage);
 enum read_result read_stored_twice(struct journal *journal, struct extent extent, char *into);
 /* Reports the pieces that could not be read, or were read from their second copies. */
 void read_report_errors(struct journal *journal, const struct read_task *task);
-struct read_task *read_start(struct journal *journal, const struct queue *queue, const struct read_item *item,
-                             size_t count);
+/* Queues a read for journal_next_task. NULL when out of memory. */
+struct read_task *read_start(struct journal *journal, const struct read_item *item, size_t count);
+/* Queues a read of nothing. Its end makes the owner try again whatever waits for room. */
+void read_start_empty(struct journal *journal);
 /* Blocks. Call journal_release_read once the page has been used. A page that proves lost is left empty. */
 bool open_page_now(struct journal *journal, struct page *page);
 void read_done(struct journal *journal, struct read_task *task);
@@ -343,12 +417,12 @@ void live_bytes_add_page(struct journal *journal, const struct page *page);
 
 /* keys.c */
 /* Stores the queue's new chunks of dedupe keys. False if it ran out of budget or of room. */
-bool keys_save(struct journal *journal, struct queue *queue, int64_t *budget);
+bool keys_save(struct journal *journal, struct queue *queue);
 /* Adds the queue's keys to a manifest, and counts their segments as live. */
 void keys_write(struct journal *journal, struct buffer *out, struct queue *queue);
-void live_bytes_add_keys(struct journal *journal, const struct queue *queue);
-/* Has the next checkpoint store again the chunks that lie in compaction's victims. */
-void keys_leave_victims(struct journal *journal);
+void live_bytes_add_keys(struct journal *journal, struct queue *queue);
+/* Has the next checkpoint store again the queue's chunks that lie in compaction's victims. */
+void keys_leave_victims(struct journal *journal, struct queue *queue);
 /* Blocks. False if the chunk cannot be read now; one that is damaged is reported and passed over. */
 bool keys_load(struct journal *journal, struct queue *queue, struct extent extent);
 
@@ -360,7 +434,6 @@ void compaction_begin_if_worthwhile(struct journal *journal, uint32_t before);
 /* Begins a pass over the segments that the caller has marked as victims. */
 void compaction_begin(struct journal *journal);
 void compaction_step(struct journal *journal);
-void compaction_relocate(struct journal *journal, struct queue *queue, const struct read_task *task);
 
 /* recovery.c */
 struct recovered {

@@ -204,6 +204,7 @@ void journal_destroy(struct journal *journal)
     free_segments(&journal->retired);
     buffer_free(&journal->checkpoint.manifest);
     buffer_free(&journal->checkpoint.root);
+    buffer_free(&journal->compaction.batch);
     free(journal);
 }
 

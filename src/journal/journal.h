@@ -83,7 +83,7 @@ bool journal_has_long_commit(const struct journal *journal);
 /* Whether journal_commit has something to do: records, a sync, or a step of a checkpoint or compaction. */
 bool journal_wants_commit(const struct journal *journal);
 /* Does one step of maintenance if any is due, then seals what has been appended and returns the task that
- * writes it. NULL if there is nothing to write. */
+ * writes it. NULL if there is nothing to write, or the last such task is still running. */
 struct disk_task *journal_commit(struct journal *journal);
 /* Makes the open commit be written even if it stays empty, and returns its sequence number. */
 uint64_t journal_ask_for_commit(struct journal *journal);

@@ -25,7 +25,7 @@ static struct slice pack_chunk(const struct key_chunk *chunk, char packed[CHUNK_
     return (struct slice){packed, (size_t)(at - packed)};
 }
 
-bool keys_save(struct journal *journal, struct queue *queue, int64_t *budget)
+bool keys_save(struct journal *journal, struct queue *queue)
 {
     struct key_chunk *chunk;
     TAILQ_FOREACH (chunk, &queue->key_chunks, link) {
@@ -33,22 +33,24 @@ bool keys_save(struct journal *journal, struct queue *queue, int64_t *budget)
             !is_to_be_kept(queue, chunk))
             continue;
         /* Keys that have come since the checkpoint began are not put off, or it might never catch up. */
-        if (*budget <= 0 && chunk->keys[chunk->start].id < journal->checkpoint.next_id) return false;
+        if (!maintenance_has_budget(journal) && chunk->keys[chunk->start].id < journal->checkpoint.next_id)
+            return false;
         char packed[CHUNK_KEYS * PACKED_KEY_MAX];
         struct slice bytes = pack_chunk(chunk, packed);
         if (!try_reserve_for_maintenance(journal, 2 * bytes.size)) return false;
         dedupe_set_stored(journal->model, chunk, append_twice(journal, bytes));
-        *budget -= 2 * (int64_t)bytes.size;
+        maintenance_charge(journal, 2 * (int64_t)bytes.size);
     }
     return true;
 }
 
-void live_bytes_add_keys(struct journal *journal, const struct queue *queue)
+void live_bytes_add_keys(struct journal *journal, struct queue *queue)
 {
     const struct key_chunk *chunk;
     TAILQ_FOREACH (chunk, &queue->key_chunks, link) {
         struct segment *home = segment_find(journal, segment_of(chunk->stored.location));
         if (home && is_to_be_kept(queue, chunk)) home->live += 2 * (int64_t)chunk->stored.size;
+        maintenance_charge(journal, KEY_CHUNK_VISIT_COST);
     }
 }
 
@@ -68,13 +70,13 @@ void keys_write(struct journal *journal, struct buffer *out, struct queue *queue
     live_bytes_add_keys(journal, queue);
 }
 
-void keys_leave_victims(struct journal *journal)
+void keys_leave_victims(struct journal *journal, struct queue *queue)
 {
-    const struct deque *chunks = &journal->model->keys.chunks;
-    for (size_t at = 0; at < chunks->size; at++) {
-        struct key_chunk *chunk = deque_at(chunks, at)->pointer;
-        const struct segment *home = chunk ? segment_find(journal, segment_of(chunk->stored.location)) : NULL;
+    struct key_chunk *chunk;
+    TAILQ_FOREACH (chunk, &queue->key_chunks, link) {
+        const struct segment *home = segment_find(journal, segment_of(chunk->stored.location));
         if (home && home->victim) dedupe_set_stored(journal->model, chunk, (struct extent){0});
+        maintenance_charge(journal, KEY_CHUNK_VISIT_COST);
     }
 }
 

@@ -205,15 +205,12 @@ static size_t lay_out(const struct journal *journal, struct read_task *task, con
     return size;
 }
 
-struct read_task *read_start(struct journal *journal, const struct queue *queue, const struct read_item *item,
-                             size_t count)
+struct read_task *read_start(struct journal *journal, const struct read_item *item, size_t count)
 {
     struct read_task *task = model_need(journal->model, malloc(sizeof *task + count * sizeof(struct piece)));
     if (!task) return NULL;
-    *task = (struct read_task){.base = {.kind = DISK_TASK_READ, .work = read_work},
-                               .disk = journal->disk,
-                               .queue_key = queue->key,
-                               .count = count};
+    *task = (struct read_task){
+        .base = {.kind = DISK_TASK_READ, .work = read_work}, .disk = journal->disk, .count = count};
     STAILQ_INIT(&task->base.parked);
     STAILQ_INIT(&task->base.parked_last);
     LIST_INSERT_HEAD(&journal->reads, task, all);
@@ -229,12 +226,20 @@ struct read_task *read_start(struct journal *journal, const struct queue *queue,
     return task;
 }
 
+void read_start_empty(struct journal *journal)
+{
+    struct read_task *task = read_start(journal, NULL, 0);
+    if (task) task->base.instant = true;
+}
+
 static void on_start_read(struct storage *storage, struct queue *queue, const struct read_item *item,
                           size_t count)
 {
-    struct read_task *task = read_start(journal_of(storage), queue, item, count);
+    struct read_task *task = read_start(journal_of(storage), item, count);
     queue->reading = task ? &task->base : NULL;
-    if (task) task->base.instant = try_read_from_cache(task);
+    if (!task) return;
+    task->queue_key = queue->key;
+    task->base.instant = try_read_from_cache(task);
 }
 
 void reads_attach(struct storage *storage)
@@ -263,7 +268,8 @@ void read_done(struct journal *journal, struct read_task *task)
 {
     struct queue *queue = queue_find_by_key(journal->model, task->queue_key);
     read_report_errors(journal, task);
-    if (task->relocates) compaction_relocate(journal, queue, task);
+    task->has_ended = true;
+    if (task == journal->compaction.read) return; /* Its next step uses it. */
     if (!queue || queue->reading != &task->base) {
         read_free(journal, task);
         return;

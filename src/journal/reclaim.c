@@ -1,10 +1,10 @@
 /* reclaim.c: maintenance on a full disk, where a checkpoint that frees nothing could use up the last room.
  *
  * A *survey* is a dry run of a checkpoint: it works out in memory each segment's live bytes, and how much
- * the checkpoint would write. A *round* is one compaction and one checkpoint, during which requests that
- * write must wait. A round begins only if the survey finds segments that can be emptied within the room
- * that is left, and that free more than the round writes. So every round ends with more room, beyond what
- * the next checkpoint needs, than it began with. */
+ * the checkpoint would write. A *round* is one compaction and one checkpoint. Requests that write must
+ * wait during both, so that the survey's figures stay true. A round begins only if the survey finds
+ * segments that can be emptied within the room that is left, and that free more than the round writes. So
+ * every round ends with more room, beyond what the next checkpoint needs, than it began with. */
 #include <stdlib.h>
 
 #include "journal/internal.h"
@@ -17,33 +17,14 @@ static int64_t with_overhead(int64_t bytes)
     return bytes + bytes / 8;
 }
 
-static bool survey_page(struct journal *journal, struct page *page, int64_t *unstored)
+static void survey_page(struct journal *journal, struct page *page)
 {
-    if (!page_survey(page, journal->scratch)) return false;
-    if (page->usage_count == 0) return true;
-    if (!page_is_stored(page) && !page_pack(page)) return false;
-    if (!page->stored.size) *unstored += (int64_t)page->packed.size;
+    if (page->usage_count == 0) return;
+    if (!page_is_stored(page) && page->entries) maintenance_charge(journal, entries_cost(page));
+    if (!page_is_stored(page) && !page_pack(page)) return;
+    if (!page->stored.size) journal->survey.page_bytes += 2 * (int64_t)page->packed.size;
     journal->survey.checkpoint_bytes += 2 * (int64_t)USAGE_BYTES * page->usage_count;
     live_bytes_add_page(journal, page);
-    return true;
-}
-
-static bool survey(struct journal *journal)
-{
-    struct model *model = journal->model;
-    int64_t unstored = 0;
-    live_bytes_reset(journal);
-    journal->survey.checkpoint_bytes = 0;
-    for (size_t slot = 0; slot < model->slots.size; slot++) {
-        const struct queue *queue = model_slot(model, slot);
-        for (size_t at = 0; queue && at < queue->pages.size; at++)
-            if (!survey_page(journal, queue_page(queue, at), &unstored)) return false;
-        if (queue) live_bytes_add_keys(journal, queue);
-    }
-    journal->survey.checkpoint_bytes += 2 * (manifest_estimate(model) + unstored) + room_slack(journal) / 2;
-    journal->survey.page_bytes = 2 * unstored;
-    checkpoint_correct_estimate(journal, unstored);
-    return true;
 }
 
 /* The bytes of the round's checkpoint that count against what the round frees. Normally that is all of
@@ -97,18 +78,33 @@ static int64_t net_room(const struct journal *journal)
     return room_after(journal, 0) - manifest_estimate(journal->model);
 }
 
-bool reclaim_try_begin(struct journal *journal, bool urgent)
+bool survey_try_begin(struct journal *journal, bool urgent)
 {
-    struct survey *last = &journal->survey;
-    if (last->records == journal->marks.records && last->net_room >= net_room(journal) &&
-        last->urgent >= urgent)
+    struct survey *survey = &journal->survey;
+    if (survey->records == journal->marks.records && survey->net_room >= net_room(journal) &&
+        survey->urgent >= urgent)
         return false;
-    *last =
-        (struct survey){.records = journal->marks.records, .net_room = net_room(journal), .urgent = urgent};
-    if (!survey(journal) || !choose_victims(journal, urgent)) return false;
-    journal->reclaiming = true;
+    *survey = (struct survey){.urgent = urgent};
+    live_bytes_reset(journal);
     journal->granted_until = 0;
+    maintenance_begin(journal, MAINTENANCE_SURVEY);
+    return true;
+}
+
+void survey_step(struct journal *journal)
+{
+    struct survey *survey = &journal->survey;
+    for (struct page *page; (page = cursor_take_page(journal, live_bytes_add_keys));)
+        survey_page(journal, page);
+    if (!cursor_is_at_end(journal)) return;
+    survey->checkpoint_bytes +=
+        2 * manifest_estimate(journal->model) + survey->page_bytes + room_slack(journal) / 2;
+    survey->records = journal->marks.records;
+    survey->net_room = net_room(journal);
+    checkpoint_correct_estimate(journal, survey->page_bytes / 2);
+    journal->maintenance = MAINTENANCE_IDLE;
+    if (!choose_victims(journal, survey->urgent)) return;
+    journal->reclaiming = true;
     journal->borrow_floor = INT64_MAX;
     compaction_begin(journal);
-    return true;
 }

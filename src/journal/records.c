@@ -141,6 +141,10 @@ static void on_removed(struct storage *storage, struct queue *queue, int64_t fir
 {
     struct journal *journal = journal_of(storage);
     struct buffer *out = begin_record(journal, queue);
+    /* A flush gives open bounds. The record may be replayed over a snapshot that already has later messages,
+     * so it must not cover the ids that have yet to be given out. */
+    first_id = MAX(first_id, 1 - journal->model->next_id);
+    last_id = MIN(last_id, journal->model->next_id - 1);
     if (first_id == last_id) {
         write_id(journal, out, RECORD_REMOVE, first_id);
         return;

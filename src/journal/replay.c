@@ -86,7 +86,11 @@ static void replay_arrival(struct replay *replay, bool with_payload)
     if (replay->in.failed) return;
     replay->model->next_id = MAX(replay->model->next_id, MAX(entry.id, -entry.id) + 1);
     struct queue *queue = resolve_queue(replay, true);
-    if (queue && is_outside(queue, entry.id)) index_insert(queue, &entry, 1);
+    if (!queue) return;
+    if (is_outside(queue, entry.id))
+        index_insert(queue, &entry, 1);
+    else
+        queue->position++; /* It arrived while the checkpoint was listing the queue's pages, which show it. */
 }
 
 static struct entry_ref find_entry(struct replay *replay)

@@ -68,6 +68,7 @@ void room_note_allocation(struct journal *journal, bool failed)
  * counts on, or move a message into a queue that compaction has already passed. */
 static bool maintenance_is_exclusive(const struct journal *journal)
 {
+    if (journal->maintenance == MAINTENANCE_SURVEY) return true;
     if (journal->maintenance_out_of_room) return false;
     if (journal->maintenance == MAINTENANCE_SNAPSHOT) return journal->reclaiming || disk_is_full(journal);
     return journal->reclaiming &&
@@ -107,7 +108,7 @@ static bool may_borrow(const struct journal *journal, int64_t bytes, enum purpos
 static enum room reclaim_or_borrow(struct journal *journal, int64_t bytes, enum purpose purpose)
 {
     if (journal->maintenance_out_of_room || journal->closing) return ROOM_NONE;
-    if (journal->maintenance != MAINTENANCE_IDLE || reclaim_try_begin(journal, true)) return ROOM_SOON;
+    if (journal->maintenance != MAINTENANCE_IDLE || survey_try_begin(journal, true)) return ROOM_SOON;
     if (!may_borrow(journal, bytes, purpose)) return ROOM_NONE;
     int64_t left = room_beyond_checkpoint(journal, bytes);
     journal->borrow_floor = left - MAX(left, room_slack(journal)) / 4;
@@ -117,8 +118,8 @@ static enum room reclaim_or_borrow(struct journal *journal, int64_t bytes, enum 
 /* On a full disk, optional work is kept small, and stops once the space that is left is needed to drain. */
 static bool allows_optional_work(const struct journal *journal, int64_t bytes)
 {
-    return !journal->model->totals.disk_full || (bytes <= MOST_OPTIONAL_BYTES && !journal->reclaiming &&
-                                                 journal->spares > spares_to_keep(journal, FOR_CHANGE));
+    return !journal->model->totals.disk_full ||
+           (bytes <= MOST_OPTIONAL_BYTES && journal->spares > spares_to_keep(journal, FOR_CHANGE));
 }
 
 static enum room decide(struct journal *journal, int64_t bytes, enum purpose purpose)
@@ -158,9 +159,16 @@ enum room journal_reserve(struct journal *journal, size_t bytes, enum purpose pu
     return room;
 }
 
+static enum room reserve_for_request(struct journal *journal, size_t bytes, enum purpose purpose)
+{
+    if (journal->pacing.throttles_puts && purpose == FOR_PUT && !throttle_allows(journal, bytes))
+        return ROOM_SOON;
+    return journal_reserve(journal, bytes, purpose);
+}
+
 enum room journal_begin_transaction(struct journal *journal, size_t bytes, enum purpose purpose)
 {
-    enum room room = bytes ? journal_reserve(journal, bytes, purpose) : ROOM_READY;
+    enum room room = bytes ? reserve_for_request(journal, bytes, purpose) : ROOM_READY;
     journal->in_transaction = room == ROOM_READY;
     journal->transaction_bytes = bytes;
     return room;
@@ -176,7 +184,8 @@ void journal_end_transaction(struct journal *journal)
 static enum room reserve_in_transaction(struct journal *journal, size_t bytes, enum purpose purpose)
 {
     if (purpose != FOR_SIDE_EFFECT && purpose != FOR_OPTIONAL) return ROOM_READY;
-    if (purpose == FOR_OPTIONAL && !allows_optional_work(journal, (int64_t)bytes)) return ROOM_NONE;
+    if (purpose == FOR_OPTIONAL && (journal->reclaiming || !allows_optional_work(journal, (int64_t)bytes)))
+        return ROOM_NONE;
     int64_t end = offset_of(journal_tail(journal)) + (int64_t)(journal->transaction_bytes + bytes);
     if (end + room_slack(journal) / 2 <= journal->active->size) return ROOM_READY;
     journal->segment_task.stop_prewrite = true;
@@ -187,7 +196,7 @@ static enum room on_reserve(struct storage *storage, size_t bytes, enum purpose 
 {
     struct journal *journal = journal_of(storage);
     return journal->in_transaction ? reserve_in_transaction(journal, bytes, purpose)
-                                   : journal_reserve(journal, bytes, purpose);
+                                   : reserve_for_request(journal, bytes, purpose);
 }
 
 void room_attach(struct storage *storage)

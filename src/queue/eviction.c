@@ -6,8 +6,8 @@
 static bool is_pinned(const struct page *page)
 {
     const struct queue *queue = page->queue;
-    return page == queue->model->pinned_page || (queue->reading && page->last_id >= queue->pinned.first_id &&
-                                                 page->first_id <= queue->pinned.last_id);
+    return page->pinned || (queue->reading && page->last_id >= queue->pinned.first_id &&
+                            page->first_id <= queue->pinned.last_id);
 }
 
 static void unpin(struct page *page)
@@ -22,10 +22,10 @@ void queue_unpin_pages(struct queue *queue)
         unpin(queue_page(queue, at));
 }
 
-void model_pin_page(struct model *model, struct page *page)
+void page_set_pinned(struct page *page, bool pinned)
 {
-    if (model->pinned_page && model->pinned_page != page) unpin(model->pinned_page);
-    model->pinned_page = page;
+    page->pinned = pinned;
+    if (!pinned) unpin(page);
 }
 
 static void evict_pages(struct model *model)

@@ -65,6 +65,7 @@ static void empty_page(struct page *page)
     counts_merge(&page->queue->counts, &page->counts, -1);
     page->counts = (struct entry_counts){0};
     page->start = page->end = page->ready_from = page->in_memory_only = 0;
+    page->pinned = false;
     page_invalidate(page);
     index_set_alarm(page, INT64_MAX);
     page_move_to(page, &model->emptied_pages);

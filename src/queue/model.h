@@ -110,7 +110,6 @@ struct model {
     size_t bytes_being_read; /* Counted by the storage. */
     struct page_list open_pages, packed_pages, emptied_pages;
     struct page_list pinned_pages;        /* Packed, and not to be evicted. */
-    struct page *pinned_page;             /* See model_pin_page. */
     bool eviction_paused;                 /* Set by the owner: no page goes cold. */
     const struct queue *unreadable_queue; /* Its read has just failed, so it is not to be tried at once. */
     int64_t memory_only_bytes;
@@ -203,8 +202,6 @@ enum outcome model_prefetch(struct execution *exec, size_t count, struct step *s
 size_t model_cost(struct model *model, const struct op *op);
 enum purpose model_purpose(struct model *model, const struct op *op);
 
-/* Keeps this page from being evicted, in place of the last one. It may be NULL. */
-void model_pin_page(struct model *model, struct page *page);
 /* Frees what has emptied, and brings memory back within the budget. */
 void model_tidy(struct model *model);
 

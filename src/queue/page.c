@@ -56,7 +56,6 @@ void page_destroy(struct page *page)
     struct model *model = queue->model;
     page_release_payloads(page);
     if (queue->appendable == page) queue->appendable = NULL;
-    if (model->pinned_page == page) model->pinned_page = NULL;
     if (page->patch) page_set_patch(page, (struct slice){0});
     heap_remove(&queue->ready_pages, &page->ready_node);
     heap_remove(page->overdue ? &model->overdue : &model->alarms, &page->alarm);

@@ -55,6 +55,7 @@ struct page {
     char *patch;
     bool patch_is_stale;   /* An entry has changed since the patch was written. */
     bool from_earlier_run; /* The packed bytes and the patch predate a restart. */
+    bool pinned;           /* See page_set_pinned. */
     bool overdue;          /* A delay or lease in it has ended, and its entries do not show that yet. */
 
     /* Which segments the payloads lie in, so that a cold page can say what it needs kept. */
@@ -114,6 +115,9 @@ size_t page_search(const struct page *page, int64_t id);
 void page_move_to(struct page *page, struct page_list *list);
 /* Puts a packed page on the list of those that may be evicted, or of those that may not. */
 void page_list_as_packed(struct page *page);
+/* The storage pins the pages that it is working on. They are not evicted until they are unpinned or emptied.
+ */
+void page_set_pinned(struct page *page, bool pinned);
 void page_close(struct page *page);
 /* Adds a cold page to its queue's count of those, or with a `sign` of -1 takes it off. */
 void page_count_cold(const struct page *page, int64_t sign);

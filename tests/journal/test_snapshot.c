@@ -1,0 +1,181 @@
+/* A checkpoint lists a long queue's pages over many steps. Whatever requests do to the queue in between, a
+ * restart from that checkpoint finds it as it was. */
+#include "base/hash.h"
+#include "journal/peek.h"
+#include "support/check.h"
+
+enum { PAGES = 40, MESSAGES = PAGES * PAGE_ENTRIES - 100, PAGES_LISTED = 5 };
+
+#define QUEUE SLICE("q")
+
+struct scenario {
+    void (*before)(struct rig *rig), (*midway)(struct rig *rig);
+};
+
+/* The requests of one batch, which the store runs between two steps. */
+static struct {
+    struct op ops[8];
+    size_t count;
+    struct arena arena;
+    uint32_t serial;
+} batch;
+
+static void add(struct op op)
+{
+    if (!op.queue.size) op.queue = QUEUE;
+    batch.ops[batch.count++] = op;
+}
+
+static void add_put(struct slice queue, uint32_t count, enum list_end end)
+{
+    struct draft *drafts = arena_alloc(&batch.arena, count * sizeof *drafts);
+    assert_non_null(drafts);
+    for (uint32_t i = 0; i < count; i++)
+        drafts[i] = (struct draft){.body = arena_copy(&batch.arena, serial_body(++batch.serial, 4))};
+    add((struct op){
+        .kind = OP_PUT, .flags = OP_TRANSIENT, .queue = queue, .count = count, .put = {drafts, end}});
+}
+
+static void run_batch(struct rig *rig)
+{
+    rig_send(rig, 0, batch.ops, batch.count);
+    /* This keeps a checkpoint where it is. The end of any read or segment task undoes it. */
+    for (struct journal *journal = peek_journal(rig); rig->clients[0].out;
+         journal->maintenance_waits = false) {
+        journal->maintenance_waits = true;
+        assert_true(saker_sim_step(rig->runtime));
+    }
+    rig_await(rig, 0);
+    for (size_t i = 0; i < batch.count; i++) assert_int_equal(batch.ops[i].status, OP_OK);
+    batch.count = 0;
+    arena_free(&batch.arena);
+}
+
+/* Of every message's id, state and body, and the count of puts. */
+static uint64_t digest(struct rig *rig, struct slice queue)
+{
+    struct op stats = rig_do(rig, (struct op){.kind = OP_STATS, .queue = queue});
+    uint64_t sum = stats.status == OP_OK ? (uint64_t)stats.queues->position : 0;
+    struct op all = rig_do(rig, (struct op){.kind = OP_BROWSE, .queue = queue, .count = OP_COUNT_MAX});
+    for (const struct message *message = all.messages; message < all.messages + all.found; message++) {
+        int64_t fields[] = {message->receipt.id, message->receipt.delivery, message->state, message->until};
+        sum = hash_bytes(message->body, hash_bytes((struct slice){(const char *)fields, sizeof fields}, sum));
+    }
+    return sum;
+}
+
+static int64_t cursor_id(struct rig *rig)
+{
+    return peek_journal(rig)->cursor_id;
+}
+
+/* They are in a page of their own, which has room for more and survives a flush. */
+static void lease_a_few_at_the_head(struct rig *rig)
+{
+    add_put(QUEUE, 3, END_LEFT);
+    add((struct op){.kind = OP_LEASE, .count = 3, .fetch.lease_ms = HOUR_MS});
+    run_batch(rig);
+}
+
+static void messages_come_and_go_on_both_sides_of_the_cursor(struct rig *rig)
+{
+    add((struct op){.kind = OP_REMOVE, .id = cursor_id(rig) - 5});
+    add((struct op){.kind = OP_REMOVE, .id = MESSAGES - 5});
+    add((struct op){.kind = OP_LEASE, .count = MESSAGES / 2, .fetch.lease_ms = HOUR_MS});
+    add_put(QUEUE, 700, END_ANY);
+    add_put(QUEUE, 7, END_LEFT);
+    add((struct op){.kind = OP_MOVE, .count = 20, .fetch.target = QUEUE});
+}
+
+static void it_is_flushed_and_filled_again(struct rig *rig)
+{
+    (void)rig;
+    add((struct op){.kind = OP_FLUSH});
+    add_put(QUEUE, 700, END_ANY);
+}
+
+static void it_is_deleted_and_filled_again(struct rig *rig)
+{
+    (void)rig;
+    add((struct op){.kind = OP_DELETE});
+    add_put(QUEUE, 700, END_ANY);
+}
+
+static void another_queue_takes_its_slot(struct rig *rig)
+{
+    (void)rig;
+    add((struct op){.kind = OP_TAKE, .count = MESSAGES});
+    add_put(SLICE("other"), 700, END_ANY);
+}
+
+static void a_put_at_the_head_goes_into_a_page_that_is_not_listed_yet(struct rig *rig)
+{
+    (void)rig;
+    add((struct op){.kind = OP_TAKE, .count = MESSAGES / 2});
+    add_put(QUEUE, 1, END_LEFT);
+}
+
+static void a_put_goes_into_a_page_that_is_already_listed(struct rig *rig)
+{
+    (void)rig;
+    add((struct op){.kind = OP_FLUSH});
+    add_put(QUEUE, 5, END_RIGHT);
+}
+
+static void fill(struct rig *rig)
+{
+    for (uint32_t left = MESSAGES, count; (count = MIN(left, 1000)); left -= count) {
+        add_put(QUEUE, count, END_RIGHT); /* So the left end is the head. */
+        run_batch(rig);
+    }
+}
+
+static void a_restart_finds_the_queue_as_it_was(void **state)
+{
+    const struct scenario *scenario = *state;
+    struct rig *rig = rig_create(1);
+    rig->options.memory = 16 * MIB;
+    rig->options.segment_size = 2 * MIB;
+    assert_true(rig_start(rig));
+    fill(rig);
+    if (scenario->before) scenario->before(rig);
+    peek_ask_for_checkpoint(rig);
+    struct journal *journal = peek_journal(rig);
+    while (journal->maintenance != MAINTENANCE_SNAPSHOT || cursor_id(rig) < PAGES_LISTED * PAGE_ENTRIES)
+        assert_true(saker_sim_step(rig->runtime));
+    assert_true(cursor_id(rig) < MESSAGES / 2);
+
+    int64_t stopped_at = cursor_id(rig), checkpoints = journal->model->totals.checkpoints;
+    scenario->midway(rig);
+    run_batch(rig);
+    assert_int_equal(cursor_id(rig), stopped_at);
+
+    uint64_t expected = digest(rig, QUEUE) + digest(rig, SLICE("other"));
+    rig_run_until_idle(rig);
+    assert_int_equal(journal->model->totals.checkpoints, checkpoints + 1);
+    rig_crash(rig, true);
+    assert_true(rig_start(rig));
+    assert_int_equal(digest(rig, QUEUE) + digest(rig, SLICE("other")), expected);
+    rig_destroy(rig);
+}
+
+#define CASE(before, midway)                                                                                 \
+    {                                                                                                        \
+#midway, a_restart_finds_the_queue_as_it_was, .initial_state = &(struct scenario)                    \
+        {                                                                                                    \
+            before, midway                                                                                   \
+        }                                                                                                    \
+    }
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        CASE(NULL, messages_come_and_go_on_both_sides_of_the_cursor),
+        CASE(NULL, it_is_flushed_and_filled_again),
+        CASE(NULL, it_is_deleted_and_filled_again),
+        CASE(NULL, another_queue_takes_its_slot),
+        CASE(NULL, a_put_at_the_head_goes_into_a_page_that_is_not_listed_yet),
+        CASE(lease_a_few_at_the_head, a_put_goes_into_a_page_that_is_already_listed),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
