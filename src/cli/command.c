@@ -74,7 +74,7 @@ int command_unknown(const char *name)
     struct suggestion suggestion = {.typed = slice_of(name)};
     for (const struct subcommand *const *command = commands; *command; command++)
         if ((*command)->summary) suggestion_offer(&suggestion, (*command)->name);
-    return command_fail(EXIT_USAGE, "unknown command '%s'; did you mean '%s'?", name, suggestion.nearest);
+    return command_fail(EXIT_USAGE, "unknown command '%s'%s", name, suggestion_hint(&suggestion));
 }
 
 static size_t count_own_options(const struct subcommand *command)
@@ -178,8 +178,8 @@ static bool refuse_option(const struct parser *parser, const char *word, struct 
     struct suggestion suggestion = {.typed = slice_cut(&typed, '=')};
     for (const struct option *name = parser->names; name->name; name++)
         suggestion_offer(&suggestion, name->name);
-    return error_set(error, "unknown option --%.*s; did you mean --%s?", SLICE_ARGS(suggestion.typed),
-                     suggestion.nearest);
+    error_set(error, "unknown option --%.*s", SLICE_ARGS(suggestion.typed));
+    return suggestion.match && error_set(error, "%s; did you mean --%s?", error->text, suggestion.match);
 }
 
 static bool read_arguments(struct parser *parser, int argc, char **argv, struct invocation *args,

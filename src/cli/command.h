@@ -84,7 +84,7 @@ extern const struct command_option server_options[];
 
 /* NULL for an unknown name. */
 const struct subcommand *command_find(const char *name);
-/* Says so, with the nearest name, and returns EXIT_USAGE. */
+/* Says so, with any name that is close, and returns EXIT_USAGE. */
 int command_unknown(const char *name);
 /* Its own options, then server_options if it takes them. False past the last. */
 bool command_option_at(const struct subcommand *command, size_t index, struct command_option *option);

@@ -84,8 +84,8 @@ const struct setting *setting_find(struct slice name, struct error *error)
         if (slice_equal_nocase(name, slice_of(setting_table[i].name))) return &setting_table[i];
     struct suggestion suggestion = {.typed = name};
     for (size_t i = 0; i < setting_count; i++) suggestion_offer(&suggestion, setting_table[i].name);
-    error_set(error, "unknown queue setting '%.*s'; did you mean '%s'?",
-              SLICE_ARGS(slice_prefix(name, LONGEST_QUOTED)), suggestion.nearest);
+    error_set(error, "unknown queue setting '%.*s'%s", SLICE_ARGS(slice_prefix(name, LONGEST_QUOTED)),
+              suggestion_hint(&suggestion));
     return NULL;
 }
 

@@ -52,14 +52,16 @@ const struct config_option *config_find(struct slice name, struct error *error)
         suggestion_offer(&suggestion, option->name);
     }
     bool is_flag = name.size && memchr(name.data, '-', name.size);
+    char match[LONGEST_NAME + 1];
+    if (suggestion.match)
+        suggestion.match = respell(slice_of(suggestion.match), tolower, is_flag ? '-' : '_', match);
     if (setting_find(slice_of(plain), error))
         error_set(error,
                   "%s is a queue setting: put it under [defaults] or [queue NAME] in the settings file",
                   plain);
     else
-        error_set(error, "unknown server setting '%.*s'; did you mean '%s'?",
-                  SLICE_ARGS(slice_prefix(name, LONGEST_QUOTED)),
-                  respell(slice_of(suggestion.nearest), tolower, is_flag ? '-' : '_', plain));
+        error_set(error, "unknown server setting '%.*s'%s", SLICE_ARGS(slice_prefix(name, LONGEST_QUOTED)),
+                  suggestion_hint(&suggestion));
     return NULL;
 }
 

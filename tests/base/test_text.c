@@ -133,13 +133,32 @@ static void queue_names_are_well_formed_text(void **state)
     for (size_t i = 0; i < COUNT_OF(invalid); i++) assert_false(queue_name_valid(slice_of(invalid[i])));
 }
 
-static void the_nearest_name_is_suggested(void **state)
+static void a_name_is_suggested_only_if_it_is_close(void **state)
 {
     (void)state;
-    struct suggestion suggestion = {.typed = SLICE("maxItems")};
-    const char *const names[] = {"max_size", "max_items", "max_item_size"};
-    for (size_t i = 0; i < COUNT_OF(names); i++) suggestion_offer(&suggestion, names[i]);
-    assert_string_equal(suggestion.nearest, "max_items");
+    const char *const names[] = {"max_size", "max_items",         "max_item_size", "group",
+                                 "rate",     "group_concurrency", "delay_ms",      "ttl"};
+    const struct {
+        const char *typed, *meant;
+    } cases[] = {{"maxItems", "max_items"},
+                 {"gruop", "group"},
+                 {"tll", "ttl"},
+                 {"delay", "delay_ms"},
+                 {"rate_limit", "rate"},
+                 {"concurrency", "group_concurrency"},
+                 {"priority", NULL},
+                 {"max_retries", NULL},
+                 {"wait", NULL},
+                 {"m", NULL},
+                 {"", NULL}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct suggestion suggestion = {.typed = slice_of(cases[i].typed)};
+        for (size_t j = 0; j < COUNT_OF(names); j++) suggestion_offer(&suggestion, names[j]);
+        if (cases[i].meant)
+            assert_string_equal(suggestion.match, cases[i].meant);
+        else
+            assert_string_equal(suggestion_hint(&suggestion), "");
+    }
 }
 
 static void a_mistyped_receipt_is_refused(void **state)
@@ -191,7 +210,7 @@ int main(void)
         cmocka_unit_test(units_are_read_in_any_case_and_never_round_to_zero),
         cmocka_unit_test(a_time_needs_an_offset_and_a_day_that_exists),
         cmocka_unit_test(queue_names_are_well_formed_text),
-        cmocka_unit_test(the_nearest_name_is_suggested),
+        cmocka_unit_test(a_name_is_suggested_only_if_it_is_close),
         cmocka_unit_test(a_json_string_keeps_any_byte_at_any_place),
         cmocka_unit_test(a_mistyped_receipt_is_refused),
     };

@@ -36,7 +36,7 @@ static bool refuse_unknown(const char *name, struct error *error)
 {
     struct suggestion suggestion = {.typed = slice_of(name)};
     for (size_t i = 0; i < COUNT_OF(members); i++) suggestion_offer(&suggestion, members[i].name);
-    return error_set(error, "unknown member '%.60s'; did you mean '%s'?", name, suggestion.nearest);
+    return error_set(error, "unknown member '%.60s'%s", name, suggestion_hint(&suggestion));
 }
 
 static bool check_member(const char *name, const json_t *value, enum line_kind kind, struct error *error)

@@ -66,8 +66,8 @@ bool json_body_expect(struct http_call *call, json_t *object, const char *what, 
         if (*name) continue;
         struct suggestion suggestion = {.typed = slice_of(key)};
         for (name = names; *name; name++) suggestion_offer(&suggestion, *name);
-        return http_reject(call, 400, "invalid", "%s has an unknown member '%.*s'; did you mean '%s'?", what,
-                           HTTP_QUOTE(suggestion.typed), suggestion.nearest);
+        return http_reject(call, 400, "invalid", "%s has an unknown member '%.*s'%s", what,
+                           HTTP_QUOTE(suggestion.typed), suggestion_hint(&suggestion));
     }
     return true;
 }

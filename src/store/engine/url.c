@@ -80,7 +80,7 @@ static bool parse_option(struct engine_url *url, struct slice name, struct slice
             return keep_text(url, value, options[i].text, error);
         suggestion_offer(&suggestion, options[i].name);
     }
-    return error_set(error, "the URL has an unknown option; did you mean '%s'?", suggestion.nearest);
+    return error_set(error, "the URL has an unknown option%s", suggestion_hint(&suggestion));
 }
 
 static bool parse_authority(struct engine_url *url, struct slice authority, struct error *error)

@@ -130,8 +130,7 @@ static bool reject_unknown(struct http_call *call, uint32_t allowed, struct slic
     struct suggestion suggestion = {.typed = name};
     for (size_t param = 0; param < PARAM_KINDS; param++)
         if (allowed & PARAM_BIT(param)) suggestion_offer(&suggestion, params[param].name.data);
-    return native_invalid(call, "unknown parameter '%.*s'; did you mean '%s'?", HTTP_QUOTE(name),
-                          suggestion.nearest);
+    return native_invalid(call, "unknown parameter '%.*s'%s", HTTP_QUOTE(name), suggestion_hint(&suggestion));
 }
 
 /* PARAM_KINDS if it is none of those allowed. */
