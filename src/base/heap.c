@@ -8,13 +8,18 @@ static void place(struct heap *heap, struct heap_node *node, uint32_t slot)
     node->slot = slot;
 }
 
+static bool is_before(const struct heap_node *a, const struct heap_node *b)
+{
+    return a->rank == b->rank ? a->key < b->key : a->rank < b->rank;
+}
+
 static void sift(struct heap *heap, struct heap_node *node, uint32_t slot)
 {
-    for (; slot > 1 && heap->slots[slot / 2]->key > node->key; slot /= 2)
+    for (; slot > 1 && is_before(node, heap->slots[slot / 2]); slot /= 2)
         place(heap, heap->slots[slot / 2], slot);
     for (uint32_t child; (child = slot * 2) <= heap->size; slot = child) {
-        if (child < heap->size && heap->slots[child + 1]->key < heap->slots[child]->key) child++;
-        if (heap->slots[child]->key >= node->key) break;
+        if (child < heap->size && is_before(heap->slots[child + 1], heap->slots[child])) child++;
+        if (!is_before(heap->slots[child], node)) break;
         place(heap, heap->slots[child], slot);
     }
     place(heap, node, slot);

@@ -6,9 +6,11 @@
 
 #include "base/util.h"
 
+/* Nodes are in order of rank, and then of key. Most heaps leave every rank at 0. */
 struct heap_node {
     int64_t key;
-    uint32_t slot; /* Counts from 1. */
+    int64_t rank : 34;
+    uint64_t slot : 30; /* Counts from 1. */
 };
 
 struct heap {
@@ -28,6 +30,14 @@ static inline int64_t heap_least(const struct heap *heap)
 
 /* Adds the node, or moves it if it is in the heap already. Only adding can fail. */
 MUST_CHECK bool heap_set(struct heap *heap, struct heap_node *node, int64_t key);
+
+MUST_CHECK static inline bool heap_set_ranked(struct heap *heap, struct heap_node *node, int64_t rank,
+                                              int64_t key)
+{
+    node->rank = rank;
+    return heap_set(heap, node, key);
+}
+
 /* Harmless on a node that is in no heap. */
 void heap_remove(struct heap *heap, struct heap_node *node);
 void heap_free(struct heap *heap);

@@ -101,3 +101,29 @@ void format_size(struct buffer *out, int64_t bytes)
 {
     format_scaled(out, bytes, sizes);
 }
+
+static const struct {
+    const char *name;
+    int64_t per_hour;
+} periods[] = {{"s", 3600}, {"m", 60}, {"h", 1}};
+
+bool parse_rate(struct slice text, int64_t *per_hour)
+{
+    text = slice_trim(text);
+    *per_hour = 0;
+    if (text.size == 0 || slice_equal(text, SLICE("0")) || slice_equal_nocase(text, SLICE("none")))
+        return true;
+    int64_t count;
+    if (!slice_to_int(slice_trim(slice_cut(&text, '/')), &count) || count <= 0) return false;
+    for (size_t i = 0; i < COUNT_OF(periods); i++)
+        if (slice_equal_nocase(slice_trim(text), slice_of(periods[i].name)))
+            return !__builtin_mul_overflow(count, periods[i].per_hour, per_hour);
+    return false;
+}
+
+void format_rate(struct buffer *out, int64_t per_hour)
+{
+    size_t i = 0;
+    while (per_hour % periods[i].per_hour) i++;
+    if (per_hour) buffer_printf(out, "%lld/%s", (long long)(per_hour / periods[i].per_hour), periods[i].name);
+}

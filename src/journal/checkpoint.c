@@ -205,6 +205,13 @@ static void write_page(struct journal *journal, struct buffer *out, const struct
         wire_add(out, usage->segment);
         wire_add(out, usage->bytes);
     }
+    if (page->prioritised) {
+        /* A restart makes held and open entries ready, and they may have any priority. */
+        bool is_known = !page->counts.count[ENTRY_HELD] && !page->counts.count[ENTRY_OPEN];
+        wire_add(out, RECORD_PAGE_PRIORITIES);
+        wire_add(out, page->prioritised);
+        wire_add_signed(out, is_known ? page->top_priority : PRIORITY_MAX);
+    }
     if (page->patch_size) {
         wire_add(out, RECORD_PATCH);
         wire_add_slice(out, (struct slice){page->patch, page->patch_size});
@@ -243,6 +250,9 @@ static void begin_snapshot(struct journal *journal, struct queue *queue)
     wire_add(out, journal_tail(journal));
     write_description(out, queue);
     if (queue->configured_at) write_configuration(out, queue);
+    size_t size = out->size;
+    write_scheduling(out, queue);
+    maintenance_charge(journal, (int64_t)(out->size - size));
     keys_write(journal, out, queue);
     checkpoint->queue_key = queue->key;
     checkpoint->first_id = queue->pages.size ? queue_page(queue, 0)->first_id : INT64_MAX;
@@ -275,7 +285,8 @@ static void continue_snapshot(struct journal *journal, struct queue *queue)
 
 static bool has_nothing_to_keep(const struct queue *queue)
 {
-    return !queue || (!queue->kept && queue->pages.size == 0 && !queue->key_count);
+    return !queue ||
+           (!queue->kept && queue->pages.size == 0 && !queue->key_count && !queue->limit_timer.slot);
 }
 
 /* Adds the next queue or page to the manifest. */

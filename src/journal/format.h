@@ -55,7 +55,7 @@ bool commit_starts_at(struct slice segment, uint64_t position, uint64_t seed);
 /* The first valid commit in a segment's bytes at or after this position. */
 bool commit_find(struct slice segment, uint64_t position, uint64_t seed, struct commit_header *header);
 
-/* The numbers are stored. Those from RECORD_PUT to RECORD_KEY apply to the queue last selected. */
+/* The numbers are stored. Most apply to the queue last selected. */
 enum record_type {
     RECORD_SELECT = 1,
     RECORD_PUT,
@@ -69,11 +69,20 @@ enum record_type {
     RECORD_KEY,
     RECORD_SERVER,
     RECORD_BLOB,
-    /* Only in a checkpoint. */
     RECORD_SNAPSHOT,
     RECORD_PAGE,
     RECORD_PATCH, /* This and the rest are new in format 2. */
     RECORD_KEY_CHUNK,
+    RECORD_PAGE_PRIORITIES,
+    RECORD_PRIORITY_COUNT,
+    RECORD_PRIORITY,
+    RECORD_GROUP_RULES,
+    RECORD_RATE,
 };
+
+static inline bool record_is_only_in_checkpoints(uint64_t type)
+{
+    return type >= RECORD_SNAPSHOT && type <= RECORD_PRIORITY_COUNT;
+}
 
 #endif

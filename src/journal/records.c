@@ -2,6 +2,7 @@
  * its queues again and restarts its delta encoding from zero, so it can be decoded by itself, and damage
  * to one commit loses no other. */
 #include "journal/internal.h"
+#include "queue/groups.h"
 
 /* What replaying a record costs beyond its bytes, so that a log of tiny records is checkpointed in time. */
 enum { RECORD_REPLAY_COST = 64, QUEUE_REPLAY_COST = 512 };
@@ -44,6 +45,40 @@ void write_server(struct buffer *out, const struct model *model, int64_t next_id
     wire_add(out, RECORD_SERVER);
     wire_add(out, model->mode);
     wire_add_signed(out, MAX(next_id, model->reserved_id));
+}
+
+static void write_group_rules(struct buffer *out, struct slice name, const struct group_rules *rules)
+{
+    wire_add(out, RECORD_GROUP_RULES);
+    wire_add_slice(out, name);
+    wire_add_signed(out, rules->rate);
+    wire_add_signed(out, rules->concurrency);
+    wire_add(out, rules->paused);
+}
+
+static void write_rate(struct buffer *out, uint64_t group, int64_t paid_until)
+{
+    char key[sizeof group];
+    wire_put_64(key, group);
+    wire_add(out, RECORD_RATE);
+    buffer_add(out, (struct slice){key, sizeof key});
+    wire_add_signed(out, paid_until);
+}
+
+void write_scheduling(struct buffer *out, const struct queue *queue)
+{
+    for (size_t at = 0; at < queue->priorities.pairs.size; at++) {
+        if (at % 2 == 0) wire_add(out, RECORD_PRIORITY_COUNT);
+        wire_add_signed(out, deque_at(&queue->priorities.pairs, at)->number);
+    }
+    if (queue->paid_until) write_rate(out, 0, queue->paid_until);
+    if (!queue->own_rules_count && !queue->settings->group_rate) return;
+    for (const struct group *group = queue->groups; group; group = group->hh.next) {
+        if (group->own)
+            write_group_rules(out, (struct slice){group->own->name, group->own->name_size},
+                              &group->own->rules);
+        if (group->paid_until) write_rate(out, group->key, group->paid_until);
+    }
 }
 
 void write_extent(struct buffer *out, struct extent extent)
@@ -137,6 +172,24 @@ static void on_updated(struct storage *storage, struct queue *queue, const struc
     wire_add_signed(out, entry->delivery_stamp);
 }
 
+static void on_priority_set(struct storage *storage, struct queue *queue, const struct entry *entry)
+{
+    struct buffer *out = begin_record(journal_of(storage), queue);
+    write_id(journal_of(storage), out, RECORD_PRIORITY, entry->id);
+    wire_add_signed(out, entry->priority);
+}
+
+static void on_group_rules_set(struct storage *storage, struct queue *queue, struct slice name,
+                               const struct group_rules *rules)
+{
+    write_group_rules(begin_record(journal_of(storage), queue), name, rules);
+}
+
+static void on_rate_spent(struct storage *storage, struct queue *queue, uint64_t group, int64_t paid_until)
+{
+    write_rate(begin_record(journal_of(storage), queue), group, paid_until);
+}
+
 static void on_removed(struct storage *storage, struct queue *queue, int64_t first_id, int64_t last_id)
 {
     struct journal *journal = journal_of(storage);
@@ -187,6 +240,9 @@ void records_attach(struct storage *storage)
     storage->put = on_put;
     storage->added = on_added;
     storage->updated = on_updated;
+    storage->priority_set = on_priority_set;
+    storage->group_rules_set = on_group_rules_set;
+    storage->rate_spent = on_rate_spent;
     storage->removed = on_removed;
     storage->described = on_described;
     storage->configured = on_configured;

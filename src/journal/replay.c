@@ -4,7 +4,9 @@
 #include <stdlib.h>
 
 #include "journal/internal.h"
+#include "queue/groups.h"
 #include "queue/patch.h"
+#include "queue/rates.h"
 
 /* Far beyond any real id or time, and far enough from overflow. */
 #define LARGEST_NUMBER (INT64_MAX / 2)
@@ -236,14 +238,69 @@ static void replay_page(struct replay *replay)
 }
 
 /* A patch belongs to the page whose record comes just before it. */
+/* The page that the checkpoint has just listed, for a record that adds to it. */
+static struct page *last_page(struct replay *replay)
+{
+    struct queue *queue = resolve_queue(replay, false);
+    replay->in.failed |= !queue || queue->pages.size == 0;
+    return replay->in.failed ? NULL : queue_page(queue, queue->pages.size - 1);
+}
+
 static void replay_patch(struct replay *replay)
 {
     struct slice patch = wire_get_slice(&replay->in);
+    replay->in.failed |= patch.size > PATCH_MAX;
+    struct page *page = last_page(replay);
+    if (page) page_set_patch(page, patch);
+}
+
+static int64_t read_between(struct replay *replay, int64_t least, int64_t most)
+{
+    int64_t number = wire_get_signed(&replay->in);
+    replay->in.failed |= number < least || number > most;
+    return replay->in.failed ? 0 : number;
+}
+
+static void replay_page_priorities(struct replay *replay)
+{
+    uint16_t prioritised = (uint16_t)read_at_most(replay, PAGE_ENTRIES);
+    int64_t top_priority = read_between(replay, -PRIORITY_MAX - 1, PRIORITY_MAX);
+    struct page *page = last_page(replay);
+    if (page) index_adopt_priorities(page, prioritised, top_priority);
+}
+
+static void replay_priority_count(struct replay *replay)
+{
+    int64_t priority = read_number(replay), count = read_number(replay);
     struct queue *queue = resolve_queue(replay, false);
-    if (queue && queue->pages.size && patch.size <= PATCH_MAX)
-        page_set_patch(queue_page(queue, queue->pages.size - 1), patch);
-    else
-        replay->in.failed = true;
+    if (queue) model_check(replay->model, priorities_count(&queue->priorities, priority, count));
+}
+
+static void replay_priority(struct replay *replay)
+{
+    read_id(replay);
+    int64_t priority = read_between(replay, -PRIORITY_MAX, PRIORITY_MAX);
+    struct entry_ref ref = find_entry(replay);
+    if (ref.entry) index_set_priority(ref, priority);
+}
+
+static void replay_group_rules(struct replay *replay)
+{
+    struct slice name = wire_get_slice(&replay->in);
+    struct group_rules rules = {.rate = read_between(replay, OP_FROM_SETTINGS, RATE_MAX)};
+    rules.concurrency = read_between(replay, OP_FROM_SETTINGS, INT32_MAX);
+    rules.paused = read_at_most(replay, 1);
+    struct queue *queue = resolve_queue(replay, true);
+    if (queue) group_set_rules(queue, name, rules);
+}
+
+static void replay_rate(struct replay *replay)
+{
+    uint64_t group = wire_get_64(&replay->in);
+    int64_t paid_until = read_between(replay, 0, INT64_MAX / 8 * 7);
+    struct queue *queue = paid_until / NS_PER_MS >= replay->model->now ? resolve_queue(replay, true) : NULL;
+    if (queue && group) group_restore_rate(queue, group, paid_until);
+    if (queue && !group) queue->paid_until = paid_until;
 }
 
 static void replay_key_chunk(struct replay *replay)
@@ -258,7 +315,8 @@ static void replay_key_chunk(struct replay *replay)
 static void replay_record(struct replay *replay)
 {
     replay->record_at = current_position(replay);
-    uint64_t type = read_at_most(replay, replay->position ? RECORD_BLOB : RECORD_KEY_CHUNK);
+    uint64_t type = wire_get(&replay->in);
+    if (replay->position && record_is_only_in_checkpoints(type)) type = 0;
     switch (type) {
     case RECORD_SELECT:
         replay->name = wire_get_slice(&replay->in);
@@ -278,6 +336,11 @@ static void replay_record(struct replay *replay)
     case RECORD_BLOB: wire_get_slice(&replay->in); break;
     case RECORD_PAGE: replay_page(replay); break;
     case RECORD_KEY_CHUNK: replay_key_chunk(replay); break;
+    case RECORD_PAGE_PRIORITIES: replay_page_priorities(replay); break;
+    case RECORD_PRIORITY_COUNT: replay_priority_count(replay); break;
+    case RECORD_PRIORITY: replay_priority(replay); break;
+    case RECORD_GROUP_RULES: replay_group_rules(replay); break;
+    case RECORD_RATE: replay_rate(replay); break;
     case RECORD_PATCH: replay_patch(replay); break;
     default: replay->in.failed = true;
     }

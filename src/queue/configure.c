@@ -58,6 +58,7 @@ void queue_resolve_settings(struct queue *queue)
     }
     model->has_fanout |= parent || is_named(queue->settings->alias_for);
     model->largest_body = MAX(model->largest_body, queue->settings->max_item_size);
+    limits_reconsider(queue);
     queue_notify(queue);
     schedule_sweep(queue);
 }

@@ -41,10 +41,15 @@ static size_t most_delivered(struct model *model, const struct op *op)
     return MIN(op->count, most);
 }
 
+static size_t rates_cost(const struct model *model, size_t count)
+{
+    return model->has_group_rates ? RATE_BYTES * count : 0;
+}
+
 static size_t moves_cost(struct model *model, const struct op *op)
 {
     size_t count = most_delivered(model, op);
-    size_t cost = count * (MOVE_BYTES + op->queue.size + op->fetch.target.size);
+    size_t cost = rates_cost(model, count) + count * (MOVE_BYTES + op->queue.size + op->fetch.target.size);
     /* Payloads that were kept in memory only may now have to be stored. */
     const struct queue *queue = model->memory_only_bytes ? queue_find(model, op->queue) : NULL;
     return cost + (queue ? MIN((size_t)model->memory_only_bytes, count * queue->largest_in_memory) : 0);
@@ -97,9 +102,9 @@ static size_t least_cost(const struct op *op)
     return op->queue.size + ENTRY_OVERHEAD;
 }
 
-size_t delivery_cost(const struct op *op, size_t count, size_t runs)
+size_t delivery_cost(const struct model *model, const struct op *op, size_t count, size_t runs)
 {
-    return least_cost(op) +
+    return least_cost(op) + rates_cost(model, count) +
            (op->kind == OP_LEASE ? ENTRY_OVERHEAD * count : MIN(REMOVAL_BYTES * count, RANGE_BYTES * runs));
 }
 
@@ -109,8 +114,9 @@ size_t model_cost(struct model *model, const struct op *op)
     switch (op->kind) {
     case OP_PUT: return put_cost(model, op);
     case OP_TAKE:
-    case OP_LEASE: return delivery_cost(op, most_delivered(model, op), OP_COUNT_MAX);
+    case OP_LEASE: return delivery_cost(model, op, most_delivered(model, op), OP_COUNT_MAX);
     case OP_MOVE: return least + moves_cost(model, op);
+    case OP_OPEN: return least + (model->has_group_rates ? rates_cost(model, most_delivered(model, op)) : 0);
     case OP_CLOSE: return least + REMOVAL_BYTES * most_closed(model, op);
     case OP_ABORT: return least + ENTRY_OVERHEAD * most_closed(model, op);
     case OP_CONFIGURE: return least + configure_cost(model, op);

@@ -47,7 +47,7 @@ void dead_letter_entry(struct entry_ref ref, struct queue *target)
 {
     ref.page->queue->counters.dead_lettered++;
     /* As in SQS, where a FIFO queue's dead letter starts its retention anew. */
-    divert_entry(ref, target, ref.entry->group != 0);
+    divert_entry(ref, target, ref.entry->group & GROUP_IS_ORDERED);
 }
 
 bool dead_letter_if_exhausted(struct entry_ref ref, struct step *step)

@@ -1,5 +1,6 @@
 /* deliver.c: handing out a queue's next messages: take, lease, open, peek and move. order.c says which
  * messages those are. */
+#include "queue/groups.h"
 #include "queue/operations.h"
 
 /* Whether the target can take this message too. It refuses the operation if it can take none. */
@@ -17,6 +18,17 @@ static bool add_to_move(struct op *op, struct plan *plan, const struct entry *en
     return status == OP_OK && !(is_rotation && plan->selection.count);
 }
 
+static bool leaves_them_out(const struct op *op)
+{
+    return op->kind == OP_LEASE || op->kind == OP_OPEN;
+}
+
+static void unmark_chosen(const struct selection *selection, size_t runs)
+{
+    for (const struct run *run = selection_runs(selection); runs-- > 0; run++)
+        index_set_chosen(run->first, run->count, false);
+}
+
 /* Selects up to `most` messages. False if the reply's size has cut that short. */
 static bool choose(struct execution *exec, struct plan *plan, uint32_t most, struct step *step)
 {
@@ -31,9 +43,10 @@ static bool choose(struct execution *exec, struct plan *plan, uint32_t most, str
         selection_add(selection, ref, count);
         if (count == left || plan->model->failed) break;
         index_set_chosen(ref, count, true);
+        groups_count_chosen(plan->queue, ref.entry, leaves_them_out(exec->op));
     }
-    for (const struct run *run = selection_runs(selection); chosen_runs-- > 0; run++)
-        index_set_chosen(run->first, run->count, false);
+    unmark_chosen(selection, chosen_runs);
+    if (chosen_runs) groups_uncount_chosen(plan->queue);
     return has_space;
 }
 
@@ -54,7 +67,7 @@ static bool reserve_for_some(const struct op *op, struct plan *plan, struct step
         const struct run *runs = selection_runs(selection);
         size_t run_count = selection_run_count(selection);
         bool is_optional = op->kind == OP_LEASE && runs->first.page != runs[run_count - 1].first.page;
-        if (step_reserve(step, delivery_cost(op, selection->count, run_count),
+        if (step_reserve(step, delivery_cost(plan->model, op, selection->count, run_count),
                          is_optional ? FOR_OPTIONAL : plan->purpose))
             return true;
         if (step->obstacle != OBSTACLE_NO_ROOM || selection->count == 1) return false;
@@ -76,7 +89,7 @@ static bool reserve_for_selection(const struct op *op, struct plan *plan, struct
 static int64_t most_to_give(struct execution *exec, struct queue *queue)
 {
     struct op *op = exec->op;
-    int64_t most = MIN(MAX(op->count, 1), delivery_limit(queue));
+    int64_t most = MIN(MAX(op->count, 1), delivery_limit(queue, leaves_them_out(op)));
     /* With one message the two ends are the same. */
     if (op->fetch.end != END_ANY && queue->consuming_end != END_ANY &&
         op->fetch.end != queue->consuming_end && queue_waiting(queue) > 1) {
@@ -95,7 +108,10 @@ static bool select_to_give(struct execution *exec, struct plan *plan, struct ste
 {
     struct op *op = exec->op;
     struct selection *selection = &plan->selection;
-    int64_t most = most_to_give(exec, plan->queue);
+    /* Lapsed leases count towards a cap until they have been ended. */
+    if (plan->queue->settings->max_leased && queue_head_is_overdue(plan->queue))
+        queue_first_ready(plan->queue, step);
+    int64_t most = step_is_stopped(step) ? 0 : most_to_give(exec, plan->queue);
     if (most <= 0) return false;
     selection_begin(selection, plan->queue);
     plan->incoming = (struct incoming){0};
@@ -110,11 +126,29 @@ static bool select_to_give(struct execution *exec, struct plan *plan, struct ste
            reserve_for_selection(op, plan, step);
 }
 
+/* Selects ready messages by priority, paying no heed to the delivery rules. */
+static bool select_by_priority(const struct op *op, struct plan *plan, struct step *step)
+{
+    struct selection *selection = &plan->selection;
+    selection_begin(selection, plan->queue);
+    for (struct entry_ref ref; selection->count < MAX(op->count, 1) &&
+                               (ref = queue_first_ready(plan->queue, step)).entry &&
+                               selection_has_space(selection, ref.entry, OP_REPLY_MAX);) {
+        selection_add(selection, ref, 1);
+        if (!plan->model->failed) index_set_chosen(ref, 1, true);
+    }
+    unmark_chosen(selection, selection->count);
+    return selection->count && !step_is_stopped(step) && step_limit_reply(step, selection->bytes) &&
+           selection_load(selection, STATES_WAITING, 0, step);
+}
+
 static bool select_to_peek(struct op *op, struct plan *plan, struct step *step)
 {
     if (is_named(plan->queue->settings->alias_for)) return false;
-    expire_head(plan->queue, step);
-    return !step_is_stopped(step) && select_shown(op, plan->queue, &plan->selection, step);
+    bool by_priority = expire_head(plan->queue, step).entry && plan->queue->priorities.messages;
+    if (step_is_stopped(step)) return false;
+    return by_priority ? select_by_priority(op, plan, step)
+                       : select_shown(op, plan->queue, &plan->selection, step);
 }
 
 static void plan_wait(struct model *model, struct execution *exec, const struct queue *queue)
@@ -191,7 +225,11 @@ static void lease_or_open_entry(struct execution *exec, struct entry_ref ref, st
 static void give_run(struct execution *exec, const struct plan *plan, struct run run,
                      struct message *messages)
 {
-    if (!exec->is_offer) plan->queue->last_wait = plan->model->now - run.first.entry[run.count - 1].put_at;
+    if (!exec->is_offer) {
+        plan->queue->last_wait = plan->model->now - run.first.entry[run.count - 1].put_at;
+        if (run.first.entry->group || plan->queue->settings->fair)
+            groups_count_delivered(plan->queue, run.first.entry);
+    }
     if (!exec->is_offer && (exec->op->kind == OP_TAKE || exec->op->kind == OP_MOVE)) {
         take_run(exec->op, plan, run, messages);
         return;
@@ -218,6 +256,11 @@ enum next_step apply_delivery(struct execution *exec, const struct plan *plan)
     const struct run *run = selection_runs(&plan->selection);
     for (uint32_t given = 0; given < op->found && !plan->model->failed; given += run++->count)
         give_run(exec, plan, *run, &op->messages[given]);
+    if (exec->is_offer)
+        queue->offered += op->found;
+    else if (queue->settings->rate)
+        limits_count_delivered(queue, op->found);
+    if (queue->idle_group_count) groups_forget_idle(queue);
     op->position = queue->position - queue_waiting(queue) - queue->counts.count[ENTRY_DELAYED];
     if (op->kind == OP_OPEN) op->number += op->found;
     if (queue->ahead.mark && op->messages[op->found - 1].receipt.id >= queue->ahead.mark)
@@ -229,11 +272,13 @@ enum next_step apply_delivery(struct execution *exec, const struct plan *plan)
 void model_withdraw_offer(struct model *model, const struct op *op)
 {
     struct queue *queue = op->found ? queue_find(model, op->queue) : NULL;
-    for (size_t i = 0; queue && i < op->found; i++) {
+    if (!queue) return;
+    queue->offered -= MIN(op->found, queue->offered);
+    queue_notify(queue);
+    for (size_t i = 0; i < op->found; i++) {
         struct entry_ref ref =
             find_open_entry(queue, op->messages[i].receipt.id, op->messages[i].receipt.delivery);
-        if (!ref.entry || ref.entry->until != UNTIL_OFFER_ENDS) continue;
-        index_update(ref, ENTRY_READY, 0, ref.entry->deliveries);
-        queue_notify(queue);
+        if (ref.entry && ref.entry->until == UNTIL_OFFER_ENDS)
+            index_update(ref, ENTRY_READY, 0, ref.entry->deliveries);
     }
 }

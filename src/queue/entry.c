@@ -1,6 +1,7 @@
 #include "queue/entry.h"
 
 #include "base/hash.h"
+#include "queue/op.h"
 
 /* The fields that a packed entry holds only when they are not zero, in their stored order. */
 enum optional {
@@ -13,7 +14,8 @@ enum optional {
     HAS_FIRST_DELIVERY = 1 << 6,
     HAS_ORIGIN = 1 << 7,
     HAS_SOURCE = 1 << 8,
-    FIRST_UNKNOWN = 1 << 9,
+    HAS_PRIORITY = 1 << 9,
+    FIRST_UNKNOWN = 1 << 10,
 };
 
 uint32_t body_checksum(struct slice body)
@@ -33,7 +35,7 @@ unsigned entry_optionals(const struct entry *entry)
            (entry->envelope_size ? HAS_ENVELOPE : 0) | (entry->until ? HAS_UNTIL : 0) |
            (entry->expires_at ? HAS_EXPIRY : 0) | (entry->group ? HAS_GROUP : 0) |
            (entry->delivery_stamp ? HAS_FIRST_DELIVERY : 0) | (entry->origin ? HAS_ORIGIN : 0) |
-           (entry->source ? HAS_SOURCE : 0);
+           (entry->source ? HAS_SOURCE : 0) | (entry->priority ? HAS_PRIORITY : 0);
 }
 
 char *entry_pack_optionals(char *at, const struct entry *entry, unsigned has)
@@ -47,6 +49,7 @@ char *entry_pack_optionals(char *at, const struct entry *entry, unsigned has)
     if (has & HAS_FIRST_DELIVERY) at = put_difference(at, entry->delivery_stamp, entry->put_at);
     if (has & HAS_ORIGIN) at = put_difference(at, entry->origin, entry->id);
     if (has & HAS_SOURCE) at = wire_put_64(at, entry->source);
+    if (has & HAS_PRIORITY) at = put_difference(at, entry->priority, 0);
     return at;
 }
 
@@ -71,6 +74,8 @@ void entry_unpack(struct wire *in, struct entry *entry, struct entry_base *base)
     if (has & HAS_FIRST_DELIVERY) entry->delivery_stamp = get_difference(in, entry->put_at);
     if (has & HAS_ORIGIN) entry->origin = get_difference(in, entry->id);
     if (has & HAS_SOURCE) entry->source = wire_get_64(in);
+    if (has & HAS_PRIORITY) entry->priority = wire_get_signed(in);
+    in->failed |= entry->priority > PRIORITY_MAX || entry->priority < -PRIORITY_MAX;
 }
 
 void counts_merge(struct entry_counts *counts, const struct entry_counts *other, int64_t sign)

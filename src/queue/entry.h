@@ -23,6 +23,14 @@ enum {
     STATES_ALL = STATES_WAITING | STATES_TIMED,
 };
 
+/* The lowest bit of a group's key. Without it the group is a tenant, which has no order or cap. */
+enum { GROUP_IS_ORDERED = 1 };
+
+static inline bool is_tenant_key(uint64_t group)
+{
+    return group && !(group & GROUP_IS_ORDERED);
+}
+
 struct entry {
     int64_t id;
     uint64_t location; /* Of the payload in the journal; 0 for a message kept in memory only. */
@@ -37,7 +45,7 @@ struct entry {
     bool chosen;  /* See index_set_chosen. */
 
     /* Zero unless used. */
-    int64_t until, expires_at, delivery_stamp, origin;
+    int64_t until, expires_at, delivery_stamp, origin, priority;
     uint64_t group, source; /* Keys made from the group's and the source queue's names. */
 };
 
@@ -72,12 +80,13 @@ static inline size_t entry_payload_size(const struct entry *entry)
 }
 
 /* A new field would otherwise be neither stored nor noticed by the fast paths. */
-_Static_assert(sizeof(struct entry) == 104, "add the new field to entry_is_plain and to entry.c");
+_Static_assert(sizeof(struct entry) == 112, "add the new field to entry_is_plain and to entry.c");
 
 /* Ready, and with nothing that a rule would have to look at. */
 static inline bool entry_is_plain(const struct entry *entry)
 {
-    return !((uint64_t)(entry->until | entry->expires_at | entry->delivery_stamp | entry->origin) |
+    return !((uint64_t)(entry->until | entry->expires_at | entry->delivery_stamp | entry->origin |
+                        entry->priority) |
              entry->group | entry->source | entry->state | entry->deliveries | entry->envelope_size);
 }
 
@@ -92,10 +101,10 @@ static inline int64_t run_bytes(const struct entry *run, size_t count)
     return bytes;
 }
 
-/* While any message of a group is out, or waits to be retried, the group gives no other. */
+/* Whether it counts towards its group's cap: it is out, or waits to be retried. */
 static inline bool entry_locks_group(const struct entry *entry)
 {
-    return entry->group &&
+    return entry->group & GROUP_IS_ORDERED &&
            (STATE_BIT(entry->state) & STATES_OUT || (entry->state == ENTRY_DELAYED && entry->deliveries));
 }
 
@@ -108,7 +117,7 @@ struct entry_base {
     uint64_t location;
 };
 
-enum { ENTRY_PACKED_MAX = 15 * WIRE_NUMBER_MAX };
+enum { ENTRY_PACKED_MAX = 16 * WIRE_NUMBER_MAX };
 
 /* Differences wrap rather than overflow, so that no stored number can cause undefined behaviour. */
 static inline char *put_difference(char *at, int64_t value, int64_t base)

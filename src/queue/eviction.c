@@ -30,8 +30,12 @@ void page_set_pinned(struct page *page, bool pinned)
 
 static void evict_pages(struct model *model)
 {
-    while (!model->failed && model->open_pages.bytes > model->open_pages.budget)
-        page_close(TAILQ_FIRST(&model->open_pages.pages));
+    while (!model->failed && model->open_pages.bytes > model->open_pages.budget) {
+        struct page *page = TAILQ_FIRST(&model->open_pages.pages);
+        /* Or it could be read back only to find that its top priority has gone. */
+        if (page->prioritised) index_find_top_priority(page);
+        page_close(page);
+    }
     while (!model->failed && !model->replaying && !model->eviction_paused &&
            model->packed_pages.bytes > model->packed_pages.budget) {
         struct page *page = TAILQ_FIRST(&model->packed_pages.pages);
@@ -47,7 +51,7 @@ static void evict_pages(struct model *model)
 void model_tidy(struct model *model)
 {
     /* One large request should not keep these large for ever. */
-    struct buffer *buffers[] = {&model->scratch, &model->runs, &model->read_items};
+    struct buffer *buffers[] = {&model->scratch, &model->runs, &model->read_items, &model->undo_log};
     for (size_t i = 0; i < COUNT_OF(buffers); i++)
         if (buffers[i]->capacity > MIB) buffer_free(buffers[i]);
     index_free_emptied(model);

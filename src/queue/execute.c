@@ -78,7 +78,7 @@ static void run_steps(struct execution *exec, struct step *step)
     const struct kind *kind = &kinds[op->kind];
     struct plan plan;
     plan.model = step->model;
-    plan.cost = may_give_fewer(op) ? delivery_cost(op, 1, 1) : model_cost(step->model, op);
+    plan.cost = may_give_fewer(op) ? delivery_cost(step->model, op, 1, 1) : model_cost(step->model, op);
     plan.purpose = model_purpose(step->model, op);
     /* Room comes first, as naming a queue can create it. It is found again if side effects have used it. */
     if (!ensure_room(&plan, step)) return;

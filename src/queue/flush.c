@@ -1,4 +1,5 @@
 /* flush.c: clearing a queue, or every queue: of its waiting and delayed messages, or of its expired ones. */
+#include "queue/groups.h"
 #include "queue/operations.h"
 
 /* The queue that the operation names, or with OP_ALL_QUEUES the next from the cursor on. */
@@ -97,7 +98,7 @@ enum next_step apply_flush(struct execution *exec, const struct plan *plan)
     struct queue *queue = plan->queue;
     int64_t before = count_in(&queue->counts, STATES_ALL);
     struct gap gap = {queue, INT64_MIN, false};
-    groups_forget(queue, false);
+    groups_forget_held(queue);
     for (size_t at = 0; at < queue->pages.size; at++)
         flush_page(&gap, queue_page(queue, at), kept_states(exec->op));
     drop_gap(&gap, INT64_MAX);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/search.h"
+#include "queue/groups.h"
 #include "queue/rules.h"
 
 static bool is_empty(const struct page *page)
@@ -14,10 +15,32 @@ static bool is_empty(const struct page *page)
 static void update_ready_heap(struct page *page)
 {
     struct queue *queue = page->queue;
-    bool belongs = page->overdue || page->counts.count[ENTRY_READY] > page->chosen;
-    if (belongs && !page->ready_node.slot)
-        model_check(queue->model, heap_set(&queue->ready_pages, &page->ready_node, page->last_id));
-    if (!belongs && page->ready_node.slot) heap_remove(&queue->ready_pages, &page->ready_node);
+    struct heap_node *node = &page->ready_node;
+    if (!page->overdue && page->counts.count[ENTRY_READY] == page->chosen) {
+        if (node->slot) heap_remove(&queue->ready_pages, node);
+        return;
+    }
+    /* What has fallen due in an overdue page may have any priority. */
+    int64_t rank = !page->prioritised ? 0 : page->overdue ? -PRIORITY_MAX : -page->top_priority;
+    if (!node->slot || node->rank != rank)
+        model_check(queue->model, heap_set_ranked(&queue->ready_pages, node, rank, page->last_id));
+}
+
+/* Call it as an entry becomes ready, and before it is counted as such. */
+static void raise_top_priority(struct page *page, int64_t priority)
+{
+    if (priority == page->top_priority) return;
+    if (priority < page->top_priority && page->counts.count[ENTRY_READY] > page->chosen) return;
+    page->top_priority = priority;
+    page->ready_from = page->start;
+}
+
+static void count_priority(struct page *page, int64_t priority, int64_t count)
+{
+    struct queue *queue = page->queue;
+    page->prioritised += (uint16_t)count;
+    model_check(queue->model, priorities_count(&queue->priorities, priority, count));
+    priorities_count_messages(&queue->priorities, count);
 }
 
 void index_set_alarm(struct page *page, int64_t at)
@@ -63,6 +86,8 @@ static void empty_page(struct page *page)
     if (page_is_cold(page)) page_count_cold(page, -1);
     count_dropped(model, &page->counts);
     counts_merge(&page->queue->counts, &page->counts, -1);
+    if (page->prioritised) priorities_count_messages(&page->queue->priorities, -page->prioritised);
+    page->top_priority = page->prioritised = 0;
     page->counts = (struct entry_counts){0};
     page->start = page->end = page->ready_from = page->in_memory_only = 0;
     page->pinned = false;
@@ -111,34 +136,56 @@ struct entry_ref index_find(struct queue *queue, int64_t id, struct step *step)
     return (struct entry_ref){page, &page->entries[at]};
 }
 
+static bool is_eligible(const struct entry *entry)
+{
+    return entry->state == ENTRY_READY && !entry->chosen;
+}
+
+void index_find_top_priority(struct page *page)
+{
+    page->top_priority = -PRIORITY_MAX - 1;
+    for (uint16_t i = page->start; i < page->end; i++) {
+        if (page->entries[i].priority <= page->top_priority || !is_eligible(&page->entries[i])) continue;
+        page->top_priority = page->entries[i].priority;
+        page->ready_from = i;
+    }
+    update_ready_heap(page);
+}
+
 struct entry_ref index_first_ready(struct queue *queue, struct step *step)
 {
-    struct heap_node *top = heap_top(&queue->ready_pages);
-    struct page *page = top ? CONTAINER_OF(top, struct page, ready_node) : NULL;
-    if (!page || !index_open_page(page, STATE_BIT(ENTRY_READY), step)) return NO_ENTRY;
-    if (page->overdue) return (struct entry_ref){.page = page};
-    struct entry *entry = &page->entries[page->ready_from];
-    while (entry->state != ENTRY_READY || entry->chosen) entry++;
-    page->ready_from = (uint16_t)(entry - page->entries);
-    return (struct entry_ref){page, entry};
+    for (struct heap_node *top; (top = heap_top(&queue->ready_pages));) {
+        struct page *page = CONTAINER_OF(top, struct page, ready_node);
+        if (!index_open_page(page, STATE_BIT(ENTRY_READY), step)) break;
+        if (page->overdue) return (struct entry_ref){.page = page};
+        for (; page->ready_from < page->end; page->ready_from++) {
+            struct entry *entry = &page->entries[page->ready_from];
+            if (entry->priority == page->top_priority && is_eligible(entry))
+                return (struct entry_ref){page, entry};
+        }
+        index_find_top_priority(page);
+    }
+    return NO_ENTRY;
 }
 
 static void note_ready(struct entry_ref ref)
 {
+    raise_top_priority(ref.page, ref.entry->priority);
     ref.page->ready_from = MIN(ref.page->ready_from, (uint16_t)(ref.entry - ref.page->entries));
 }
 
 void index_set_chosen(struct entry_ref first, size_t count, bool chosen)
 {
+    if (!chosen) note_ready(first);
     for (size_t i = 0; i < count; i++) first.entry[i].chosen = chosen;
     first.page->chosen += (uint16_t)(chosen ? count : -count);
-    if (!chosen) note_ready(first);
     update_ready_heap(first.page);
 }
 
 int64_t index_lowest_id(const struct queue *queue, unsigned states)
 {
-    bool only_ready = count_in(&queue->counts, states & ~STATE_BIT(ENTRY_READY)) == 0;
+    bool only_ready =
+        !queue->priorities.messages && count_in(&queue->counts, states & ~STATE_BIT(ENTRY_READY)) == 0;
     const struct heap_node *first = only_ready ? heap_top(&queue->ready_pages) : NULL;
     return first ? CONTAINER_OF(first, struct page, ready_node)->first_id : INT64_MIN;
 }
@@ -211,6 +258,8 @@ static size_t insert_some(struct queue *queue, const struct entry *run, size_t c
         page->oldest_put_at = run->put_at;
     }
     if (!in_front || is_empty(page)) page->last_id = run[count - 1].id;
+    if (run->priority) count_priority(page, run->priority, (int64_t)count);
+    if (run->state == ENTRY_READY) raise_top_priority(page, run->priority);
     count_entries(page, run, (int64_t)count, run_bytes(run, count));
     update_ready_heap(page);
     queue->position += (int64_t)count;
@@ -242,16 +291,38 @@ void index_update(struct entry_ref ref, enum entry_state state, int64_t until, u
 {
     struct page *page = ref.page;
     struct entry *entry = ref.entry;
-    bool locked = entry_locks_group(entry);
+    enum entry_state old_state = entry->state;
+    bool had_lock = entry_locks_group(entry);
     count_entries(page, entry, -1, -(int64_t)entry->size);
+    if (state == ENTRY_READY) note_ready(ref);
     entry->state = state;
     entry->until = until;
     entry->deliveries = deliveries;
     count_entries(page, entry, 1, entry->size);
-    if (state == ENTRY_READY) note_ready(ref);
     page_note_change(page, entry, 1);
     update_ready_heap(page);
-    if (entry_locks_group(entry) != locked) group_add_locks(page->queue, entry->group, locked ? -1 : 1);
+    if (entry_locks_group(entry)) group_count_lock(page->queue, entry->group, state, 1);
+    if (had_lock) group_count_lock(page->queue, entry->group, old_state, -1);
+}
+
+void index_set_priority(struct entry_ref ref, int64_t priority)
+{
+    struct entry *entry = ref.entry;
+    if (priority) count_priority(ref.page, priority, 1);
+    if (entry->priority) count_priority(ref.page, entry->priority, -1);
+    entry->priority = priority;
+    page_invalidate(ref.page);
+    /* A held entry is in the sub-queue of its old priority. */
+    if (STATE_BIT(entry->state) & STATES_WAITING) index_update(ref, ENTRY_READY, 0, entry->deliveries);
+    update_ready_heap(ref.page);
+}
+
+void index_adopt_priorities(struct page *page, uint16_t prioritised, int64_t top_priority)
+{
+    page->prioritised = prioritised;
+    page->top_priority = top_priority;
+    priorities_count_messages(&page->queue->priorities, prioritised);
+    update_ready_heap(page);
 }
 
 /* Drops the holes at either end. A stored page keeps those at its tail, which its patch must name. */
@@ -267,7 +338,11 @@ void index_remove(struct entry_ref first, size_t count)
     struct page *page = first.page;
     struct entry *entry = first.entry;
     struct model *model = page->queue->model;
-    bool locked = entry_locks_group(entry);
+    enum entry_state state = entry->state;
+    bool had_lock = entry_locks_group(entry);
+    if (entry->priority) count_priority(page, entry->priority, -(int64_t)count);
+    if (STATE_BIT(state) & STATES_OUT && page->queue->waiter_count)
+        queue_notify(page->queue); /* A cap may lift. */
     int64_t bytes = run_bytes(entry, count);
     count_entries(page, entry, -(int64_t)count, -bytes);
     for (size_t i = 0; i < count; i++) entry[i].state = ENTRY_GONE;
@@ -287,7 +362,7 @@ void index_remove(struct entry_ref first, size_t count)
         page->ready_from = MIN(MAX(page->ready_from, page->start), page->end);
         update_ready_heap(page);
     }
-    if (locked) group_add_locks(page->queue, entry->group, -1);
+    if (had_lock) group_count_lock(page->queue, entry->group, state, -1);
 }
 
 void index_remove_range(struct queue *queue, int64_t first_id, int64_t last_id, struct step *step)
@@ -313,6 +388,7 @@ void index_clear(struct queue *queue)
     for (size_t at = 0; at < queue->pages.size; at++) page_destroy(queue_page(queue, at));
     deque_free(&queue->pages);
     heap_free(&queue->ready_pages);
+    priorities_count_messages(&queue->priorities, -queue->priorities.messages);
     queue->counts = (struct entry_counts){0};
     queue->cold_waiting = queue->cold_bytes = 0;
 }

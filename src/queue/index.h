@@ -21,11 +21,15 @@ MUST_CHECK bool index_open_page(struct page *page, unsigned states, struct step 
 /* The position of the first page that could hold this id or a higher one. */
 size_t index_page_at(const struct queue *queue, int64_t id);
 struct entry_ref index_find(struct queue *queue, int64_t id, struct step *step);
-/* The first ready entry that has not been chosen. If an overdue page comes first, that page with no entry. */
+/* The ready entry, not yet chosen, with the highest priority and then the lowest id. If an overdue page comes
+ * first, that page with no entry. */
 struct entry_ref index_first_ready(struct queue *queue, struct step *step);
 /* Marks or unmarks a run of ready entries as chosen, so that a delivery can look for the one behind them. No
  * mark outlasts the prepare phase that set it. */
 void index_set_chosen(struct entry_ref first, size_t count, bool chosen);
+
+/* Makes an open page's top priority exact. */
+void index_find_top_priority(struct page *page);
 
 /* No entry in these states has a lower id. It saves passing over pages of delayed or leased messages. */
 int64_t index_lowest_id(const struct queue *queue, unsigned states);
@@ -51,7 +55,9 @@ bool index_is_warm(const struct queue *queue);
 void index_insert(struct queue *queue, const struct entry *run, size_t count);
 /* Adds a cold page that a checkpoint lists. */
 void index_adopt(struct page *page, int64_t alarm_at);
+void index_adopt_priorities(struct page *page, uint16_t prioritised, int64_t top_priority);
 void index_update(struct entry_ref ref, enum entry_state state, int64_t until, uint32_t deliveries);
+void index_set_priority(struct entry_ref ref, int64_t priority);
 /* Removes the run that starts at `first`. */
 void index_remove(struct entry_ref first, size_t count);
 /* Pages that lie wholly in the range are dropped unread. After an obstacle, call it again. */

@@ -61,7 +61,9 @@ static enum op_status check_receipt(const struct model *model, const struct op *
         return OP_SUPERSEDED;
     if (entry->state == ENTRY_LEASED && entry->until >= model->now) return OP_OK;
     /* Leasing it anew could give its group a second holder. */
-    return op->flags & OP_LAPSED_TOO && !(entry->group && op->kind == OP_EXTEND) ? OP_OK : OP_NO_LEASE;
+    return op->flags & OP_LAPSED_TOO && !(entry->group & GROUP_IS_ORDERED && op->kind == OP_EXTEND)
+               ? OP_OK
+               : OP_NO_LEASE;
 }
 
 bool prepare_by_receipt(struct execution *exec, struct plan *plan, struct step *step)

@@ -57,7 +57,8 @@ void model_destroy(struct model *model)
     }
     for (size_t slot = 0; slot < model->slots.size; slot++)
         if (model_slot(model, slot)) queue_free(model_slot(model, slot));
-    struct heap *heaps[] = {&model->alarms, &model->overdue, &model->sweeps, &model->deadlines};
+    struct heap *heaps[] = {&model->alarms, &model->overdue, &model->sweeps, &model->limit_timers,
+                            &model->deadlines};
     for (size_t i = 0; i < COUNT_OF(heaps); i++) heap_free(heaps[i]);
     dedupe_free(&model->keys);
     deque_free(&model->slots);
@@ -65,6 +66,7 @@ void model_destroy(struct model *model)
     deque_free(&model->targets);
     buffer_free(&model->scratch);
     buffer_free(&model->runs);
+    buffer_free(&model->undo_log);
     buffer_free(&model->read_items);
     rulebook_free(model->book);
     free(model->cache.ring);

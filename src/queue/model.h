@@ -12,6 +12,7 @@
 #include "queue/cache.h"
 #include "queue/dedupe.h"
 #include "queue/op.h"
+#include "queue/priorities.h"
 #include "queue/rulebook.h"
 #include "queue/storage.h"
 
@@ -30,16 +31,24 @@ struct queue {
 
     /* Its messages. */
     struct deque pages;      /* In order of id. */
-    struct heap ready_pages; /* Those that may have a message to give, lowest ids first. */
+    struct heap ready_pages; /* Those that may have a message to give, by priority and then by id. */
     struct entry_counts counts;
     int64_t cold_waiting, cold_bytes; /* The part of its waiting messages whose pages are cold. */
     struct page *appendable;          /* The last page, if its packed form can be added to. */
     struct entry_base append_base;
     size_t largest_in_memory; /* Of the payloads that it has kept in memory only. */
-    struct group *groups;
-    struct heap unlocked; /* The groups that hold messages which may now go out: see groups.c. */
+    struct priorities priorities;
     TAILQ_HEAD(key_chunks, key_chunk) key_chunks; /* Oldest first. */
     int64_t key_count;
+
+    /* See groups.h and limits.c. */
+    struct group *groups;
+    struct heap open_groups, throttled_groups;
+    TAILQ_HEAD(, group) idle_groups;
+    int32_t idle_group_count, own_rules_count;
+    int64_t paid_until; /* See rates.h. */
+    int64_t offered;    /* Messages that are on offer, and will count towards the rate if they are taken. */
+    struct heap_node limit_timer;
 
     /* Stored when it is described. */
     bool kept;       /* Otherwise it exists only while it has messages. */
@@ -77,7 +86,7 @@ struct queue {
     struct id_range pinned; /* The pages that stay in memory meanwhile. */
     struct {
         int64_t mark; /* Delivering this id starts the next read; 0 for none. */
-        int64_t next, delivered_at_loss;
+        int64_t next, priority, delivered_at_loss;
         uint32_t window;
     } ahead;              /* See read_ahead.c. */
     uint64_t snapshot_at; /* The journal's. */
@@ -100,7 +109,8 @@ struct model {
     struct rulebook *book;
     struct settings defaults;
     int64_t largest_body;
-    bool has_fanout; /* Some queue has, or has had, a subscriber or alias targets. */
+    bool has_group_rates; /* Some group has, or has had, a rate. */
+    bool has_fanout;      /* Some queue has, or has had, a subscriber or alias targets. */
 
     struct queue *table, *recent;
     struct deque slots, free_slots; /* A queue keeps its slot for life, which gives scans a cursor. */
@@ -121,6 +131,7 @@ struct model {
 
     struct heap alarms, overdue; /* Of pages: those with a delay or lease that will end, or has ended. */
     struct heap sweeps;          /* Of queues, by when to look for what has expired. */
+    struct heap limit_timers;    /* Of queues, by when a rate lifts. */
     struct heap deadlines;       /* Of waiters. */
     struct key_table keys;
     struct open_reads *open_reads;
@@ -130,7 +141,7 @@ struct model {
     /* Working memory, reused by each step. */
     uint64_t put_number;
     struct deque targets;
-    struct buffer scratch, runs, read_items;
+    struct buffer scratch, runs, read_items, undo_log;
 };
 
 /* An operation while it runs, which may take several tries. Set the first six fields, and zero the rest. */
@@ -215,7 +226,8 @@ static inline void model_settle(struct model *model)
 /* model_tick has work once `now` is past this. */
 static inline int64_t model_next_tick(const struct model *model)
 {
-    return MIN(heap_least(&model->alarms), heap_least(&model->sweeps));
+    int64_t next = MIN(heap_least(&model->alarms), heap_least(&model->sweeps));
+    return MIN(next, heap_least(&model->limit_timers));
 }
 
 enum tick_result { TICK_DONE, TICK_AGAIN /* Even if no time passes. */, TICK_NEEDS_ROOM };

@@ -1,8 +1,10 @@
 /* order.c: which of a queue's messages is next, and whether it may go out.
  *
- * Every kind of delivery, through every protocol, gets its messages from next_deliverable. A rule that
- * keeps some messages from being delivered is a row of `delivery_rules`. A rule that limits a queue as a
- * whole is a line in delivery_limit. */
+ * Every take, lease, open read and move, through every protocol, gets its messages from next_deliverable: the
+ * highest priority first, and within that by id, or by turn where groups take turns. A rule that keeps some
+ * messages from being delivered is a row of `delivery_rules`. One that limits a queue as a whole is in
+ * limits.c. */
+#include "queue/groups.h"
 #include "queue/rules.h"
 
 /* A rule is shown the ready entry that is next in line. It returns false to let it pass. Otherwise it has
@@ -14,33 +16,33 @@
 static bool (*const delivery_rules[])(struct entry_ref ref, struct step *step) = {
     drop_if_expired,
     dead_letter_if_exhausted,
-    hold_if_group_is_locked,
+    hold_for_group,
 };
 
-int64_t delivery_limit(const struct queue *queue)
+bool queue_head_is_overdue(const struct queue *queue)
 {
-    return queue->settings->paused || is_named(queue->settings->alias_for) ? 0 : INT64_MAX;
+    const struct heap_node *top = heap_top(&queue->ready_pages);
+    return top && CONTAINER_OF(top, struct page, ready_node)->overdue;
 }
 
 bool queue_may_deliver(const struct queue *queue)
 {
-    return (queue->ready_pages.size || queue->unlocked.size) && delivery_limit(queue) > 0;
+    /* Ending a lapsed lease may lift a cap. */
+    return (queue->ready_pages.size || queue->open_groups.size) &&
+           (delivery_limit(queue, false) > 0 || queue_head_is_overdue(queue));
 }
 
 struct entry_ref queue_first_ready(struct queue *queue, struct step *step)
 {
-    for (;;) {
+    while (!step_is_stopped(step)) {
         struct entry_ref first = index_first_ready(queue, step);
-        int64_t id = first.entry ? first.entry->id : INT64_MAX;
-        if (step_is_stopped(step)) return NO_ENTRY;
+        if (step_is_stopped(step)) break;
         if (first.page && !first.entry)
             end_due_timers(first.page, step);
-        else if (queue->unlocked.size && heap_least(&queue->unlocked) < id)
-            groups_release_next(queue, id, step);
-        else
+        else if (!queue->open_groups.size || !groups_release_next(queue, first.entry, step))
             return first;
-        if (step_is_stopped(step)) return NO_ENTRY;
     }
+    return NO_ENTRY;
 }
 
 static bool skips_rules(struct entry_ref ref)
@@ -65,8 +67,8 @@ struct entry_ref next_deliverable(struct queue *queue, struct step *step)
 
 uint32_t deliverable_run(struct entry_ref first, uint32_t most, size_t most_bytes)
 {
-    /* A group that has been unlocked may hold a message that lies among these. */
-    if (!skips_rules(first) || first.page->queue->unlocked.size) return 1;
+    /* An open group may hold a message that lies among these. */
+    if (!skips_rules(first) || first.page->queue->open_groups.size) return 1;
     const struct entry *entry = first.entry + 1, *page_end = first.page->entries + first.page->end;
     const struct entry *end = first.entry + MIN(most, (size_t)(page_end - first.entry));
     for (size_t bytes = reply_size(first.entry); entry < end && first.entry->location; entry++)

@@ -40,12 +40,14 @@ struct page {
     struct queue *queue;
     int64_t first_id, last_id; /* Packed entries below first_id are gone: taking the head rewrites nothing. */
     struct entry_counts counts;
+    int64_t top_priority;  /* No ready entry has a higher one. */
+    uint16_t prioritised;  /* How many entries have a priority other than 0. */
     int64_t oldest_put_at; /* Of its first entry, as of when it was last open. */
 
     struct entry *entries; /* When open. Those in use are [start, end). */
     uint16_t start, end, capacity;
-    uint16_t ready_from;     /* No entry before this one is ready and not chosen. */
-    uint16_t chosen;         /* How many are. */
+    uint16_t ready_from;     /* No entry before this one is ready, not chosen and of the top priority. */
+    uint16_t chosen;         /* How many are chosen. */
     uint16_t in_memory_only; /* Such entries keep the page open. */
 
     /* The packed bytes, with the patch applied, give the entries. */

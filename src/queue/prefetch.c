@@ -19,7 +19,9 @@ static size_t prefetch_op(struct op op, struct queue *queue, int64_t deliveries,
 {
     struct selection selection = {0};
     struct walk ready = {.queue = queue, .states = STATE_BIT(ENTRY_READY), .from = INT64_MIN};
-    if (deliveries) {
+    if (deliveries && (queue->priorities.messages || queue->groups)) {
+        index_first_ready(queue, step); /* The rest are not in order of id. */
+    } else if (deliveries) {
         selection_walk(&selection, ready, deliveries, step);
         if (!step_is_stopped(step) && step_limit_reply(step, selection.bytes))
             selection_load(&selection, ready.states, 0, step);

@@ -1,12 +1,16 @@
 /* put.c: a put: its options, its duplicates, and the queues that get a copy. */
 #include <inttypes.h>
+#include <stdlib.h>
 
+#include "queue/groups.h"
 #include "queue/operations.h"
 
 static const char *fault_of(const struct queue *queue, const struct draft_options *options)
 {
     const char *fault = draft_options_fault(options);
     if (fault) return fault;
+    if (options->at > queue->model->now - queue->model->clock_offset + OP_TIME_MAX)
+        return "at is at most 366 days away";
     if (options->key_from_content && !queue->settings->content_dedupe)
         return "the message needs a dedupe key, as the queue does not dedupe by content";
     return NULL;
@@ -84,6 +88,30 @@ static bool find_targets(struct op *op, struct plan *plan)
     return !model->failed;
 }
 
+static int by_value(const void *a, const void *b)
+{
+    return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b);
+}
+
+static bool priorities_fit(struct queue *target, const struct op *op)
+{
+    size_t in_use = priorities_in_use(&target->priorities), count = 0;
+    if (in_use + op->count <= PRIORITIES_IN_USE_MAX) return true;
+    struct buffer *scratch = &target->model->scratch;
+    scratch->size = 0;
+    for (const struct draft *draft = op->put.drafts; draft < op->put.drafts + op->count; draft++) {
+        int64_t priority = draft->options ? draft->options->priority : 0;
+        if (!priority || priority_is_in_use(&target->priorities, priority)) continue;
+        buffer_add(scratch, (struct slice){(const char *)&priority, sizeof priority});
+        count++;
+    }
+    if (count == 0 || !model_check(target->model, !scratch->failed)) return true;
+    int64_t *new_ones = (int64_t *)(void *)scratch->data;
+    qsort(new_ones, count, sizeof *new_ones, by_value);
+    for (size_t i = 0; i < count; i++) in_use += i == 0 || new_ones[i] != new_ones[i - 1];
+    return in_use <= PRIORITIES_IN_USE_MAX;
+}
+
 static bool check_target(struct execution *exec, struct queue *target, const struct incoming *incoming,
                          int64_t *memory_only, struct step *step)
 {
@@ -100,6 +128,8 @@ static bool check_target(struct execution *exec, struct queue *target, const str
         refuse_printf(exec, status, "queue '%.*s' is full", SLICE_ARGS(target->name));
     else if (status != OP_OK)
         refuse_printf(exec, status, ALIAS_FOR_ALIAS, SLICE_ARGS(target->name));
+    else if (!priorities_fit(target, exec->op))
+        op_refuse(exec->op, OP_LIMIT, TOO_MANY_PRIORITIES);
     else if (!settings->journal && *memory_only > target->model->book->limits.memory_only)
         op_refuse(exec->op, OP_FULL, "the memory for queues without a journal is full");
     return exec->op->status == OP_OK;
@@ -107,7 +137,8 @@ static bool check_target(struct execution *exec, struct queue *target, const str
 
 struct slice pack_envelope(struct model *model, const struct draft_options *options, struct entry *entry)
 {
-    if (options->group.size) entry->group = hash_bytes(options->group, model->seed) | 1;
+    if (options->group.size) entry->group = group_key(model, options->group, options->is_tenant);
+    entry->priority = options->priority;
     struct buffer *envelope = &model->scratch;
     envelope->size = 0;
     if (options->group.size || options->dedupe_key.size || options->attributes.size) {
@@ -133,6 +164,12 @@ static struct slice apply_options(struct model *model, const struct draft_option
     return pack_envelope(model, options, entry);
 }
 
+static int64_t draft_delay(const struct queue *target, const struct draft_options *options)
+{
+    if (options->at) return MAX(MAX(options->at, 0) + target->model->clock_offset - target->model->now, 0);
+    return options->delay == OP_FROM_SETTINGS ? target->settings->delay : options->delay;
+}
+
 /* A draft with options comes alone. */
 static void store_run(const struct plan *plan, struct draft *drafts, size_t count, enum list_end end)
 {
@@ -149,8 +186,7 @@ static void store_run(const struct plan *plan, struct draft *drafts, size_t coun
     if (options) arrival.envelope = apply_options(model, options, entries);
     for (size_t at = 0; at < plan->target_count && !model->failed; at++) {
         struct queue *target = plan->targets[at].pointer;
-        int64_t delay =
-            options && options->delay != OP_FROM_SETTINGS ? options->delay : target->settings->delay;
+        int64_t delay = options ? draft_delay(target, options) : target->settings->delay;
         for (size_t i = 0; i < count && (delay || entries[i].until); i++) {
             entries[i].state = delay ? ENTRY_DELAYED : ENTRY_READY;
             entries[i].until = delay ? model->now + delay : 0;

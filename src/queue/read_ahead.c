@@ -40,7 +40,8 @@ void read_pages(struct page *page, unsigned states, struct step *step)
 /* The payloads that are read although nobody has asked for them yet. */
 struct guess {
     unsigned states;
-    int64_t left; /* Entries. */
+    const int64_t *priority; /* Only entries that have this one, unless it is NULL. */
+    int64_t left;            /* Entries. */
     size_t bytes;
     int64_t next; /* The id to go on from. */
 };
@@ -51,7 +52,9 @@ static bool guess_in_page(struct page *page, struct guess *guess, struct step *s
     const struct cache *cache = &step->model->cache;
     for (size_t i = page_search(page, guess->next); i < page->end; i++) {
         const struct entry *entry = &page->entries[i];
-        if (!(STATE_BIT(entry->state) & guess->states)) continue;
+        if (!(STATE_BIT(entry->state) & guess->states) ||
+            (guess->priority && entry->priority != *guess->priority))
+            continue;
         if (guess->left == 0 || guess->bytes > cache->size / 16) return false;
         guess->left--;
         guess->next = entry->id + 1;
@@ -69,7 +72,8 @@ static bool guess_in_queue(struct queue *queue, struct guess *guess, struct step
     size_t at = index_page_at(queue, guess->next);
     for (size_t passed = 0; at < queue->pages.size && passed < MOST_PAGES_PASSED; at++) {
         struct page *page = queue_page(queue, at);
-        if (count_in(&page->counts, guess->states) == 0)
+        if (count_in(&page->counts, guess->states) == 0 ||
+            (guess->priority && page->top_priority < *guess->priority))
             passed++;
         else if (page_is_cold(page) || !page_open(page) || !guess_in_page(page, guess, step))
             break;
@@ -93,14 +97,14 @@ static void narrow(struct queue *queue, int64_t count)
 }
 
 /* Those that are cached now are read too, as they may be overwritten meanwhile. So the step is sure to find
- * them all when the read ends. Returns the last id. */
-static int64_t want_selection(const struct selection *selection, struct step *step)
+ * them all when the read ends. Returns the last entry. */
+static const struct entry *want_selection(const struct selection *selection, struct step *step)
 {
     const struct run *run = selection_runs(selection), *end = run + selection_run_count(selection);
     for (; run < end; run++)
         for (const struct entry *entry = run->first.entry; entry < run->first.entry + run->count; entry++)
             if (entry->location && entry_payload_size(entry)) step_want(step, payload_item(entry));
-    return end[-1].first.entry[end[-1].count - 1].id;
+    return &end[-1].first.entry[end[-1].count - 1];
 }
 
 void read_payloads(const struct selection *selection, int64_t first_missing_id, unsigned states,
@@ -108,10 +112,13 @@ void read_payloads(const struct selection *selection, int64_t first_missing_id, 
 {
     struct queue *queue = selection->queue;
     if (!step_wait_for_read(step, queue)) return;
-    struct guess guess = {.states = states, .left = ahead, .next = want_selection(selection, step) + 1};
+    const struct entry *last = want_selection(selection, step);
+    struct guess guess = {.states = states, .left = ahead, .next = last->id + 1};
     bool delivering = states == STATE_BIT(ENTRY_READY);
     bool lost = queue->ahead.next && first_missing_id < queue->ahead.next;
     if (delivering) {
+        queue->ahead.priority = last->priority;
+        guess.priority = &queue->ahead.priority;
         if (lost)
             narrow(queue, selection->count);
         else
@@ -131,8 +138,10 @@ void keep_reading_ahead(struct queue *queue)
     struct step step = {.model = queue->model};
     if (!may_guess(queue->model) || !step_wait_for_read(&step, queue)) return;
     widen(queue);
-    struct guess guess = {
-        .states = STATE_BIT(ENTRY_READY), .left = queue->ahead.window, .next = queue->ahead.next};
+    struct guess guess = {.states = STATE_BIT(ENTRY_READY),
+                          .priority = &queue->ahead.priority,
+                          .left = queue->ahead.window,
+                          .next = queue->ahead.next};
     if (!guess_in_queue(queue, &guess, &step))
         queue->ahead.mark = 0;
     else if (guess.next != queue->ahead.next)

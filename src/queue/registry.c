@@ -1,6 +1,7 @@
 /* registry.c: queues by name; how they come into being and go. */
 #include <stdlib.h>
 
+#include "queue/groups.h"
 #include "queue/rules.h"
 
 struct queue *queue_find_by_key(const struct model *model, uint64_t key)
@@ -51,6 +52,7 @@ struct queue *queue_obtain(struct model *model, struct slice name)
                             .created_at = model->now,
                             .used_at = model->now};
     TAILQ_INIT(&queue->key_chunks);
+    TAILQ_INIT(&queue->idle_groups);
     TAILQ_INIT(&queue->children);
     TAILQ_INIT(&queue->waiters);
     if (!model_check(model, enrol(model, queue))) {
@@ -131,7 +133,9 @@ struct queue *queue_for(struct model *model, struct op *op, struct slice name, b
 
 static void drop_contents(struct queue *queue)
 {
-    groups_forget(queue, true);
+    groups_free(queue);
+    heap_remove(&queue->model->limit_timers, &queue->limit_timer);
+    queue->paid_until = 0;
     index_clear(queue);
 }
 
@@ -158,7 +162,8 @@ void queue_delete(struct queue *queue)
 
 void queue_free_if_unused(struct queue *queue)
 {
-    if (queue_exists(queue) || !TAILQ_EMPTY(&queue->children) || queue->key_count) return;
+    if (queue_exists(queue) || !TAILQ_EMPTY(&queue->children) || queue->key_count || queue->limit_timer.slot)
+        return;
     struct model *model = queue->model;
     if (model_check(model, deque_push(&model->free_slots, (union item){.number = queue->slot})))
         queue_free(queue);

@@ -7,6 +7,8 @@
 
 /* About what the storage spends on a message besides its payload, on removing one, and on removing a run. */
 enum { ENTRY_OVERHEAD = 40, REMOVAL_BYTES = 8, RANGE_BYTES = 24 };
+/* Likewise on noting that a rate has been spent. */
+enum { RATE_BYTES = 20 };
 /* Of the bodies that merged requests put, or of the reply to those that take, unless there is just one. */
 enum { MERGED_BYTES_MAX = 64 << 10 };
 
@@ -61,29 +63,32 @@ void queue_resolve_settings(struct queue *queue);
 void queue_drop_settings(struct queue *queue);
 
 /* order.c */
-/* The most messages that the queue may give out now. */
-int64_t delivery_limit(const struct queue *queue);
 /* Whether a waiter is worth waking. */
 bool queue_may_deliver(const struct queue *queue);
 /* The ready entry that is next in line, once the delays, leases and group locks that have ended ahead of it
  * have been dealt with. */
 struct entry_ref queue_first_ready(struct queue *queue, struct step *step);
+/* Whether the first page has delays or leases that have ended, which a delivery would deal with. */
+bool queue_head_is_overdue(const struct queue *queue);
 /* The first such entry that the delivery rules let pass. */
 struct entry_ref next_deliverable(struct queue *queue, struct step *step);
 /* The length of the run that it starts, of entries that need no rule: at least 1. */
 uint32_t deliverable_run(struct entry_ref first, uint32_t most, size_t most_bytes);
 
-/* The delivery rules. */
+/* The delivery rules, besides that of groups.h. */
 bool drop_if_expired(struct entry_ref ref, struct step *step);          /* timers.c */
 bool dead_letter_if_exhausted(struct entry_ref ref, struct step *step); /* dead_letters.c */
-bool hold_if_group_is_locked(struct entry_ref ref, struct step *step);  /* groups.c */
 
-/* groups.c */
-void group_add_locks(struct queue *queue, uint64_t key, int locks);
-/* Makes ready the first held message of the first unlocked group, if its id is below `before_id`. */
-void groups_release_next(struct queue *queue, int64_t before_id, struct step *step);
-/* Before the held entries are dropped. */
-void groups_forget(struct queue *queue, bool locks_too);
+/* limits.c */
+/* The most messages that the queue may give now, to a lease or an open read if they `will_be_out`. */
+int64_t delivery_limit(const struct queue *queue, bool will_be_out);
+/* For a queue that has a rate. */
+void limits_count_delivered(struct queue *queue, int64_t count);
+/* Has the queue's waiters tried again at this time, or sooner. */
+void limits_wake_by(struct queue *queue, int64_t time);
+/* Once the queue's settings have changed. */
+void limits_reconsider(struct queue *queue);
+void limits_tick(struct model *model);
 
 /* read_ahead.c */
 /* Has the step wait for this cold page, and reads the next few that have entries in `states` with it. */

@@ -107,8 +107,8 @@ void message_describe(const struct model *model, const struct entry *entry, stru
     message->first_delivered_at = wall_time(model, entry_first_delivered_at(entry));
     message->expires_at = wall_time(model, entry->expires_at);
     message->until = wall_time(model, entry->until);
-    message->priority = 0;
-    message->is_tenant = false;
+    message->priority = entry->priority;
+    message->is_tenant = is_tenant_key(entry->group);
     message->state = state & STATES_WAITING ? MESSAGE_READY
                      : state & STATES_OUT   ? MESSAGE_LEASED
                                             : MESSAGE_DELAYED;

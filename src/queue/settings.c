@@ -44,6 +44,18 @@ const struct setting setting_table[] = {
     {ROW(max_deliveries, COUNT), .fast_paths = FAST_MERGED_PUTS | FAST_RUNS, .most = INT32_MAX,
      .help = "After this many deliveries a message moves to dead_letter_queue; 0 is no limit"},
     {ROW(dead_letter_queue, QUEUE), .fast_paths = FAST_ALL, .help = "Where messages go at max_deliveries"},
+    {ROW(fair, SWITCH), .fast_paths = FAST_MERGED_PUTS,
+     .help = "Groups take turns, and messages with no group count as one more"},
+    {ROW(group_concurrency, COUNT), .fast_paths = FAST_ALL, .initial = 1, .most = INT32_MAX,
+     .help = "The most messages of one group out at once; 1 keeps it in order, and 0 is no limit"},
+    {ROW(max_leased, COUNT), .fast_paths = FAST_ALL, .most = INT32_MAX,
+     .help = "The most messages out at once; 0 is no limit"},
+    {ROW(rate, RATE), .fast_paths = FAST_ALL, .most = RATE_MAX,
+     .help = "The most deliveries, such as 50/s, 300/m or 1000/h"},
+    {ROW(group_rate, RATE), .fast_paths = FAST_ALL, .most = RATE_MAX,
+     .help = "The most deliveries from each group, written like rate"},
+    {ROW(burst, COUNT), .fast_paths = FAST_ALL, .most = 1000000,
+     .help = "How many deliveries a rate allows at once; 0 is 10 ms' worth, and at least 1"},
     {ROW(dedupe_window, DURATION), .fast_paths = FAST_ALL, .initial = 5 * MINUTE_MS, .least = 1,
      .most = OP_TIME_MAX, .help = "How long a dedupe key is remembered"},
     {ROW(dedupe_per_group, SWITCH), .fast_paths = FAST_ALL,
@@ -61,11 +73,11 @@ const struct setting setting_table[] = {
     {ROW(paused, SWITCH), .fast_paths = FAST_ALL, .own = true, .help = "Accept puts but deliver nothing"},
 };
 const size_t setting_count = COUNT_OF(setting_table);
-_Static_assert(COUNT_OF(setting_table) <= 32, "widen settings.given");
+_Static_assert(COUNT_OF(setting_table) <= 64, "widen settings.given");
 
-static uint32_t bit_of(const struct setting *setting)
+static uint64_t bit_of(const struct setting *setting)
 {
-    return UINT32_C(1) << (setting - setting_table);
+    return UINT64_C(1) << (setting - setting_table);
 }
 
 static int64_t *number_in(const struct settings *layer, const struct setting *setting)
@@ -113,6 +125,10 @@ static bool parse_number(const struct setting *setting, struct slice text, int64
     case SETTING_DURATION:
         parsed = parse_duration(text, 1, value);
         wanted = "a duration such as 30s";
+        break;
+    case SETTING_RATE:
+        parsed = parse_rate(text, value) && *value <= RATE_MAX;
+        wanted = "a rate such as 50/s, 300/m or 1000/h, up to 1000000/s";
         break;
     default: parsed = slice_to_int(slice_trim(text), value); wanted = "a whole number";
     }
@@ -190,6 +206,8 @@ void settings_format(const struct settings *layer, const struct setting *setting
         buffer_add(out, slice_of(*text_in(layer, setting)));
     else if (setting->type == SETTING_SWITCH)
         buffer_add(out, *number_in(layer, setting) ? SLICE("true") : SLICE("false"));
+    else if (setting->type == SETTING_RATE)
+        format_rate(out, *number_in(layer, setting));
     else
         buffer_add_int(out, *number_in(layer, setting));
 }

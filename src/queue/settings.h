@@ -9,6 +9,8 @@
 #define ALIAS_FOR_ALIAS "queue '%.*s' is an alias, and so cannot be fed by another queue"
 #define MESSAGE_SIZE_CEILING (64 * MIB) /* The most that max_item_size can be. */
 
+#define RATE_MAX (INT64_C(1000000) * 3600) /* A million a second. */
+
 enum { SETTING_PAIRS_MAX = 256 }; /* In one request. */
 
 static inline bool setting_is_label(struct slice name)
@@ -29,12 +31,13 @@ enum fast_path {
 
 /* One layer. All zeros is a layer that sets nothing. A limit of 0 is no limit. */
 struct settings {
-    uint32_t given;      /* A bit for each row of setting_table that this layer sets. */
+    uint64_t given;      /* A bit for each row of setting_table that this layer sets. */
     unsigned fast_paths; /* In an overlay: those that its settings leave open. */
     int64_t max_items, max_size, max_item_size, discard_old_when_full;
     int64_t max_age, max_queue_age;
     int64_t lease, delay, wait, max_open_reads, open_read_timeout;
     int64_t retry_backoff, retry_backoff_max, max_deliveries;
+    int64_t fair, group_concurrency, max_leased, rate, group_rate, burst;
     int64_t dedupe_window, dedupe_per_group, content_dedupe;
     int64_t fanout_only, journal, paused;
     char *move_expired_to, *dead_letter_queue, *subscribe_to, *alias_for; /* NULL or empty when unused. */
@@ -44,6 +47,7 @@ enum setting_type {
     SETTING_COUNT,
     SETTING_SIZE,
     SETTING_DURATION, /* A bare number is milliseconds, as in Kestrel. */
+    SETTING_RATE,     /* Written as "50/s", and kept as a number an hour. */
     SETTING_SWITCH,
     SETTING_QUEUE,
     SETTING_QUEUES, /* Joined by commas. */
@@ -59,10 +63,16 @@ struct setting {
     const char *help;
 };
 
-/* Its value is then text. Any other setting's is a number. */
+/* Its value is then kept as text. Any other setting's is a number. */
 static inline bool setting_names_queues(const struct setting *setting)
 {
     return setting->type == SETTING_QUEUE || setting->type == SETTING_QUEUES;
+}
+
+/* Whether settings_format gives text that JSON must quote. */
+static inline bool setting_formats_as_text(const struct setting *setting)
+{
+    return setting_names_queues(setting) || setting->type == SETTING_RATE;
 }
 
 extern const struct setting setting_table[];

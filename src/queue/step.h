@@ -46,6 +46,7 @@ struct step {
     unsigned work;  /* Count only what a later try will not have to do again. */
     unsigned pages; /* How many it has reached; the first in the latest queue, and the last. */
     struct page *first_page, *last_page;
+    const struct entry *released; /* The last that has left a sub-queue, because its turn has come. */
 };
 
 static inline bool step_is_stopped(const struct step *step)

@@ -11,6 +11,7 @@
 #include "queue/page.h"
 
 struct dedupe_key;
+struct group_rules;
 
 enum read_result { READ_OK, READ_DAMAGED, READ_FAILED };
 
@@ -67,12 +68,17 @@ struct storage {
     /* For an entry whose payload is stored already. */
     void (*added)(struct storage *storage, struct queue *queue, const struct entry *entry);
     void (*updated)(struct storage *storage, struct queue *queue, const struct entry *entry);
+    void (*priority_set)(struct storage *storage, struct queue *queue, const struct entry *entry);
     void (*removed)(struct storage *storage, struct queue *queue, int64_t first_id, int64_t last_id);
     /* The queue's metadata: whether it is kept, its list direction, and so on. */
     void (*described)(struct storage *storage, struct queue *queue);
     void (*configured)(struct storage *storage, struct queue *queue);
     void (*deleted)(struct storage *storage, struct queue *queue);
     void (*key_added)(struct storage *storage, struct queue *queue, const struct dedupe_key *key);
+    void (*group_rules_set)(struct storage *storage, struct queue *queue, struct slice name,
+                            const struct group_rules *rules);
+    /* By a group, or by the queue itself if `group` is 0. */
+    void (*rate_spent)(struct storage *storage, struct queue *queue, uint64_t group, int64_t paid_until);
     /* The mode, or the ids reserved. */
     void (*server_changed)(struct storage *storage);
     /* The model is about to drop this item, because it was read back damaged. */

@@ -104,7 +104,9 @@ static struct entry *find_in_page(const struct subqueue *subqueue, struct page *
 {
     for (struct entry *entry = page->entries + page_search(page, subqueue->lowest_id);
          entry < page->entries + page->end && block_of(entry->id) <= subqueue->first_block; entry++)
-        if (entry->group == subqueue->group && entry->state == ENTRY_HELD) return entry;
+        if (entry->group == subqueue->group && entry->state == ENTRY_HELD &&
+            entry->priority == subqueue->priority)
+            return entry;
     return NULL;
 }
 

@@ -9,9 +9,10 @@
 
 #include "queue/index.h"
 
-/* Set `group`; the rest starts as zeros. */
+/* Set `group` and `priority`; the rest starts as zeros. */
 struct subqueue {
-    uint64_t group;    /* The key that its entries have. */
+    uint64_t group; /* Its entries have these two. */
+    int64_t priority;
     int64_t lowest_id; /* None of its entries is below this. */
     /* The blocks' numbers, unless it is empty: the first, the last, and the gaps between them as varints. */
     bool has_blocks;

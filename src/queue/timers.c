@@ -162,6 +162,7 @@ enum tick_result model_tick(struct model *model)
         index_mark_overdue(page);
         queue_notify(page->queue);
     }
+    limits_tick(model);
     enum tick_result result = model->overdue.size ? end_overdue_timers(model) : TICK_DONE;
     for (int work = 0; work < WORK_PER_TICK && !model->failed && heap_least(&model->sweeps) < model->now;
          work++) {

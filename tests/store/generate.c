@@ -6,8 +6,6 @@
 #include "store/workload.h"
 #include "support/rig.h"
 
-enum { GROUPS = 5 };
-
 static void *allocate(struct workload *workload, size_t size)
 {
     void *memory = arena_alloc(&workload->arena, size);
@@ -33,6 +31,7 @@ static void make_drafts(struct workload *workload, struct action *action, bool p
     struct dice *dice = &workload->dice;
     struct plain_draft *drafts = allocate(workload, action->count * sizeof *drafts);
     int64_t delay = some_time(workload);
+    bool has_tenants = action->queue >= RANKED && !workload->durable_only;
     for (struct plain_draft *draft = drafts; draft < drafts + action->count; draft++) {
         *draft = (struct plain_draft){
             .serial = ++workload->serials, .size = some_size(dice, action->count), .key = -1};
@@ -43,7 +42,9 @@ static void make_drafts(struct workload *workload, struct action *action, bool p
         if (action->queue == BRIEF)
             draft->ttl = dice_one_in(dice, 2) ? some_time(workload) : 0;
         else if (dice_one_in(dice, 2))
-            draft->group = 1 + dice_roll(dice, GROUPS);
+            draft->group = 1 + dice_roll(dice, GROUPS + (has_tenants ? TENANTS : 0));
+        if (action->queue >= RANKED && dice_one_in(dice, 2))
+            draft->priority = dice_one_in(dice, 20) ? PRIORITY_MAX : (int64_t)dice_roll(dice, 5) - 2;
     }
     action->drafts = drafts;
 }
@@ -108,19 +109,24 @@ static bool make_action(struct workload *workload, struct action *action)
     action->ms = some_time(workload);
     action->on = dice_one_in(dice, 3);
     if (action->queue == MEMORY && workload->durable_only) return false;
+    /* A restart forgets turns, and rates need a clock. */
+    if ((action->queue == FAIR && workload->durable_only) || (action->queue == PACED && workload->timeless))
+        return false;
     /* Back-off is timed. */
-    bool may_open = !workload->durable_only && action->queue != BRIEF && action->queue != LIST &&
-                    !(workload->timeless && action->queue == JOBS);
+    bool may_open = !workload->durable_only && action->queue != PACED && action->queue != BRIEF &&
+                    action->queue != LIST && !(workload->timeless && action->queue == JOBS);
     switch (action->kind) {
     case OP_PUT:
         if (action->queue == DEAD || is_crowded(workload)) return false;
         make_put(workload, action);
         return true;
     case OP_OPEN: return may_open;
+    case OP_PEEK: return action->queue < RANKED;
     case OP_LEASE: return action->queue != LIST;
     case OP_MOVE:
         action->target = dice_one_in(dice, 3) && !workload->durable_only ? MEMORY : PLAIN;
-        return action->queue != BRIEF && action->queue != DEAD && action->queue != action->target;
+        return action->queue < RANKED && action->queue != BRIEF && action->queue != DEAD &&
+               action->queue != action->target;
     case OP_CONFIRM:
     case OP_RELEASE:
     case OP_EXTEND: return pick_lease(workload, action);
@@ -154,6 +160,10 @@ void workload_generate(struct workload *workload)
            wanted = 1 + dice_roll(&workload->dice, MOST_ACTIONS);
     arena_reset(&workload->arena);
     workload->action_count = workload->acknowledged = 0;
+    if (workload->rates_in_doubt)
+        workload->actions[workload->action_count++] =
+            (struct action){.kind = OP_DELETE, .queue = PACED, .session = session};
+    workload->rates_in_doubt = false;
     while (workload->action_count < wanted) {
         struct action action = {.session = session};
         if (!make_action(workload, &action)) continue;
@@ -180,10 +190,12 @@ static struct slice numbered(struct workload *workload, const char *prefix, uint
 static struct draft spell_draft(struct workload *workload, const struct plain_draft *plain)
 {
     struct draft draft = {.body = arena_copy(&workload->arena, serial_body(plain->serial, plain->size))};
-    if (!plain->delay && !plain->ttl && !plain->group && plain->key < 0) return draft;
+    if (!plain->delay && !plain->ttl && !plain->group && !plain->priority && plain->key < 0) return draft;
     struct draft_options *options = allocate(workload, sizeof *options);
     options->delay = plain->delay;
     options->ttl = plain->ttl;
+    options->priority = plain->priority;
+    options->is_tenant = plain->group > GROUPS;
     if (plain->key >= 0)
         options->dedupe_key =
             numbered(workload, "key", workload->key_generation * KEY_COUNT + (uint32_t)plain->key);

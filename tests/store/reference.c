@@ -3,9 +3,10 @@
 #include <assert.h>
 
 enum { BACKOFF_MS = 100, BRIEF_ITEMS = 40, COPY_ITEMS = 900, DEDUPE_MS = 3000 };
+enum { FAIR_GROUP_CAP = 2, FAIR_CAP = 30, PACED_MS = 20, PACED_GROUP_MS = 250, PACED_BURST = 4 };
 
-const char *const queue_names[QUEUE_COUNT] = {"plain", "jobs", "dead", "brief",
-                                              "topic", "copy", "list", "memory"};
+const char *const queue_names[QUEUE_COUNT] = {"plain", "jobs",   "dead",   "brief", "topic", "copy",
+                                              "list",  "memory", "ranked", "fair",  "paced"};
 
 static void set(struct settings *layer, const char *name, const char *value)
 {
@@ -30,6 +31,13 @@ struct rulebook *reference_rulebook(void)
     set(layers[COPY], "subscribe_to", "topic");
     set(layers[COPY], "max_items", "900");
     set(layers[MEMORY], "journal", "false");
+    set(layers[FAIR], "fair", "true");
+    set(layers[FAIR], "group_concurrency", "2");
+    set(layers[FAIR], "max_leased", "30");
+    set(layers[PACED], "group_concurrency", "0");
+    set(layers[PACED], "rate", "50/s");
+    set(layers[PACED], "group_rate", "4/s");
+    set(layers[PACED], "burst", "4");
     return book;
 }
 
@@ -143,6 +151,7 @@ static void put(struct reference *reference, const struct action *action, struct
                                         .until = draft->delay ? reference->now + draft->delay : 0,
                                         .expires_at = draft->ttl ? reference->now + draft->ttl : 0,
                                         .group = draft->group,
+                                        .priority = draft->priority,
                                         .source = NO_QUEUE,
                                         .in_memory = action->queue == MEMORY};
         add(reference, action->queue, message, action->end);
@@ -157,7 +166,8 @@ static uint64_t locked_groups(const struct plain_queue *queue)
     uint64_t locked = 0;
     for (const struct plain_message *message = queue->messages; message < queue->messages + queue->count;
          message++)
-        if (message->group && message->state != MESSAGE_READY && message->deliveries)
+        if (message->group && message->group <= GROUPS && message->state != MESSAGE_READY &&
+            message->deliveries)
             locked |= UINT64_C(1) << message->group;
     return locked;
 }
@@ -203,14 +213,74 @@ static size_t room_to_open(struct plain_queue *queue, size_t session)
     return MOST_OPEN - kept;
 }
 
+static bool rate_allows(int64_t paid_until, int64_t interval, int64_t now)
+{
+    return paid_until - now <= (PACED_BURST - 1) * interval;
+}
+
+static bool takes_turns(enum queue_index index, uint32_t group)
+{
+    return index == FAIR || group > GROUPS;
+}
+
+/* A bit for each group that may give nothing now: every bit if the queue itself may not. */
+static uint64_t closed_groups(const struct reference *reference, enum queue_index index, uint64_t locked)
+{
+    const struct plain_queue *queue = &reference->queues[index];
+    size_t out[COUNT_OF(queue->groups)] = {0};
+    for (size_t i = 0; i < queue->count; i++)
+        out[queue->messages[i].group] += queue->messages[i].state == MESSAGE_LEASED;
+    if (index == FAIR && count_in(queue, MESSAGE_LEASED) >= FAIR_CAP) return UINT64_MAX;
+    if (index == PACED && !rate_allows(queue->paid_until, PACED_MS, reference->now)) return UINT64_MAX;
+    uint64_t closed = index == RANKED ? locked : 0;
+    for (size_t group = 1; group < COUNT_OF(out); group++)
+        if ((index == FAIR && group <= GROUPS && out[group] >= FAIR_GROUP_CAP) ||
+            (index == PACED && !rate_allows(queue->groups[group].paid_until, PACED_GROUP_MS, reference->now)))
+            closed |= UINT64_C(1) << group;
+    return closed;
+}
+
+/* The highest priority. Within that, a message waits as if it had been put when its group was last served. */
+static size_t best_ready(const struct plain_queue *queue, uint64_t closed)
+{
+    size_t best = queue->count;
+    uint32_t best_place = 0;
+    for (size_t at = 0; (at = first_ready(queue, at)) < queue->count; at++) {
+        const struct plain_message *message = &queue->messages[at];
+        uint32_t place = MAX(message->handle, queue->groups[message->group].served_at);
+        int64_t ahead = best == queue->count ? 1 : message->priority - queue->messages[best].priority;
+        if (closed >> message->group & 1 || ahead < 0 || (ahead == 0 && place >= best_place)) continue;
+        best = at;
+        best_place = place;
+    }
+    return best;
+}
+
+static void deliver_scheduled(struct reference *reference, const struct action *action, size_t most,
+                              struct expected *expected)
+{
+    struct plain_queue *queue = &reference->queues[action->queue];
+    uint64_t locked = locked_groups(queue);
+    for (size_t at;
+         expected->found < most &&
+         (at = best_ready(queue, closed_groups(reference, action->queue, locked))) < queue->count;) {
+        struct plain_group *group = &queue->groups[queue->messages[at].group];
+        if (takes_turns(action->queue, queue->messages[at].group)) group->served_at = ++reference->handles;
+        group->paid_until = MAX(group->paid_until, reference->now) + PACED_GROUP_MS;
+        queue->paid_until = MAX(queue->paid_until, reference->now) + PACED_MS;
+        hand_over(reference, action, at, &expected->messages[expected->found++]);
+    }
+}
+
 static void deliver(struct reference *reference, const struct action *action, struct expected *expected)
 {
     struct plain_queue *queue = &reference->queues[action->queue];
     size_t most =
         action->kind == OP_OPEN ? MIN(action->count, room_to_open(queue, action->session)) : action->count;
     uint64_t locked = locked_groups(queue);
-    for (size_t at = 0;
-         !queue->paused && expected->found < most && (at = first_ready(queue, at)) < queue->count;) {
+    if (action->queue >= RANKED) deliver_scheduled(reference, action, most, expected);
+    for (size_t at = 0; action->queue < RANKED && !queue->paused && expected->found < most &&
+                        (at = first_ready(queue, at)) < queue->count;) {
         const struct plain_message *message = &queue->messages[at];
         if (message->expires_at && message->expires_at < reference->now)
             take_out(queue, at);
@@ -329,6 +399,8 @@ void reference_apply(struct reference *reference, const struct action *action, s
         break;
     case OP_DELETE:
         queue->count = queue->paused = 0;
+        queue->paid_until = 0;
+        memset(queue->groups, 0, sizeof queue->groups);
         memset(queue->key_expiry, 0, sizeof queue->key_expiry);
         break;
     case OP_COUNT: expected->number = (int64_t)count_in(queue, MESSAGE_READY); break;
@@ -381,6 +453,7 @@ void reference_restart(struct reference *reference)
         }
         queue->count = kept;
         memset(queue->open_count, 0, sizeof queue->open_count);
+        for (size_t i = 0; i < COUNT_OF(queue->groups); i++) queue->groups[i].served_at = 0;
     }
     memset(reference->queues[MEMORY].key_expiry, 0, sizeof reference->queues[MEMORY].key_expiry);
     expire(reference, &reference->queues[BRIEF]);

@@ -15,6 +15,9 @@ enum queue_index {
     COPY,   /* Short, and refuses when full. */
     LIST,   /* Pushed to at both ends. */
     MEMORY, /* Has no journal. */
+    RANKED, /* Has priorities and tenants. So do the next two. */
+    FAIR,   /* Its groups take turns, and it and they have caps. */
+    PACED,  /* It and its groups have rates. */
     QUEUE_COUNT,
     NO_QUEUE = QUEUE_COUNT,
 };
@@ -25,6 +28,8 @@ enum {
     MOST_OPEN = 8,
     MAX_DELIVERIES = 3, /* In JOBS. */
     KEY_COUNT = 8,
+    GROUPS = 5,
+    TENANTS = 2, /* They are numbered after the groups. */
     MOST_DRAFTS = 700,
     MOST_FETCHED = 600
 };
@@ -36,7 +41,7 @@ struct plain_message {
     uint32_t handle; /* Tells one stay in a queue from any other. */
     int64_t id;      /* The store's, once it has been seen. */
     enum message_state state;
-    int64_t until, expires_at;
+    int64_t until, expires_at, priority;
     uint32_t deliveries, group;
     enum queue_index source;
     bool open, in_memory;
@@ -49,6 +54,11 @@ struct plain_queue {
     enum list_end consuming_end;
     bool paused;
     int64_t key_expiry[KEY_COUNT];
+    int64_t paid_until;
+    struct plain_group {
+        uint32_t served_at; /* On the clock of handles. */
+        int64_t paid_until;
+    } groups[1 + GROUPS + TENANTS];
     struct open_read {
         uint32_t handle, delivery;
     } open[SESSIONS][MOST_OPEN];
@@ -64,7 +74,7 @@ struct reference {
 struct plain_draft {
     uint32_t serial, size, group;
     int key; /* -1 for none. */
-    int64_t delay, ttl;
+    int64_t delay, ttl, priority;
 };
 
 struct action {

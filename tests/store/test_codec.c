@@ -51,7 +51,9 @@ static struct message messages[] = {{{INT64_MIN, 2, UINT32_MAX},
                                      6,
                                      7,
                                      INT64_MAX,
-                                     MESSAGE_LEASED},
+                                     -8,
+                                     MESSAGE_LEASED,
+                                     true},
                                     {.receipt.id = 9, .body = SLICE_INIT(""), .state = MESSAGE_READY}};
 /* Without names, so that the compiler warns of a new field. */
 static struct queue_stats stats = {SLICE_INIT("name"),

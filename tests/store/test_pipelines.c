@@ -64,13 +64,16 @@ static struct op any_op(struct script *script)
 static struct draft *any_draft(struct script *script)
 {
     static const struct draft_options unusual[] = {
-        {.delay = MINUTE_MS}, {.group = {"g", 1}}, {.group = {"h", 1}}};
+        {.delay = MINUTE_MS}, {.group = {"g", 1}}, {.group = {"h", 1}},
+        {.priority = 1},      {.priority = -1},    {.group = {"t", 1}, .is_tenant = true}};
+    /* A power cut forgets whose turn it is, so tenants come only in the scripts that have none. */
+    uint32_t kinds = COUNT_OF(unusual) - (script->queue_count < COUNT_OF(queues));
     struct dice *dice = &script->dice;
     struct draft *draft = arena_alloc(&script->arena, sizeof *draft);
     assert_non_null(draft);
     size_t size = 4 + dice_roll(dice, dice_one_in(dice, 20) ? LONGEST_BODY : 20);
     *draft = (struct draft){.body = arena_copy(&script->arena, serial_body(++script->serials, size))};
-    if (dice_one_in(dice, 60)) draft->options = &unusual[dice_roll(dice, COUNT_OF(unusual))];
+    if (dice_one_in(dice, 60)) draft->options = &unusual[dice_roll(dice, kinds)];
     return draft;
 }
 
@@ -113,9 +116,11 @@ static void set_up_queues(struct script *script)
 static void set_on_first_queue(struct script *script, const struct setting *setting)
 {
     static const char *const values[] = {
-        [SETTING_COUNT] = "2",     [SETTING_SIZE] = "500", [SETTING_DURATION] = "1m",
-        [SETTING_SWITCH] = "true", [SETTING_QUEUE] = "b",  [SETTING_QUEUES] = "b,c"};
+        [SETTING_COUNT] = "2",   [SETTING_SIZE] = "500", [SETTING_DURATION] = "1m", [SETTING_SWITCH] = "true",
+        [SETTING_RATE] = "50/h", [SETTING_QUEUE] = "b",  [SETTING_QUEUES] = "b,c"};
     static const char *const halves[][3] = {{"discard_old_when_full", "max_items", "50"},
+                                            {"rate", "burst", "100"},
+                                            {"burst", "rate", "50/h"},
                                             {"move_expired_to", "max_age", "1m"},
                                             {"max_deliveries", "dead_letter_queue", "b"},
                                             {"dead_letter_queue", "max_deliveries", "1"}};

@@ -30,7 +30,8 @@ static bool same_extras(const struct plain_message *plain, const struct message 
     struct slice attributes = message->attributes;
     slice_to_int(message->group, &group);
     attributes_next(&attributes, &attribute);
-    return group == plain->group && slice_equal(attribute.value, message->group) &&
+    return group == plain->group && message->priority == plain->priority &&
+           message->is_tenant == (group > GROUPS) && slice_equal(attribute.value, message->group) &&
            slice_equal(message->source,
                        slice_of(plain->source == NO_QUEUE ? NULL : queue_names[plain->source]));
 }
@@ -175,12 +176,13 @@ enum verdict workload_compare(struct workload *workload)
     return same_contents(workload, &workload->reference, &contents) ? AGREES : DISAGREES;
 }
 
-/* Whether such a request landed cannot be seen in the queues, so its keys are not used again. */
+/* Whether such a request landed cannot be seen in the queues, so its keys and rates are not used again. */
 static void retire_doubtful_keys(struct workload *workload)
 {
     bool doubtful = false;
     for (const struct action *action = workload->actions + workload->acknowledged;
          action < workload->actions + workload->action_count; action++) {
+        workload->rates_in_doubt |= action->queue == PACED;
         doubtful |= action->kind == OP_DELETE;
         for (size_t i = 0; action->kind == OP_PUT && i < action->count; i++)
             doubtful |= action->drafts[i].key >= 0;

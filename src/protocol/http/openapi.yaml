@@ -339,7 +339,7 @@ paths:
                       required: [name, type, default, help]
                       properties:
                         name: {type: string}
-                        type: {enum: [count, size, duration, switch, queue, queues]}
+                        type: {enum: [count, size, duration, rate, switch, queue, queues]}
                         default: {type: [integer, boolean, string], description: The built-in one}
                         help: {type: string}
         default: {$ref: "#/components/responses/Error"}

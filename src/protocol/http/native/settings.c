@@ -137,7 +137,7 @@ static void add_section(struct buffer *out, const struct op *op, const char *nam
         json_add_comma(out);
         json_add_string(out, slice_skip(pair->name, is_label ? prefix.size : 0));
         buffer_add_char(out, ':');
-        if (setting && !setting_names_queues(setting))
+        if (setting && !setting_formats_as_text(setting))
             buffer_add(out, pair->value);
         else
             json_add_string(out, pair->value);
@@ -162,7 +162,8 @@ void native_reply_setting_table(struct client *client, struct request *request, 
 {
     static const char *const types[] = {
         [SETTING_COUNT] = "count",   [SETTING_SIZE] = "size",   [SETTING_DURATION] = "duration",
-        [SETTING_SWITCH] = "switch", [SETTING_QUEUE] = "queue", [SETTING_QUEUES] = "queues"};
+        [SETTING_SWITCH] = "switch", [SETTING_QUEUE] = "queue", [SETTING_QUEUES] = "queues",
+        [SETTING_RATE] = "rate"};
     (void)client, (void)ops;
     const struct settings builtin = settings_builtin();
     size_t mark = native_open(out, request, NULL);
@@ -173,7 +174,7 @@ void native_reply_setting_table(struct client *client, struct request *request, 
         json_add_string_member(out, "name", slice_of(setting->name));
         json_add_string_member(out, "type", slice_of(types[setting->type]));
         json_add_key(out, "default");
-        if (setting_names_queues(setting))
+        if (setting_formats_as_text(setting))
             json_add_string(out, SLICE(""));
         else
             settings_format(&builtin, setting, out);

@@ -1,0 +1,30 @@
+/* priorities.h: the priorities other than 0 that a queue's messages have, counted so that their number can be
+ * limited: each costs a sub-queue in every group that holds a message with it.
+ *
+ * A page that is dropped unread leaves its counts behind. They go when the queue next has no message with a
+ * priority. */
+#ifndef QUEUE_PRIORITIES_H
+#define QUEUE_PRIORITIES_H
+
+#include "base/deque.h"
+
+enum { PRIORITIES_IN_USE_MAX = 10000 };
+#define TOO_MANY_PRIORITIES "a queue may have 10,000 different priorities in use: use fewer, such as 0 to 9"
+
+struct priorities {
+    int64_t messages;   /* That have one. */
+    struct deque pairs; /* A priority, then how many messages have it; by priority. */
+};
+
+static inline size_t priorities_in_use(const struct priorities *priorities)
+{
+    return priorities->pairs.size / 2;
+}
+
+bool priority_is_in_use(const struct priorities *priorities, int64_t priority);
+/* Adds to the count of one priority, or takes from it. False when out of memory. */
+MUST_CHECK bool priorities_count(struct priorities *priorities, int64_t priority, int64_t count);
+/* Adds to `messages`, or takes from it. */
+void priorities_count_messages(struct priorities *priorities, int64_t count);
+
+#endif
