@@ -15,6 +15,7 @@ saker - a work-queue server, and its client
 once it is on disk. Most other commands are clients of a running server.
 
 A _TIME_ takes a unit: *250ms*, *30s*, *5m*, *2h* or *7d*. In a client's option, a bare number is seconds. A _SIZE_ may take one too: *64KiB*, *1GB*.
+*--at* takes a date and time with an offset instead: *2030-01-31T09:00:00Z*, *2030-01-31T09:00:00+01:00*.
 
 # OPTIONS
 

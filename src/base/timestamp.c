@@ -83,3 +83,11 @@ bool parse_timestamp(struct slice text, int64_t *ms)
     *ms = date + minutes + seconds - offset;
     return true;
 }
+
+bool timestamp_from_json(const json_t *value, int64_t *ms)
+{
+    if (!json_is_integer(value))
+        return parse_timestamp((struct slice){json_string_value(value), json_string_length(value)}, ms);
+    *ms = json_integer_value(value);
+    return *ms >= 0;
+}

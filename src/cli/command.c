@@ -122,7 +122,7 @@ static bool read_number(const struct command_option *option, struct slice text, 
     return false;
 }
 
-static bool check_queue_name(const char *name, struct error *error)
+bool check_queue_name(const char *name, struct error *error)
 {
     return queue_name_valid(slice_of(name)) || error_set(error, QUEUE_NAME_RULE ", unlike '%.60s'", name);
 }

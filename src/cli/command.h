@@ -3,8 +3,8 @@
 #ifndef CLI_COMMAND_H
 #define CLI_COMMAND_H
 
+#include "base/error.h"
 #include "base/slice.h"
-#include "base/util.h"
 
 /* Beside EXIT_SUCCESS and EXIT_FAILURE. */
 enum { EXIT_USAGE = 2, EXIT_NOTHING, EXIT_UNREACHABLE, EXIT_DENIED, EXIT_JOBS_FAILED };
@@ -90,6 +90,7 @@ int command_unknown(const char *name);
 bool command_option_at(const struct subcommand *command, size_t index, struct command_option *option);
 /* argv[0] is the command's name. Returns the exit status. */
 int command_run(const struct subcommand *command, int argc, char **argv);
+bool check_queue_name(const char *name, struct error *error);
 
 /* One line on standard error, after the running command's name, with control characters escaped. */
 PRINTF_LIKE(1, 2) void command_say(const char *format, ...);

@@ -61,13 +61,16 @@ static bool offer_values(struct completion *completion, const struct command_opt
 
 static bool offer_operands(struct completion *completion, const char *operands, int position)
 {
-    /* The word of the usage that describes this position. The last one stands for any further. */
+    /* The word of the usage that describes this position. The last one, or one that repeats, stands for any
+     * further. */
     struct slice rest = slice_of(operands), word = {0};
-    for (int i = 0; i <= position && rest.size; i++) word = slice_cut(&rest, ' ');
+    for (int i = 0; i <= position && rest.size && !slice_equal(word, SLICE("QUEUE...")); i++)
+        word = slice_cut(&rest, ' ');
     if (slice_starts_with(word, SLICE("["))) word = slice_skip(word, 1);
     if (slice_starts_with(word, SLICE("QUEUE")) || slice_starts_with(word, SLICE("PREFIX")))
         offer_queues(completion);
-    if (slice_starts_with(word, SLICE("--"))) offer(completion, "", word, "", "The command follows");
+    if (position && slice_starts_with(rest, SLICE("--")))
+        offer(completion, "", SLICE("--"), "", "The command follows");
     if (slice_starts_with(word, SLICE("COMMAND]"))) offer_commands(completion);
     if (word.size && memchr(word.data, '|', word.size))
         offer_choices(completion, slice_prefix(word, word.size - 1));

@@ -78,7 +78,7 @@ static inline bool setting_formats_as_text(const struct setting *setting)
 extern const struct setting setting_table[];
 extern const size_t setting_count;
 
-/* In any letter case. For an unknown name: NULL, and an error that suggests the nearest. */
+/* In any letter case. For an unknown name: NULL, and an error that suggests a close one. */
 const struct setting *setting_find(struct slice name, struct error *error);
 /* The row for the field at this offset in struct settings. */
 const struct setting *setting_row(size_t offset);

@@ -56,7 +56,7 @@ void config_free(struct config *config);
 MUST_CHECK bool config_init(struct config *config, struct error *error);
 MUST_CHECK bool config_parse_file(struct config *config, const char *source, struct slice text,
                                   struct error *error);
-/* In any letter case, with - for _. For an unknown name: NULL, and an error that suggests the nearest. */
+/* In any letter case, with - for _. For an unknown name: NULL, and an error that suggests a close one. */
 const struct config_option *config_find(struct slice name, struct error *error);
 MUST_CHECK bool config_set(struct config *config, const struct config_option *option, struct slice value,
                            struct error *error);

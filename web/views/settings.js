@@ -9,6 +9,7 @@ const TYPES = {
   count: { write: String, attributes: { required: true, inputmode: "numeric" } },
   size: { write: format.exactBytes, attributes: { required: true } },
   duration: { write: format.exactDuration, attributes: { required: true, ...DURATION } },
+  rate: { write: String, attributes: { placeholder: "none, or as 50/s" } },
   queue: { write: String, attributes: { placeholder: "none" } },
   queues: { write: String, attributes: { placeholder: "none" } },
 };

@@ -10,6 +10,8 @@ bool record_read(struct record *record, const json_t *object, struct buffer *scr
                               .group = member_text(object, "group"),
                               .dedupe_key = member_text(object, "dedupe_key"),
                               .source = member_text(object, "source"),
+                              .priority = member_number(object, "priority"),
+                              .is_tenant = json_is_true(json_object_get(object, "tenant")),
                               .attributes = json_object_get(object, "attributes")};
     if (record->body.data) return true;
     struct slice encoded = member_text(object, "body_base64");
@@ -39,8 +41,11 @@ void record_add_members(struct buffer *out, const struct record *record)
 {
     add_body(out, record->body);
     if (record->delay_ms) json_add_int_member(out, "delay_ms", record->delay_ms);
+    if (record->at) json_add_int_member(out, "at", record->at);
     if (record->ttl_ms) json_add_int_member(out, "ttl_ms", record->ttl_ms);
+    if (record->priority) json_add_int_member(out, "priority", record->priority);
     if (record->group.size) json_add_string_member(out, "group", record->group);
+    if (record->is_tenant) buffer_add(out, SLICE(",\"tenant\":true"));
     if (record->dedupe_key.size) json_add_string_member(out, "dedupe_key", record->dedupe_key);
     if (record->source.size) json_add_string_member(out, "source", record->source);
     if (!record->attributes) return;

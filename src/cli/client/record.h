@@ -9,11 +9,12 @@
 /* Zero is "none" for all but the body. Text other than the body is UTF-8. */
 struct record {
     struct slice body, group, dedupe_key, source;
-    int64_t delay_ms, ttl_ms;
+    int64_t delay_ms, at, ttl_ms, priority;
+    bool is_tenant;
     json_t *attributes;
 };
 
-/* Reads a message of the API's, or a draft, leaving the two times at 0. The body may be decoded into
+/* Reads a message of the API's, or a draft, leaving the three times at 0. The body may be decoded into
  * `scratch`. False if there is no well-formed body. */
 MUST_CHECK bool record_read(struct record *record, const json_t *object, struct buffer *scratch);
 /* Adds the members of a draft to an object that is open in `out`. */

@@ -1,4 +1,5 @@
 /* peek.c: `saker peek`. */
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -31,6 +32,8 @@ static void add_notes(struct buffer *out, const json_t *message, int64_t now)
 {
     int64_t expires_at = member_number(message, "expires_at");
     if (expires_at) buffer_printf(out, "ttl=%s ", human_duration(expires_at - now).text);
+    int64_t priority = member_number(message, "priority");
+    if (priority) buffer_printf(out, "priority=%" PRId64 " ", priority);
     static const char *const names[] = {"group", "source"};
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (member_text(message, names[i]).data)
@@ -120,7 +123,8 @@ const struct subcommand peek_command = {
     .fewest = 1,
     .most = 1,
     .summary = "Show messages without taking them",
-    .details = "It starts at the head of the queue. The exit status is 3 if there is none to show.\n",
+    .details = "It shows them in the order of put, whatever their priorities. The exit status is 3 if there "
+               "is none to show.\n",
     .examples = "saker peek jobs-dead\n"
                 "saker peek jobs --state leased --json\n",
     .options = options,

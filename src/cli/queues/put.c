@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/text_file.h"
+#include "base/timestamp.h"
 #include "cli/client/api.h"
 #include "cli/line_reader.h"
 #include "cli/output.h"
@@ -15,21 +16,43 @@
 #include "queue/op.h"
 #include "queue/settings.h"
 
-enum { FILE_PATH, DELAY, TTL, GROUP, DEDUPE_KEY, ATTRIBUTE, JSON };
+enum { FILE_PATH, DELAY, AT, TTL, PRIORITY, GROUP, DEDUPE_KEY, ATTRIBUTE, JSON };
 
 static const struct command_option options[] = {
     [FILE_PATH] = {OPTION("file", TAKES_PATH, "FILE",
                           "Put the whole file as one message; - is standard input"),
                    .letter = 'f'},
     [DELAY] = {OPTION("delay", TAKES_DURATION, "TIME", "Deliver no sooner than this"), .most = OP_TIME_MAX},
+    [AT] = {OPTION("at", TAKES_TEXT, "TIME",
+                   "Deliver no sooner than this date and time, as 2030-01-31T09:00:00Z")},
     [TTL] = {OPTION("ttl", TAKES_DURATION, "TIME", "Expire this long after the put")},
-    [GROUP] = {OPTION("group", TAKES_TEXT, "NAME", "A group's messages go out in order, one at a time")},
+    [PRIORITY] = {OPTION("priority", TAKES_TEXT, "N", "The highest is delivered first; 0 by default")},
+    [GROUP] = {OPTION("group", TAKES_TEXT, "NAME",
+                      "By default a group's messages go out in order, one at a time")},
     [DEDUPE_KEY] = {OPTION("dedupe-key", TAKES_TEXT, "KEY", "Store nothing if this key was used lately")},
     [ATTRIBUTE] = {OPTION("attribute", TAKES_TEXT, "NAME=VALUE", "Attach this; may be repeated"),
                    .letter = 'a'},
     [JSON] = {JSON_FLAG("the id, or for lines the count,")},
     {0},
 };
+
+static int add_scheduling(const struct option_value *given, struct api *api)
+{
+    int64_t number;
+    if (given[AT].given) {
+        if (given[DELAY].given) return command_fail(EXIT_USAGE, "give either --at or --delay");
+        if (!parse_timestamp(slice_of(given[AT].text), &number))
+            return command_fail(EXIT_USAGE, "--at takes " TIMESTAMP_RULE ", not '%s'", given[AT].text);
+        api_add_text(api, "at", slice_of(given[AT].text));
+    }
+    if (given[PRIORITY].given) {
+        if (!slice_to_int(slice_of(given[PRIORITY].text), &number) || !priority_valid(number))
+            return command_fail(EXIT_USAGE, "--priority takes " PRIORITY_RULE ", not '%s'",
+                                given[PRIORITY].text);
+        api_add_number(api, "priority", number);
+    }
+    return EXIT_SUCCESS;
+}
 
 static int begin_request(const struct invocation *args, struct api *api, const char *path)
 {
@@ -51,7 +74,7 @@ static int begin_request(const struct invocation *args, struct api *api, const c
         api_add_text(api, "attribute", slice_of(pair));
         free(pair);
     }
-    return EXIT_SUCCESS;
+    return add_scheduling(given, api);
 }
 
 static int put_one(const struct invocation *args, struct api *api, struct slice body)
@@ -187,6 +210,8 @@ const struct subcommand put_command = {
         "The queue is created if need be. Exit status 0 means that the server has stored everything.\n",
     .examples = "saker put jobs hello\n"
                 "saker put jobs --file photo.jpg --delay 5m\n"
+                "saker put mail 'reset password' --priority 10\n"
+                "saker put mail reminder --at \"$(date -d 'tomorrow 09:00' -Iseconds)\"\n"
                 "find . -name '*.png' | saker put thumbnails\n",
     .options = options,
     .run_on_server = run_put,

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/suggest.h"
+#include "base/timestamp.h"
 #include "cli/client/api.h"
 #include "cli/line_reader.h"
 #include "cli/transfer/sink.h"
@@ -14,22 +15,20 @@
 
 enum line_kind { ON_QUEUE = 1, ON_MESSAGE = 2 };
 
+enum member_type { TEXT, OBJECT, SWITCH, MILLISECONDS, TIME, PRIORITY };
+
 static const struct member {
     const char *name;
-    json_type type;
+    enum member_type type;
     unsigned kinds;
 } members[] = {
-    {"queue", JSON_STRING, ON_QUEUE | ON_MESSAGE},
-    {"body", JSON_STRING, ON_MESSAGE},
-    {"body_base64", JSON_STRING, ON_MESSAGE},
-    {"delay_ms", JSON_INTEGER, ON_MESSAGE},
-    {"ttl_ms", JSON_INTEGER, ON_MESSAGE},
-    {"group", JSON_STRING, ON_MESSAGE},
-    {"dedupe_key", JSON_STRING, ON_MESSAGE},
-    {"source", JSON_STRING, ON_MESSAGE},
-    {"attributes", JSON_OBJECT, ON_MESSAGE},
-    {"settings", JSON_OBJECT, ON_QUEUE},
-    {"labels", JSON_OBJECT, ON_QUEUE},
+    {"queue", TEXT, ON_QUEUE | ON_MESSAGE}, {"body", TEXT, ON_MESSAGE},
+    {"body_base64", TEXT, ON_MESSAGE},      {"delay_ms", MILLISECONDS, ON_MESSAGE},
+    {"ttl_ms", MILLISECONDS, ON_MESSAGE},   {"at", TIME, ON_MESSAGE},
+    {"priority", PRIORITY, ON_MESSAGE},     {"group", TEXT, ON_MESSAGE},
+    {"tenant", SWITCH, ON_MESSAGE},         {"dedupe_key", TEXT, ON_MESSAGE},
+    {"source", TEXT, ON_MESSAGE},           {"attributes", OBJECT, ON_MESSAGE},
+    {"settings", OBJECT, ON_QUEUE},         {"labels", OBJECT, ON_QUEUE},
 };
 
 static bool refuse_unknown(const char *name, struct error *error)
@@ -39,16 +38,28 @@ static bool refuse_unknown(const char *name, struct error *error)
     return error_set(error, "unknown member '%.60s'%s", name, suggestion_hint(&suggestion));
 }
 
+/* What the value should have been, or NULL if it is that. */
+static const char *type_fault(enum member_type type, const json_t *value)
+{
+    int64_t number = json_integer_value(value);
+    switch (type) {
+    case TEXT: return json_is_string(value) ? NULL : "a string";
+    case OBJECT: return json_is_object(value) ? NULL : "an object";
+    case SWITCH: return json_is_boolean(value) ? NULL : "true or false";
+    case MILLISECONDS: return json_is_integer(value) && number >= 0 ? NULL : "a whole number, 0 or more";
+    case TIME: return timestamp_from_json(value, &number) ? NULL : TIMESTAMP_JSON_RULE;
+    case PRIORITY: return json_is_integer(value) && priority_valid(number) ? NULL : PRIORITY_RULE;
+    }
+    return NULL;
+}
+
 static bool check_member(const char *name, const json_t *value, enum line_kind kind, struct error *error)
 {
-    static const char *const types[] = {[JSON_OBJECT] = "an object",
-                                        [JSON_STRING] = "a string",
-                                        [JSON_INTEGER] = "a whole number, 0 or more"};
     const struct member *member = members;
     while (member < members + COUNT_OF(members) && strcmp(member->name, name) != 0) member++;
     if (member == members + COUNT_OF(members)) return refuse_unknown(name, error);
-    if (json_typeof(value) != member->type || json_integer_value(value) < 0)
-        return error_set(error, "%s must be %s", name, types[member->type]);
+    const char *wanted = type_fault(member->type, value);
+    if (wanted) return error_set(error, "%s must be %s", name, wanted);
     if (member->kinds & kind) return true;
     return error_set(error,
                      kind == ON_QUEUE ? "%s needs a body or body_base64 beside it"
@@ -76,6 +87,7 @@ static bool check_line(json_t *line, struct record *record, struct buffer *decod
                                                 : "body_base64 must be padded base64 without line breaks");
     record->delay_ms = member_number(line, "delay_ms");
     record->ttl_ms = member_number(line, "ttl_ms");
+    if (timestamp_from_json(json_object_get(line, "at"), &record->at)) record->at = draft_time(record->at);
     return true;
 }
 

@@ -9,6 +9,7 @@
 #include "cli/client/api.h"
 #include "cli/progress.h"
 #include "cli/work/watchdog.h"
+#include "queue/op.h"
 
 enum {
     RETRY_MS = 250,      /* Between tries at a server that is out of reach. */
@@ -21,11 +22,24 @@ enum pool_phase {
     POOL_ABORTING,  /* Running jobs are ended too. */
 };
 
+/* A queue that the worker serves, with its rules for failures. */
+struct worked_queue {
+    /* Fixed before the slots start. */
+    const char *name;
+    char dead_letter_queue[QUEUE_NAME_MAX + sizeof "-dead"];
+    int64_t tries, backoff_ms, longest_backoff_ms;
+
+    _Atomic bool has_failures;
+    bool told_of_pause; /* The main thread's. */
+};
+
 struct slot_pool {
     /* Fixed before the slots start. */
-    const char *queue, *dead_letter_queue, *program;
+    struct worked_queue *queues; /* In the order in which they are tried. */
+    size_t queue_count;
+    const char *program;
     char *const *arguments;
-    int64_t tries, backoff_ms, longest_backoff_ms, timeout_ms, lease_ms;
+    int64_t timeout_ms, lease_ms;
     bool until_empty;
     int job_output, job_errors;
     int wake_fd; /* An eventfd that wakes the main thread. */

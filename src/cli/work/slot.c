@@ -35,6 +35,7 @@ enum ending { EXITED, TIMED_OUT, LEASE_LOST, ABORTED };
 
 struct delivery {
     struct slot *slot;
+    struct worked_queue *queue;
     struct record record;
     struct slice receipt;
     int64_t id, put_at, try;
@@ -60,7 +61,7 @@ static struct api *begin_settling(struct delivery *delivery, const char *path)
 {
     struct api *api = &delivery->slot->api;
     api->timeout_ms = REQUEST_TIMEOUT_MS;
-    api_begin(api, "POST", delivery->slot->pool->queue, path);
+    api_begin(api, "POST", delivery->queue->name, path);
     api_add_text(api, "receipt", delivery->receipt);
     return api;
 }
@@ -128,7 +129,7 @@ static char **make_environment(const struct delivery *delivery, struct buffer *t
     enum { OWN_COUNT = 5 };
     struct buffer attributes = {0};
     if (delivery->record.attributes) add_json(&attributes, delivery->record.attributes);
-    add_variable(text, "SAKER_QUEUE", slice_of(delivery->slot->pool->queue));
+    add_variable(text, "SAKER_QUEUE", slice_of(delivery->queue->name));
     add_variable(text, "SAKER_GROUP", delivery->record.group);
     add_variable(text, "SAKER_ATTRIBUTES", attributes.size ? buffer_slice(&attributes) : SLICE("{}"));
     buffer_printf(text, "SAKER_ID=%" PRId64 "%cSAKER_TRY=%" PRId64 "%c", delivery->id, '\0', delivery->try,
@@ -193,8 +194,7 @@ static void release(struct delivery *delivery, int64_t delay_ms)
  * together. */
 static int64_t backoff_ms(const struct delivery *delivery)
 {
-    const struct slot_pool *pool = delivery->slot->pool;
-    int64_t delay = pool->backoff_ms, longest = MAX(pool->longest_backoff_ms, delay);
+    int64_t delay = delivery->queue->backoff_ms, longest = MAX(delivery->queue->longest_backoff_ms, delay);
     for (int64_t try = 1; try < delivery->try && delay && delay < longest; try++) delay *= 2;
     return MIN(delay + delay * (int64_t)((uint64_t)delivery->id * 37 % 64) / 256, longest);
 }
@@ -207,7 +207,7 @@ static void write_dead_letter(const struct delivery *delivery, const struct fail
     char key[64];
     snprintf(key, sizeof key, "dead-%" PRId64 "-%" PRId64, delivery->id, delivery->put_at);
     letter.dedupe_key = slice_of(key);
-    letter.source = slice_of(delivery->slot->pool->queue);
+    letter.source = slice_of(delivery->queue->name);
     letter.attributes = letter.attributes ? json_copy(letter.attributes) : json_object();
     json_object_del(letter.attributes, "saker.exit_status");
     out->failed = json_object_set_new(letter.attributes, "saker.failure", json_string(failure->words)) != 0 ||
@@ -223,21 +223,23 @@ static void move_to_dead_letters(struct delivery *delivery, const struct failure
 {
     struct slot_pool *pool = delivery->slot->pool;
     struct api *api = &delivery->slot->api;
+    struct worked_queue *queue = delivery->queue;
     struct buffer letter = {0};
     write_dead_letter(delivery, failure, &letter);
     api->timeout_ms = REQUEST_TIMEOUT_MS;
-    api_begin(api, "POST", pool->dead_letter_queue, "/batch");
+    api_begin(api, "POST", queue->dead_letter_queue, "/batch");
     bool stored = letter.failed ? api_out_of_memory(api) : send_with_retries(delivery, buffer_slice(&letter));
     buffer_free(&letter);
     pool->failed++;
+    queue->has_failures = true;
     if (stored) {
         confirm(delivery);
         pool_say(pool, "message %" PRId64 ": %s; moved to '%s' after %" PRId64 " tr%s", delivery->id,
-                 failure->words, pool->dead_letter_queue, pool->tries, pool->tries == 1 ? "y" : "ies");
+                 failure->words, queue->dead_letter_queue, queue->tries, queue->tries == 1 ? "y" : "ies");
         return;
     }
     pool_say(pool, "message %" PRId64 ": %s; it stays in '%s', as it cannot go to '%s': %s", delivery->id,
-             failure->words, pool->queue, pool->dead_letter_queue, api->error.text);
+             failure->words, queue->name, queue->dead_letter_queue, api->error.text);
     if (pool->until_empty) pool_give_up(pool, EXIT_JOBS_FAILED, "stopping, as the queue cannot be emptied");
     release(delivery, MAX(backoff_ms(delivery), MINUTE_MS));
 }
@@ -287,14 +289,14 @@ static void settle(struct delivery *delivery, enum ending ending, int status)
         return;
     }
     struct failure failure = describe_failure(pool, ending, status);
-    if (delivery->try == pool->tries) {
+    if (delivery->try == delivery->queue->tries) {
         move_to_dead_letters(delivery, &failure);
         return;
     }
     int64_t delay = backoff_ms(delivery);
     release(delivery, delay);
     pool_say(pool, "message %" PRId64 ": %s on try %" PRId64 " of %" PRId64 "; the next is in %s",
-             delivery->id, failure.words, delivery->try, pool->tries, human_duration(delay).text);
+             delivery->id, failure.words, delivery->try, delivery->queue->tries, human_duration(delay).text);
 }
 
 /* Retries while the system is short of processes or memory. Any other failure to start would happen for every
@@ -319,7 +321,7 @@ static bool start_with_retries(struct delivery *delivery, struct job_process *jo
 static void process_delivery(struct delivery *delivery)
 {
     struct job_process job;
-    if (delivery->try > delivery->slot->pool->tries) {
+    if (delivery->try > delivery->queue->tries) {
         /* The last try was never settled, perhaps because the job killed its worker. Do not run it again. */
         move_to_dead_letters(delivery, &(struct failure){.words = "its last try was never settled"});
     } else if (start_with_retries(delivery, &job)) {
@@ -330,9 +332,17 @@ static void process_delivery(struct delivery *delivery)
     }
 }
 
-static void handle(struct slot *slot, json_t *message, int64_t asked_at)
+static struct worked_queue *find_queue(const struct slot_pool *pool, struct slice name)
+{
+    for (size_t i = 0; i < pool->queue_count; i++)
+        if (slice_equal(slice_of(pool->queues[i].name), name)) return &pool->queues[i];
+    return NULL;
+}
+
+static void handle(struct slot *slot, struct slice queue, json_t *message, int64_t asked_at)
 {
     struct delivery delivery = {.slot = slot,
+                                .queue = find_queue(slot->pool, queue),
                                 .receipt = member_text(message, "receipt"),
                                 .id = member_number(message, "id"),
                                 .put_at = member_number(message, "put_at"),
@@ -340,7 +350,7 @@ static void handle(struct slot *slot, json_t *message, int64_t asked_at)
     note_lease(&delivery, asked_at);
     struct buffer decoded = {0};
     json_incref(message); /* It must outlast the next request. */
-    if (record_read(&delivery.record, message, &decoded))
+    if (delivery.queue && record_read(&delivery.record, message, &decoded))
         process_delivery(&delivery);
     else
         pool_give_up(slot->pool, EXIT_FAILURE,
@@ -363,7 +373,9 @@ void *slot_run(void *context)
     struct api *api = &slot->api;
     for (int64_t wait_ms = next_wait_ms(pool, 0, false); pool->phase == POOL_WORKING;) {
         api->timeout_ms = REQUEST_TIMEOUT_MS;
-        api_begin(api, "POST", pool->queue, "/lease");
+        api_begin(api, "POST", pool->queues[0].name, "/lease");
+        for (size_t i = 1; i < pool->queue_count; i++)
+            api_add_text(api, "or", slice_of(pool->queues[i].name));
         api_add_number(api, "count", 1);
         api_add_duration(api, "lease", pool->lease_ms);
         api_add_duration(api, "wait", wait_ms);
@@ -372,7 +384,7 @@ void *slot_run(void *context)
         json_t *message = json_array_get(json_object_get(reply, "messages"), 0);
         if (reply && !message && wait_ms == FIRST_WAIT_MS) pool_wake_main(pool);
         if (message)
-            handle(slot, message, asked_at);
+            handle(slot, member_text(reply, "queue"), message, asked_at);
         else if (!reply && !api_may_recover(api))
             pool_give_up(pool, api->exit_status, api->error.text);
         else if (!reply || boot_clock_ms() - asked_at < wait_ms / 4) /* An alias answers at once. */

@@ -13,10 +13,9 @@
 #include "cli/text.h"
 #include "cli/work/job.h"
 #include "cli/work/pool.h"
-#include "queue/op.h"
 
 enum { JOBS, TIMEOUT, TRIES, BACKOFF, DEAD_LETTER, LEASE, UNTIL_EMPTY };
-enum { MOST_JOBS = 200, TICK_MS = 50, COUNT_EVERY_MS = 100, REQUEST_TIMEOUT_MS = 3000 };
+enum { MOST_JOBS = 200, MOST_QUEUES = 100, TICK_MS = 50, COUNT_EVERY_MS = 100, REQUEST_TIMEOUT_MS = 3000 };
 
 static const struct command_option options[] = {
     [JOBS] = {OPTION("jobs", TAKES_COUNT, "N", "Run this many at once"), .initial = "1", .letter = 'j',
@@ -35,17 +34,16 @@ static const struct command_option options[] = {
              "How soon a lost worker's messages come back, and about how long a job outlasts a lost server"),
          .initial = "10s", .least = SECOND_MS, .most = DAY_MS},
     [UNTIL_EMPTY] = {FLAG("until-empty",
-                          "Stop once the queue holds nothing; exit with 6 if any message failed for good")},
+                          "Stop once the queues hold nothing; exit with 6 if any message failed for good")},
     {0},
 };
 
 struct main_loop {
     struct slot_pool pool;
     struct api *api;
-    char dead_letter_queue[QUEUE_NAME_MAX + sizeof "-dead"];
     int signals, interruption;
     int output_pipe[2]; /* Carries what jobs print, while there is a progress line for it to avoid. */
-    bool mid_line, told_of_pause;
+    bool mid_line;
     int64_t counted_at;
 };
 
@@ -99,57 +97,86 @@ static void show_progress(struct main_loop *loop, int64_t left)
     pthread_mutex_unlock(&pool->screen);
 }
 
-/* Delayed and leased messages count, as any of them may yet need a try. */
-static void stop_if_empty(struct main_loop *loop)
+/* Totals over the worker's queues. Delayed and leased messages count, as any of them may yet need a try. */
+struct tally {
+    int64_t messages, puts;
+};
+
+static bool count_messages(struct main_loop *loop, struct tally *tally)
 {
     struct slot_pool *pool = &loop->pool;
-    if (boot_clock_ms() - loop->counted_at < COUNT_EVERY_MS) return;
-    json_t *queue = api_call(loop->api, "GET", pool->queue, "");
-    loop->counted_at = boot_clock_ms();
-    if (!queue && !api_refused_as(loop->api, "no_such_queue")) return;
-    if (queue_depth(queue) == 0) {
-        pool_advance(pool, POOL_FINISHING);
-        return;
+    *tally = (struct tally){0};
+    for (struct worked_queue *queue = pool->queues; queue < pool->queues + pool->queue_count; queue++) {
+        json_t *stats = api_call(loop->api, "GET", queue->name, "");
+        if (!stats && !api_refused_as(loop->api, "no_such_queue")) return false;
+        tally->messages += queue_depth(stats);
+        tally->puts += member_number(json_object_get(stats, "counters"), "puts");
+        bool stuck = queue_depth(stats) && json_is_true(json_object_get(stats, "paused"));
+        if (stuck && !queue->told_of_pause)
+            pool_say(pool, "'%s' is paused; waiting for `saker resume`", queue->name);
+        queue->told_of_pause = stuck;
     }
-    bool paused = json_is_true(json_object_get(queue, "paused"));
-    if (paused && !loop->told_of_pause)
-        pool_say(pool, "'%s' is paused; waiting for `saker resume`", pool->queue);
-    loop->told_of_pause = paused;
-    show_progress(loop, queue_depth(queue));
+    return true;
+}
+
+/* Queues are counted one at a time, and meanwhile a job may put to one that has been counted, and end. So
+ * several queues are known to be empty only if a second count finds that nothing has arrived. */
+static bool stayed_empty(struct main_loop *loop, const struct tally *first)
+{
+    struct tally second;
+    return loop->pool.queue_count == 1 ||
+           (count_messages(loop, &second) && !second.messages && second.puts == first->puts);
+}
+
+static void stop_if_empty(struct main_loop *loop)
+{
+    if (boot_clock_ms() - loop->counted_at < COUNT_EVERY_MS) return;
+    struct tally tally;
+    bool counted = count_messages(loop, &tally);
+    loop->counted_at = boot_clock_ms();
+    if (!counted) return;
+    if (tally.messages)
+        show_progress(loop, tally.messages);
+    else if (stayed_empty(loop, &tally))
+        pool_advance(&loop->pool, POOL_FINISHING);
 }
 
 /* Where no option says otherwise, the queue's own rules for failures apply. The server enforces its limit
  * of deliveries anyway, so the worker keeps within it, to record the exit status and count the failure. */
-static void adopt_settings(struct main_loop *loop, const struct option_value *given, const json_t *settings)
+static void adopt_settings(struct slot_pool *pool, struct worked_queue *queue,
+                           const struct option_value *given, const json_t *settings)
 {
-    struct slot_pool *pool = &loop->pool;
     int64_t limit = member_number(settings, "max_deliveries"),
             backoff = member_number(settings, "retry_backoff");
     struct slice target = member_text(settings, "dead_letter_queue");
-    if (limit && (!given[TRIES].given || (target.size && limit < pool->tries))) pool->tries = limit;
-    if (backoff && !given[BACKOFF].given) pool->backoff_ms = backoff;
-    pool->longest_backoff_ms = settings ? member_number(settings, "retry_backoff_max") : HOUR_MS;
+    queue->tries = given[TRIES].number;
+    if (limit && (!given[TRIES].given || (target.size && limit < queue->tries))) queue->tries = limit;
+    queue->backoff_ms = backoff && !given[BACKOFF].given ? backoff : given[BACKOFF].number;
+    queue->longest_backoff_ms = settings ? member_number(settings, "retry_backoff_max") : HOUR_MS;
     if (given[DEAD_LETTER].given) target = slice_of(given[DEAD_LETTER].text);
-    snprintf(loop->dead_letter_queue, sizeof loop->dead_letter_queue, "%.*s%s",
-             SLICE_ARGS(target.size ? target : slice_of(pool->queue)), target.size ? "" : "-dead");
-    if (!queue_name_valid(slice_of(pool->dead_letter_queue)) ||
-        strcmp(pool->dead_letter_queue, pool->queue) == 0)
+    snprintf(queue->dead_letter_queue, sizeof queue->dead_letter_queue, "%.*s%s",
+             SLICE_ARGS(target.size ? target : slice_of(queue->name)), target.size ? "" : "-dead");
+    if (!queue_name_valid(slice_of(queue->dead_letter_queue)) ||
+        strcmp(queue->dead_letter_queue, queue->name) == 0)
         pool_give_up(pool, EXIT_USAGE, "name another queue, of at most 200 bytes, with --dead-letter");
 }
 
 /* Waits for the server and reads the queue's settings. A long-running worker may well start before its
- * server. */
-static void wait_for_server(struct main_loop *loop, const struct option_value *given)
+ * server, or before the first put has created its queue. */
+static void read_settings(struct main_loop *loop, struct worked_queue *queue,
+                          const struct option_value *given)
 {
     struct slot_pool *pool = &loop->pool;
     struct api *api = loop->api;
     api->timeout_ms = REQUEST_TIMEOUT_MS;
     while (pool->phase == POOL_WORKING) {
-        json_t *reply = api_call(api, "GET", pool->queue, "/settings");
+        json_t *reply = api_call(api, "GET", queue->name, "/settings");
         if (reply || api_refused_as(api, "no_such_queue")) {
             pool_note_contact(pool, api, reply);
-            if (!reply) pool_say(pool, "there is no queue '%s' yet", pool->queue);
-            adopt_settings(loop, given, json_object_get(reply, "settings"));
+            if (!reply)
+                pool_say(pool, "there is no queue '%s' yet%s", queue->name,
+                         strchr(queue->name, ',') ? "; to name several, put spaces between them" : "");
+            adopt_settings(pool, queue, given, json_object_get(reply, "settings"));
             return;
         }
         if (pool->until_empty || !api_may_recover(api)) {
@@ -215,12 +242,25 @@ static void run_slots(struct main_loop *loop, const struct invocation *args, con
     free(slots);
 }
 
+static void report_failures(struct slot_pool *pool)
+{
+    struct buffer advice = {0};
+    const char *last = "";
+    for (const struct worked_queue *queue = pool->queues; queue < pool->queues + pool->queue_count; queue++) {
+        if (!queue->has_failures || strcmp(queue->dead_letter_queue, last) == 0) continue;
+        last = queue->dead_letter_queue;
+        buffer_printf(&advice, "%ssaker peek %s", advice.size ? "; " : "", last);
+    }
+    pool_say(pool, "%s done, %s failed; see: %.*s", human_count(pool->succeeded).text,
+             human_count(pool->failed).text, SLICE_ARGS(buffer_slice(&advice)));
+    buffer_free(&advice);
+}
+
 static int report_outcome(struct main_loop *loop)
 {
     struct slot_pool *pool = &loop->pool;
     if (pool->until_empty && pool->failed)
-        pool_say(pool, "%s done, %s failed; see: saker peek %s", human_count(pool->succeeded).text,
-                 human_count(pool->failed).text, pool->dead_letter_queue);
+        report_failures(pool);
     else if (pool->until_empty && !pool->exit_status && isatty(STDERR_FILENO))
         pool_say(pool, "%s done", human_count(pool->succeeded).text);
     if (pool->exit_status) return pool->exit_status;
@@ -245,7 +285,7 @@ static int run_pool(struct main_loop *loop, const struct invocation *args)
     pool->wake_fd = eventfd(0, EFD_CLOEXEC);
     if (pool->wake_fd < 0) pool_give_up(pool, EXIT_FAILURE, strerror(errno));
     open_output_pipe(loop);
-    wait_for_server(loop, args->options);
+    for (size_t i = 0; i < pool->queue_count; i++) read_settings(loop, &pool->queues[i], args->options);
     run_slots(loop, args, &watchdog);
     close_output_pipe(loop);
     if (pool->wake_fd >= 0) close(pool->wake_fd);
@@ -254,23 +294,42 @@ static int run_pool(struct main_loop *loop, const struct invocation *args)
     return report_outcome(loop);
 }
 
+/* The operands before `--` are the queues. If it comes first, as for a name that starts with a dash, there
+ * is one queue. */
+static int read_queues(const struct invocation *args, struct worked_queue *queues, size_t *count)
+{
+    /* Otherwise an option meant for the command could be taken for the worker's. */
+    if (args->before_dashes == args->operand_count)
+        return command_fail(EXIT_USAGE, "write -- before the command: saker work %s -- %s", args->operands[0],
+                            args->operands[1]);
+    *count = (size_t)MAX(args->before_dashes, 1);
+    if (*count > MOST_QUEUES) return command_fail(EXIT_USAGE, "name at most %d queues", MOST_QUEUES);
+    for (size_t i = 0; i < *count; i++) {
+        struct error error;
+        const char *name = queues[i].name = args->operands[i];
+        if (!check_queue_name(name, &error)) return command_fail(EXIT_USAGE, "%s", error.text);
+        for (size_t earlier = 0; earlier < i; earlier++)
+            if (strcmp(queues[earlier].name, name) == 0)
+                return command_fail(EXIT_USAGE, "the queue '%s' is given twice", name);
+    }
+    return EXIT_SUCCESS;
+}
+
 static int run_work(const struct invocation *args, struct api *api)
 {
     const struct option_value *given = args->options;
-    /* Otherwise an option meant for the command could be taken for the worker's. */
-    if (args->before_dashes > 1)
-        return command_fail(EXIT_USAGE, "write -- before the command: saker work %s -- %s", args->operands[0],
-                            args->operands[1]);
+    struct worked_queue queues[MOST_QUEUES] = {0};
+    size_t queue_count = 0;
+    int status = read_queues(args, queues, &queue_count);
+    if (status != EXIT_SUCCESS) return status;
     struct error error;
-    char *program = job_find_program(args->operands[1], &error);
+    char *program = job_find_program(args->operands[queue_count], &error);
     if (!program) return command_fail(EXIT_USAGE, "%s", error.text);
     struct main_loop loop = {.api = api, .output_pipe = {-1, -1}};
-    loop.pool = (struct slot_pool){.queue = args->operands[0],
-                                   .dead_letter_queue = loop.dead_letter_queue,
+    loop.pool = (struct slot_pool){.queues = queues,
+                                   .queue_count = queue_count,
                                    .program = program,
-                                   .arguments = args->operands + 1,
-                                   .tries = given[TRIES].number,
-                                   .backoff_ms = given[BACKOFF].number,
+                                   .arguments = args->operands + queue_count,
                                    .timeout_ms = given[TIMEOUT].number,
                                    .lease_ms = given[LEASE].number,
                                    .until_empty = given[UNTIL_EMPTY].given,
@@ -278,14 +337,14 @@ static int run_work(const struct invocation *args, struct api *api)
                                    .job_errors = STDERR_FILENO,
                                    .screen = PTHREAD_MUTEX_INITIALIZER,
                                    .progress = progress_start("Working", PROGRESS_ITEMS, 0)};
-    int status = run_pool(&loop, args);
+    status = run_pool(&loop, args);
     free(program);
     return status;
 }
 
 const struct subcommand work_command = {
     .name = "work",
-    .operands = "QUEUE -- COMMAND...",
+    .operands = "QUEUE... -- COMMAND...",
     .fewest = 2,
     .most = OPERANDS_ANY,
     .summary = "Run a command for each message",
@@ -294,10 +353,12 @@ const struct subcommand work_command = {
         "SAKER_ATTRIBUTES describe the message. Exit status 0 confirms it. Any other brings it back after a "
         "delay, and after the last try it goes to QUEUE-dead with that status. If the queue sets "
         "max_deliveries, retry_backoff or dead_letter_queue, those are the defaults.\n"
+        "With several queues, each message comes from the first that has one to give.\n"
         "The worker waits out a server restart. Ctrl-C lets running jobs finish, and a second one ends them. "
         "A job is also ended if its lease or its worker is lost. Its message then comes back, so a job "
         "should be safe to run twice.\n",
     .examples = "saker work mail -- sendmail -t\n"
+                "saker work urgent bulk -j 4 -- ./handle\n"
                 "saker work urls -j 8 --timeout 1m -- xargs -d '\\n' wget -q --\n"
                 "saker work reports --until-empty -- sh -c 'gzip -- \"$(cat)\"'\n",
     .options = options,

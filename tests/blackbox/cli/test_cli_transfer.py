@@ -118,6 +118,8 @@ def test_a_bad_line_is_named_with_all_before_it_imported_and_nothing_after(cli):
         '{"queue":"jobs","body":1}': "body must be a string",
         '{"queue":"jobs","body_base64":"%"}': "padded base64",
         '{"queue":"jobs","body":"b","ttl_ms":-1}': "0 or more",
+        '{"queue":"jobs","body":"b","at":"09:00"}': "at must be milliseconds since 1970, or an RFC 3339",
+        '{"queue":"jobs","body":"b","priority":1.5}': "priority must be a whole number",
         '{"queue":"jobs","group":"g"}': "needs a body",
         '{"queue":"jobs","body":"b","labels":{}}': "without a body",
         '{"queue":"jobs","settings":{"lesae":1}}': "did you mean 'lease'",

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import wait_until
+from harness import BINARY, wait_until
 from harness.process import PATIENCE
 
 # The job's child writes its own id, and runs until the file `go` appears.
@@ -91,6 +91,35 @@ def test_the_queues_own_rules_are_the_defaults(cli):
     cli("put", "jobs", "a")
     assert cli("work", "jobs", "--until-empty", "--", "sh", "-c", "cat; kill -9 $$", status=6).stdout == "aa"
     assert cli.messages("morgue")[0]["attributes"]["saker.exit_status"] == "137"
+
+
+def test_queues_are_tried_in_order_for_every_message(cli):
+    cli("put", "bulk", input="b1\nb2\n")
+    cli("put", "urgent", "u1")
+    job = f'b=$(cat); echo $SAKER_QUEUE:$b; [ $b = u1 -o $b = more ] || "{BINARY}" put urgent more'
+    said = cli("work", "urgent", "bulk", *QUICKLY, "--", "sh", "-c", job).stdout
+    assert said.split() == ["urgent:u1", "bulk:b1", "urgent:more", "bulk:b2", "urgent:more"]
+
+
+def test_each_of_several_queues_keeps_its_own_rules_for_failures(cli):
+    cli("config", "urgent", "max_deliveries=2", "dead_letter_queue=morgue")
+    cli("put", "urgent", "u")
+    cli("put", "bulk", "b")
+    result = cli("work", "urgent", "bulk", *QUICKLY, "--", "sh", "-c", "cat; false", status=6)
+    assert sorted(result.stdout) == sorted("uubbbbb")
+    assert "see: saker peek morgue; saker peek bulk-dead" in result.stderr
+    assert [cli.messages(queue)[0]["source"] for queue in ("morgue", "bulk-dead")] == ["urgent", "bulk"]
+
+
+def test_a_missing_queue_is_named_and_served_once_it_exists(cli):
+    said = cli("work", "urgent,bulk", "--until-empty", "--", "cat").stderr
+    assert "no queue 'urgent,bulk'" in said and "spaces" in said
+    cli("config", "urgent", "lease=1m")
+    cli.start("work", "urgent", "bulk", "--", "sh", "-c", "cat > done")
+    wait_until(lambda: "no queue 'bulk'" in cli.read("said"))
+    cli("put", "bulk", "b")
+    wait_until(lambda: cli.read("done") == "b")
+    assert "urgent" not in cli.read("said")
 
 
 def test_a_message_that_cannot_be_dead_lettered_stays(cli):

@@ -170,9 +170,8 @@ bool native_read_at(struct http_call *call, const json_t *object, int64_t *at)
 {
     const json_t *value = json_object_get(object, "at");
     if (!value) return true;
-    int64_t ms = json_integer_value(value);
-    if (json_is_integer(value) ? ms < 0 : !parse_timestamp(json_body_text(value), &ms))
-        return native_invalid(call, "at must be milliseconds since 1970, or %s", TIMESTAMP_RULE);
+    int64_t ms;
+    if (!timestamp_from_json(value, &ms)) return native_invalid(call, "at must be %s", TIMESTAMP_JSON_RULE);
     *at = draft_time(ms);
     return true;
 }
