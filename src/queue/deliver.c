@@ -258,7 +258,7 @@ enum next_step apply_delivery(struct execution *exec, const struct plan *plan)
         give_run(exec, plan, *run, &op->messages[given]);
     if (exec->is_offer)
         queue->offered += op->found;
-    else if (queue->settings->rate)
+    else
         limits_count_delivered(queue, op->found);
     if (queue->idle_group_count) groups_forget_idle(queue);
     op->position = queue->position - queue_waiting(queue) - queue->counts.count[ENTRY_DELAYED];

@@ -42,6 +42,7 @@ static void set_timer(struct queue *queue)
 
 void limits_count_delivered(struct queue *queue, int64_t count)
 {
+    if (!queue->settings->rate) return;
     struct model *model = queue->model;
     queue->paid_until = rate_spend(queue_rate(queue), queue->paid_until, model->now, count);
     if (queue->settings->journal) model->storage->rate_spent(model->storage, queue, 0, queue->paid_until);

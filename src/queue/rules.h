@@ -82,7 +82,6 @@ bool dead_letter_if_exhausted(struct entry_ref ref, struct step *step); /* dead_
 /* limits.c */
 /* The most messages that the queue may give now, to a lease or an open read if they `will_be_out`. */
 int64_t delivery_limit(const struct queue *queue, bool will_be_out);
-/* For a queue that has a rate. */
 void limits_count_delivered(struct queue *queue, int64_t count);
 /* Has the queue's waiters tried again at this time, or sooner. */
 void limits_wake_by(struct queue *queue, int64_t time);
