@@ -64,6 +64,18 @@ class Server:
         threads = Path(f"/proc/{self.pid}/task").glob("*/schedstat")
         return sum(int(thread.read_text().split()[0]) for thread in threads) / 1000
 
+    def exchange(self, protocol: str, request: bytes, ending: bytes) -> None:
+        with socket.create_connection(("127.0.0.1", self.ports[protocol])) as client:
+            client.sendall(request)
+            tail = b""
+            while not tail.endswith(ending):
+                if not (part := client.recv(1 << 20)):
+                    raise SystemExit(f"{request[:50]!r}: the server hung up")
+                tail = tail[-len(ending) :] + part
+
+    def redis(self, *commands: str) -> None:
+        self.exchange("resp", "\r\n".join([*commands, "ECHO done", ""]).encode(), b"$4\r\ndone\r\n")
+
     def memory_mib(self, field: str = "VmHWM") -> float:
         return number_after(f"{field}:", Path(f"/proc/{self.pid}/status").read_text()) / 1024
 
@@ -159,6 +171,61 @@ def queues() -> None:
             disk = server.disk_mib()
             take = server.bench("take", queues=count, depth=8, messages=4 * MILLION)
             row(count, put.rate, put.cpu_us, take.rate, take.cpu_us, server.memory_mib(), disk)
+
+
+def beside_a_neighbour(server: Server, name: str, work: Callable[[], object]) -> None:
+    """Prints how long the work takes, and the longest that another client's LLEN waits meanwhile."""
+    done, waits = threading.Event(), []
+
+    def neighbour() -> None:
+        with socket.create_connection(("127.0.0.1", server.ports["resp"])) as client:
+            while not done.wait(0.001):
+                began, cpu_us = time.monotonic(), server.cpu_us()
+                client.sendall(b"LLEN other\r\n")
+                client.recv(64)
+                waits.append(((time.monotonic() - began) * 1000, (server.cpu_us() - cpu_us) / 1000))
+
+    thread = threading.Thread(target=neighbour)
+    thread.start()
+    try:
+        time.sleep(0.05)
+        took = elapsed_ms(work)
+        time.sleep(0.3)
+    finally:
+        done.set()
+        thread.join()
+    row(name, took, *map(max, zip(*waits, strict=True)), server.memory_mib("VmRSS"))
+
+
+def neighbours() -> None:
+    """Requests that go over 999,000 queues: each beside a client that asks for one queue's length."""
+    table("Request", "Takes, ms", "Other's slowest, ms", "Server's CPU in one wait, ms", "Memory, MiB")
+    with serve("--metrics-queues=10000") as server:
+
+        def fill() -> None:
+            for first in range(0, 999_000, 1000):
+                server.redis(*(f"RPUSH q{number} x" for number in range(first, first + 1000)))
+
+        def get(path: str) -> Callable[[], object]:
+            return lambda: server.request("GET", path)
+
+        cases: dict[str, Callable[[], object]] = {
+            "Creating them": fill,
+            "`KEYS q1*9`": lambda: server.redis("KEYS q1*9"),
+            "`DBSIZE`": lambda: server.redis("DBSIZE"),
+            "100 of `SCAN 0 MATCH none*`": lambda: server.redis(*["SCAN 0 MATCH none*"] * 100),
+            "`SCAN 0 COUNT 100000`": lambda: server.redis("SCAN 0 COUNT 100000"),
+            "`stats`": lambda: server.exchange("memcache", b"stats\r\n", b"END\r\n"),
+            "`/metrics`": get("/metrics"),
+            "`/v1/queues`": get("/v1/queues"),
+            "`ListQueues`": get("/?Action=ListQueues"),
+            "`ListDeadLetterSourceQueues`": get("/?Action=ListDeadLetterSourceQueues&QueueUrl=q1"),
+            "`reload`": lambda: server.exchange("memcache", b"reload\r\n", b"\r\n"),
+            "`flush_all_expired`": lambda: server.exchange("memcache", b"flush_all_expired\r\n", b"\r\n"),
+            "`FLUSHALL`": lambda: server.redis("FLUSHALL"),
+        }
+        for name, work in cases.items():
+            beside_a_neighbour(server, name, work)
 
 
 def relay() -> None:
@@ -341,7 +408,7 @@ SECTIONS = {
     section.__name__: section
     for section in (
         *(sizes, connections, reconnects, security, relay, queues),
-        *(features, timers, groups, fanout, backlog, minute),
+        *(neighbours, features, timers, groups, fanout, backlog, minute),
     )
 }
 

@@ -47,7 +47,7 @@ bool store_page(struct storage *storage, struct page *page)
 int64_t manifest_estimate(const struct model *model)
 {
     enum { PER_QUEUE = 40, PER_PAGE = 48, PER_KEY = 28, PER_KEY_CHUNK = 16 };
-    return model->description_bytes + PER_QUEUE * (int64_t)HASH_COUNT(model->table) +
+    return model->description_bytes + PER_QUEUE * (int64_t)model_queue_count(model) +
            PER_PAGE * model->page_count + model->patch_bytes + PER_KEY * model->keys.unstored_count +
            PER_KEY_CHUNK * (int64_t)(model->keys.chunks.size - model->keys.free_numbers.size);
 }
@@ -161,6 +161,7 @@ static void begin(struct journal *journal)
     checkpoint->bytes = checkpoint->manifest_bytes = 0;
     checkpoint->dirtied_bytes = dirtied_bytes(journal);
     write_server(&checkpoint->manifest, journal->model, journal->model->next_id);
+    if (journal->model->flush.number) write_flush(&checkpoint->manifest, &journal->model->flush);
     checkpoint->next_id = journal->model->next_id;
     live_bytes_reset(journal);
     maintenance_begin(journal, MAINTENANCE_SNAPSHOT);

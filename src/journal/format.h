@@ -78,6 +78,7 @@ enum record_type {
     RECORD_PRIORITY,
     RECORD_GROUP_RULES,
     RECORD_RATE,
+    RECORD_FLUSH,
 };
 
 static inline bool record_is_only_in_checkpoints(uint64_t type)

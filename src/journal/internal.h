@@ -287,6 +287,7 @@ void write_select(struct buffer *out, const struct queue *queue);
 void write_description(struct buffer *out, const struct queue *queue);
 void write_configuration(struct buffer *out, const struct queue *queue);
 void write_key(struct buffer *out, const struct dedupe_key *key);
+void write_flush(struct buffer *out, const struct long_flush *flush);
 void write_server(struct buffer *out, const struct model *model, int64_t next_id);
 /* The queue's priorities in use, its groups' own rules, and what has been spent of its rates. */
 void write_scheduling(struct buffer *out, const struct queue *queue);
@@ -294,6 +295,8 @@ void write_extent(struct buffer *out, struct extent extent);
 
 /* replay.c */
 struct extent read_extent(struct wire *in);
+/* Ends a long flush while replaying, and logs nothing. False if a page cannot be read. */
+bool flush_remaining_queues(struct journal *journal, struct step *step);
 /* Applies records to the model. `position` is where they lie in the log, or 0 for a checkpoint's manifest. */
 MUST_CHECK bool replay_records(struct journal *journal, struct slice records, uint64_t position,
                                struct error *error);

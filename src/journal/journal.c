@@ -136,6 +136,20 @@ static bool restore_group_locks(struct journal *journal)
     return !model->failed;
 }
 
+/* One record stands for all that this drops, as a later replay does the same when it comes to that record.
+ * After damage nothing is dropped: the flush may have ended in a commit that was lost. */
+static bool end_interrupted_flush(struct journal *journal)
+{
+    struct model *model = journal->model;
+    if (model->flush.state != FLUSH_UNDER_WAY) return true;
+    bool finishes = !model->totals.damaged;
+    if (finishes && !flush_remaining_queues(journal, &(struct step){.model = model})) return false;
+    model->flush.state = finishes ? FLUSH_ENDED_AT_START : FLUSH_ENDED;
+    journal->storage.flush_changed(&journal->storage);
+    model->flush.state = FLUSH_ENDED;
+    return true;
+}
+
 static bool resume_writing(struct journal *journal, struct recovered *recovered, struct error *error)
 {
     bool fresh = journal->is_new = recovered->end == 0;
@@ -159,8 +173,10 @@ static bool resume_writing(struct journal *journal, struct recovered *recovered,
     journal->synced = journal->writer.synced = journal->writer.written = recovered->next_sequence - 1;
     journal->marks.appended = journal->marks.settled = journal->synced;
     journal->wants_checkpoint = journal->segments.size > journal->spares + 1;
-    if (commit_begin(journal, recovered->end, recovered->next_sequence)) model_start(journal->model);
-    if (journal->model->failed || !restore_group_locks(journal))
+    bool may_start =
+        commit_begin(journal, recovered->end, recovered->next_sequence) && end_interrupted_flush(journal);
+    if (may_start) model_start(journal->model);
+    if (!may_start || journal->model->failed || !restore_group_locks(journal))
         return error_set(error, journal->model->failed ? "out of memory" : "cannot read an index page");
     checkpoint_correct_estimate(journal,
                                 journal->model->open_pages.bytes + journal->model->packed_pages.bytes);

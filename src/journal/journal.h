@@ -34,6 +34,7 @@ struct disk_task {
     bool syncs, is_long;                  /* Commits only: it includes an fsync; it is large. */
     /* A read that the kernel's cache has served, so `work` will not block. */
     bool instant;
+    bool is_pause; /* A read of nothing. It is to end once other requests have had a turn. */
 
     /* These fields are for the owner's use. */
     saker_task stage_task;

@@ -240,6 +240,7 @@ static void on_start_read(struct storage *storage, struct queue *queue, const st
     if (!task) return;
     task->queue_key = queue->key;
     task->base.instant = try_read_from_cache(task);
+    task->base.is_pause = count == 0;
 }
 
 void reads_attach(struct storage *storage)

@@ -15,12 +15,14 @@ void write_select(struct buffer *out, const struct queue *queue)
 
 void write_description(struct buffer *out, const struct queue *queue)
 {
+    bool is_flushing = queue->model->flush.state == FLUSH_UNDER_WAY;
     wire_add(out, RECORD_DESCRIBE);
-    wire_add(out,
-             (unsigned)queue->kept | (unsigned)queue->subscribed << 1 | (unsigned)queue->may_expire << 2);
+    wire_add(out, (unsigned)queue->kept | (unsigned)queue->subscribed << 1 |
+                      (unsigned)queue->may_expire << 2 | (unsigned)is_flushing << 3);
     wire_add(out, queue->consuming_end);
     wire_add_signed(out, queue->created_at);
     wire_add_signed(out, queue->position);
+    if (is_flushing) wire_add(out, queue->flush_number);
 }
 
 void write_configuration(struct buffer *out, const struct queue *queue)
@@ -79,6 +81,13 @@ void write_scheduling(struct buffer *out, const struct queue *queue)
                               &group->own->rules);
         if (group->paid_until) write_rate(out, group->key, group->paid_until);
     }
+}
+
+void write_flush(struct buffer *out, const struct long_flush *flush)
+{
+    wire_add(out, RECORD_FLUSH);
+    wire_add(out, flush->number);
+    wire_add(out, flush->state);
 }
 
 void write_extent(struct buffer *out, struct extent extent)
@@ -235,6 +244,13 @@ static void on_server_changed(struct storage *storage)
     journal->marks.barrier = journal->marks.appended;
 }
 
+static void on_flush_changed(struct storage *storage)
+{
+    struct journal *journal = journal_of(storage);
+    write_flush(begin_record(journal, NULL), &journal->model->flush);
+    journal->marks.barrier = journal->marks.appended;
+}
+
 void records_attach(struct storage *storage)
 {
     storage->put = on_put;
@@ -249,6 +265,7 @@ void records_attach(struct storage *storage)
     storage->deleted = on_deleted;
     storage->key_added = on_key_added;
     storage->server_changed = on_server_changed;
+    storage->flush_changed = on_flush_changed;
 }
 
 uint64_t append_blob(struct journal *journal, struct slice bytes, size_t copies)

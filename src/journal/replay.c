@@ -141,11 +141,13 @@ static void replay_remove_range(struct replay *replay)
 
 static void replay_description(struct replay *replay)
 {
-    uint64_t flags = read_at_most(replay, 7);
+    uint64_t flags = read_at_most(replay, 15);
     enum list_end consuming_end = (enum list_end)read_at_most(replay, END_RIGHT);
     int64_t created_at = read_number(replay), position = read_number(replay);
+    uint32_t flush_number = flags & 8 ? (uint32_t)read_at_most(replay, UINT32_MAX) : 0;
     struct queue *queue = resolve_queue(replay, true);
     if (!queue) return;
+    if (flags & 8) queue->flush_number = flush_number;
     queue->kept = flags & 1;
     queue->subscribed = flags & 2;
     queue->may_expire = flags & 4;
@@ -183,6 +185,29 @@ static void replay_server(struct replay *replay)
     int64_t reserved_id = read_number(replay);
     replay->model->mode = MAX(mode, MODE_UP);
     replay->model->next_id = MAX(replay->model->next_id, reserved_id);
+}
+
+bool flush_remaining_queues(struct journal *journal, struct step *step)
+{
+    struct model *model = journal->model;
+    for (size_t slot = 0; slot < model->slots.size && !step_is_stopped(step); slot++) {
+        *step = (struct step){.model = model};
+        do flush_replay(model_slot(model, slot), step);
+        while (journal_read_for_step(journal, step));
+        journal_release_read(journal);
+        model_settle(model);
+    }
+    return !step_is_stopped(step);
+}
+
+static void replay_flush(struct replay *replay)
+{
+    struct long_flush *flush = &replay->model->flush;
+    flush->number = (uint32_t)read_at_most(replay, UINT32_MAX);
+    flush->state = (enum flush_state)read_at_most(replay, FLUSH_ENDED_AT_START);
+    if (flush->state != FLUSH_ENDED_AT_START) return;
+    flush_remaining_queues(replay->journal, &replay->step);
+    flush->state = FLUSH_ENDED;
 }
 
 static void replay_erasure(struct replay *replay, bool snapshot)
@@ -333,6 +358,7 @@ static void replay_record(struct replay *replay)
     case RECORD_SNAPSHOT: replay_erasure(replay, type == RECORD_SNAPSHOT); break;
     case RECORD_KEY: replay_key(replay); break;
     case RECORD_SERVER: replay_server(replay); break;
+    case RECORD_FLUSH: replay_flush(replay); break;
     case RECORD_BLOB: wire_get_slice(&replay->in); break;
     case RECORD_PAGE: replay_page(replay); break;
     case RECORD_KEY_CHUNK: replay_key_chunk(replay); break;

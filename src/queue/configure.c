@@ -58,8 +58,9 @@ void queue_resolve_settings(struct queue *queue)
     }
     model->has_fanout |= parent || is_named(queue->settings->alias_for);
     model->largest_body = MAX(model->largest_body, queue->settings->max_item_size);
+    model->reload.largest_body = MAX(model->reload.largest_body, queue->settings->max_item_size);
     limits_reconsider(queue);
-    queue_notify(queue);
+    if (queue->waiter_count || !queue_exists(queue)) queue_notify(queue);
     schedule_sweep(queue);
 }
 
@@ -110,20 +111,6 @@ bool queue_set_configuration(struct queue *queue, struct slice packed, struct er
     }
     free_layer(old);
     return true;
-}
-
-void model_set_rulebook(struct model *model, struct rulebook *book)
-{
-    struct rulebook *old = model->book;
-    model->book = book;
-    model->defaults = settings_builtin();
-    settings_overlay(&model->defaults, &book->defaults, true);
-    model->largest_body = model->defaults.max_item_size;
-    for (struct rulebook_section *section = book->sections; section; section = section->hh.next)
-        queue_obtain(model, slice_of(section->name));
-    for (size_t slot = 0; slot < model->slots.size; slot++)
-        if (model_slot(model, slot)) queue_resolve_settings(model_slot(model, slot));
-    if (old != book) rulebook_free(old);
 }
 
 static bool same_name(struct slice a, struct slice b)

@@ -70,7 +70,7 @@ static size_t remove_equal_cost(struct model *model, const struct op *op)
 }
 
 /* A flush drops the ranges between the messages that are out. */
-static size_t queue_flush_cost(const struct queue *queue, const struct op *op)
+size_t queue_flush_cost(const struct queue *queue, const struct op *op)
 {
     if (!queue) return 0;
     int64_t out = op->flags & OP_LEASED_TOO ? 0 : count_in(&queue->counts, STATES_OUT);
@@ -121,7 +121,8 @@ size_t model_cost(struct model *model, const struct op *op)
     case OP_ABORT: return least + ENTRY_OVERHEAD * most_closed(model, op);
     case OP_CONFIGURE: return least + configure_cost(model, op);
     case OP_REMOVE_EQUAL: return least + remove_equal_cost(model, op);
-    case OP_FLUSH: return least + flush_cost(model, op);
+    case OP_FLUSH: /* A long one finds room for each queue as it comes to it. */
+        return op->flags & OP_ALL_QUEUES && model_flush_is_long(model) ? 0 : least + flush_cost(model, op);
     case OP_MODE: return op->mode == MODE_UNCHANGED ? 0 : least;
     case OP_BROWSE:
     case OP_RANGE:
@@ -131,6 +132,18 @@ size_t model_cost(struct model *model, const struct op *op)
     case OP_END_SESSION: return 0; /* The last cannot be refused. */
     default: return least;
     }
+}
+
+bool model_chain_is_long(const struct model *model, const struct op *first, const struct op *end)
+{
+    size_t all = model_queue_count(model), visits = 0;
+    for (const struct op *op = first; op < end; op++) {
+        if (op->kind == OP_LIST)
+            visits += op->count && !op->queue.size && op->flags & OP_NO_TOTALS ? MIN(op->count, all) : all;
+        else if (op->flags & OP_ALL_QUEUES)
+            visits += model_flush_is_long(model) ? QUEUES_AT_ONCE + 1 : all;
+    }
+    return visits > QUEUES_AT_ONCE;
 }
 
 /* Whether a lease or a move changes a page that is stored, and may leave it unemptied. A consumer that

@@ -61,10 +61,13 @@ void refuse_printf(struct execution *exec, enum op_status status, const char *fo
     op_refuse(exec->op, status, arena_copy(exec->arena, (struct slice){text, strlen(text) + 1}).data);
 }
 
-static bool is_barred(const struct model *model, const struct op *op)
+static bool is_barred(const struct model *model, const struct execution *exec)
 {
+    const struct op *op = exec->op;
     enum server_mode barred_from = kinds[op->kind].barred_from;
-    return barred_from && model->mode >= barred_from && !(op->kind == OP_EXPIRE && op->flags & OP_ALL_QUEUES);
+    if (!barred_from || model->mode < barred_from) return false;
+    /* A long flush that has been let in goes on to its end. */
+    return !(op->flags & OP_ALL_QUEUES && (op->kind == OP_EXPIRE || exec->end_id));
 }
 
 static bool ensure_room(const struct plan *plan, struct step *step)
@@ -111,7 +114,7 @@ enum outcome model_run(struct execution *exec, struct step *step)
     exec->independent = false;
     if (!exec->started) op->number = 0;
     exec->started = true;
-    if (is_barred(model, op))
+    if (is_barred(model, exec))
         op_refuse(op, OP_BARRED, NULL);
     else if (op->count > OP_COUNT_MAX)
         op_refuse(op, OP_TOO_LARGE, "a request may carry or ask for at most 1,048,576 messages");

@@ -1,4 +1,9 @@
-/* flush.c: clearing a queue, or every queue: of its waiting and delayed messages, or of its expired ones. */
+/* flush.c: clearing a queue, or every queue: of its waiting and delayed messages, or of its expired ones.
+ *
+ * A flush of all queues is one transaction while they are few. Otherwise it is a *long flush*, which goes
+ * from queue to queue while other requests run. It still lands whole through a crash: the storage is told
+ * when it begins and ends, and meanwhile each queue's description says whether it has been passed. A restart
+ * that finds no end flushes the others before it serves. */
 #include "queue/groups.h"
 #include "queue/operations.h"
 
@@ -29,7 +34,7 @@ bool prepare_expire(struct execution *exec, struct plan *plan, struct step *step
 /* The states that the flush leaves alone. */
 static unsigned kept_states(const struct op *op)
 {
-    return op->flags & OP_LEASED_TOO ? 0 : STATES_OUT;
+    return op->flags & OP_LEASED_TOO && !(op->flags & OP_ALL_QUEUES) ? 0 : STATES_OUT;
 }
 
 static bool is_cut_through(const struct page *page, unsigned kept)
@@ -37,9 +42,8 @@ static bool is_cut_through(const struct page *page, unsigned kept)
     return count_in(&page->counts, kept) && count_in(&page->counts, STATES_ALL & ~kept);
 }
 
-bool open_pages_to_flush(const struct op *op, struct queue *queue, struct step *step)
+static bool open_cut_pages(struct queue *queue, unsigned kept, struct step *step)
 {
-    unsigned kept = kept_states(op);
     for (size_t at = 0; at < queue->pages.size && count_in(&queue->counts, kept); at++)
         if (is_cut_through(queue_page(queue, at), kept) &&
             !index_open_page(queue_page(queue, at), kept, step))
@@ -47,12 +51,9 @@ bool open_pages_to_flush(const struct op *op, struct queue *queue, struct step *
     return true;
 }
 
-bool prepare_flush(struct execution *exec, struct plan *plan, struct step *step)
+bool open_pages_to_flush(const struct op *op, struct queue *queue, struct step *step)
 {
-    for (; (plan->queue = next_queue(plan->model, exec)); exec->cursor++)
-        if (queue_waiting(plan->queue) || !(exec->op->flags & OP_IF_READY))
-            return open_pages_to_flush(exec->op, plan->queue, step);
-    return false;
+    return open_cut_pages(queue, kept_states(op), step);
 }
 
 /* The ids between two messages that are kept. One record drops all the messages there. */
@@ -66,7 +67,7 @@ static void drop_gap(const struct gap *gap, int64_t last_id)
 {
     if (!gap->has_messages) return;
     struct storage *storage = gap->queue->model->storage;
-    storage->removed(storage, gap->queue, gap->first_id, last_id);
+    if (!gap->queue->model->replaying) storage->removed(storage, gap->queue, gap->first_id, last_id);
     index_remove_range(gap->queue, gap->first_id, last_id, NULL);
 }
 
@@ -93,20 +94,104 @@ static void flush_page(struct gap *gap, struct page *page, unsigned kept)
     }
 }
 
-enum next_step apply_flush(struct execution *exec, const struct plan *plan)
+static void drop_messages(struct queue *queue, unsigned kept)
 {
-    struct queue *queue = plan->queue;
-    int64_t before = count_in(&queue->counts, STATES_ALL);
     struct gap gap = {queue, INT64_MIN, false};
     groups_forget_held(queue);
-    for (size_t at = 0; at < queue->pages.size; at++)
-        flush_page(&gap, queue_page(queue, at), kept_states(exec->op));
+    for (size_t at = 0; at < queue->pages.size; at++) flush_page(&gap, queue_page(queue, at), kept);
     drop_gap(&gap, INT64_MAX);
     queue->position = 0;
+}
+
+static void flush_queue(struct op *op, struct queue *queue)
+{
+    int64_t before = count_in(&queue->counts, STATES_ALL);
+    drop_messages(queue, kept_states(op));
     queue->counters.flushes++;
     queue_describe(queue);
     schedule_sweep(queue);
-    exec->op->number += before - count_in(&queue->counts, STATES_ALL);
+    op->number += before - count_in(&queue->counts, STATES_ALL);
+}
+
+enum next_step apply_flush(struct execution *exec, const struct plan *plan)
+{
+    flush_queue(exec->op, plan->queue);
     exec->cursor++;
     return GOES_ON;
+}
+
+static bool is_still_to_flush(const struct queue *queue)
+{
+    return queue && queue->flush_number != queue->model->flush.number;
+}
+
+void flush_replay(struct queue *queue, struct step *step)
+{
+    if (is_still_to_flush(queue) && open_cut_pages(queue, STATES_OUT, step)) drop_messages(queue, STATES_OUT);
+}
+
+static void set_flush_state(struct model *model, enum flush_state state)
+{
+    model->flush.state = state;
+    model->storage->flush_changed(model->storage);
+}
+
+/* False at an obstacle. */
+static bool pass_queue(struct op *op, struct queue *queue, struct step *step)
+{
+    enum { WORK_TO_FLUSH = 8 };
+    if (step_pause_if_due(step, queue) || !open_pages_to_flush(op, queue, step) ||
+        !step_reserve(step, queue_flush_cost(queue, op), FOR_DROPPING))
+        return false;
+    step->work += WORK_TO_FLUSH + queue->pages.size;
+    queue->flush_number = queue->model->flush.number;
+    queue->described = false;
+    if (queue_exists(queue)) flush_queue(op, queue);
+    return !queue->model->failed;
+}
+
+/* Takes the flush that is under way to its end, or to an obstacle. It is given up at one that will not pass:
+ * or a restart, however much later, would drop what had been put since. */
+static bool finish_long_flush(struct op *op, struct step *step)
+{
+    struct model *model = step->model;
+    struct long_flush *flush = &model->flush;
+    for (; flush->slot < model->slots.size; flush->slot++) {
+        struct queue *queue = model_slot(model, flush->slot);
+        if (!is_still_to_flush(queue) || pass_queue(op, queue, step)) continue;
+        if (step->obstacle >= OBSTACLE_UNREADABLE) set_flush_state(model, FLUSH_ENDED);
+        return false;
+    }
+    flush->last_completed = flush->number;
+    set_flush_state(model, FLUSH_ENDED);
+    return true;
+}
+
+/* The request needs a flush that begins after it came, whose number it keeps in `end_id`. So it first helps
+ * to finish any that is under way, and requests that come meanwhile share the next. */
+static void run_long_flush(struct execution *exec, struct step *step)
+{
+    struct long_flush *flush = &step->model->flush;
+    if (!exec->end_id) exec->end_id = flush->number + 1;
+    while (flush->last_completed < exec->end_id) {
+        if (flush->state != FLUSH_UNDER_WAY) {
+            if (!step_reserve(step, ENTRY_OVERHEAD, FOR_DROPPING)) return;
+            flush->number++;
+            flush->slot = 0;
+            set_flush_state(step->model, FLUSH_UNDER_WAY);
+        }
+        if (!finish_long_flush(exec->op, step)) return;
+    }
+}
+
+bool prepare_flush(struct execution *exec, struct plan *plan, struct step *step)
+{
+    if (exec->op->flags & OP_ALL_QUEUES && !exec->chained && model_flush_is_long(plan->model)) {
+        run_long_flush(exec, step);
+        return false;
+    }
+    for (; (plan->queue = next_queue(plan->model, exec)); exec->cursor++)
+        if (queue_waiting(plan->queue) || !(exec->op->flags & OP_IF_READY))
+            return open_pages_to_flush(exec->op, plan->queue, step);
+    return false;
 }

@@ -8,7 +8,7 @@ struct model *model_create(struct storage *storage, struct rulebook *book, int64
     struct model *model = calloc(1, sizeof *model);
     size_t cache_size = (size_t)(memory / 8 * 3);
     char *ring = malloc(cache_size);
-    if (!model || !ring) {
+    if (!model || !ring || !deque_push(&model->buckets, (union item){.pointer = NULL})) {
         free(model);
         free(ring);
         rulebook_free(book);
@@ -36,15 +36,16 @@ void model_start(struct model *model)
 {
     model->replaying = false;
     model->durable_id = model->next_id = MAX(model->next_id, model->reserved_id);
+    rulebook_take_effect(model);
     for (size_t slot = 0; slot < model->slots.size; slot++) {
         struct queue *queue = model_slot(model, slot);
         if (!queue) continue;
         queue->used_at = model->now;
         queue->counters.puts = count_in(&queue->counts, STATES_ALL);
-        model->totals.queues_created += queue_exists(queue);
+        model->totals.queues_created += queue->kept || count_in(&queue->counts, STATES_ALL) > 0;
+        queue_resolve_settings(queue);
     }
     dedupe_start(model);
-    model_set_rulebook(model, model->book);
 }
 
 void model_destroy(struct model *model)
@@ -61,6 +62,7 @@ void model_destroy(struct model *model)
                             &model->deadlines};
     for (size_t i = 0; i < COUNT_OF(heaps); i++) heap_free(heaps[i]);
     dedupe_free(&model->keys);
+    deque_free(&model->buckets);
     deque_free(&model->slots);
     deque_free(&model->free_slots);
     deque_free(&model->targets);
@@ -68,6 +70,7 @@ void model_destroy(struct model *model)
     buffer_free(&model->runs);
     buffer_free(&model->undo_log);
     buffer_free(&model->read_items);
+    reload_free(&model->reload);
     rulebook_free(model->book);
     free(model->cache.ring);
     free(model);

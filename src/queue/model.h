@@ -23,7 +23,7 @@ struct id_range {
 };
 
 struct queue {
-    UT_hash_handle hh;
+    struct queue *next_in_bucket;
     uint64_t key; /* A seeded hash of the name. */
     struct slice name;
     struct model *model;
@@ -81,6 +81,7 @@ struct queue {
     struct queue_counters counters;
     uint64_t last_put; /* The number of the last put that counted it as a target. */
     uint32_t slot;
+    uint32_t flush_number; /* Of the last long flush that has passed it, or that began before it was made. */
 
     void *reading;          /* The storage's, while it reads for this queue. There is one read at a time. */
     struct id_range pinned; /* The pages that stay in memory meanwhile. */
@@ -90,6 +91,23 @@ struct queue {
         uint32_t window;
     } ahead;              /* See read_ahead.c. */
     uint64_t snapshot_at; /* The journal's. */
+};
+
+/* The numbers are stored. */
+enum flush_state { FLUSH_ENDED, FLUSH_UNDER_WAY, FLUSH_ENDED_AT_START };
+
+/* A flush of more queues than a transaction may go over: see flush.c. */
+struct long_flush {
+    enum flush_state state;
+    uint32_t number, last_completed;
+    size_t slot;
+};
+
+/* Passes a new rulebook on to the queues, some at a time: see reload.c. */
+struct reload {
+    struct deque old_books; /* Empty unless it is under way. */
+    size_t slot;
+    int64_t last_turn_at, largest_body;
 };
 
 struct model {
@@ -112,7 +130,11 @@ struct model {
     bool has_group_rates; /* Some group has, or has had, a rate. */
     bool has_fanout;      /* Some queue has, or has had, a subscriber or alias targets. */
 
-    struct queue *table, *recent;
+    struct reload reload;
+    struct long_flush flush;
+
+    struct deque buckets; /* Of queues by key: see registry.c. */
+    struct queue *recent;
     struct deque slots, free_slots; /* A queue keeps its slot for life, which gives scans a cursor. */
     STAILQ_HEAD(, queue) notified;
 
@@ -168,6 +190,7 @@ struct execution {
         int64_t wait_until; /* Deliveries */
         int64_t *matches;   /* OP_REMOVE_EQUAL */
         size_t reply_bytes; /* model_prefetch */
+        struct scan *scan;  /* OP_LIST */
     };
     int64_t cursor, end_id;
 };
@@ -191,6 +214,8 @@ void model_destroy(struct model *model);
 /* Ends the replay. Then open each page that has `group_locks`, and pass it to groups_restore_locks. */
 void model_start(struct model *model);
 void groups_restore_locks(struct page *page);
+/* While replaying: does to the queue what the long flush has yet to do. After an obstacle, call it again. */
+void flush_replay(struct queue *queue, struct step *step);
 void model_set_rulebook(struct model *model, struct rulebook *book);
 
 enum outcome model_run(struct execution *exec, struct step *step);
@@ -199,13 +224,27 @@ void model_withdraw_offer(struct model *model, const struct op *op);
 /* Counts operations like this one that have had their last try. */
 void model_count_requests(struct model *model, const struct op *op, uint32_t count);
 
+static inline size_t model_queue_count(const struct model *model)
+{
+    return model->slots.size - model->free_slots.size;
+}
+
+/* Whether a flush of all queues has to let other requests run meanwhile. */
+static inline bool model_flush_is_long(const struct model *model)
+{
+    return model_queue_count(model) > QUEUES_AT_ONCE || model->flush.state == FLUSH_UNDER_WAY;
+}
+
 /* A transaction is work of several steps that must be stored whole: a chain, or one of a few operations. The
  * owner reserves its room beforehand, and lets nothing else run until it ends. */
-static inline bool op_begins_transaction(const struct op *op)
+static inline bool op_begins_transaction(const struct model *model, const struct op *op)
 {
     return op->flags & OP_CHAINED || op->kind == OP_END_SESSION || (op->kind == OP_ABORT && op->count > 1) ||
-           (op->kind == OP_FLUSH && op->flags & OP_ALL_QUEUES);
+           (op->kind == OP_FLUSH && op->flags & OP_ALL_QUEUES && !model_flush_is_long(model));
 }
+
+/* Whether the chain would go over too many queues for the others to wait for it. */
+bool model_chain_is_long(const struct model *model, const struct op *first, const struct op *end);
 
 /* Reads what the `count` operations from `exec->op` on are likely to need. It never waits for a message. */
 enum outcome model_prefetch(struct execution *exec, size_t count, struct step *step);

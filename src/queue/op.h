@@ -16,6 +16,7 @@ enum {
     MESSAGE_ATTRIBUTES_MAX = 1 << 20, /* Encoded. */
     OP_COUNT_MAX = 1 << 20,           /* Messages in one operation. */
     OP_REPLY_MAX = 32 << 20,          /* Bytes in one operation's messages, unless there is just one. */
+    QUEUES_AT_ONCE = 5000,            /* That one transaction may list or flush. */
 };
 #define OP_TIME_MAX (366 * DAY_MS)      /* The longest delay or lease. */
 #define PRIORITY_MAX (INT64_C(1) << 32) /* The lowest is its negative. */
@@ -77,7 +78,7 @@ enum op_flag {
     OP_TRANSIENT = 1 << 3,  /* If this creates it, it is freed once empty, unless it is given settings. */
     OP_SUBSCRIBE = 1 << 4,  /* A queue `a+b` named here gets a copy of each later put to `a`. */
     OP_ALL_QUEUES = 1 << 5, /* OP_FLUSH, OP_EXPIRE: every queue, in place of `queue`. */
-    OP_LEASED_TOO = 1 << 6, /* OP_FLUSH: drop leased messages as well. */
+    OP_LEASED_TOO = 1 << 6, /* OP_FLUSH of one queue: drop leased messages as well. */
     OP_LAPSED_TOO = 1 << 7, /* Accept a receipt whose lease has ended, if nobody has had the message since. */
     OP_NOTHING_OPEN =
         1 << 8, /* OP_TAKE: end in OP_TOO_MANY_OPEN if this connection has an open read there. */
@@ -85,7 +86,8 @@ enum op_flag {
         1 << 9,          /* Deliveries: end in OP_TOO_LARGE rather than give fewer to keep to OP_REPLY_MAX. */
     OP_IF_NEW = 1 << 10, /* OP_CONFIGURE: if the queue exists, change nothing, and end in OP_CONFLICT should
                             any of the pairs, labels aside, differ from what is in effect. */
-    OP_IF_READY = 1 << 11, /* OP_FLUSH: do nothing unless the queue has a ready message. */
+    OP_IF_READY = 1 << 11,  /* OP_FLUSH: do nothing unless the queue has a ready message. */
+    OP_NO_TOTALS = 1 << 12, /* OP_LIST: do not go over all queues to add them up for a first page. */
 };
 
 enum op_status {
@@ -240,6 +242,7 @@ struct op {
         } equal;
         struct { /* OP_LIST */
             int64_t cursor;
+            struct slice sources_of;     /* If set, only the queues that have this dead-letter queue. */
             struct slice asked_prefix;   /* The access check's, when it gives the store another. */
             struct store_totals *totals; /* Result. */
         };

@@ -87,6 +87,7 @@ static inline bool may_give_fewer(const struct op *op)
 
 /* Of such a delivery, for this many messages in this many runs. */
 size_t delivery_cost(const struct model *model, const struct op *op, size_t count, size_t runs);
+size_t queue_flush_cost(const struct queue *queue, const struct op *op);
 
 /* execute.c */
 /* Ends a try: starts what the step waits for, or turns an obstacle that will not pass into a refusal. */

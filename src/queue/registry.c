@@ -4,10 +4,39 @@
 #include "queue/groups.h"
 #include "queue/rules.h"
 
+/* The table grows by linear hashing: it splits one bucket at a time, so no request waits for all queues to be
+ * moved. Of the key's bits that count up to the next power of two, the highest is ignored until the bucket
+ * that it would name has been split off. */
+static struct queue **bucket_for(const struct deque *buckets, uint64_t key)
+{
+    uint32_t mask = UINT32_MAX >> __builtin_clz(buckets->size), index = (uint32_t)key & mask;
+    return (struct queue **)&deque_at(buckets, index < buckets->size ? index : index & mask >> 1)->pointer;
+}
+
+static void add_to_bucket(struct deque *buckets, struct queue *queue)
+{
+    struct queue **bucket = bucket_for(buckets, queue->key);
+    queue->next_in_bucket = *bucket;
+    *bucket = queue;
+}
+
+static bool split_bucket(struct deque *buckets)
+{
+    size_t index = buckets->size & UINT32_MAX >> __builtin_clz(buckets->size) >> 1;
+    struct queue *queue = deque_at(buckets, index)->pointer;
+    if (!deque_push(buckets, (union item){.pointer = NULL})) return false;
+    deque_at(buckets, index)->pointer = NULL;
+    for (struct queue *next; queue; queue = next) {
+        next = queue->next_in_bucket;
+        add_to_bucket(buckets, queue);
+    }
+    return true;
+}
+
 struct queue *queue_find_by_key(const struct model *model, uint64_t key)
 {
-    struct queue *queue;
-    HASH_FIND_BYHASHVALUE(hh, model->table, &key, sizeof key, (unsigned)key, queue);
+    struct queue *queue = *bucket_for(&model->buckets, key);
+    while (queue && queue->key != key) queue = queue->next_in_bucket;
     return queue;
 }
 
@@ -29,11 +58,10 @@ static bool enrol(struct model *model, struct queue *queue)
     if (model->free_slots.size == 0) {
         union item slot = {.number = model->slots.size};
         if (!deque_push(&model->slots, (union item){.pointer = NULL}) ||
-            !deque_push(&model->free_slots, slot))
+            !deque_push(&model->free_slots, slot) || !split_bucket(&model->buckets))
             return false;
     }
-    HASH_ADD_BYHASHVALUE(hh, model->table, key, sizeof queue->key, (unsigned)queue->key, queue);
-    if (!table_added(queue)) return false;
+    add_to_bucket(&model->buckets, queue);
     queue->slot = (uint32_t)deque_pop(&model->free_slots).number;
     deque_at(&model->slots, queue->slot)->pointer = queue;
     return true;
@@ -49,6 +77,7 @@ struct queue *queue_obtain(struct model *model, struct slice name)
                             .model = model,
                             .has_plus = name.data[0] != '+' && memchr(name.data, '+', name.size),
                             .settings = &model->defaults,
+                            .flush_number = model->flush.number,
                             .created_at = model->now,
                             .used_at = model->now};
     TAILQ_INIT(&queue->key_chunks);
@@ -60,7 +89,6 @@ struct queue *queue_obtain(struct model *model, struct slice name)
         return NULL;
     }
     model->description_bytes += (int64_t)name.size;
-    queue_notify(queue);
     if (!model->replaying) queue_resolve_settings(queue);
     return queue;
 }
@@ -71,7 +99,7 @@ struct queue *queue_admit(struct model *model, struct op *op, struct slice name)
     if (queue) return queue;
     if (!queue_name_valid(name))
         op_refuse(op, OP_BAD_NAME, NULL);
-    else if (HASH_COUNT(model->table) >= model->book->limits.queues)
+    else if ((int64_t)model_queue_count(model) >= model->book->limits.queues)
         op_refuse(op, OP_LIMIT, "the server has reached its limit of queues");
     else if (queue_find_by_key(model, queue_key(model, name)))
         op_refuse(op, OP_CONFLICT, "this name's hash is another queue's: choose a different name");
@@ -176,7 +204,9 @@ void queue_free(struct queue *queue)
     model->description_bytes -= (int64_t)(queue->name.size + queue->configuration.size);
     queue_drop_settings(queue);
     heap_remove(&model->sweeps, &queue->sweep);
-    HASH_DELETE(hh, model->table, queue);
+    struct queue **link = bucket_for(&model->buckets, queue->key);
+    while (*link != queue) link = &(*link)->next_in_bucket;
+    *link = queue->next_in_bucket;
     deque_at(&model->slots, queue->slot)->pointer = NULL;
     if (model->recent == queue) model->recent = NULL;
     free(queue);

@@ -62,6 +62,13 @@ static inline void queue_notify(struct queue *queue)
 void queue_resolve_settings(struct queue *queue);
 void queue_drop_settings(struct queue *queue);
 
+/* reload.c */
+/* Sets the defaults from the model's rulebook, and makes the queues that it names. */
+void rulebook_take_effect(struct model *model);
+/* Visits some more queues, if a reload is under way. True if any are left. */
+bool reload_go_on(struct model *model);
+void reload_free(struct reload *reload);
+
 /* order.c */
 /* Whether a waiter is worth waking. */
 bool queue_may_deliver(const struct queue *queue);

@@ -79,48 +79,94 @@ bool prepare_stats(struct execution *exec, struct plan *plan, struct step *step)
     return false;
 }
 
-static bool is_listed(const struct queue *queue, struct slice prefix)
+/* A listing, from try to try. */
+struct scan {
+    size_t slot, end; /* Queues made in later slots are left out, so `capacity` is enough. */
+    size_t next_page; /* The slot of the first queue that did not fit, or 0. */
+    uint32_t found, capacity;
+    bool adds_up;
+    int64_t queue_count, ready, ready_bytes;
+    struct store_totals totals;
+    struct queue_stats queues[];
+};
+
+static bool is_listed(const struct queue *queue, const struct op *op)
 {
-    return queue && queue_exists(queue) && slice_starts_with(queue->name, prefix);
+    return slice_starts_with(queue->name, op->queue) &&
+           (!op->sources_of.size ||
+            slice_equal(slice_of(queue->settings->dead_letter_queue), op->sources_of));
 }
 
-/* A walk over every queue, which a scan does only on its first step. */
-static void add_up(const struct model *model, struct store_totals *totals)
+static struct scan *begin_scan(struct execution *exec, struct step *step)
 {
-    for (size_t slot = 0; slot < model->slots.size; slot++) {
-        const struct queue *queue = model_slot(model, slot);
-        if (!is_listed(queue, (struct slice){0})) continue;
-        totals->queues++;
-        totals->ready += queue_waiting(queue);
-        totals->ready_bytes += queue->counts.waiting_bytes;
-    }
-}
-
-bool prepare_list(struct execution *exec, struct plan *plan, struct step *step)
-{
-    struct model *model = plan->model;
     struct op *op = exec->op;
-    size_t first = op->cursor < 0 ? SIZE_MAX : (size_t)op->cursor, end = first, count = 0;
-    for (; end < model->slots.size && (!op->count || count < op->count); end++)
-        count += is_listed(model_slot(model, end), op->queue);
-    if (!step_limit_reply(step, count * sizeof(struct queue_stats))) return false;
-    struct queue_stats *queues = arena_alloc(exec->arena, count * sizeof *queues);
-    struct store_totals *totals = arena_alloc(exec->arena, sizeof *totals);
-    if (!queues || !totals) {
+    size_t end = step->model->slots.size, first = op->cursor < 0 ? end : MIN((size_t)op->cursor, end);
+    size_t capacity = op->count ? MIN(op->count, end - first) : end - first;
+    if (!step_limit_reply(step, capacity * sizeof(struct queue_stats))) return NULL;
+    struct scan *scan = arena_alloc(exec->arena, sizeof *scan + step->reply_bytes);
+    if (scan)
+        *scan = (struct scan){.slot = first,
+                              .end = end,
+                              .capacity = (uint32_t)capacity,
+                              .adds_up = first == 0 && !(op->flags & OP_NO_TOTALS)};
+    else
         op_refuse(op, OP_UNAVAILABLE, OUT_OF_MEMORY);
-        return false;
+    return scan;
+}
+
+/* Returns the work that it took. */
+static unsigned scan_queue(struct execution *exec, const struct queue *queue)
+{
+    enum { WORK_TO_MEASURE = 4 };
+    struct scan *scan = exec->scan;
+    if (!queue_exists(queue)) return 1;
+    scan->queue_count++;
+    scan->ready += queue_waiting(queue);
+    scan->ready_bytes += queue->counts.waiting_bytes;
+    if (scan->next_page || !is_listed(queue, exec->op)) return 1;
+    if (scan->found == scan->capacity) {
+        scan->next_page = queue->slot;
+        return 1;
     }
-    for (size_t slot = first; slot < end; slot++)
-        if (is_listed(model_slot(model, slot), op->queue))
-            measure(model_slot(model, slot), exec->arena, &queues[op->found++]);
+    measure(queue, exec->arena, &scan->queues[scan->found++]);
+    return WORK_TO_MEASURE + queue->child_count;
+}
+
+static void end_scan(const struct model *model, struct scan *scan, struct op *op)
+{
+    struct store_totals *totals = &scan->totals;
     *totals = model->totals;
-    if (first == 0) add_up(model, totals);
+    if (scan->adds_up) {
+        totals->queues = scan->queue_count;
+        totals->ready = scan->ready;
+        totals->ready_bytes = scan->ready_bytes;
+    }
     size_t cached = MIN(model->cache.next - 2 * model->cache.size, model->cache.size);
     totals->memory_bytes =
         (int64_t)cached + model->open_pages.bytes + model->packed_pages.bytes + model->memory_only_bytes;
     totals->dedupe_keys = model->keys.count;
-    op->queues = queues;
+    op->queues = scan->queues;
+    op->found = scan->found;
     op->totals = totals;
-    op->number = end < model->slots.size ? (int64_t)end : 0;
+    op->number = (int64_t)scan->next_page;
+}
+
+bool prepare_list(struct execution *exec, struct plan *plan, struct step *step)
+{
+    if (!exec->scan && !(exec->scan = begin_scan(exec, step))) return false;
+    struct scan *scan = exec->scan;
+    step->reply_bytes = scan->capacity * sizeof(struct queue_stats);
+    struct queue *last = NULL;
+    for (; scan->slot < scan->end && (scan->adds_up || !scan->next_page); scan->slot++) {
+        struct queue *queue = model_slot(plan->model, scan->slot);
+        if (!queue) continue;
+        if (step_pause_if_due(step, queue)) return false;
+        step->work += scan_queue(exec, last = queue);
+    }
+    /* Writing the reply takes longer still, and more listings may follow, so others go first. */
+    if (step->work >= WORK_PER_TURN / 16 && last && !exec->chained)
+        step_pause(step, last);
+    else
+        end_scan(plan->model, scan, exec->op);
     return false;
 }

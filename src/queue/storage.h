@@ -81,6 +81,8 @@ struct storage {
     void (*rate_spent)(struct storage *storage, struct queue *queue, uint64_t group, int64_t paid_until);
     /* The mode, or the ids reserved. */
     void (*server_changed)(struct storage *storage);
+    /* A long flush has begun or ended. */
+    void (*flush_changed)(struct storage *storage);
     /* The model is about to drop this item, because it was read back damaged. */
     void (*lost)(struct storage *storage, const struct queue *queue, const struct read_item *item);
 

@@ -157,6 +157,7 @@ static enum tick_result end_overdue_timers(struct model *model)
 
 enum tick_result model_tick(struct model *model)
 {
+    bool is_reloading = reload_go_on(model);
     while (!model->failed && heap_least(&model->alarms) < model->now) {
         struct page *page = CONTAINER_OF(heap_top(&model->alarms), struct page, alarm);
         index_mark_overdue(page);
@@ -172,5 +173,5 @@ enum tick_result model_tick(struct model *model)
         if (!step_reserve_side_effect(&step, queue, 0)) return TICK_NEEDS_ROOM;
         sweep(queue, &step);
     }
-    return result == TICK_DONE && model_next_tick(model) < model->now ? TICK_AGAIN : result;
+    return result == TICK_DONE && (is_reloading || model_next_tick(model) < model->now) ? TICK_AGAIN : result;
 }

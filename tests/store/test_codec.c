@@ -114,7 +114,7 @@ static void make_request(struct op *op, enum op_kind kind)
     case OP_RANGE: op->range.start = -5, op->range.stop = INT64_MAX; break;
     case OP_REMOVE: op->id = INT64_MIN; break;
     case OP_REMOVE_EQUAL: op->equal.body = SLICE("equal"), op->equal.limit = -2; break;
-    case OP_LIST: op->cursor = 77; break;
+    case OP_LIST: op->cursor = 77, op->sources_of = SLICE("dead"); break;
     case OP_CONFIGURE: op->pairs = pairs, op->count = COUNT_OF(pairs); break;
     case OP_MODE: op->mode = MODE_QUIESCENT; break;
     /* With no default, the compiler warns of a new kind. */
@@ -220,6 +220,7 @@ static void match_op(struct op *got, const struct op *sent)
         got->fetch.others = others;
     }
     if (sent->kind == OP_REMOVE_EQUAL) match_text(&got->equal.body, sent->equal.body);
+    if (sent->kind == OP_LIST) match_text(&got->sources_of, sent->sources_of);
     if (sent->kind == OP_CONFIGURE) got->pairs = match_pairs((struct setting_pair *)got->pairs);
     if (sent->kind == OP_CONFIGURE && sent->found) got->settings = match_pairs(got->settings);
     if (gives_messages(sent) && sent->found) got->messages = match_messages(got->messages);

@@ -149,6 +149,12 @@ void http_end(struct buffer *out, const struct http_context *context, struct sli
     buffer_commit(out, put_slice(at, slice_prefix(body, kept)));
 }
 
+void http_end_long(struct client *client, struct request *request, struct long_reply body, struct buffer *out)
+{
+    buffer_printf(out, LENGTH_NAME "%zu" HEAD_END, body.size);
+    if (!http_context_of(request)->head_only) long_reply_send(client, request, body, out);
+}
+
 size_t http_open_body(struct buffer *out)
 {
     buffer_add(out, SLICE(LENGTH_NAME LENGTH_GUESS));

@@ -9,6 +9,7 @@
 
 #include "connection/protocol.h"
 #include "protocol/http/reader.h"
+#include "protocol/long_reply.h"
 
 #define HTTP_JSON "application/json"
 #define HTTP_TEXT "text/plain; charset=utf-8"
@@ -78,11 +79,14 @@ struct http_error http_error_of(const struct op *op);
 /* Writes that failure as the response. False, having written nothing, for OP_OK and OP_EMPTY. */
 bool http_write_failure(struct buffer *out, const struct http_context *context, const struct op *op);
 
-/* Writing a response: begin it, add any headers, and end it in one of the two ways below. */
+/* Writing a response: begin it, add any headers, and end it in one of the three ways below. */
 void http_begin(struct buffer *out, const struct http_context *context, int status,
                 struct slice content_type);
 /* With a body that is at hand. */
 void http_end(struct buffer *out, const struct http_context *context, struct slice body);
+/* With one that has been gathered, as for long_reply_send. */
+void http_end_long(struct client *client, struct request *request, struct long_reply body,
+                   struct buffer *out);
 /* With a body that is appended between these two calls. The first returns a mark for the second. */
 size_t http_open_body(struct buffer *out);
 void http_close_body(struct buffer *out, const struct http_context *context, size_t mark);

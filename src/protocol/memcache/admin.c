@@ -55,6 +55,7 @@ size_t memcache_flush_all(struct client *client, struct command_line *line)
         return line->size;
     }
     struct op op = {.kind = OP_FLUSH, .flags = OP_ALL_QUEUES};
+    client_barrier(client); /* So that a pipeline of them lets others in between. */
     return run_and_say(client, line, op, "Flushed all queues.\r\n");
 }
 
@@ -82,6 +83,7 @@ size_t memcache_flush_expired(struct client *client, struct command_line *line)
 
 size_t memcache_flush_all_expired(struct client *client, struct command_line *line)
 {
+    client_barrier(client);
     return run(client, line, (struct op){.kind = OP_EXPIRE, .flags = OP_ALL_QUEUES}, reply_expired);
 }
 

@@ -4,10 +4,9 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "protocol/long_reply.h"
 #include "protocol/memcache/command.h"
 #include "queue/settings.h"
-
-enum { QUEUES_A_PAGE = 1000 };
 
 enum report { REPORT_STATS, REPORT_DUMP_STATS, REPORT_DUMP_CONFIG };
 
@@ -185,7 +184,7 @@ static void write_page(struct client *client, struct listing *listing, const str
 
 static struct op list_op(int64_t cursor)
 {
-    return (struct op){.kind = OP_LIST, .count = QUEUES_A_PAGE, .cursor = cursor};
+    return (struct op){.kind = OP_LIST, .count = QUEUES_A_ROUND, .cursor = cursor};
 }
 
 /* Asks for what must follow a page: its queues' settings, then the next page. False if nothing does. */

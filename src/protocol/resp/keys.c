@@ -1,9 +1,10 @@
 /* keys.c: the commands on keys as such. A key exists while its queue has a ready message. */
+#include "protocol/long_reply.h"
 #include "protocol/resp/commands.h"
 #include "protocol/resp/glob.h"
 
 enum {
-    LISTING_MAX = 100000, /* Queues that one command looks at. */
+    KEYS_MAX = 100000, /* In one reply. */
     SCAN_DEFAULT = 10,
     PATTERN_MAX = 1024,
 };
@@ -57,18 +58,20 @@ void run_flushdb(struct call *call)
         return;
     }
     call->answer->text = SLICE("+OK\r\n");
+    client_barrier(call->client); /* So that a pipeline of them lets others in between. */
     struct op *op = call_ops(call, 1, resp_write_text);
     if (!op) return;
     op->kind = OP_FLUSH;
     op->flags = OP_ALL_QUEUES;
 }
 
-/* Counts the listed keys that match the pattern in `answer->text`, and with `out` writes them. */
-static size_t each_match(const struct answer *answer, const struct op *op, struct buffer *out)
+/* Counts the listed keys that match the pattern, and with `out` writes them. */
+static size_t each_match(struct slice pattern, const struct op *op, struct buffer *out)
 {
     size_t count = 0;
-    for (const struct queue_stats *queue = op->queues; queue != op->queues + op->found; queue++) {
-        if (!queue->ready || !glob_match(answer->text, queue->name)) continue;
+    for (size_t i = 0; i < op->found; i++) {
+        const struct queue_stats *queue = &op->queues[i];
+        if (!queue->ready || !glob_match(pattern, queue->name)) continue;
         if (out) resp_add_bulk(out, queue->name);
         count++;
     }
@@ -77,25 +80,30 @@ static size_t each_match(const struct answer *answer, const struct op *op, struc
 
 static void write_matches(const struct answer *answer, const struct op *op, struct buffer *out)
 {
-    resp_add_array(out, op->found ? each_match(answer, op, NULL) : 0);
-    if (op->found) each_match(answer, op, out);
+    resp_add_array(out, each_match(answer->text, op, NULL));
+    each_match(answer->text, op, out);
 }
 
-static bool write_error_if_truncated(const struct op *op, struct buffer *out)
+static void write_too_many(struct buffer *out)
 {
-    if (op->number) resp_add_error(out, "ERR", SLICE("there are too many queues for one reply: use SCAN"));
-    return op->number;
+    resp_add_error(out, "ERR", SLICE("there are too many queues for one reply: use SCAN"));
 }
 
+/* In a transaction, KEYS and DBSIZE have only one round. */
 static void write_keys(const struct answer *answer, const struct op *op, struct buffer *out)
 {
-    if (!write_error_if_truncated(op, out)) write_matches(answer, op, out);
+    if (op->number)
+        write_too_many(out);
+    else
+        write_matches(answer, op, out);
 }
 
 static void write_key_count(const struct answer *answer, const struct op *op, struct buffer *out)
 {
-    if (!write_error_if_truncated(op, out))
-        resp_add_int(out, op->found ? (int64_t)each_match(answer, op, NULL) : 0);
+    if (op->number)
+        write_too_many(out);
+    else
+        resp_add_int(out, (int64_t)each_match(answer->text, op, NULL));
 }
 
 static void write_scan(const struct answer *answer, const struct op *op, struct buffer *out)
@@ -105,29 +113,78 @@ static void write_scan(const struct answer *answer, const struct op *op, struct 
     write_matches(answer, op, out);
 }
 
-static void list(struct call *call, struct slice pattern, int64_t cursor, int64_t count, answer_fn *write)
+static struct op list_op(struct slice pattern, int64_t cursor, int64_t count)
 {
-    if (pattern.size > PATTERN_MAX) {
-        call_error(call, "ERR a pattern is at most %d bytes", PATTERN_MAX);
+    return (struct op){.kind = OP_LIST,
+                       .flags = OP_NO_TOTALS,
+                       .queue = glob_prefix(pattern),
+                       .count = (uint32_t)count,
+                       .cursor = cursor};
+}
+
+static bool list(struct call *call, struct slice pattern, int64_t cursor, int64_t count, answer_fn *write)
+{
+    if (pattern.size > PATTERN_MAX) return call_error(call, "ERR a pattern is at most %d bytes", PATTERN_MAX);
+    call->answer->text = pattern;
+    client_barrier(call->client);
+    struct op *op = call_ops(call, 1, write);
+    if (op) *op = list_op(pattern, cursor, count);
+    return op;
+}
+
+/* KEYS or DBSIZE outside a transaction, from round to round. */
+struct search {
+    struct slice pattern;
+    bool wants_names;
+    size_t count;
+    struct long_reply names;
+};
+
+static void reply_search(struct client *client, struct request *request, const struct op *op,
+                         struct buffer *out)
+{
+    struct search *search = *REQUEST_CONTEXT(request, struct search *);
+    if (op->status != OP_OK) {
+        resp_write_failure(op, out);
         return;
     }
-    call->answer->text = pattern;
-    struct op *op = call_ops(call, 1, write);
-    if (!op) return;
-    op->kind = OP_LIST;
-    op->queue = glob_prefix(pattern);
-    op->cursor = cursor;
-    op->count = (uint32_t)MIN(count, LISTING_MAX);
+    struct buffer names = {0};
+    search->count += each_match(search->pattern, op, search->wants_names ? &names : NULL);
+    long_reply_add(client, &search->names, &names);
+    if (search->wants_names && search->count > KEYS_MAX) {
+        write_too_many(out);
+    } else if (op->number) {
+        struct op *next = request_continue(client, request, 1);
+        if (next) *next = list_op(search->pattern, op->number, QUEUES_A_ROUND);
+    } else if (search->wants_names) {
+        resp_add_array(out, search->count);
+        long_reply_send(client, request, search->names, out);
+    } else {
+        resp_add_int(out, (int64_t)search->count);
+    }
+}
+
+static void search_all(struct call *call, struct slice pattern, bool wants_names)
+{
+    int64_t count = call->in_transaction ? QUEUES_AT_ONCE + 1 : QUEUES_A_ROUND;
+    if (!list(call, pattern, 0, count, wants_names ? write_keys : write_key_count) || call->in_transaction)
+        return;
+    struct search *search = client_alloc(call->client, sizeof *search);
+    if (!search) return;
+    *search = (struct search){.pattern = pattern, .wants_names = wants_names};
+    struct request *request = client_newest(call->client);
+    request->reply = reply_search;
+    *REQUEST_CONTEXT(request, struct search *) = search;
 }
 
 void run_keys(struct call *call)
 {
-    list(call, call->words[1], 0, LISTING_MAX, write_keys);
+    search_all(call, call->words[1], true);
 }
 
 void run_dbsize(struct call *call)
 {
-    list(call, SLICE("*"), 0, LISTING_MAX, write_key_count);
+    search_all(call, SLICE("*"), false);
 }
 
 void run_scan(struct call *call)
@@ -154,7 +211,7 @@ void run_scan(struct call *call)
         return;
     }
     if (lists)
-        list(call, pattern, cursor, count, write_scan);
+        list(call, pattern, cursor, MIN(count, QUEUES_AT_ONCE), write_scan);
     else
         call_reply(call, SLICE("*2\r\n$1\r\n0\r\n*0\r\n"));
 }

@@ -4,7 +4,7 @@
 #include "protocol/sqs/sqs.h"
 #include "queue/settings.h"
 
-enum { PAGE_MAX = 1000, TAG_KEY_MAX = 128, TAG_VALUE_MAX = 256 };
+enum { PAGE_MAX = 1000, UNPAGED_MAX = 10000, TAG_KEY_MAX = 128, TAG_VALUE_MAX = 256 };
 
 bool sqs_get_url(struct sqs *sqs, const struct param *params)
 {
@@ -18,31 +18,40 @@ void sqs_write_url(struct sqs *sqs, const struct op *ops, struct writer *to)
 }
 
 /* Each page is one step of the store's scan, and NextToken is the scan's cursor. */
-bool sqs_list(struct sqs *sqs, const struct param *params)
+static bool read_page(struct sqs *sqs, const struct param *params, struct op *op)
 {
-    int64_t most = 0, cursor = 0;
+    int64_t most = UNPAGED_MAX, cursor = 0;
     struct slice token = param_text(params, "NextToken");
     if (!sqs_number(sqs, params, "MaxResults", 1, PAGE_MAX, &most)) return false;
     if (token.size && (!slice_to_int(token, &cursor) || cursor < 0))
-        return sqs_fail(sqs, SQS_BAD_VALUE, "'%.*s' is not a NextToken from ListQueues", HTTP_QUOTE(token));
-    struct op *op = request_add_ops(sqs->client, 1);
-    if (!op) return false;
-    *op =
-        (struct op){.kind = OP_LIST, .count = (uint32_t)most, .queue = param_text(params, "QueueNamePrefix")};
-    op->cursor = cursor;
+        return sqs_fail(sqs, SQS_BAD_VALUE, "'%.*s' is not a NextToken from %s", HTTP_QUOTE(token),
+                        sqs->action->name);
+    *op = (struct op){.kind = OP_LIST, .flags = OP_NO_TOTALS, .count = (uint32_t)most, .cursor = cursor};
     return true;
 }
 
-/* A dead-letter queue has few sources, so most steps of a scan would be empty. Each page scans all queues
- * instead, and its last name is the NextToken. */
+static bool add_listing(struct sqs *sqs, struct op listing)
+{
+    client_barrier(sqs->client); /* So that a pipeline of them lets others in between. */
+    struct op *op = request_add_ops(sqs->client, 1);
+    if (op) *op = listing;
+    return op;
+}
+
+bool sqs_list(struct sqs *sqs, const struct param *params)
+{
+    struct op listing = {0};
+    if (!read_page(sqs, params, &listing)) return false;
+    listing.queue = param_text(params, "QueueNamePrefix");
+    return add_listing(sqs, listing);
+}
+
 bool sqs_list_sources(struct sqs *sqs, const struct param *params)
 {
-    int64_t most;
-    struct op *op = sqs_number(sqs, params, "MaxResults", 1, PAGE_MAX, &most) && sqs_add_op(sqs, OP_STATS)
-                        ? request_add_ops(sqs->client, 1)
-                        : NULL;
-    if (op) op->kind = OP_LIST;
-    return op;
+    struct op listing = {0};
+    if (!read_page(sqs, params, &listing) || !sqs_add_op(sqs, OP_STATS)) return false;
+    listing.sources_of = sqs->queue;
+    return add_listing(sqs, listing);
 }
 
 static int compare_names(const void *a, const void *b)
@@ -50,51 +59,34 @@ static int compare_names(const void *a, const void *b)
     return slice_compare(*(const struct slice *)a, *(const struct slice *)b);
 }
 
-struct name_list {
-    struct slice *names;
-    size_t count;
-};
-
-/* The listed names that SQS allows, in order, from just past `after`. If the request has a queue, only those
- * of its sources. */
-static struct name_list sort_names(struct sqs *sqs, const struct op *op, struct slice after)
+/* Writes the listed names that SQS allows, in order. */
+static void write_page(struct sqs *sqs, const struct op *op, const char *member, bool even_if_empty,
+                       struct writer *to)
 {
-    struct name_list list = {client_alloc(sqs->client, op->found * sizeof *list.names), 0};
-    if (!list.names) return list;
-    for (size_t i = 0; i < op->found; i++) {
-        const struct queue_stats *queue = &op->queues[i];
-        if (sqs_name_valid(queue->name) && slice_compare(queue->name, after) > 0 &&
-            (!sqs->queue.size || slice_equal(queue->dead_letter_queue, sqs->queue)))
-            list.names[list.count++] = queue->name;
+    struct slice *names = client_alloc(sqs->client, op->found * sizeof *names);
+    size_t count = 0;
+    if (!names) return;
+    for (size_t i = 0; i < op->found; i++)
+        if (sqs_name_valid(op->queues[i].name)) names[count++] = op->queues[i].name;
+    qsort(names, count, sizeof *names, compare_names);
+    if (count || even_if_empty) {
+        write_list_start(to, member);
+        for (size_t i = 0; i < count; i++) write_text_item(to, "QueueUrl", sqs_url(sqs, names[i]));
+        write_list_end(to);
     }
-    qsort(list.names, list.count, sizeof *list.names, compare_names);
-    return list;
-}
-
-static void write_urls(struct sqs *sqs, struct name_list list, const char *member, struct writer *to)
-{
-    write_list_start(to, member);
-    for (size_t i = 0; i < list.count; i++) write_text_item(to, "QueueUrl", sqs_url(sqs, list.names[i]));
-    write_list_end(to);
-}
-
-void sqs_write_list(struct sqs *sqs, const struct op *op, struct writer *to)
-{
-    struct name_list list = sort_names(sqs, op, SLICE(""));
-    if (list.count) write_urls(sqs, list, "QueueUrls", to);
     char digits[DECIMAL_ROOM];
     struct slice cursor = {digits, (size_t)(put_decimal(digits, (uint64_t)op->number) - digits)};
     if (op->number) write_word(to, "NextToken", cursor);
 }
 
+void sqs_write_list(struct sqs *sqs, const struct op *op, struct writer *to)
+{
+    write_page(sqs, op, "QueueUrls", false, to);
+}
+
 void sqs_write_sources(struct sqs *sqs, const struct op *ops, struct writer *to)
 {
-    struct name_list list = sort_names(sqs, &ops[1], param_text(sqs->params, "NextToken"));
-    int64_t most;
-    bool cut = slice_to_int(param_text(sqs->params, "MaxResults"), &most) && (size_t)most < list.count;
-    if (cut) list.count = (size_t)most;
-    write_urls(sqs, list, "queueUrls", to);
-    if (cut) write_word(to, "NextToken", list.names[list.count - 1]);
+    write_page(sqs, &ops[1], "queueUrls", true, to);
 }
 
 bool sqs_on_queue(struct sqs *sqs, const struct param *params)

@@ -119,7 +119,7 @@ static void code_request(struct codec *codec, struct op *op)
     case OP_RANGE: CODE(codec, op->range.start), CODE(codec, op->range.stop); break;
     case OP_REMOVE: CODE(codec, op->id); break;
     case OP_REMOVE_EQUAL: code_text(codec, &op->equal.body), CODE(codec, op->equal.limit); break;
-    case OP_LIST: CODE(codec, op->cursor); break;
+    case OP_LIST: CODE(codec, op->cursor), code_text(codec, &op->sources_of); break;
     case OP_CONFIGURE: op->pairs = code_pairs(codec, op->pairs, &op->count); break;
     case OP_MODE: CODE(codec, op->mode), require(codec, op->mode <= MODE_QUIESCENT); break;
     default: break;

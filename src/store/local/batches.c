@@ -125,7 +125,9 @@ static enum progress park(struct local_store *local, struct batch *batch, const 
         return BATCH_GOES_BACK;
     }
     if (!make_pending(batch, exec) || local->model->failed) {
-        model_check(local->model, !local->transaction.is_open); /* Half of one must not be stored. */
+        /* Half of a transaction must not be stored, and a long flush must not be left half done. */
+        model_check(local->model,
+                    !local->transaction.is_open && !(exec->op->kind == OP_FLUSH && exec->end_id));
         set_exclusive(local, NULL);
         return refuse(local, batch, end, OP_UNAVAILABLE);
     }
@@ -176,12 +178,23 @@ static enum room reserve_transaction(struct local_store *local, const struct op 
     return journal_begin_transaction(local->journal, cost + MIN(of_takes, RESULTS_PER_CHAIN), purpose);
 }
 
+static enum progress refuse_long_chain(struct local_store *local, struct batch *batch, uint32_t end)
+{
+    struct op *op = &batch->ops[batch->done];
+    enum progress progress = refuse(local, batch, end, OP_TOO_LARGE);
+    for (; op < &batch->ops[end]; op++)
+        op->cause = "a transaction may list or flush at most 5,000 queues: send that command by itself";
+    return progress;
+}
+
 static enum progress begin_transaction(struct local_store *local, struct batch *batch)
 {
     const struct op *first = &batch->ops[batch->done];
     uint32_t end = batch->done + 1;
     while (end < batch->count && batch->ops[end - 1].flags & OP_CHAINED) end++;
-    struct execution fresh, *prefetch = execution_of(batch, &fresh, true);
+    if (first->flags & OP_CHAINED && model_chain_is_long(local->model, first, &batch->ops[end]))
+        return refuse_long_chain(local, batch, end);
+    struct execution fresh, *prefetch = execution_of(batch, &fresh, first->flags & OP_CHAINED);
     struct step step = new_step(local, batch);
     if (model_prefetch(prefetch, end - batch->done, &step) == OUTCOME_STOPPED)
         return park(local, batch, prefetch, &step, end);
@@ -240,7 +253,7 @@ void batch_run(struct local_store *local, struct batch *batch)
         const struct op *op = &batch->ops[batch->done];
         if (local->transaction.is_open)
             progress = run_in_transaction(local, batch);
-        else if (op_begins_transaction(op))
+        else if (op_begins_transaction(local->model, op))
             progress = begin_transaction(local, batch);
         else if (batch->done >= merge_from && may_merge(op, batch->count - batch->done))
             merge_from = run_merged(local, batch);

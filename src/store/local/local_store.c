@@ -63,11 +63,17 @@ static void submit_task(struct local_store *local, struct disk_task *task)
         STAILQ_INSERT_TAIL(&local->refused_tasks, task, link);
 }
 
-static void start_task(struct local_store *local, struct disk_task *task)
+static void start_task(saker_actor *self, struct local_store *local, struct disk_task *task)
 {
     local->tasks_out++;
     task->owner = local;
-    submit_task(local, task);
+    if (!task->is_pause) {
+        submit_task(local, task);
+        return;
+    }
+    /* The worker polls its sockets before it sends this. A stage's thread could answer too soon for that. */
+    saker_msg_init(&task->done, DISK_TASK_DONE, NULL);
+    saker_send_when_idle(self, &task->done);
 }
 
 static void resubmit_tasks(struct local_store *local)
@@ -137,6 +143,7 @@ static void take_rulebook(struct local_store *local, struct rulebook_message *me
 {
     model_set_rulebook(local->model, message->book);
     message->book = NULL;
+    local->tick_due = true;
 }
 
 static void dispatch(saker_actor *self, struct local_store *local, saker_msg *msg)
@@ -214,11 +221,11 @@ static saker_status receive(saker_actor *self, void *state, saker_msg *msg)
 
     struct disk_task *task =
         commit_now && !journal_failure(local->journal) ? journal_commit(local->journal) : NULL;
-    if (task) start_task(local, task);
+    if (task) start_task(self, local, task);
     /* Tasks that nobody waits for are looked for once a commit, when it has ended. */
     bool looks_for_tasks = !task || journal_needs_attention(local->journal) || !STAILQ_EMPTY(&local->stalled);
     while (looks_for_tasks && !journal_failure(local->journal) && (task = journal_next_task(local->journal)))
-        start_task(local, task);
+        start_task(self, local, task);
     arm_timers(self, local);
     if (journal_failure(local->journal)) {
         /* A remote disk has logged its own trouble, and the node goes on without this store. */

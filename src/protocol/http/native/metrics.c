@@ -147,23 +147,39 @@ static void write_histogram(struct buffer *out, const char *name, struct label l
     end_with(out, (int64_t)histogram->count);
 }
 
-static void write_queues(struct buffer *out, const struct queue_stats *queues, size_t count)
+/* Each metric's samples must stand together, so each is gathered by itself while the queues are listed. */
+enum { PAUSED = COUNT_OF(queue_metrics), OLDEST_AGE, QUEUE_METRICS };
+
+struct scrape {
+    int64_t queues_left;
+    struct long_reply body, of_queues[QUEUE_METRICS];
+};
+
+static const struct metric *queue_metric(size_t index)
 {
-    for (const struct metric *metric = queue_metrics; metric < queue_metrics + COUNT_OF(queue_metrics);
-         metric++) {
-        write_head(out, metric->name, NULL, metric->help);
-        for (size_t i = 0; i < count; i++)
-            write_sample(out, metric->name, (struct label){"queue", queues[i].name},
-                         field_of(&queues[i], metric));
-    }
-    write_head(out, "queue_paused", NULL, "1 if the queue is paused");
-    for (size_t i = 0; i < count; i++)
-        write_sample(out, "queue_paused", (struct label){"queue", queues[i].name}, queues[i].paused);
-    write_head(out, "queue_oldest_age_seconds", NULL, "Age of the first ready message");
-    for (size_t i = 0; i < count; i++) {
-        int64_t age = MAX(queues[i].oldest_age, 0);
-        write_series(out, "queue_oldest_age_seconds", NULL, (struct label){"queue", queues[i].name}, NULL);
+    static const struct metric paused = {"queue_paused", 0, "1 if the queue is paused"},
+                               age = {"queue_oldest_age_seconds", 0, "Age of the first ready message"};
+    return index == PAUSED ? &paused : index == OLDEST_AGE ? &age : &queue_metrics[index];
+}
+
+static void write_queue_sample(struct buffer *out, size_t index, const struct queue_stats *queue)
+{
+    const struct metric *metric = queue_metric(index);
+    int64_t age = MAX(queue->oldest_age, 0);
+    write_series(out, metric->name, NULL, (struct label){"queue", queue->name}, NULL);
+    if (index == OLDEST_AGE)
         buffer_printf(out, "%" PRId64 ".%03d\n", age / SECOND_MS, (int)(age % SECOND_MS));
+    else
+        end_with(out, index == PAUSED ? queue->paused : field_of(queue, metric));
+}
+
+static void gather_queues(struct client *client, struct scrape *scrape, const struct op *op)
+{
+    for (size_t index = 0; index < QUEUE_METRICS; index++) {
+        struct buffer text = {0};
+        if (!op->cursor) write_head(&text, queue_metric(index)->name, NULL, queue_metric(index)->help);
+        for (size_t i = 0; i < op->found; i++) write_queue_sample(&text, index, &op->queues[i]);
+        long_reply_add(client, &scrape->of_queues[index], &text);
     }
 }
 
@@ -319,31 +335,53 @@ static void write_process(struct buffer *out, const struct frontend *frontend)
                   (double)clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) / 1e9);
 }
 
+static struct op next_page(struct scrape *scrape, int64_t cursor)
+{
+    int64_t count = MIN(scrape->queues_left, QUEUES_A_ROUND);
+    scrape->queues_left -= count;
+    return (struct op){.kind = OP_LIST, .count = (uint32_t)count, .cursor = cursor};
+}
+
 void native_metrics(struct http_call *call, const struct native_args *args)
 {
     (void)args;
-    struct op *op = http_add_op(call, OP_LIST, (struct slice){0});
-    if (op) op->count = (uint32_t)frontend_of(call->client->service)->limits.metrics_queues;
+    struct scrape *scrape = call->context.data = client_alloc(call->client, sizeof *scrape);
+    struct op *op = scrape ? request_add_ops(call->client, 1) : NULL;
+    if (!op) return;
+    *scrape = (struct scrape){.queues_left = frontend_of(call->client->service)->limits.metrics_queues};
+    *op = next_page(scrape, 0);
+    client_barrier(call->client);
+}
+
+/* All but the store's own are still served when it is unavailable. */
+static void gather_server(struct client *client, struct scrape *scrape, const struct op *op)
+{
+    const struct service *service = client->service;
+    struct buffer text = {0};
+    write_identity(&text, service);
+    if (client_sees_all_queues(client)) {
+        write_process(&text, frontend_of(service));
+        write_ports(&text, frontend_of(service));
+        write_owners(&text, service->store);
+        if (service->runtime) write_stages(&text, service->runtime);
+        if (op->status == OP_OK) write_store(&text, op->totals);
+    }
+    long_reply_add(client, &scrape->body, &text);
 }
 
 void native_reply_metrics(struct client *client, struct request *request, const struct op *op,
                           struct buffer *out)
 {
-    const struct http_context *context = http_context_of(request);
-    const struct service *service = client->service;
-    bool whole_server = client_sees_all_queues(client);
-    http_begin(out, context, 200, SLICE("text/plain; version=0.0.4; charset=utf-8"));
-    size_t mark = http_open_body(out);
-    write_identity(out, service);
-    if (whole_server) {
-        write_process(out, frontend_of(service));
-        write_ports(out, frontend_of(service));
-        write_owners(out, service->store);
-        if (service->runtime) write_stages(out, service->runtime);
+    struct scrape *scrape = http_context_of(request)->data;
+    if (!op->cursor) gather_server(client, scrape, op);
+    if (op->status == OP_OK) gather_queues(client, scrape, op);
+    if (op->status == OP_OK && op->number && scrape->queues_left) {
+        struct op *next = request_continue(client, request, 1);
+        if (next) *next = next_page(scrape, op->number);
+        return;
     }
-    if (op->status == OP_OK) { /* The metrics above are still served when the store is unavailable. */
-        if (whole_server) write_store(out, op->totals);
-        write_queues(out, op->queues, op->found);
-    }
-    http_close_body(out, context, mark);
+    for (size_t index = 0; index < QUEUE_METRICS; index++)
+        long_reply_join(&scrape->body, scrape->of_queues[index]);
+    http_begin(out, http_context_of(request), 200, SLICE("text/plain; version=0.0.4; charset=utf-8"));
+    http_end_long(client, request, scrape->body, out);
 }
