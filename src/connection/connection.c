@@ -72,7 +72,7 @@ static bool should_leave_line(const struct connection *connection)
 {
     if (connection->broken) return true;
     if (connection->ticket->use == BUDGET_INPUT) return connection_frontend(connection)->draining;
-    return connection->hung_up && pipeline_will_take(&connection->pipeline);
+    return connection->hung_up && (connection->offer || pipeline_will_take(&connection->pipeline));
 }
 
 /* Parses, submits and answers requests until the connection has to wait for something. */
@@ -129,12 +129,12 @@ static void on_retry(struct connection *connection)
     connection->suspended = false;
 }
 
-/* Memory for a reply is used when `advance` submits the batch again. */
 static void on_reserved(struct connection *connection)
 {
-    bool is_for_input = connection->ticket->use == BUDGET_INPUT, granted = reservation_accept(connection);
-    if (is_for_input && granted) socket_grow_input(connection);
-    if (!is_for_input && !granted) pipeline_cut_short(&connection->pipeline);
+    if (connection->ticket->use == BUDGET_REPLY)
+        reply_memory_on_reserved(connection);
+    else if (reservation_accept(connection))
+        socket_grow_input(connection);
 }
 
 static saker_status receive_lingering(struct connection *connection, const saker_msg *msg)
@@ -157,6 +157,8 @@ static saker_status receive_open(saker_actor *self, struct connection *connectio
         if (!pipeline_is_busy(&connection->pipeline))
             connection->pipeline.client.batch.session = NULL; /* The batch was its OP_END_SESSION. */
         break;
+    case STORE_WAIT_BEGUN: reservation_release(connection); break;
+    case STORE_OFFER: reply_memory_on_offer(connection); break;
     case ADMITTED:
         connection->pipeline.admission_ms = elapsed_ms(connection);
         batching_send(connection);

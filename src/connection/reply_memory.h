@@ -3,13 +3,14 @@
  * Every batch may have FREE_RESULTS bytes of results without asking. If its next operation needs more, the
  * store sends it back with `reply_wanted`. The connection waits its turn for that much, and sends the batch
  * again with a higher `reply_limit`. Nothing is taken from a queue meanwhile. A client whose last results
- * were large gets a reservation unasked while memory is plentiful, which saves that round trip. */
+ * were large gets a reservation unasked while memory is plentiful, which saves that round trip.
+ *
+ * A wait for a message gives its reservation up. If a large message comes, the store keeps the batch and
+ * makes an offer, which the connection accepts once it has the memory. */
 #ifndef CONNECTION_REPLY_MEMORY_H
 #define CONNECTION_REPLY_MEMORY_H
 
 #include "connection/reservation.h"
-
-enum { FREE_RESULTS = 64 << 10 };
 
 /* The next two are needed only once the connection `has_large_replies`. */
 
@@ -18,6 +19,10 @@ enum { FREE_RESULTS = 64 << 10 };
 bool reply_memory_reserve(struct connection *connection);
 /* Call just before sending the batch. Raises its `reply_limit` from FREE_RESULTS. */
 void reply_memory_apply(struct connection *connection);
+/* Call on STORE_OFFER. */
+void reply_memory_on_offer(struct connection *connection);
+/* Call on RESERVED, for a reply. */
+void reply_memory_on_reserved(struct connection *connection);
 /* Call when a batch is back. Gives up any reservation, and counts the results instead. */
 void reply_memory_on_return(struct connection *connection);
 

@@ -8,6 +8,10 @@
 enum message_type { RESUME = CONTROL_MESSAGE_END, ADMITTED, RESERVED, SOCKET_READY, DRAIN, CLOSE_ALL };
 enum timer_key { TIMER_DEADLINE, TIMER_RETRY, TIMER_LINGER };
 
+/* Whether the connection's ticket is for an offer from the store. One lapses if its batch comes back first.
+ */
+enum offer_state { OFFER_NONE, OFFER_OPEN, OFFER_LAPSED };
+
 enum { RETRY_MS = 50 };
 
 /* Keep it small: with many waiting clients, this is most of the server's memory. */
@@ -18,13 +22,11 @@ struct connection {
     SSL *tls;
     struct output_chain *unsent;
     struct budget_ticket *ticket; /* While it waits its turn for buffer memory. */
-    /* When the batch was parsed, or last came back if it may wait; with no batch, when the unfinished request
-     * began; otherwise 0. */
+    /* When the batch was parsed; with no batch, when the unfinished request began; otherwise 0. */
     int64_t since_ns;
-    int64_t deferred_wait; /* The wait of an operation that is being tried without it; see reply_memory.c. */
-    uint32_t admitted;     /* The weight that admission control has admitted for the batch. */
-    uint32_t reserved;     /* Bytes reserved from the budget. */
-    uint8_t overdrafts;    /* A bit for each budget_use for which it may overdraw the budget. */
+    uint32_t admitted;                   /* The weight that admission control has admitted for the batch. */
+    uint32_t reserved;                   /* Bytes reserved from the budget. */
+    uint8_t overdrafts;                  /* A bit for each budget_use for which it may overdraw the budget. */
     uint8_t wanted_events, ready_events; /* In that epoll set. */
     uint8_t expected_results;            /* For the next batch, in units of FREE_RESULTS. */
     uint8_t read_size;                   /* The size of the last read, in units of READ_UNIT. */
@@ -37,9 +39,9 @@ struct connection {
     bool read_paused : 1;      /* Input is waiting but not wanted yet, so it is not polled for. */
     bool read_needs_write : 1; /* A TLS read is blocked until the socket is writable. */
     bool has_large_replies : 1; /* The store has asked it for reply memory at some time. */
-    bool found_nothing : 1;     /* The next operation has been tried without its wait, in vain. */
     bool timer_set : 1;
     bool lingering : 1;
+    uint8_t offer : 2;        /* enum offer_state */
     _Alignas(8) char state[]; /* The codec's. */
 };
 

@@ -121,7 +121,13 @@ static bool select_to_give(struct execution *exec, struct plan *plan, struct ste
     }
     if (selection->count == 0) return false;
     if (step->obstacle && accepts_partial_result(exec, step)) step_forget_obstacle(step);
-    return !step_is_stopped(step) && step_limit_reply(step, selection->bytes) &&
+    if (step_is_stopped(step)) return false;
+    if (exec->is_offer) { /* It reads no payload, and its results are only receipts. */
+        step->reply_bytes = selection->bytes;
+        selection->bytes = selection->count * sizeof(struct receipt);
+        return true;
+    }
+    return step_limit_reply(step, selection->bytes) &&
            selection_load(selection, STATE_BIT(ENTRY_READY), 0, step) &&
            reserve_for_selection(op, plan, step);
 }
@@ -225,21 +231,29 @@ static void lease_or_open_entry(struct execution *exec, struct entry_ref ref, st
 static void give_run(struct execution *exec, const struct plan *plan, struct run run,
                      struct message *messages)
 {
-    if (!exec->is_offer) {
-        plan->queue->last_wait = plan->model->now - run.first.entry[run.count - 1].put_at;
-        if (run.first.entry->group || plan->queue->settings->fair)
-            groups_count_delivered(plan->queue, run.first.entry);
-    }
-    if (!exec->is_offer && (exec->op->kind == OP_TAKE || exec->op->kind == OP_MOVE)) {
+    plan->queue->last_wait = plan->model->now - run.first.entry[run.count - 1].put_at;
+    if (run.first.entry->group || plan->queue->settings->fair)
+        groups_count_delivered(plan->queue, run.first.entry);
+    if (exec->op->kind == OP_TAKE || exec->op->kind == OP_MOVE) {
         take_run(exec->op, plan, run, messages);
         return;
     }
-    for (struct entry_ref ref = run.first; ref.entry < run.first.entry + run.count; ref.entry++) {
-        if (exec->is_offer)
+    for (struct entry_ref ref = run.first; ref.entry < run.first.entry + run.count; ref.entry++)
+        lease_or_open_entry(exec, ref, messages++);
+}
+
+static COLD enum next_step apply_offer(struct op *op, const struct selection *selection)
+{
+    op->set_aside = (struct receipt *)(void *)selection->messages;
+    for (const struct run *run = selection_runs(selection); op->found < selection->count; run++) {
+        for (struct entry_ref ref = run->first; ref.entry < run->first.entry + run->count; ref.entry++) {
+            op->set_aside[op->found++] =
+                (struct receipt){.id = ref.entry->id, .delivery = ref.entry->deliveries};
             index_update(ref, ENTRY_OPEN, UNTIL_OFFER_ENDS, ref.entry->deliveries);
-        else
-            lease_or_open_entry(exec, ref, messages++);
+        }
     }
+    selection->queue->offered += op->found;
+    return FINISHED;
 }
 
 enum next_step apply_delivery(struct execution *exec, const struct plan *plan)
@@ -247,19 +261,16 @@ enum next_step apply_delivery(struct execution *exec, const struct plan *plan)
     struct op *op = exec->op;
     struct queue *queue = plan->queue;
     op->queue = plan->name;
+    if (exec->is_offer) return op->kind == OP_PEEK ? FINISHED : apply_offer(op, &plan->selection);
     selection_copy(&plan->selection, exec);
     if (op->kind == OP_PEEK) return FINISHED;
 
     exec->independent = op->kind == OP_OPEN || !queue->settings->journal;
-    if (plan->target && plan->target != queue && !exec->is_offer)
-        discard_oldest(plan->target, &plan->incoming);
+    if (plan->target && plan->target != queue) discard_oldest(plan->target, &plan->incoming);
     const struct run *run = selection_runs(&plan->selection);
     for (uint32_t given = 0; given < op->found && !plan->model->failed; given += run++->count)
         give_run(exec, plan, *run, &op->messages[given]);
-    if (exec->is_offer)
-        queue->offered += op->found;
-    else
-        limits_count_delivered(queue, op->found);
+    limits_count_delivered(queue, op->found);
     if (queue->idle_group_count) groups_forget_idle(queue);
     op->position = queue->position - queue_waiting(queue) - queue->counts.count[ENTRY_DELAYED];
     if (op->kind == OP_OPEN) op->number += op->found;
@@ -276,8 +287,7 @@ void model_withdraw_offer(struct model *model, const struct op *op)
     queue->offered -= MIN(op->found, queue->offered);
     queue_notify(queue);
     for (size_t i = 0; i < op->found; i++) {
-        struct entry_ref ref =
-            find_open_entry(queue, op->messages[i].receipt.id, op->messages[i].receipt.delivery);
+        struct entry_ref ref = find_open_entry(queue, op->set_aside[i].id, op->set_aside[i].delivery);
         if (ref.entry && ref.entry->until == UNTIL_OFFER_ENDS)
             index_update(ref, ENTRY_READY, 0, ref.entry->deliveries);
     }

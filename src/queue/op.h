@@ -258,6 +258,7 @@ struct op {
     int64_t position;
     union {
         struct message *messages;
+        struct receipt *set_aside; /* Inside a store: the messages of an offer. */
         struct queue_stats *queues;
         struct setting_pair *settings;
         const char *cause; /* With a status other than OP_OK: read it through op_cause. */

@@ -8,6 +8,24 @@ bool batch_has_hung_up(struct batch *batch)
     return batch->impatient;
 }
 
+static bool tell_sender(const struct batch *batch, enum store_message_type type)
+{
+    return saker_tell(batch->store->runtime, batch->reply_to, type, batch_id(batch)) != SAKER_ENOMEM;
+}
+
+bool batch_begin_wait(struct batch *batch)
+{
+    bool holds_memory = batch->reply_limit > FREE_RESULTS;
+    if (holds_memory) batch->reply_limit = FREE_RESULTS;
+    return !(holds_memory || batch->relayed) || tell_sender(batch, STORE_WAIT_BEGUN);
+}
+
+bool batch_offer(struct batch *batch, size_t bytes)
+{
+    batch->reply_offered = bytes;
+    return tell_sender(batch, STORE_OFFER);
+}
+
 void batch_end_wait(struct batch *batch)
 {
     batch->cut_short = batch->impatient;
@@ -56,6 +74,12 @@ void store_stop_waiting(struct store *store, struct batch *batch)
 {
     batch->impatient = true;
     saker_tell(store->runtime, store->actor, STORE_STOP_WAITING, batch_id(batch));
+}
+
+void store_accept_offer(struct store *store, struct batch *batch)
+{
+    if (saker_tell(store->runtime, store->actor, STORE_ACCEPT_OFFER, batch_id(batch)) == SAKER_ENOMEM)
+        store_stop_waiting(store, batch);
 }
 
 static void free_rulebook(saker_msg *msg)

@@ -27,12 +27,15 @@ enum store_message_type {
     STORE_CLOSE,
     /* From a store. */
     STORE_BATCH_DONE,
-    STORE_WAIT_BEGUN, /* For a batch that is `relayed`. */
-    STORE_OFFER,      /* For one that is `distant`. */
+    STORE_WAIT_BEGUN, /* For a batch that is `relayed`, or whose `reply_limit` was above FREE_RESULTS. */
+    STORE_OFFER,      /* See `reply_offered`. */
     STORE_MESSAGE_END /* A store's own types start here. */
 };
 
-enum { RESULTS_PER_ROUND = 4 << 20 }; /* Past this a batch goes back, for its replies to be sent. */
+enum {
+    FREE_RESULTS = 64 << 10,     /* Bytes of results that a batch may have without reserving memory. */
+    RESULTS_PER_ROUND = 4 << 20, /* Past this a batch goes back, for its replies to be sent. */
+};
 
 struct batch {
     saker_msg msg;
@@ -49,6 +52,10 @@ struct batch {
      * early, with `reply_wanted` set, if the next operation needs more than is left. Send it again with a
      * limit of at least that. A chain is held to an estimate, before it starts. */
     size_t reply_limit, reply_wanted;
+    /* A wait can last for ever, so when one begins the limit drops to FREE_RESULTS. If larger messages then
+     * come, the batch does not come back: they are set aside for it, and its sender gets STORE_OFFER. The
+     * sender reads their size here, and calls store_accept_offer once it has the memory. */
+    _Atomic size_t reply_offered;
     /* What the store keeps for this connection: NULL at first, then carried from batch to batch.
      * While it is not NULL, the connection owes an OP_END_SESSION. */
     struct session *session;
@@ -62,8 +69,8 @@ struct batch {
     /* It is sent for a client of another store, which can send it elsewhere. That one hears when a wait
      * begins, and a wait that is given up comes back as not yet run. */
     bool relayed;
-    /* Moreover, its client is on another node, where `is_abandoned` cannot be asked at once. So a wait that
-     * could be served has its messages set aside, and goes on only once that offer has been accepted. */
+    /* Moreover, its client is on another node, where `is_abandoned` cannot be asked at once. So a wait gets
+     * an offer whatever the size of its messages. */
     bool distant;
 
     /* The store's, while it has the batch. */
@@ -105,6 +112,8 @@ struct store {
 MUST_CHECK bool store_submit(struct store *store, struct batch *batch);
 /* For a client that has hung up: a wait in this batch, now or later, ends in OP_EMPTY. */
 void store_stop_waiting(struct store *store, struct batch *batch);
+/* Lets the wait go on, with the `reply_limit` that was offered. It does nothing if the wait has ended. */
+void store_accept_offer(struct store *store, struct batch *batch);
 /* The store takes the rulebook over, whatever the outcome. Batches sent afterwards see it. */
 MUST_CHECK bool store_set_rulebook(struct store *store, struct rulebook *book);
 /* Ends every wait, now and from now on. */
@@ -128,6 +137,23 @@ struct rulebook_message {
     saker_msg msg;
     struct rulebook *book; /* Freed with the message, unless set to NULL. */
 };
+
+/* These two send STORE_WAIT_BEGUN, if it is due, and STORE_OFFER. They return false when out of memory. */
+MUST_CHECK bool batch_begin_wait(struct batch *batch);
+MUST_CHECK bool batch_offer(struct batch *batch, size_t bytes);
+
+/* The `reply_limit` once its offer has been accepted. */
+static inline size_t batch_offered_limit(const struct batch *batch)
+{
+    size_t offered = batch->reply_offered;
+    return batch->reply_limit ? MAX(offered, FREE_RESULTS) : 0;
+}
+
+/* What is left of `reply_limit`, as a limit: 0 only if there is none. */
+static inline size_t batch_limit_left(const struct batch *batch, size_t used)
+{
+    return batch->reply_limit ? batch->reply_limit - MIN(used, batch->reply_limit - 1) : 0;
+}
 
 /* Ask before giving a waiting operation a message. */
 bool batch_has_hung_up(struct batch *batch);

@@ -1,18 +1,18 @@
 """Replies that together, or alone, are larger than buffer_memory."""
 
 import concurrent.futures
-import select
 
 import pytest
 
 from harness import resp_command, wait_until
+from harness.api import Api
 from harness.probes import metric, stats
-from harness.process import PATIENCE
 from harness.wire import http_request
 
 MIB = 1 << 20
 BODY = b"x" * MIB
 BULK = b"$%d\r\n%s\r\n" % (MIB, BODY)
+POPPED = b"*2\r\n$3\r\nbig\r\n" + BULK
 
 
 def fill(saker, count):
@@ -27,6 +27,19 @@ def bytes_until_closed(wire):
     while got := wire.socket.recv_into(room):
         size += got
     return size
+
+
+def peak_of_any_node(saker):
+    return max(node.peak_resident_bytes() for node in (saker, getattr(saker, "owner", saker)))
+
+
+def line_up(saker, request, count):
+    """Connections that have sent the request and wait, in this order."""
+    waiters = []
+    while len(waiters) < count:
+        waiters.append(saker.connect("resp").send(request))
+        wait_until(lambda: metric(saker, "waiters") == len(waiters))
+    return waiters
 
 
 def over_http(method, action):
@@ -44,7 +57,6 @@ READS = {
 }
 
 
-@pytest.mark.local_store
 @pytest.mark.plain_build
 @pytest.mark.parametrize("kind", READS)
 def test_many_large_replies_are_all_served_within_the_budget(start_saker, kind):
@@ -55,8 +67,19 @@ def test_many_large_replies_are_all_served_within_the_budget(start_saker, kind):
     with concurrent.futures.ThreadPoolExecutor(clients) as pool:
         sizes = list(pool.map(lambda wire: bytes_until_closed(wire.send(request)), wires))
     assert {size // MIB for size in sizes} == {20}
-    assert saker.peak_resident_bytes() < (64 + 16 + 100) * MIB
+    assert peak_of_any_node(saker) < (64 + 16 + 100) * MIB
     wait_until(lambda: metric(saker, "buffer_bytes") == 0)
+
+
+@pytest.mark.local_store
+@pytest.mark.plain_build
+def test_an_owner_holds_little_for_a_node_that_has_a_large_budget(start_saker, engine):
+    owner, clients = start_saker("--memory", "16MiB", store=engine.url), 30
+    node = start_saker("--buffer-memory", "2GiB", store=engine.url)
+    fill(owner, 10)
+    wires = [node.connect("resp").send("LRANGE big 0 -1\r\nQUIT\r\n") for _ in range(clients)]
+    assert {bytes_until_closed(wire) // MIB for wire in wires} == {10}
+    assert owner.peak_resident_bytes() < (16 + 100) * MIB
 
 
 @pytest.mark.threads
@@ -67,13 +90,11 @@ def test_a_reply_larger_than_the_whole_budget_is_served(start_saker):
     wait_until(lambda: metric(saker, "buffer_bytes") == 0)
 
 
-@pytest.mark.local_store
 def test_a_transaction_that_asks_for_gigabytes_is_answered(saker):
     wire = fill(saker, 30).send("MULTI\r\n" + "LRANGE big 0 -1\r\n" * 200 + "EXEC\r\nQUIT\r\n")
     assert 128 < bytes_until_closed(wire) // MIB < 160  # The reads past the limit on a transaction fail.
 
 
-@pytest.mark.local_store
 @pytest.mark.threads
 def test_a_take_waits_its_turn_and_takes_nothing_if_its_client_leaves(start_saker):
     saker = start_saker("--buffer-memory", "8MiB")
@@ -93,37 +114,42 @@ def test_a_take_waits_its_turn_and_takes_nothing_if_its_client_leaves(start_sake
 
 
 @pytest.mark.threads
-def test_waiters_that_lose_a_large_message_to_another_go_on_waiting_and_hold_nothing(start_saker):
+def test_consumers_of_large_messages_are_served_in_turn_without_waking_each_other(start_saker):
     saker = start_saker("--buffer-memory", "2MiB")
-    producer, waiters = saker.connect("resp"), []
-    for count in range(1, 6):
-        waiters.append(saker.connect("resp").send("BLPOP big 0\r\nPING\r\n"))
-        wait_until(lambda count=count: metric(saker, "waiters") == count)
-    while waiters:
-        producer.send(resp_command("RPUSH", "big", BODY)).expect(":1\r\n")
-        [ready] = select.select([wire.socket for wire in waiters], [], [], PATIENCE)[0]
-        [served] = [wire for wire in waiters if wire.socket is ready]
-        served.expect(b"*2\r\n$3\r\nbig\r\n" + BULK + b"+PONG\r\n")
-        waiters.remove(served)
-        wait_until(lambda: (metric(saker, "waiters"), metric(saker, "buffer_bytes")) == (len(waiters), 0))
-
-
-@pytest.mark.local_store
-@pytest.mark.threads
-def test_consumers_of_large_messages_are_served_in_turn_without_waking_each_other(saker):
-    producer, waiters = saker.connect("resp"), [saker.connect("resp") for _ in range(20)]
-    reply = b"*2\r\n$3\r\nbig\r\n" + BULK
-    for wire in waiters:
-        producer.send(resp_command("RPUSH", "big", BODY)).expect(":1\r\n")
-        wire.send("BLPOP big 0\r\n").expect(reply)
-    for count, wire in enumerate(waiters, 1):
-        wire.send("BLPOP big 0\r\n")
-        wait_until(lambda count=count: metric(saker, "waiters") == count)
+    producer, waiters = saker.connect("resp"), line_up(saker, "BLPOP big 0\r\nPING\r\n", 20)
     fetches = int(stats(saker.connect("memcache"))["cmd_get"])
-    for wire in waiters:
+    for turn in range(40):  # The second time round, each has had a large reply before.
         producer.send(resp_command("RPUSH", "big", BODY)).expect(":1\r\n")
-        wire.expect(reply)
-    assert int(stats(saker.connect("memcache"))["cmd_get"]) - fetches == len(waiters)
+        waiters[turn % 20].expect(POPPED + b"+PONG\r\n").send("BLPOP big 0\r\nPING\r\n")
+        wait_until(lambda: (metric(saker, "waiters"), metric(saker, "buffer_bytes")) == (20, 0))
+    assert int(stats(saker.connect("memcache"))["cmd_get"]) - fetches == 40
+
+
+@pytest.mark.plain_build
+def test_large_messages_that_come_at_once_go_to_their_waiters_in_order_within_the_budget(start_saker):
+    saker, clients = start_saker("--buffer-memory", "8MiB", "--memory", "16MiB"), 200
+    producer, queue = saker.connect("resp"), Api(saker).queue("big", paused=True)
+    for number in range(clients):  # Few of them stay in the cache.
+        producer.send(resp_command("RPUSH", "big", b"%3d" % number + BODY[3:])).expect(f":{number + 1}\r\n")
+    waiters = line_up(saker, "BLPOP big 0\r\n", clients)
+    queue.configure(paused=False)
+    for number, wire in enumerate(waiters):
+        wire.expect(POPPED.replace(b"xxx", b"%3d" % number, 1))
+    assert peak_of_any_node(saker) < (8 + 16 + 100) * MIB
+
+
+@pytest.mark.threads
+def test_a_waiter_that_leaves_while_it_waits_for_memory_passes_its_message_on(start_saker):
+    saker = start_saker("--buffer-memory", "8MiB")
+    producer = fill(saker, 20)
+    leaving, staying = line_up(saker, "BLMPOP 0 1 jobs LEFT COUNT 3\r\n", 2)
+    for _ in range(5):  # None of these reads, so each keeps the line waiting until it is dropped.
+        saker.connect("resp").send("LRANGE big 0 -1\r\n")
+    wait_until(lambda: metric(saker, "buffer_waiters") == 4)
+    producer.send(resp_command("RPUSH", "jobs", BODY, BODY, BODY)).expect(":3\r\n")
+    producer.send("LPOP jobs\r\n").expect("$-1\r\n")  # They are set aside.
+    leaving.hang_up()
+    staying.expect(b"*2\r\n$4\r\njobs\r\n*3\r\n" + BULK * 3)
 
 
 def test_a_wait_times_out_after_large_replies_too(saker):

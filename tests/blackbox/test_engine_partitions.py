@@ -67,6 +67,13 @@ def test_owners_spread_over_the_nodes_under_load_and_nothing_is_lost(url, make_s
 
 
 @pytest.mark.threads
+def test_a_listing_that_needs_reply_memory_in_several_partitions_is_whole(url, node, start_saker):
+    wait_until_spread([node, start_saker(store=url)])
+    wire, names = node.connect("resp"), [b"q%d" % n for n in range(3000)]
+    wire.send(b"".join(resp_command("RPUSH", name, "x") for name in names)).expect(":1\r\n" * len(names))
+    assert sorted(bodies_in(ask(wire, "KEYS", "*"))) == sorted(names)
+
+
 def test_listing_statistics_flushing_and_the_mode_cover_all(url, node, start_saker):
     other = start_saker(store=url)
     wait_until_spread([node, other])

@@ -18,6 +18,7 @@ static saker_status on_batch_done(saker_actor *self, void *state, saker_msg *msg
 {
     (void)self;
     struct fleet_connection *connection = state;
+    if (reply_limit_handle(&connection->limit, &connection->batch, msg)) return SAKER_OK;
     assert_true(connection->out && msg == &connection->batch.msg && msg->type == STORE_BATCH_DONE);
     connection->out = false;
     return SAKER_OK;
@@ -199,6 +200,7 @@ void fleet_advance(struct fleet *fleet, int64_t ms)
 static void submit(struct fleet_node *node, struct fleet_connection *connection)
 {
     connection->out = true;
+    reply_limit_apply(&connection->limit, &connection->batch);
     if (!node->store)
         refuse(connection);
     else if (!store_submit(node->store, &connection->batch))

@@ -5,12 +5,14 @@
 
 #include "store/engine/engine_store.h"
 #include "store/sim_engine.h"
+#include "support/reply_limit.h"
 
 enum { NODES = 3, CONNECTIONS = 4 /* To each node. */ };
 
 struct fleet_connection {
     struct batch batch;
     bool out;
+    struct reply_limit limit;
 };
 
 struct fleet_node {

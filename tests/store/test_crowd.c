@@ -210,6 +210,7 @@ static void nothing_is_lost_or_received_twice(void **state)
 {
     (void)state;
     struct seeds seeds = seeds_from_environment("SAKER_CROWDS", DEFAULT_CROWDS);
+    int64_t offers = 0;
     for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
         struct crowd *crowd = calloc(1, sizeof *crowd);
         assert_non_null(crowd);
@@ -222,7 +223,9 @@ static void nothing_is_lost_or_received_twice(void **state)
             set(crowd, queue, "move_expired_to", names[(queue + 2) % TRACKED]);
             set(crowd, queue, "retry_backoff_max", "100");
         }
+        crowd->rig->clients[1].limit.bytes = crowd->rig->clients[2].limit.bytes = LARGEST;
         mill_about(crowd);
+        offers += crowd->rig->clients[1].limit.offers;
         drain(crowd);
         for (uint32_t serial = 1; serial <= crowd->serials; serial++)
             assert_int_equal(crowd->owed[serial], 0);
@@ -230,6 +233,7 @@ static void nothing_is_lost_or_received_twice(void **state)
         rig_destroy(crowd->rig);
         free(crowd);
     }
+    assert_true(offers > 0);
 }
 
 int main(void)

@@ -296,6 +296,7 @@ static bool tend_connections(struct traffic *traffic)
             if (!slot->op.count && node->store && !node->is_closing && traffic->serials < MESSAGES &&
                 dice_one_in(&traffic->fleet->dice, i < CONSUMERS ? 2 : 20)) {
                 make_request(traffic, slot, i < CONSUMERS);
+                node->connections[i].limit.bytes = i == 0; /* The first must ask for memory each time. */
                 fleet_send(node, i, &slot->op, 1);
             }
             is_busy |= slot->op.count;
@@ -340,6 +341,7 @@ static void lost_and_repeated_frames_cost_only_time(void **state)
         run_traffic(&traffic, seed, (struct bus_faults){.drops = 10, .repeats = 2, .breaks = 100}, 0);
         const struct sim_pubsub *pubsub = &traffic.fleet->engine.pubsub;
         assert_true(pubsub->dropped && pubsub->repeated);
+        FOR_NODES(node, traffic.fleet) assert_true(node->connections[0].limit.offers > 0);
         assert_int_equal(traffic.refused_puts + traffic.refused_takes, 0);
         for (size_t serial = 1; serial <= MESSAGES; serial++) assert_true(traffic.received[serial]);
         fleet_destroy(traffic.fleet);

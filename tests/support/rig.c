@@ -40,6 +40,7 @@ static saker_status on_batch_done(saker_actor *self, void *state, saker_msg *msg
 {
     (void)self;
     struct rig_client *client = state;
+    if (reply_limit_handle(&client->limit, &client->batch, msg)) return SAKER_OK;
     assert(msg == &client->batch.msg && msg->type == STORE_BATCH_DONE);
     client->out = false;
     return SAKER_OK;
@@ -130,6 +131,7 @@ static void submit(struct rig *rig, struct rig_client *client)
 {
     client->out = true;
     client->batch.first = client->batch.done;
+    reply_limit_apply(&client->limit, &client->batch);
     if (rig->store && !store_submit(rig->store, &client->batch)) batch_return_unserved(&client->batch);
 }
 

@@ -3,6 +3,7 @@
 #define SUPPORT_RIG_H
 
 #include "store/local/local_store.h"
+#include "support/reply_limit.h"
 #include "support/sim_disk.h"
 
 enum { RIG_CLIENTS = 4, RIG_SEGMENT = 64 << 10 };
@@ -10,6 +11,7 @@ enum { RIG_CLIENTS = 4, RIG_SEGMENT = 64 << 10 };
 struct rig_client {
     struct batch batch;
     bool out;
+    struct reply_limit limit;
 };
 
 struct rig {

@@ -130,7 +130,14 @@ static void dispatch(saker_actor *self, struct node *node, saker_msg *msg)
     case STORE_WAIT_BEGUN:
     case STORE_OFFER:
         routed = CONTAINER_OF(CONTAINER_OF(msg, saker_value, msg)->pointer, struct routed_batch, batch);
-        routed_note_wait(routed, msg->type == STORE_WAIT_BEGUN);
+        if (msg->type == STORE_OFFER)
+            routed_on_offer(routed, routed->batch.reply_offered);
+        else
+            routed_on_wait(routed);
+        break;
+    case STORE_ACCEPT_OFFER:
+        routed = routed_find(node->batches, saker_number(msg));
+        if (routed && routed->state != ROUTED_IDLE) own_client_accept_offer(routed);
         break;
     case STORE_STOP_WAITING:
         routed = routed_find(node->batches, saker_number(msg));

@@ -46,7 +46,12 @@ struct routed_batch {
     enum { ROUTED_IDLE, ROUTED_HELD, ROUTED_IN_FLIGHT } state;
     TAILQ_ENTRY(routed_batch) link;
     bool is_waiting; /* It has been sent and is waiting for a message, so it has had no effect yet. */
+    bool is_offered; /* Its client has been passed an offer, and has not answered. */
     bool is_walking;
+    /* A peer's: the reply memory that it has been promised or, while `is_in_line`, has asked for. */
+    bool is_in_line;
+    size_t promised;
+    TAILQ_ENTRY(routed_batch) line_link;
     int64_t held_at;
     int64_t wait_until; /* 0 until it has waited, then OP_FROM_SETTINGS or a time. */
     int64_t offset;     /* Where it begins in the uplink's byte stream. */
@@ -60,6 +65,8 @@ struct peer {
     struct tunnel tunnel;
     UT_hash_handle hh;
     struct routed_batch *batches;
+    struct routed_list line; /* Those that wait their turn for a large reply. */
+    size_t promised;         /* To those that have had it, and are not back. */
     int64_t partitions_owned;
     bool is_suspect;
 };
@@ -187,7 +194,11 @@ struct routed_batch *routed_find_or_add(struct routed_batch **table, int64_t id,
 void routed_free(struct routed_batch **table, struct routed_batch *routed);
 void routed_hold(struct partition *partition, struct routed_batch *routed);
 void routed_unlist(struct routed_batch *routed);
-void routed_note_wait(struct routed_batch *routed, bool is_waiting);
+/* These two handle the owner's news that the batch waits, or is offered messages of this size. */
+void routed_on_wait(struct routed_batch *routed);
+void routed_on_offer(struct routed_batch *routed, size_t bytes);
+/* From here on it may have run. */
+void routed_accept_offer(struct routed_batch *routed);
 void routed_cancel(struct routed_batch *routed);
 /* Handles a batch that has come back. If it has not run, its `done` equals its `first`. */
 void routed_returned(struct routed_batch *routed);
@@ -198,6 +209,9 @@ void routed_dispatch_held(struct partition *partition);
 void own_client_accept(struct node *node, struct batch *client);
 /* Called just before a batch is sent. False if the batch was refused instead. */
 bool own_client_prepare(struct routed_batch *routed);
+void own_client_on_wait(struct routed_batch *routed);
+void own_client_on_offer(struct routed_batch *routed, size_t bytes);
+void own_client_accept_offer(struct routed_batch *routed);
 void own_client_returned(struct routed_batch *routed);
 void own_client_refuse(struct routed_batch *routed);
 /* For a partition that is not open: answers the held batches whose time is up. */
@@ -221,6 +235,8 @@ void uplink_update(struct partition *partition, bool heartbeat);
 /* peers.c */
 struct peer *peer_find(const struct partition *partition, uint64_t node);
 void peers_receive_frame(struct partition *partition, const struct frame *frame, struct slice bytes);
+void peer_batch_on_wait(struct routed_batch *routed);
+void peer_batch_on_offer(struct routed_batch *routed, size_t bytes);
 void peer_batch_returned(struct routed_batch *routed);
 void peers_send_goaway(struct partition *partition);
 void peers_update(struct partition *partition, bool heartbeat);

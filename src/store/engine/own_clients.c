@@ -39,6 +39,7 @@ static void send_to(struct partition *partition, struct routed_batch *routed, st
     routed->batch.count = count;
     routed->batch.done = routed->batch.first = 0;
     routed->batch.session = NULL;
+    routed->batch.reply_wanted = 0;
     routed->partition = partition;
     if (ops->kind == OP_END_SESSION && !refresh_session(routed, partition)->session) {
         op_refuse(&ops[routed->batch.done++], OP_OK, NULL);
@@ -83,6 +84,7 @@ void own_client_accept(struct node *node, struct batch *client)
         return;
     }
     routed->client = client;
+    client->reply_used = client->arena.used; /* What the arena held before this round. */
     routed->batch.arena = client->arena;
     routed->batch.is_abandoned = is_abandoned;
     client->arena = (struct arena){0};
@@ -107,6 +109,11 @@ static void close_connection(struct routed_batch *routed)
     return_to_client(routed->partition->node, routed);
 }
 
+static size_t results_so_far(const struct routed_batch *routed)
+{
+    return routed->batch.arena.used - routed->client->reply_used;
+}
+
 bool own_client_prepare(struct routed_batch *routed)
 {
     struct batch *batch = &routed->batch;
@@ -119,9 +126,44 @@ bool own_client_prepare(struct routed_batch *routed)
     }
     batch->session = own->session;
     batch->impatient = must_not_wait(routed);
+    batch->reply_limit = batch_limit_left(routed->client, results_so_far(routed));
     if (routed->wait_until > 0)
         batch->ops->fetch.wait = MAX(routed->wait_until - routed->partition->node->now, 1);
     return true;
+}
+
+void own_client_on_wait(struct routed_batch *routed)
+{
+    int64_t wait = routed->batch.ops->fetch.wait;
+    if (!routed->wait_until)
+        routed->wait_until =
+            wait == OP_FROM_SETTINGS ? wait : routed->partition->node->now + MIN(wait, INT64_MAX / 2);
+    if (!batch_begin_wait(routed->client)) routed_cancel(routed);
+}
+
+/* Messages are delivered only once this node accepts, so until then the wait has taken nothing, whatever
+ * becomes of the owner. The client is asked only if they need more memory than it has. */
+void own_client_on_offer(struct routed_batch *routed, size_t bytes)
+{
+    struct batch *client = routed->client;
+    bool fits = !client->reply_limit || bytes <= client->reply_limit;
+    routed->is_offered = !fits;
+    if (routed->batch.impatient || (fits ? batch_has_hung_up(client) : !batch_offer(client, bytes)))
+        routed_cancel(routed);
+    else if (fits)
+        routed_accept_offer(routed);
+}
+
+void own_client_accept_offer(struct routed_batch *routed)
+{
+    struct batch *client = routed->client;
+    bool is_open = routed->is_offered; /* It is not if the owner has changed meanwhile. */
+    routed->is_offered = false;
+    client->reply_limit = batch_offered_limit(client);
+    if (batch_has_hung_up(client) || (!is_open && !batch_begin_wait(client)))
+        routed_cancel(routed);
+    else if (is_open)
+        routed_accept_offer(routed);
 }
 
 static void count_reads(struct partition_session *own, const struct op *op)
@@ -137,8 +179,12 @@ static void finish(struct routed_batch *routed, bool ends_wait)
     struct batch *batch = &routed->batch, *client = routed->client;
     struct partition_session *own = refresh_session(routed, routed->partition);
     for (uint32_t i = 0; i < batch->done; i++) count_reads(own, &batch->ops[i]);
-    if (routed->is_walking && partition_walk_advance(&routed->walk, &client->ops[client->done],
-                                                     node->store.partitions, &batch->arena)) {
+    client->reply_wanted = batch->reply_wanted;
+    if (routed->is_walking && batch->reply_wanted) {
+        /* The walk will start again, so it needs room for the partitions before this one and after it. */
+        client->reply_wanted = 2 * (results_so_far(routed) + batch->reply_wanted);
+    } else if (routed->is_walking && partition_walk_advance(&routed->walk, &client->ops[client->done],
+                                                            node->store.partitions, &batch->arena)) {
         send_to(&node->partitions[routed->walk.partition], routed, &routed->walk.part, 1);
         return;
     }
@@ -156,6 +202,7 @@ void own_client_refuse(struct routed_batch *routed)
 {
     struct batch *batch = &routed->batch;
     routed_unlist(routed);
+    batch->reply_wanted = 0;
     for (batch->done = 0; batch->done < batch->count; batch->done++)
         op_refuse(&batch->ops[batch->done], OP_UNAVAILABLE, NULL);
     finish(routed, false);
@@ -181,7 +228,7 @@ void own_client_returned(struct routed_batch *routed)
 {
     struct partition_session *own = refresh_session(routed, routed->partition);
     own->session = routed->batch.session;
-    if (routed->batch.done)
+    if (routed->batch.done || routed->batch.reply_wanted)
         finish(routed, false);
     else if (!end_wait(routed))
         routed_hold(routed->partition, routed);

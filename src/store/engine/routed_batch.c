@@ -52,21 +52,35 @@ void routed_unlist(struct routed_batch *routed)
     if (routed->state == ROUTED_HELD) TAILQ_REMOVE(&routed->partition->held, routed, link);
     if (routed->state == ROUTED_IN_FLIGHT) {
         set_waiting(routed, false);
+        routed->is_offered = false;
         routed->partition->in_progress--;
         TAILQ_REMOVE(&routed->partition->in_flight, routed, link);
     }
     routed->state = ROUTED_IDLE;
 }
 
-void routed_note_wait(struct routed_batch *routed, bool is_waiting)
+void routed_on_wait(struct routed_batch *routed)
 {
-    set_waiting(routed, is_waiting);
-    if (routed->peer)
-        tunnel_send(&routed->peer->tunnel, is_waiting ? TUNNEL_WAITING : TUNNEL_OFFER, routed->id);
-    if (!routed->client || !is_waiting || routed->wait_until) return;
-    int64_t wait = routed->batch.ops[routed->batch.first].fetch.wait;
-    routed->wait_until =
-        wait == OP_FROM_SETTINGS ? wait : routed->partition->node->now + MIN(wait, INT64_MAX / 2);
+    set_waiting(routed, true);
+    if (routed->client) own_client_on_wait(routed);
+    if (routed->peer) peer_batch_on_wait(routed);
+}
+
+void routed_on_offer(struct routed_batch *routed, size_t bytes)
+{
+    set_waiting(routed, true);
+    if (routed->client) own_client_on_offer(routed, bytes);
+    if (routed->peer) peer_batch_on_offer(routed, bytes);
+}
+
+void routed_accept_offer(struct routed_batch *routed)
+{
+    struct partition *partition = routed->partition;
+    set_waiting(routed, false);
+    if (partition->store)
+        store_accept_offer(partition->store, &routed->batch);
+    else
+        tunnel_send(&partition->uplink, TUNNEL_ACCEPT, routed->id);
 }
 
 void routed_cancel(struct routed_batch *routed)

@@ -23,6 +23,7 @@ void uplink_send(struct routed_batch *routed)
     routed->offset = tunnel_end_offset(uplink);
     size_t mark = tunnel_begin_message(uplink, TUNNEL_BATCH, routed->id);
     wire_add(&uplink->out, routed->batch.impatient);
+    wire_add(&uplink->out, routed->batch.reply_limit);
     code_requests(&(struct codec){.out = &uplink->out}, &routed->batch.ops, &routed->batch.count);
     tunnel_end_message(uplink, mark);
 }
@@ -62,6 +63,7 @@ static void handle_result(struct routed_batch *routed, struct wire in)
     struct batch *batch = &routed->batch;
     struct codec codec = {.in.rest = arena_copy(&batch->arena, in.rest), .arena = &batch->arena};
     batch->session = wire_get(&codec.in) ? SOME_SESSION(routed) : NULL;
+    batch->reply_wanted = wire_get(&codec.in);
     uint64_t done = wire_get(&codec.in);
     batch->done = (uint32_t)MIN(done, batch->count);
     code_results(&codec, batch->ops, batch->done);
@@ -69,18 +71,6 @@ static void handle_result(struct routed_batch *routed, struct wire in)
         uplink_reset(routed->partition, routed->partition->uplink.node);
     else
         routed_returned(routed);
-}
-
-/* The owner has reserved messages for a waiting batch. They are delivered only once this node accepts, so
- * until then the wait has taken nothing, whatever becomes of the owner. */
-static void handle_offer(struct routed_batch *routed)
-{
-    if (batch_has_hung_up(routed->client) || routed->batch.impatient) {
-        routed_cancel(routed);
-        return;
-    }
-    routed_note_wait(routed, false);
-    tunnel_send(&routed->partition->uplink, TUNNEL_ACCEPT, routed->id);
 }
 
 /* A GOAWAY follows the results of every batch that the owner ran, so all others can go to the next owner. */
@@ -124,8 +114,8 @@ void uplink_receive_frame(struct partition *partition, const struct frame *frame
             routed->partition != partition)
             continue;
         if (type == TUNNEL_RESULT) handle_result(routed, in);
-        if (type == TUNNEL_WAITING) routed_note_wait(routed, true);
-        if (type == TUNNEL_OFFER) handle_offer(routed);
+        if (type == TUNNEL_WAITING) routed_on_wait(routed);
+        if (type == TUNNEL_OFFER) routed_on_offer(routed, wire_get(&in));
     }
 }
 

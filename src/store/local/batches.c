@@ -59,9 +59,8 @@ void batch_finish_ops(struct local_store *local, struct batch *batch, uint32_t c
 
 static struct step new_step(const struct local_store *local, const struct batch *batch)
 {
-    bool is_limited = batch->reply_limit && !local->transaction.is_open;
-    size_t left = batch->reply_limit - MIN(batch->reply_used, batch->reply_limit);
-    return (struct step){.model = local->model, .reply_limit = is_limited ? MAX(left, 1) : 0};
+    size_t left = local->transaction.is_open ? 0 : batch_limit_left(batch, batch->reply_used);
+    return (struct step){.model = local->model, .reply_limit = left};
 }
 
 enum outcome batch_try(struct local_store *local, struct execution *exec, struct step *step)
@@ -83,10 +82,15 @@ static void set_exclusive(struct local_store *local, struct batch *batch)
     local->model->eviction_paused = batch != NULL;
 }
 
-/* The state of the batch's next operation: that of its last try, or else `fresh`, set up for a first. */
-static struct execution *execution_of(struct batch *batch, struct execution *fresh, bool chained)
+/* The state of the batch's next operation: that of its last try, or else `fresh`, set up for a first.
+ * Messages that were set aside for it become ready, so try it at once. */
+static inline struct execution *begin_try(struct local_store *local, struct batch *batch,
+                                          struct execution *fresh, bool chained)
 {
-    if (batch->pending) return &((struct waiter *)batch->pending)->exec;
+    if (batch->pending) {
+        wait_withdraw_offer(local, batch->pending);
+        return &((struct waiter *)batch->pending)->exec;
+    }
     *fresh = (struct execution){.op = &batch->ops[batch->done],
                                 .arena = &batch->arena,
                                 .session = &batch->session,
@@ -120,6 +124,11 @@ static enum progress refuse(struct local_store *local, struct batch *batch, uint
 static enum progress park(struct local_store *local, struct batch *batch, const struct execution *exec,
                           const struct step *step, uint32_t end)
 {
+    bool has_waited = batch->pending && op_is_delivery(exec->op) && !exec->chained && exec->wait_until;
+    if (step->obstacle == OBSTACLE_REPLY_MEMORY && has_waited && !local->draining && !batch->impatient) {
+        wait_make_offer(local, batch->pending);
+        return BATCH_PARKED;
+    }
     if (step->obstacle == OBSTACLE_REPLY_MEMORY) {
         batch->reply_wanted = step->reply_bytes;
         return BATCH_GOES_BACK;
@@ -131,6 +140,7 @@ static enum progress park(struct local_store *local, struct batch *batch, const 
         set_exclusive(local, NULL);
         return refuse(local, batch, end, OP_UNAVAILABLE);
     }
+    if (has_waited && step->obstacle == OBSTACLE_READ) wait_keep_messages(local, batch->pending);
     if (local->exclusive) return BATCH_PARKED;
     if (!step_waits_for_read(step)) {
         STAILQ_INSERT_TAIL(&local->stalled, batch, link);
@@ -144,7 +154,7 @@ static enum progress park(struct local_store *local, struct batch *batch, const 
 
 static enum progress run_op(struct local_store *local, struct batch *batch)
 {
-    struct execution fresh, *exec = execution_of(batch, &fresh, local->transaction.is_chain);
+    struct execution fresh, *exec = begin_try(local, batch, &fresh, local->transaction.is_chain);
     struct step step;
     enum outcome outcome = batch_try(local, exec, &step);
     if (!local->transaction.is_open && (local->exclusive || outcome == OUTCOME_STOPPED)) {
@@ -194,7 +204,7 @@ static enum progress begin_transaction(struct local_store *local, struct batch *
     while (end < batch->count && batch->ops[end - 1].flags & OP_CHAINED) end++;
     if (first->flags & OP_CHAINED && model_chain_is_long(local->model, first, &batch->ops[end]))
         return refuse_long_chain(local, batch, end);
-    struct execution fresh, *prefetch = execution_of(batch, &fresh, first->flags & OP_CHAINED);
+    struct execution fresh, *prefetch = begin_try(local, batch, &fresh, first->flags & OP_CHAINED);
     struct step step = new_step(local, batch);
     if (model_prefetch(prefetch, end - batch->done, &step) == OUTCOME_STOPPED)
         return park(local, batch, prefetch, &step, end);

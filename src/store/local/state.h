@@ -98,6 +98,12 @@ void store_ids_start(struct local_store *local, int64_t wall_time);
 /* False if the operation has been refused instead. */
 bool wait_begin(struct local_store *local, struct waiter *waiter);
 void wait_end(struct local_store *local, struct waiter *waiter, bool served);
+/* Sets aside the messages that the waiter would get, and tells its sender their size. */
+void wait_make_offer(struct local_store *local, struct waiter *waiter);
+/* Only sets them aside, for a waiter that has left the line and must now read them. */
+void wait_keep_messages(struct local_store *local, struct waiter *waiter);
+/* Makes ready again whatever is set aside for it. */
+void wait_withdraw_offer(struct local_store *local, struct waiter *waiter);
 void waits_serve_woken(struct local_store *local);
 void waits_stop(struct local_store *local, int64_t batch_id);
 void waits_accept_offer(struct local_store *local, int64_t batch_id);

@@ -1,16 +1,13 @@
-/* waits.c: batches that wait for a message: serving them when one comes, and ending their waits. */
+/* waits.c: batches that wait for a message: serving them when one comes, and ending their waits.
+ *
+ * A waiter that cannot be served at once gets an *offer*, because its reply needs memory or its client is on
+ * another node. Its messages are set aside and it leaves the line, so those behind it are not disturbed. The
+ * messages are made ready again only just before each try, so nobody else can take them. */
 #include "store/local/state.h"
 
 static struct batch_set *waiting_bucket(struct local_store *local, int64_t id)
 {
     return &local->waiting[hash_bytes((struct slice){(const char *)&id, sizeof id}, 0) % WAITING_BUCKETS];
-}
-
-static void tell_sender(struct local_store *local, const struct batch *batch, enum store_message_type type)
-{
-    if (!batch->relayed) return;
-    saker_status status = saker_tell(local->store.runtime, batch->reply_to, type, batch_id(batch));
-    model_check(local->model, status != SAKER_ENOMEM);
 }
 
 static void move_batch(struct batch *batch, struct batch_set *to)
@@ -24,7 +21,7 @@ bool wait_begin(struct local_store *local, struct waiter *waiter)
     struct batch *batch = batch_of(waiter);
     if (!waiter_add(local->model, waiter)) return false;
     move_batch(batch, waiting_bucket(local, batch_id(batch)));
-    tell_sender(local, batch, STORE_WAIT_BEGUN);
+    model_check(local->model, batch_begin_wait(batch));
     return true;
 }
 
@@ -46,7 +43,7 @@ void wait_end(struct local_store *local, struct waiter *waiter, bool served)
     if (!served) batch_end_wait(batch_of(waiter));
 }
 
-static void withdraw_offer(struct local_store *local, struct waiter *waiter)
+void wait_withdraw_offer(struct local_store *local, struct waiter *waiter)
 {
     if (waiter->offer) model_withdraw_offer(local->model, waiter->offer);
     waiter->offer = NULL;
@@ -54,11 +51,11 @@ static void withdraw_offer(struct local_store *local, struct waiter *waiter)
 
 static void give_up(struct local_store *local, struct batch *batch)
 {
+    wait_withdraw_offer(local, batch->pending);
     if (!batch->relayed) {
         wait_end(local, batch->pending, false);
         return;
     }
-    withdraw_offer(local, batch->pending);
     waiter_remove(local->model, batch->pending);
     LIST_REMOVE(batch, set_link);
     batch_return(batch);
@@ -75,10 +72,10 @@ static bool keeps_waiting(enum outcome outcome, const struct waiter *waiter, con
     return false;
 }
 
-/* Tries a copy of the operation, which only sets messages aside. They stay so until its node answers. */
-static void make_offer(struct local_store *local, struct waiter *waiter)
+/* Tries a copy of the operation, which only sets messages aside, and keeps that as the waiter's offer. It
+ * keeps none if the waiter is still in line, and should stay there. */
+static struct step set_aside(struct local_store *local, struct waiter *waiter)
 {
-    struct batch *batch = batch_of(waiter);
     struct op *op = waiter->exec.op, copy = *op;
     struct step step;
     waiter->exec.op = &copy;
@@ -86,11 +83,26 @@ static void make_offer(struct local_store *local, struct waiter *waiter)
     enum outcome outcome = batch_try(local, &waiter->exec, &step);
     waiter->exec.op = op;
     waiter->exec.is_offer = false;
-    if (keeps_waiting(outcome, waiter, &step)) return;
-    waiter_remove(local->model, waiter);
-    if ((waiter->offer = model_need(local->model, arena_alloc(&batch->arena, sizeof copy))))
+    batch_of(waiter)->reply_used = 0;
+    if (waiter->link_count && keeps_waiting(outcome, waiter, &step)) return step;
+    if ((waiter->offer = model_need(local->model, arena_alloc(waiter->exec.arena, sizeof copy))))
         *waiter->offer = copy;
-    tell_sender(local, batch, STORE_OFFER);
+    return step;
+}
+
+void wait_keep_messages(struct local_store *local, struct waiter *waiter)
+{
+    if (waiter->exec.op->kind != OP_PEEK) set_aside(local, waiter);
+}
+
+void wait_make_offer(struct local_store *local, struct waiter *waiter)
+{
+    struct batch *batch = batch_of(waiter);
+    size_t bytes = set_aside(local, waiter).reply_bytes;
+    if (!waiter->offer) return;
+    waiter_remove(local->model, waiter);
+    move_batch(batch, waiting_bucket(local, batch_id(batch)));
+    model_check(local->model, batch_offer(batch, bytes));
 }
 
 static void serve(struct local_store *local, struct waiter *waiter)
@@ -99,6 +111,8 @@ static void serve(struct local_store *local, struct waiter *waiter)
     enum outcome outcome = batch_try(local, &waiter->exec, &step);
     if (outcome == OUTCOME_DONE)
         wait_end(local, waiter, true);
+    else if (step.obstacle == OBSTACLE_REPLY_MEMORY)
+        wait_make_offer(local, waiter);
     else if (!keeps_waiting(outcome, waiter, &step))
         make_runnable(local, waiter);
 }
@@ -109,7 +123,7 @@ void waits_serve_woken(struct local_store *local)
         if (batch_has_hung_up(batch_of(waiter)))
             give_up(local, batch_of(waiter));
         else if (batch_of(waiter)->distant && waiter->exec.op->kind != OP_PEEK)
-            make_offer(local, waiter);
+            wait_make_offer(local, waiter);
         else
             serve(local, waiter);
     }
@@ -128,12 +142,15 @@ void waits_stop(struct local_store *local, int64_t id)
     if (batch && batch->impatient) give_up(local, batch);
 }
 
-/* It runs at once, before another waiter can have the messages. */
 void waits_accept_offer(struct local_store *local, int64_t id)
 {
     struct batch *batch = find_waiting(local, id);
     if (!batch || !((struct waiter *)batch->pending)->offer) return;
-    withdraw_offer(local, batch->pending);
+    if (batch_has_hung_up(batch)) {
+        give_up(local, batch);
+        return;
+    }
+    batch->reply_limit = batch_offered_limit(batch);
     move_batch(batch, &local->active);
     batch_run(local, batch);
 }
