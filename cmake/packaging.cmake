@@ -35,8 +35,8 @@ set(CPACK_PACKAGE_DESCRIPTION "Serves queues to memcache, HTTP, Redis and SQS cl
 only once it is on disk. Includes libsaker, its actor runtime.")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION net)
-# The client commands load libcurl when they run, so dpkg-shlibdeps does not see it.
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "adduser, init-system-helpers, libcurl4")
+# libcurl and GLib are loaded only once they are needed, so dpkg-shlibdeps does not see them.
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "adduser, init-system-helpers, libcurl4, libglib2.0-0, tzdata")
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 file(GLOB CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA packaging/deb/*)

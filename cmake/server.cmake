@@ -1,11 +1,14 @@
 # saker_core is everything between the runtime and main; the program and the tests link it.
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET hiredis jansson libuv libxxhash openssl yajl)
 pkg_check_modules(CURL REQUIRED libcurl>=7.85) # For its headers: src/cli/client/libcurl.h says why.
+pkg_check_modules(GLIB REQUIRED glib-2.0>=2.68) # Likewise: see src/base/zone.h.
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} src/*.c)
 list(FILTER core_sources EXCLUDE REGEX "^src/(runtime/|cli/main\\.c)")
 add_library(saker_core STATIC ${core_sources})
 target_include_directories(saker_core SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})
+list(TRANSFORM GLIB_INCLUDE_DIRS PREPEND -isystem OUTPUT_VARIABLE glib_options)
+set_source_files_properties(src/base/zone.c PROPERTIES COMPILE_OPTIONS "${glib_options}")
 target_link_libraries(saker_core PUBLIC saker_static llhttp PkgConfig::LIBRARIES Threads::Threads m ${CMAKE_DL_LIBS})
 
 file(GLOB_RECURSE assets CONFIGURE_DEPENDS src/*.json src/*.lua src/*.yaml web/*.html web/*.css web/*.js web/*.svg)

@@ -36,7 +36,7 @@ Every command takes *--help*. The clients, *bench* aside, take these as well.
 	The arguments are wrong.
 
 *3*
-	There is no such queue, or no message.
+	There is no such queue or schedule, or no message.
 
 *4*
 	The server cannot be reached.

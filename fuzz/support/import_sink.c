@@ -37,6 +37,14 @@ static bool put(struct sink *sink, const char *queue, const struct record *recor
     return true;
 }
 
+static bool set_schedule(struct sink *sink, const char *queue, struct slice name, const json_t *schedule,
+                         struct error *error)
+{
+    (void)sink, (void)error;
+    assert(queue_name_valid(slice_of(queue)) && queue_name_valid(name) && json_is_object(schedule));
+    return true;
+}
+
 static void warn(struct sink *sink, bool is_loss, const char *words)
 {
     (void)sink, (void)is_loss;
@@ -45,5 +53,6 @@ static void warn(struct sink *sink, bool is_loss, const char *words)
 
 struct checking_sink checking_sink_create(void)
 {
-    return (struct checking_sink){.sink = {.configure = configure, .put = put, .warn = warn}};
+    return (struct checking_sink){
+        .sink = {.configure = configure, .put = put, .schedule = set_schedule, .warn = warn}};
 }

@@ -1,5 +1,7 @@
 #include "connection/access.h"
 
+#include "queue/schedule_spec.h"
+
 /* Any one of these rights allows the operation. A kind that is not listed is refused. */
 static const uint8_t rights_for[OP_END_SESSION + 1] = {
     [OP_PUT] = RIGHT_PRODUCE,
@@ -21,6 +23,10 @@ static const uint8_t rights_for[OP_END_SESSION + 1] = {
     [OP_EXPIRE] = RIGHT_ADMIN,
     [OP_FLUSH] = RIGHT_ADMIN,
     [OP_DELETE] = RIGHT_ADMIN,
+    [OP_SET_SCHEDULE] = RIGHT_ADMIN,
+    [OP_DELETE_SCHEDULE] = RIGHT_ADMIN,
+    [OP_GET_SCHEDULE] = RIGHT_CONSUME | RIGHT_ADMIN, /* These two show bodies, as a peek does. */
+    [OP_LIST_SCHEDULES] = RIGHT_CONSUME | RIGHT_ADMIN,
     [OP_COUNT] = RIGHTS_ALL,
     [OP_STATS] = RIGHTS_ALL,
     [OP_LIST] = RIGHTS_ALL,
@@ -65,6 +71,10 @@ static bool covers_other_queues(const struct token *token, const struct op *op)
         /* A redrive would send the message to its `source` queue. */
         const struct draft_options *options = op->put.drafts[i].options;
         if (options && options->source.size && !token_covers(token, options->source)) return false;
+    }
+    if (op->kind == OP_SET_SCHEDULE) {
+        struct slice source = schedule_spec_of(op->schedule.definition).options.source;
+        if (source.size && !token_covers(token, source)) return false;
     }
     if (op_is_delivery(op)) {
         for (uint32_t i = 0; i < op->fetch.other_count; i++)

@@ -79,6 +79,8 @@ enum record_type {
     RECORD_GROUP_RULES,
     RECORD_RATE,
     RECORD_FLUSH,
+    RECORD_SCHEDULE,
+    RECORD_SCHEDULE_PROGRESS,
 };
 
 static inline bool record_is_only_in_checkpoints(uint64_t type)

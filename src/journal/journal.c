@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "journal/internal.h"
+#include "queue/schedules.h"
 
 /* One bad segment can hold thousands of messages, so the logging of damage is rate-limited. */
 enum { DAMAGE_LOGGED_IN_FULL = 100, DAMAGE_LOGGED_EVERY = 1000 };
@@ -150,6 +151,23 @@ static bool end_interrupted_flush(struct journal *journal)
     return true;
 }
 
+/* Blocks. Only the first failure is logged, as thousands of schedules may share it. */
+static void load_zones(struct model *model)
+{
+    bool has_warned = false;
+    struct schedule *schedule;
+    LIST_FOREACH (schedule, &model->schedules.all, link) {
+        struct error error;
+        schedule->zone = zone_load(schedule_spec_of(schedule->definition).time_zone, &error);
+        if (schedule->zone || has_warned) continue;
+        has_warned = true;
+        log_warn(
+            "schedule '%.*s' of queue '%.*s', and any other without its zone, keeps its last offset from "
+            "UTC: %s",
+            SLICE_ARGS(schedule->name), SLICE_ARGS(schedule->queue->name), error.text);
+    }
+}
+
 static bool resume_writing(struct journal *journal, struct recovered *recovered, struct error *error)
 {
     bool fresh = journal->is_new = recovered->end == 0;
@@ -173,6 +191,7 @@ static bool resume_writing(struct journal *journal, struct recovered *recovered,
     journal->synced = journal->writer.synced = journal->writer.written = recovered->next_sequence - 1;
     journal->marks.appended = journal->marks.settled = journal->synced;
     journal->wants_checkpoint = journal->segments.size > journal->spares + 1;
+    load_zones(journal->model);
     bool may_start =
         commit_begin(journal, recovered->end, recovered->next_sequence) && end_interrupted_flush(journal);
     if (may_start) model_start(journal->model);

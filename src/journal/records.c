@@ -3,6 +3,7 @@
  * to one commit loses no other. */
 #include "journal/internal.h"
 #include "queue/groups.h"
+#include "queue/schedules.h"
 
 /* What replaying a record costs beyond its bytes, so that a log of tiny records is checkpointed in time. */
 enum { RECORD_REPLAY_COST = 64, QUEUE_REPLAY_COST = 512 };
@@ -40,6 +41,32 @@ void write_key(struct buffer *out, const struct dedupe_key *key)
     buffer_add(out, (struct slice){digest, sizeof digest});
     wire_add_signed(out, key->id);
     wire_add_signed(out, key->expires_at);
+}
+
+static void write_definition(struct buffer *out, struct slice name, struct slice definition)
+{
+    wire_add(out, RECORD_SCHEDULE);
+    wire_add_slice(out, name);
+    wire_add_slice(out, definition);
+}
+
+static void write_progress(struct buffer *out, const struct schedule *schedule)
+{
+    wire_add(out, RECORD_SCHEDULE_PROGRESS);
+    wire_add_slice(out, schedule->name);
+    wire_add_signed(out, schedule->progress.done_until);
+    wire_add_signed(out, schedule->progress.last_at);
+    wire_add_signed(out, schedule->progress.last_id);
+    wire_add_signed(out, schedule->progress.utc_offset);
+}
+
+void write_schedules(struct buffer *out, const struct queue *queue)
+{
+    for (size_t at = 0; at < queue->schedules.size; at++) {
+        const struct schedule *schedule = queue_schedule(queue, at);
+        write_definition(out, schedule->name, schedule->definition);
+        write_progress(out, schedule);
+    }
 }
 
 void write_server(struct buffer *out, const struct model *model, int64_t next_id)
@@ -237,6 +264,17 @@ static void on_key_added(struct storage *storage, struct queue *queue, const str
     write_key(begin_record(journal_of(storage), queue), key);
 }
 
+static void on_schedule_defined(struct storage *storage, struct queue *queue, struct slice name,
+                                struct slice definition)
+{
+    write_definition(begin_record(journal_of(storage), queue), name, definition);
+}
+
+static void on_schedule_advanced(struct storage *storage, const struct schedule *schedule)
+{
+    write_progress(begin_record(journal_of(storage), schedule->queue), schedule);
+}
+
 static void on_server_changed(struct storage *storage)
 {
     struct journal *journal = journal_of(storage);
@@ -264,6 +302,8 @@ void records_attach(struct storage *storage)
     storage->configured = on_configured;
     storage->deleted = on_deleted;
     storage->key_added = on_key_added;
+    storage->schedule_defined = on_schedule_defined;
+    storage->schedule_advanced = on_schedule_advanced;
     storage->server_changed = on_server_changed;
     storage->flush_changed = on_flush_changed;
 }

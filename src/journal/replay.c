@@ -7,6 +7,7 @@
 #include "queue/groups.h"
 #include "queue/patch.h"
 #include "queue/rates.h"
+#include "queue/schedules.h"
 
 /* Far beyond any real id or time, and far enough from overflow. */
 #define LARGEST_NUMBER (INT64_MAX / 2)
@@ -177,6 +178,33 @@ static void replay_key(struct replay *replay)
     key.expires_at = read_number(replay);
     struct queue *queue = key.expires_at >= replay->model->now ? resolve_queue(replay, true) : NULL;
     if (queue) dedupe_add(queue, &key, false);
+}
+
+static void replay_schedule(struct replay *replay)
+{
+    struct slice name = wire_get_slice(&replay->in), definition = wire_get_slice(&replay->in);
+    struct queue *queue = resolve_queue(replay, definition.size > 0);
+    if (!queue) return;
+    struct schedule *old = schedule_find(queue, name);
+    if (definition.size) {
+        queue->kept = true; /* Even if damage has cost its description. */
+        replay->in.failed |= !schedule_define(queue, name, definition);
+    } else if (old) {
+        schedule_remove(old);
+    }
+}
+
+static void replay_schedule_progress(struct replay *replay)
+{
+    struct slice name = wire_get_slice(&replay->in);
+    struct schedule_progress progress = {.done_until = read_number(replay)};
+    progress.last_at = read_number(replay);
+    progress.last_id = read_number(replay);
+    progress.utc_offset = read_number(replay);
+    replay->in.failed |= llabs(progress.utc_offset) >= DAY_MS;
+    struct queue *queue = resolve_queue(replay, false);
+    struct schedule *schedule = queue ? schedule_find(queue, name) : NULL;
+    if (schedule) schedule->progress = progress;
 }
 
 static void replay_server(struct replay *replay)
@@ -368,6 +396,8 @@ static void replay_record(struct replay *replay)
     case RECORD_GROUP_RULES: replay_group_rules(replay); break;
     case RECORD_RATE: replay_rate(replay); break;
     case RECORD_PATCH: replay_patch(replay); break;
+    case RECORD_SCHEDULE: replay_schedule(replay); break;
+    case RECORD_SCHEDULE_PROGRESS: replay_schedule_progress(replay); break;
     default: replay->in.failed = true;
     }
 }

@@ -2,6 +2,7 @@
  * starts. Its side effects, such as expiring the messages in its way, have no useful bound, and reserve their
  * own room one at a time. */
 #include "queue/operations.h"
+#include "queue/schedules.h"
 
 enum {
     MOVE_BYTES = 2 * ENTRY_OVERHEAD,
@@ -97,6 +98,12 @@ static size_t configure_cost(struct model *model, const struct op *op)
     return MIN(cost, CONFIGURATION_MAX);
 }
 
+static size_t schedule_cost(const struct op *op)
+{
+    return SCHEDULE_OVERHEAD + MIN(2 * op->schedule.name.size + op->schedule.definition.size,
+                                   2 * QUEUE_NAME_MAX + SCHEDULE_SIZE_MAX);
+}
+
 static size_t least_cost(const struct op *op)
 {
     return op->queue.size + ENTRY_OVERHEAD;
@@ -124,6 +131,10 @@ size_t model_cost(struct model *model, const struct op *op)
     case OP_FLUSH: /* A long one finds room for each queue as it comes to it. */
         return op->flags & OP_ALL_QUEUES && model_flush_is_long(model) ? 0 : least + flush_cost(model, op);
     case OP_MODE: return op->mode == MODE_UNCHANGED ? 0 : least;
+    case OP_SET_SCHEDULE:
+    case OP_DELETE_SCHEDULE: return least + schedule_cost(op);
+    case OP_GET_SCHEDULE:
+    case OP_LIST_SCHEDULES:
     case OP_BROWSE:
     case OP_RANGE:
     case OP_COUNT:
@@ -158,10 +169,12 @@ static bool grows_index(const struct queue *queue, const struct op *op)
 enum purpose model_purpose(struct model *model, const struct op *op)
 {
     switch (op->kind) {
+    case OP_SET_SCHEDULE:
     case OP_PUT: return FOR_PUT;
     case OP_LEASE:
     case OP_MOVE: return grows_index(queue_find(model, op->queue), op) ? FOR_GROWTH : FOR_CHANGE;
     case OP_FLUSH:
+    case OP_DELETE_SCHEDULE:
     case OP_DELETE: return FOR_DROPPING;
     default: return FOR_CHANGE;
     }

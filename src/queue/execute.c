@@ -48,6 +48,10 @@ static const struct kind {
     [OP_LIST] = {.prepare = prepare_list},
     [OP_CONFIGURE] = {.prepare = prepare_configure, apply_configure},
     [OP_MODE] = {.prepare = prepare_mode, apply_mode},
+    [OP_SET_SCHEDULE] = {.prepare = prepare_set_schedule, apply_set_schedule},
+    [OP_GET_SCHEDULE] = {.prepare = prepare_get_schedule},
+    [OP_LIST_SCHEDULES] = {.prepare = prepare_list_schedules},
+    [OP_DELETE_SCHEDULE] = {.prepare = prepare_delete_schedule, apply_delete_schedule},
     [OP_END_SESSION] = {.prepare = prepare_end_session, apply_end_session},
 };
 

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "queue/rules.h"
+#include "queue/schedules.h"
 
 struct model *model_create(struct storage *storage, struct rulebook *book, int64_t memory)
 {
@@ -46,6 +47,7 @@ void model_start(struct model *model)
         queue_resolve_settings(queue);
     }
     dedupe_start(model);
+    schedules_follow_clock(model);
 }
 
 void model_destroy(struct model *model)
@@ -61,6 +63,7 @@ void model_destroy(struct model *model)
     struct heap *heaps[] = {&model->alarms, &model->overdue, &model->sweeps, &model->limit_timers,
                             &model->deadlines};
     for (size_t i = 0; i < COUNT_OF(heaps); i++) heap_free(heaps[i]);
+    heap_free(&model->schedules.due);
     dedupe_free(&model->keys);
     deque_free(&model->buckets);
     deque_free(&model->slots);

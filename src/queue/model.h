@@ -91,6 +91,8 @@ struct queue {
         uint32_t window;
     } ahead;              /* See read_ahead.c. */
     uint64_t snapshot_at; /* The journal's. */
+
+    struct deque schedules; /* In order of name. */
 };
 
 /* The numbers are stored. */
@@ -147,7 +149,7 @@ struct model {
     int64_t memory_only_bytes;
     int64_t timed; /* Messages that are delayed or out. */
     int64_t page_count, patch_bytes;
-    int64_t description_bytes; /* Every queue's name and configuration. */
+    int64_t description_bytes; /* Every queue's name, configuration and schedules. */
     int64_t freed_bytes;       /* A running sum of what has become dead in the storage. */
     int64_t outdated_bytes;    /* Likewise of stored pages that have changed since. */
 
@@ -164,6 +166,13 @@ struct model {
     uint64_t put_number;
     struct deque targets;
     struct buffer scratch, runs, read_items, undo_log;
+
+    struct {
+        LIST_HEAD(, schedule) all;
+        int64_t count, size;
+        struct heap due;
+        struct heap_node alarm; /* In `sweeps`, for the top of `due`. */
+    } schedules;
 };
 
 /* An operation while it runs, which may take several tries. Set the first six fields, and zero the rest. */
@@ -287,7 +296,7 @@ void model_read_take_back(struct model *model);
 struct queue *queue_find(struct model *model, struct slice name);
 struct queue *queue_find_by_key(const struct model *model, uint64_t key);
 struct queue *queue_obtain(struct model *model, struct slice name);
-/* Drops its messages, keys and API settings. It is freed once nothing refers to it. */
+/* Drops its messages, keys, schedules and API settings. It is freed once nothing refers to it. */
 void queue_erase(struct queue *queue);
 /* Replaces what APIs have set. On failure nothing changes. */
 MUST_CHECK bool queue_set_configuration(struct queue *queue, struct slice packed, struct error *error);

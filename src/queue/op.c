@@ -20,6 +20,7 @@ static const struct {
     [OP_LIMIT] = {"limit_reached", "a server-wide limit has been reached"},
     [OP_DISK_FULL] = {"disk_full", "the disk is full: puts resume once messages are taken or space is freed"},
     [OP_UNAVAILABLE] = {"unavailable", "the store is unavailable: try again"},
+    [OP_NO_SCHEDULE] = {"no_such_schedule", "the queue has no schedule of that name"},
     [OP_UNSUPPORTED] = {"unsupported", "this store does not support the request"},
 };
 

@@ -61,10 +61,17 @@ enum op_kind {
     OP_LIST,  /* Up to `count` entries (0 means all) in `queues`, in no set order, and `totals`. `queue` is a
                  name prefix. number: the cursor to go on from, 0 at the end. A queue that exists
                  throughout a scan is listed once. */
-    OP_CONFIGURE,   /* Applies `count` pairs, all or none, creating the queue. With none it only reads and
-                       creates nothing, unless OP_CREATE is set. `settings`: every value in effect, then the
-                       labels. */
-    OP_MODE,        /* Sets the server's mode unless `mode` is MODE_UNCHANGED. number: the mode. */
+    OP_CONFIGURE, /* Applies `count` pairs, all or none, creating the queue. With none it only reads and
+                     creates nothing, unless OP_CREATE is set. `settings`: every value in effect, then the
+                     labels. */
+    OP_MODE,      /* Sets the server's mode unless `mode` is MODE_UNCHANGED. number: the mode. */
+
+    /* Each but the last gives its schedules in `schedules`. */
+    OP_SET_SCHEDULE, /* Adds or replaces one, creating the queue. number: 1 if it is new. */
+    OP_GET_SCHEDULE,
+    OP_LIST_SCHEDULES, /* Up to `count`, in order, after `schedule.name`. number: how many more there are. */
+    OP_DELETE_SCHEDULE,
+
     OP_END_SESSION, /* Returns the connection's open reads. Its last operation, needed if it has a session. */
 };
 
@@ -108,6 +115,7 @@ enum op_status {
     OP_LIMIT,  /* A server-wide limit: queues, waiters, dedupe keys. */
     OP_DISK_FULL,
     OP_UNAVAILABLE, /* Passing trouble in the store: try again. */
+    OP_NO_SCHEDULE,
     OP_UNSUPPORTED, /* By this store. */
 };
 
@@ -205,6 +213,15 @@ struct setting_pair {
     bool from_api; /* Result. */
 };
 
+/* A schedule as it stands. Its times are the wall clock's. */
+struct schedule_info {
+    struct slice name, definition; /* See schedule_spec.h. */
+    int64_t last_at, last_id;      /* The last tick that put a message, and that message; or 0. */
+    int64_t next_at;
+    enum op_status refusal; /* Why the next tick is overdue, or OP_OK. */
+    bool lacks_zone;
+};
+
 struct op {
     uint8_t kind;   /* enum op_kind */
     uint8_t status; /* Result: enum op_status */
@@ -246,6 +263,11 @@ struct op {
             struct slice asked_prefix;   /* The access check's, when it gives the store another. */
             struct store_totals *totals; /* Result. */
         };
+        struct {
+            struct slice name;
+            struct slice definition; /* OP_SET_SCHEDULE: see schedule_spec.h. */
+            const struct zone *zone; /* The one that it names, which the sender loads, as a store cannot. */
+        } schedule;
         int64_t id;                       /* OP_REMOVE */
         const struct setting_pair *pairs; /* OP_CONFIGURE */
         enum server_mode mode;
@@ -261,6 +283,7 @@ struct op {
         struct receipt *set_aside; /* Inside a store: the messages of an offer. */
         struct queue_stats *queues;
         struct setting_pair *settings;
+        struct schedule_info *schedules;
         const char *cause; /* With a status other than OP_OK: read it through op_cause. */
     };
 };
@@ -273,6 +296,11 @@ static inline bool op_is_delivery(const struct op *op)
 static inline bool op_has_receipt(const struct op *op)
 {
     return op->kind >= OP_CONFIRM && op->kind <= OP_EXTEND;
+}
+
+static inline bool op_is_on_schedules(const struct op *op)
+{
+    return op->kind >= OP_SET_SCHEDULE && op->kind <= OP_DELETE_SCHEDULE;
 }
 
 /* For stores: ends it with no results. A NULL cause stands for the status's own words. */

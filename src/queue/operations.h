@@ -75,6 +75,10 @@ bool open_pages_to_flush(const struct op *op, struct queue *queue, struct step *
 prepare_fn prepare_configure;
 apply_fn apply_configure;
 
+/* schedule_ops.c */
+prepare_fn prepare_set_schedule, prepare_get_schedule, prepare_list_schedules, prepare_delete_schedule;
+apply_fn apply_set_schedule, apply_delete_schedule;
+
 /* stats.c */
 prepare_fn prepare_count, prepare_stats, prepare_list;
 

@@ -3,6 +3,7 @@
 
 #include "queue/groups.h"
 #include "queue/rules.h"
+#include "queue/schedules.h"
 
 /* The table grows by linear hashing: it splits one bucket at a time, so no request waits for all queues to be
  * moved. Of the key's bits that count up to the next power of two, the highest is ignored until the bucket
@@ -165,6 +166,7 @@ static void drop_contents(struct queue *queue)
     heap_remove(&queue->model->limit_timers, &queue->limit_timer);
     queue->paid_until = 0;
     index_clear(queue);
+    schedules_remove_all(queue);
 }
 
 void queue_erase(struct queue *queue)

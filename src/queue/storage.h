@@ -12,6 +12,7 @@
 
 struct dedupe_key;
 struct group_rules;
+struct schedule;
 
 enum read_result { READ_OK, READ_DAMAGED, READ_FAILED };
 
@@ -79,6 +80,10 @@ struct storage {
                             const struct group_rules *rules);
     /* By a group, or by the queue itself if `group` is 0. */
     void (*rate_spent)(struct storage *storage, struct queue *queue, uint64_t group, int64_t paid_until);
+    /* An empty definition removes the schedule. */
+    void (*schedule_defined)(struct storage *storage, struct queue *queue, struct slice name,
+                             struct slice definition);
+    void (*schedule_advanced)(struct storage *storage, const struct schedule *schedule);
     /* The mode, or the ids reserved. */
     void (*server_changed)(struct storage *storage);
     /* A long flush has begun or ended. */

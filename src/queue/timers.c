@@ -3,6 +3,7 @@
  * Alarms are set on pages, not messages, so a delayed message costs no more memory than any other.
  * Something is due once `now` is past its time, so that rounding to milliseconds can never make it early. */
 #include "queue/rules.h"
+#include "queue/schedules.h"
 
 enum { SWEEP_DELAY_MS = 250, STUCK_RETRY_MS = 1000, WORK_PER_TICK = 64, KEYS_PER_SWEEP = 2048 };
 
@@ -88,8 +89,8 @@ void schedule_sweep(struct queue *queue)
 /* When it will have been idle for too long; INT64_MAX while it is in use. */
 static int64_t idle_deadline(const struct queue *queue)
 {
-    bool idle =
-        queue->kept && !queue->in_rulebook && !queue->waiter_count && !count_in(&queue->counts, STATES_ALL);
+    bool idle = queue->kept && !queue->in_rulebook && !queue->waiter_count && !queue->schedules.size &&
+                !count_in(&queue->counts, STATES_ALL);
     return idle && queue->settings->max_queue_age ? queue->used_at + queue->settings->max_queue_age
                                                   : INT64_MAX;
 }
@@ -167,6 +168,10 @@ enum tick_result model_tick(struct model *model)
     enum tick_result result = model->overdue.size ? end_overdue_timers(model) : TICK_DONE;
     for (int work = 0; work < WORK_PER_TICK && !model->failed && heap_least(&model->sweeps) < model->now;
          work++) {
+        if (heap_top(&model->sweeps) == &model->schedules.alarm) {
+            schedules_tick(model);
+            continue;
+        }
         struct queue *queue = CONTAINER_OF(heap_top(&model->sweeps), struct queue, sweep);
         struct step step = {.model = model};
         /* This room is for deleting the queue, should it have been idle for too long. */

@@ -75,6 +75,7 @@ HTTP = {
     ],
     READ: [
         *["GET /v1/queues/q/peek", "GET /v1/queues/q/messages", "DELETE /v1/queues/q/messages/1"],
+        *["GET /v1/queues/q/schedules", "GET /v1/queues/q/schedules/s"],
         "GET /?name=q&opt=view&pos=1",
     ],
     INSPECT: [
@@ -87,6 +88,7 @@ HTTP = {
             'PATCH /v1/queues/q/settings {"settings":{"max_items":99}}',
             'PUT /v1/queues/q {"settings":{"max_items":99}}',
         ],
+        *['PUT /v1/queues/q/schedules/s {"every":"1h","body":"a"}', "DELETE /v1/queues/q/schedules/s"],
         *["DELETE /v1/queues/q", "GET /?name=q&opt=reset", "GET /?name=q&opt=maxqueue&num=1000"],
     ],
     OVERSEE: ["GET /v1/stages"],
@@ -241,6 +243,9 @@ def test_a_token_cannot_reach_other_queues_through_its_own(guarded):
         )
     assert http_refuses(guarded, "tenant", 'PATCH /v1/queues/q/settings {"settings":{"alias_for":"r1,x"}}')
     assert http_refuses(guarded, "tenant", "POST /v1/queues/q/redrive?to=x")
+    assert http_refuses(
+        guarded, "tenant", 'PUT /v1/queues/q/schedules/s {"every":"1h","body":"","source":"x"}'
+    )
     assert not http_refuses(
         guarded, "tenant", 'PATCH /v1/queues/q/settings {"settings":{"dead_letter_queue":"r1"}}'
     )

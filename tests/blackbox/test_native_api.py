@@ -30,8 +30,10 @@ def test_every_described_operation_works(api):
     queue.post("move", to="other")
     api.queue("other").post("redrive", to=queue.name)
     queue.configure(lease="1m")
-    for tail in ("", "/messages", "/peek", "/settings"):
+    queue("PUT", "/schedules/s", {"every": "1h", "body": "9"})
+    for tail in ("", "/messages", "/peek", "/settings", "/schedules", "/schedules/s"):
         queue("GET", tail)
+    queue("DELETE", "/schedules/s")
     for action in ("take", "pause", "resume", "expire", "flush"):
         queue.post(action)
     queue("DELETE")

@@ -1,5 +1,6 @@
 /* Every field of every kind of operation reaches the owner, and every result comes back. Decoded structs are
  * compared whole, so a field that the codec forgets shows. */
+#include "base/zone.h"
 #include "store/engine/codec.h"
 #include "support/check.h"
 
@@ -79,6 +80,7 @@ static struct queue_stats stats = {SLICE_INIT("name"),
                                    SLICE_INIT("dead")};
 static struct store_totals totals = {1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13,  14,
                                      15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, true};
+static struct schedule_info schedule = {SLICE_INIT("name"), SLICE_INIT("\0\1"), 1, -2, 3, OP_FULL, true};
 
 static void make_request(struct op *op, enum op_kind kind)
 {
@@ -117,6 +119,14 @@ static void make_request(struct op *op, enum op_kind kind)
     case OP_LIST: op->cursor = 77, op->sources_of = SLICE("dead"); break;
     case OP_CONFIGURE: op->pairs = pairs, op->count = COUNT_OF(pairs); break;
     case OP_MODE: op->mode = MODE_QUIESCENT; break;
+    case OP_SET_SCHEDULE:
+    case OP_GET_SCHEDULE:
+    case OP_LIST_SCHEDULES:
+    case OP_DELETE_SCHEDULE:
+        op->schedule.name = schedule.name;
+        op->schedule.definition = schedule.definition;
+        op->schedule.zone = kind == OP_SET_SCHEDULE ? &zone_utc : NULL;
+        break;
     /* With no default, the compiler warns of a new kind. */
     case OP_CLOSE:
     case OP_ABORT:
@@ -145,6 +155,7 @@ static void add_results(struct op *op)
     if (op->kind == OP_STATS || op->kind == OP_LIST) op->queues = &stats, op->found = 1;
     if (op->kind == OP_LIST) op->totals = &totals;
     if (op->kind == OP_CONFIGURE) op->settings = pairs, op->found = COUNT_OF(pairs);
+    if (op_is_on_schedules(op)) op->schedules = &schedule, op->found = 1;
 }
 
 /* Each of these checks what `got` points to, then points it at the original, so that the rest is plain bytes.
@@ -204,6 +215,17 @@ static struct queue_stats *match_stats(struct queue_stats *got)
     return &stats;
 }
 
+static void match_schedule(struct op *got)
+{
+    match_text(&got->schedule.name, schedule.name);
+    match_text(&got->schedule.definition, schedule.definition);
+    if (!got->found) return;
+    match_text(&got->schedules->name, schedule.name);
+    match_text(&got->schedules->definition, schedule.definition);
+    assert_memory_equal(got->schedules, &schedule, sizeof schedule);
+    got->schedules = &schedule;
+}
+
 static void match_op(struct op *got, const struct op *sent)
 {
     assert_int_equal(got->count, sent->count);
@@ -219,6 +241,7 @@ static void match_op(struct op *got, const struct op *sent)
             assert_true(slice_equal(got->fetch.others[i], others[i]));
         got->fetch.others = others;
     }
+    if (op_is_on_schedules(sent)) match_schedule(got);
     if (sent->kind == OP_REMOVE_EQUAL) match_text(&got->equal.body, sent->equal.body);
     if (sent->kind == OP_LIST) match_text(&got->sources_of, sent->sources_of);
     if (sent->kind == OP_CONFIGURE) got->pairs = match_pairs((struct setting_pair *)got->pairs);

@@ -1,7 +1,8 @@
 /* export.c: `saker export`. It changes nothing, and holds one page of messages at a time.
  *
  * The lines are ordered so that applying them one by one rebuilds the queues: first every queue, then the
- * messages, and last the settings that would have refused, dropped or copied those messages on their way in.
+ * messages, then the settings that would have refused, dropped or copied those messages on their way in, and
+ * last the schedules.
  */
 #include <stdlib.h>
 #include <unistd.h>
@@ -10,6 +11,7 @@
 #include "base/json.h"
 #include "cli/client/listing.h"
 #include "cli/client/record.h"
+#include "cli/client/schedules.h"
 #include "cli/output.h"
 #include "cli/progress.h"
 #include "queue/op.h"
@@ -126,6 +128,29 @@ static int export_messages(struct exporter *exporter, const json_t *queue)
     return EXIT_SUCCESS;
 }
 
+static void add_schedule_line(struct buffer *out, const char *queue, json_t *schedule)
+{
+    static const char *const state[] = {"last_at", "last_id", "next_at", "error"};
+    for (size_t i = 0; i < COUNT_OF(state); i++) json_object_del(schedule, state[i]);
+    open_line(out, queue);
+    json_add_key(out, "schedule");
+    add_json(out, schedule);
+    buffer_add(out, SLICE("}\n"));
+}
+
+static int export_schedules(struct exporter *exporter, const char *queue)
+{
+    struct api *api = exporter->api;
+    json_t *schedules = json_array();
+    /* A server from before schedules does not know the path. */
+    bool fetched = schedules_fetch(api, queue, schedules) || api_refused_as(api, "no_such_queue") ||
+                   api_refused_as(api, "not_found");
+    for (size_t i = 0; i < json_array_size(schedules); i++)
+        add_schedule_line(&exporter->out, queue, json_array_get(schedules, i));
+    json_decref(schedules);
+    return fetched ? output_flush(&exporter->out) : report_error(exporter);
+}
+
 static bool is_wanted(const struct invocation *args, const json_t *queue)
 {
     for (char **name = args->operands; *name; name++)
@@ -149,6 +174,9 @@ static int export_all(struct exporter *exporter, const struct invocation *args)
         if (is_wanted(args, listing->queues[i])) status = export_messages(exporter, listing->queues[i]);
     if (status == EXIT_SUCCESS) status = output_flush(&exporter->out);
     if (status == EXIT_SUCCESS) status = output_flush(&exporter->closing_lines);
+    for (size_t i = 0; i < listing->count && status == EXIT_SUCCESS; i++)
+        if (is_wanted(args, listing->queues[i]))
+            status = export_schedules(exporter, queue_name(listing->queues[i]));
     return status == EXIT_SUCCESS ? output_sync() : status;
 }
 
@@ -174,7 +202,7 @@ const struct subcommand export_command = {
     .name = "export",
     .operands = "[QUEUE]...",
     .most = OPERANDS_ANY,
-    .summary = "Write queues, with their settings and messages, as JSON Lines",
+    .summary = "Write queues, with their settings, messages and schedules, as JSON Lines",
     .details = "With no QUEUE it writes them all. Nothing is taken, and leased messages are included. "
                "It is not a snapshot: for an exact copy, stop the producers and consumers first.\n",
     .examples = "saker export > queues.jsonl\n"

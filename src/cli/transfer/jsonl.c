@@ -1,5 +1,5 @@
 /* jsonl.c: reads JSON Lines for `saker import`. A line with a body is a message; one without describes a
- * queue. It stops at the first bad line, having handed over all before it and nothing of it. */
+ * queue or a schedule. It stops at the first bad line, having handed over all before it and nothing of it. */
 #include <inttypes.h>
 #include <unistd.h>
 
@@ -29,6 +29,7 @@ static const struct member {
     {"tenant", SWITCH, ON_MESSAGE},         {"dedupe_key", TEXT, ON_MESSAGE},
     {"source", TEXT, ON_MESSAGE},           {"attributes", OBJECT, ON_MESSAGE},
     {"settings", OBJECT, ON_QUEUE},         {"labels", OBJECT, ON_QUEUE},
+    {"schedule", OBJECT, ON_QUEUE},
 };
 
 static bool refuse_unknown(const char *name, struct error *error)
@@ -67,6 +68,15 @@ static bool check_member(const char *name, const json_t *value, enum line_kind k
                      name);
 }
 
+static bool check_schedule(const json_t *line, struct error *error)
+{
+    const json_t *schedule = json_object_get(line, "schedule");
+    if (!schedule) return true;
+    if (json_object_size(line) > 2) return error_set(error, "a schedule takes a line of its own");
+    return queue_name_valid(member_text(schedule, "name")) ||
+           error_set(error, "a schedule needs a name, of 1 to 200 bytes without control characters");
+}
+
 /* For a queue's line, the record's body is left NULL. */
 static bool check_line(json_t *line, struct record *record, struct buffer *decoded, struct error *error)
 {
@@ -80,7 +90,7 @@ static bool check_line(json_t *line, struct record *record, struct buffer *decod
     struct slice queue = member_text(line, "queue");
     if (!queue.data) return error_set(error, "queue is missing");
     if (!queue_name_valid(queue)) return error_set(error, QUEUE_NAME_RULE);
-    if (bodies == 0) return true;
+    if (bodies == 0) return check_schedule(line, error);
     if (bodies > 1) return error_set(error, "give either body or body_base64");
     if (!record_read(record, line, decoded))
         return error_set(error, decoded->failed ? "out of memory"
@@ -110,6 +120,17 @@ static bool blame_line(int64_t number, struct error *error)
     return error_set(error, "line %" PRId64 ": %s", number, error->text);
 }
 
+static bool import_description(struct sink *sink, const char *queue, json_t *line, struct error *error)
+{
+    json_t *schedule = json_object_get(line, "schedule");
+    if (!schedule) return sink->configure(sink, queue, line, error);
+    json_t *name = json_incref(json_object_get(schedule, "name"));
+    json_object_del(schedule, "name");
+    bool done = sink->schedule(sink, queue, slice_of(json_string_value(name)), schedule, error);
+    json_decref(name);
+    return done;
+}
+
 static bool import_line(struct slice text, struct sink *sink, struct buffer *decoded, struct error *error)
 {
     /* Files that were joined together have a mark at the start of each. */
@@ -122,7 +143,7 @@ static bool import_line(struct slice text, struct sink *sink, struct buffer *dec
     json_object_del(line, "queue");
     if (done)
         done = record.body.data ? sink->put(sink, json_string_value(queue), &record, error)
-                                : sink->configure(sink, json_string_value(queue), line, error);
+                                : import_description(sink, json_string_value(queue), line, error);
     json_decref(queue);
     json_decref(line);
     return done;

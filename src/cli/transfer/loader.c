@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
+#include "cli/client/schedules.h"
 
 enum { BATCH_BYTES = 1 << 20, KEY_FILTER_BITS = 1 << 27, KEY_FILTER_PROBES = 10 };
 
@@ -67,6 +68,15 @@ static bool configure(struct sink *sink, const char *queue, const json_t *change
     if (!switch_queue(loader, queue, error)) return false;
     api_begin(loader->api, "PATCH", queue, "/settings");
     return api_send_json(loader->api, change) || refuse(loader, sink->position, error);
+}
+
+static bool set_schedule(struct sink *sink, const char *queue, struct slice name, const json_t *schedule,
+                         struct error *error)
+{
+    struct loader *loader = loader_of(sink);
+    if (!switch_queue(loader, queue, error)) return false;
+    schedule_begin(loader->api, "PUT", queue, name);
+    return api_send_json(loader->api, schedule) || refuse(loader, sink->position, error);
 }
 
 /* An export holds each subscriber's copies already, so passing its parent's messages on would double them. */
@@ -144,7 +154,7 @@ struct loader *loader_create(struct api *api, bool allow_fanout)
         free(loader);
         return NULL;
     }
-    loader->sink = (struct sink){.configure = configure, .put = put, .warn = warn};
+    loader->sink = (struct sink){.configure = configure, .put = put, .schedule = set_schedule, .warn = warn};
     loader->api = api;
     loader->allow_fanout = allow_fanout;
     loader->keys_seen = keys_seen;

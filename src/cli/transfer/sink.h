@@ -15,6 +15,9 @@ struct sink {
     bool (*configure)(struct sink *sink, const char *queue, const json_t *change, struct error *error);
     /* The message is copied, and stored later. */
     bool (*put)(struct sink *sink, const char *queue, const struct record *record, struct error *error);
+    /* Sets a schedule. `schedule` is as the API takes it. */
+    bool (*schedule)(struct sink *sink, const char *queue, struct slice name, const json_t *schedule,
+                     struct error *error);
     /* Tells of input that was passed over. If it may have held messages, the import ends as a failure. */
     void (*warn)(struct sink *sink, bool is_loss, const char *words);
 

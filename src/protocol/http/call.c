@@ -64,6 +64,7 @@ COLD struct http_error http_error_of(const struct op *op)
     int status;
     switch ((enum op_status)op->status) {
     case OP_NO_QUEUE:
+    case OP_NO_SCHEDULE:
     case OP_NO_MESSAGE: status = 404; break;
     case OP_NO_LEASE:
     case OP_SUPERSEDED:

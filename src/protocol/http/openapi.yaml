@@ -317,6 +317,59 @@ paths:
         content: {application/json: {schema: {$ref: "#/components/schemas/SettingsChange"}}}
       responses: *configured
 
+  /v1/queues/{queue}/schedules:
+    parameters: [{$ref: "#/components/parameters/queue"}]
+    get:
+      operationId: listSchedules
+      summary: The queue's schedules, in order of name
+      parameters:
+        - {name: after, in: query, description: The previous page's `next`, schema: {type: string}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 10000, default: 1000}}
+      responses:
+        "200":
+          description: A page, which also ends once it holds about 1 MiB
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [schedules, next]
+                properties:
+                  schedules: {type: array, items: {$ref: "#/components/schemas/Schedule"}}
+                  next: {type: [string, "null"], description: Null on the last page}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/queues/{queue}/schedules/{schedule}:
+    parameters:
+      - {$ref: "#/components/parameters/queue"}
+      - {name: schedule, in: path, required: true, description: Under the same rule as a queue's name,
+         schema: {type: string}}
+    put:
+      operationId: setSchedule
+      summary: Have the server put a message at each tick, creating the queue if need be
+      description: |
+        It replaces a schedule of that name. If the ticks are the same, none is put off or repeated.
+        Each message has the attribute `saker.scheduled_for`: its tick, in RFC 3339.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/ScheduleDraft"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Schedule"}
+        "201": {$ref: "#/components/responses/Schedule"}
+        default: {$ref: "#/components/responses/Error"}
+    get:
+      operationId: getSchedule
+      summary: One schedule, with its last and next times
+      responses:
+        "200": {$ref: "#/components/responses/Schedule"}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: deleteSchedule
+      summary: Remove a schedule. The messages that it has put stay
+      responses:
+        "204": {description: It is gone}
+        default: {$ref: "#/components/responses/Error"}
+
   /v1/settings:
     get:
       operationId: describeSettings
@@ -509,7 +562,7 @@ components:
         | 400 | `invalid`, `bad_queue_name`, `bad_request` |
         | 401 | `unauthorized` |
         | 403 | `forbidden` |
-        | 404 | `not_found`, `no_such_queue`, `no_such_message` |
+        | 404 | `not_found`, `no_such_queue`, `no_such_message`, `no_such_schedule` |
         | 405 | `method_not_allowed` |
         | 408 | `too_slow` |
         | 409 | `conflict`, `lease_ended`, `receipt_superseded` |
@@ -573,6 +626,9 @@ components:
                   properties:
                     ok: {type: boolean}
                     error: {$ref: "#/components/schemas/Error"}
+    Schedule:
+      description: The schedule. After a PUT, 201 says that it is new
+      content: {application/json: {schema: {$ref: "#/components/schemas/Schedule"}}}
     Settings:
       description: The queue's settings
       content:
@@ -630,8 +686,8 @@ components:
     Draft:
       type: object
       additionalProperties: false
-      oneOf: [{required: [body]}, {required: [body_base64]}]
-      properties:
+      oneOf: &oneBody [{required: [body]}, {required: [body_base64]}]
+      properties: &draftMembers
         body: {type: string}
         body_base64: {type: string}
         delay_ms: {type: integer, minimum: 0}
@@ -645,6 +701,30 @@ components:
         dedupe_key: {type: string}
         source: {type: string, description: "The queue that a redrive sends it to. Ignored unless it exists"}
         attributes: {$ref: "#/components/schemas/Attributes"}
+    ScheduleDraft:
+      type: object
+      description: When to put, and any member of a Draft.
+      additionalProperties: false
+      allOf: &oneTiming [{oneOf: [{required: [cron]}, {required: [every]}]}, {oneOf: *oneBody}]
+      properties: &scheduleMembers
+        <<: *draftMembers
+        cron: {type: string, description: "Five fields, or a word such as `@daily`", examples: ["0 3 * * *"]}
+        time_zone: {type: string, default: UTC, description: For `cron`, examples: [Europe/Berlin]}
+        every: {$ref: "#/components/schemas/Duration", description: "From 100ms to 366d, in place of `cron`"}
+        skip_if_pending:
+          {type: boolean, default: false, description: Skip a tick while the last one's message is in the queue}
+    Schedule:
+      type: object
+      additionalProperties: false
+      required: [name, skip_if_pending, last_at, last_id, next_at]
+      allOf: *oneTiming
+      properties:
+        <<: *scheduleMembers
+        name: {type: string}
+        last_at: {type: [integer, "null"], description: The last tick that put a message}
+        last_id: {type: [integer, "null"], description: That message's}
+        next_at: {type: integer, description: In the past while its put is being refused}
+        error: {$ref: "#/components/schemas/Error", description: "Why that put is refused, or else `no_such_zone`"}
     Message:
       type: object
       description: Members that do not apply are left out.

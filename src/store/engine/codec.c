@@ -1,5 +1,7 @@
 #include "store/engine/codec.h"
 
+#include "queue/schedule_spec.h"
+
 /* These structs travel as rows of numbers. */
 #define NUMBERS_FROM(type, first, end) ((offsetof(type, end) - offsetof(type, first)) / sizeof(int64_t))
 enum {
@@ -97,6 +99,15 @@ static struct setting_pair *code_pairs(struct codec *codec, const struct setting
     return pairs;
 }
 
+static void code_schedule(struct codec *codec, struct op *op)
+{
+    code_text(codec, &op->schedule.name);
+    code_text(codec, &op->schedule.definition);
+    struct error unused; /* The store refuses a schedule that comes without its zone. */
+    if (!codec->out && op->kind == OP_SET_SCHEDULE)
+        op->schedule.zone = zone_load(schedule_spec_of(op->schedule.definition).time_zone, &unused);
+}
+
 static void code_request(struct codec *codec, struct op *op)
 {
     CODE(codec, op->kind);
@@ -105,6 +116,7 @@ static void code_request(struct codec *codec, struct op *op)
     code_text(codec, &op->queue);
     require(codec, op->kind <= OP_END_SESSION);
     if (op_is_delivery(op) || op->kind == OP_REDRIVE) code_fetch(codec, op);
+    if (op_is_on_schedules(op)) code_schedule(codec, op);
     switch (op->kind) {
     case OP_PUT:
         CODE(codec, op->put.end);
@@ -157,6 +169,16 @@ static void code_stats(struct codec *codec, struct queue_stats *stats)
     CODE(codec, stats->fed_others);
 }
 
+static void code_schedule_info(struct codec *codec, struct schedule_info *info)
+{
+    code_text(codec, &info->name);
+    code_text(codec, &info->definition);
+    code_numbers(codec, &info->last_at, NUMBERS_FROM(struct schedule_info, last_at, refusal));
+    CODE(codec, info->refusal);
+    CODE(codec, info->lacks_zone);
+    require(codec, info->refusal <= OP_UNSUPPORTED);
+}
+
 static void code_outcome(struct codec *codec, struct op *op)
 {
     CODE(codec, op->found);
@@ -168,6 +190,9 @@ static void code_outcome(struct codec *codec, struct op *op)
     } else if (op->kind == OP_STATS || op->kind == OP_LIST) {
         op->queues = code_array(codec, op->queues, &op->found, sizeof *op->queues);
         for (size_t i = 0; i < op->found; i++) code_stats(codec, &op->queues[i]);
+    } else if (op_is_on_schedules(op)) {
+        op->schedules = code_array(codec, op->schedules, &op->found, sizeof *op->schedules);
+        for (size_t i = 0; i < op->found; i++) code_schedule_info(codec, &op->schedules[i]);
     } else if (op->found) {
         op->messages = code_array(codec, op->messages, &op->found, sizeof *op->messages);
         for (size_t i = 0; i < op->found; i++) code_message(codec, &op->messages[i]);

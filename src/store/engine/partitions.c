@@ -1,5 +1,6 @@
 #include "store/engine/partitions.h"
 
+#include "queue/schedule_spec.h"
 #include "store/engine/engine.h"
 
 int partition_of(struct slice queue, unsigned partitions)
@@ -40,6 +41,8 @@ static int route_op(const struct op *op, unsigned partitions)
     for (size_t i = 0; op->kind == OP_CONFIGURE && i < op->count; i++)
         stays &=
             setting_stays_in(setting_find(op->pairs[i].name, &ignored), op->pairs[i].value, home, partitions);
+    if (op->kind == OP_SET_SCHEDULE)
+        stays &= is_in(schedule_spec_of(op->schedule.definition).options.source, home, partitions);
     return stays ? home : ROUTE_REFUSED;
 }
 

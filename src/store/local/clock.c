@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "queue/schedules.h"
 #include "store/local/state.h"
 
 enum { CLOCK_STEP_MS = 1000 }; /* Less than this between the two clocks is drift, not a step. */
@@ -31,6 +32,7 @@ void store_clock_start(struct local_store *local, int64_t wall_time, int64_t run
     log_warn("the clock is %" PRId64 " s behind the last change in %s, so the downtime does not count",
              behind / SECOND_MS, local->options.disk->name);
     model->clock_offset += behind;
+    schedules_follow_clock(model);
     local->clock_trusted_at = model->now + CLOCK_DISTRUST_MS;
 }
 
@@ -40,6 +42,7 @@ void store_clock_compare(struct local_store *local)
     int64_t offset = model->now - store_wall_clock(local);
     if (llabs(offset - model->clock_offset) < CLOCK_STEP_MS && model->now < local->clock_trusted_at) return;
     model->clock_offset = offset;
+    schedules_follow_clock(model);
     local->clock_trusted_at = INT64_MAX;
     journal_record_clock_offset(local->journal);
 }

@@ -14,7 +14,7 @@ static void add_receipt(struct buffer *out, struct receipt receipt)
     buffer_add(out, (struct slice){text, sizeof text});
 }
 
-static void add_bytes(struct buffer *out, const char *as_text, const char *as_base64, struct slice bytes)
+void native_add_bytes(struct buffer *out, const char *as_text, const char *as_base64, struct slice bytes)
 {
     size_t before = out->size;
     json_add_key(out, as_text);
@@ -26,7 +26,7 @@ static void add_bytes(struct buffer *out, const char *as_text, const char *as_ba
     buffer_add_char(out, '"');
 }
 
-COLD static void add_attributes(struct buffer *out, struct slice packed)
+COLD void native_add_attributes(struct buffer *out, struct slice packed)
 {
     buffer_add(out, SLICE(",\"attributes\":{"));
     for (struct attribute attribute; attributes_next(&packed, &attribute);) {
@@ -36,7 +36,7 @@ COLD static void add_attributes(struct buffer *out, struct slice packed)
         if (attribute.type.size == 0 && json_add_if_utf8(out, attribute.value)) continue;
         buffer_add_char(out, '{');
         if (attribute.type.size) json_add_string_member(out, "type", attribute.type);
-        add_bytes(out, "value", "value_base64", attribute.value);
+        native_add_bytes(out, "value", "value_base64", attribute.value);
         buffer_add_char(out, '}');
     }
     buffer_add_char(out, '}');
@@ -57,7 +57,7 @@ HOT static void add_message(struct buffer *out, const struct message *message, e
     json_add_int_member(out, "id", message->receipt.id);
     if (message->origin && message->origin != message->receipt.id)
         json_add_int_member(out, "origin", message->origin);
-    add_bytes(out, "body", "body_base64", message->body);
+    native_add_bytes(out, "body", "body_base64", message->body);
     if (kind == OP_LEASE) {
         buffer_add(out, SLICE(",\"receipt\":\""));
         add_receipt(out, message->receipt);
@@ -72,7 +72,7 @@ HOT static void add_message(struct buffer *out, const struct message *message, e
     if (message->expires_at | message->priority | (int64_t)message->group.size) add_options(out, message);
     if (message->dedupe_key.size) json_add_string_member(out, "dedupe_key", message->dedupe_key);
     if (message->source.size) json_add_string_member(out, "source", message->source);
-    if (message->attributes.size) add_attributes(out, message->attributes);
+    if (message->attributes.size) native_add_attributes(out, message->attributes);
     buffer_add_char(out, '}');
 }
 

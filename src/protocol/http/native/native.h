@@ -9,6 +9,7 @@ enum { NATIVE_BATCH_MAX = 10000, NATIVE_REPEATS_MAX = 100 };
 
 enum native_param {
     PARAM_AFTER,
+    PARAM_AFTER_NAME,
     PARAM_AT,
     PARAM_ATTRIBUTE,
     PARAM_COUNT,
@@ -99,10 +100,23 @@ bool native_read_at(struct http_call *call, const json_t *object, int64_t *at);
 bool native_read_priority(struct http_call *call, const json_t *object, int64_t *priority);
 native_handler native_put, native_put_lines, native_put_batch;
 reply_fn native_reply_put, native_reply_put_lines, native_reply_put_batch;
+#define NATIVE_DRAFT_MEMBERS                                                                                 \
+    "body", "body_base64", "delay_ms", "at", "ttl_ms", "priority", "group", "tenant", "dedupe_key",          \
+        "source", "attributes"
+/* Reads those members of an object, and ignores any others. */
+bool native_read_draft(struct http_call *call, json_t *object, struct draft *draft);
 
 /* messages.c */
 native_handler native_fetch, native_settle, native_browse, native_remove;
 reply_fn native_reply_message, native_reply_browse, native_reply_done;
+/* One member: as text if the bytes are UTF-8. */
+void native_add_bytes(struct buffer *out, const char *as_text, const char *as_base64, struct slice bytes);
+/* The member "attributes", which is not the first. */
+void native_add_attributes(struct buffer *out, struct slice packed);
+
+/* schedules.c */
+native_handler native_set_schedule, native_on_schedule, native_list_schedules;
+reply_fn native_reply_schedule, native_reply_schedules;
 
 /* queues.c */
 native_handler native_list, native_on_queue, native_flush, native_redrive;

@@ -10,6 +10,7 @@ static const struct {
     enum { INTEGER, PRIORITY, DURATION, TIME, SWITCH, STATES, TEXT, LIST } type;
 } params[PARAM_KINDS] = {
     [PARAM_AFTER] = {SLICE_INIT("after"), INTEGER},
+    [PARAM_AFTER_NAME] = {SLICE_INIT("after"), TEXT},
     [PARAM_AT] = {SLICE_INIT("at"), TIME},
     [PARAM_ATTRIBUTE] = {SLICE_INIT("attribute"), LIST},
     [PARAM_COUNT] = {SLICE_INIT("count"), INTEGER},

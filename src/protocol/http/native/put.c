@@ -214,15 +214,10 @@ static bool read_attributes(struct http_call *call, json_t *object, struct buffe
     return true;
 }
 
-static bool read_draft(struct http_call *call, json_t *object, struct draft *draft)
+bool native_read_draft(struct http_call *call, json_t *object, struct draft *draft)
 {
-    static const char *const members[] = {"body",       "body_base64", "delay_ms",   "at",
-                                          "ttl_ms",     "priority",    "group",      "tenant",
-                                          "dedupe_key", "source",      "attributes", NULL};
     *draft = (struct draft){0};
-    if (!json_body_expect(call, object, "a message", members) ||
-        !read_bytes(call, object, "body", "body_base64", &draft->body))
-        return false;
+    if (!read_bytes(call, object, "body", "body_base64", &draft->body)) return false;
     if (json_object_size(object) == 1) return true;
 
     struct draft_options *options = client_alloc(call->client, sizeof *options);
@@ -246,6 +241,7 @@ static bool read_draft(struct http_call *call, json_t *object, struct draft *dra
 
 static void put_batch(struct http_call *call, const struct native_args *args, json_t *body)
 {
+    static const char *const members[] = {NATIVE_DRAFT_MEMBERS, NULL};
     json_t *messages = json_object_get(body, "messages");
     size_t count = json_array_size(messages);
     if (!json_is_array(messages) || count > NATIVE_BATCH_MAX) {
@@ -255,7 +251,10 @@ static void put_batch(struct http_call *call, const struct native_args *args, js
     struct draft *drafts = client_alloc(call->client, count * sizeof *drafts);
     if (!drafts) return;
     for (size_t i = 0; i < count; i++) {
-        if (read_draft(call, json_array_get(messages, i), &drafts[i])) continue;
+        json_t *message = json_array_get(messages, i);
+        if (json_body_expect(call, message, "a message", members) &&
+            native_read_draft(call, message, &drafts[i]))
+            continue;
         const struct http_error *error = call->context.data;
         if (error) native_invalid(call, "messages[%zu]: %.*s", i, SLICE_ARGS(error->message));
         return;
