@@ -66,7 +66,7 @@ test-valkey: deps deps-valkey tests test-engine ## The same on Valkey, and the t
 cluster: deps all ## Run three Redis primaries, three replicas and two saker nodes on loopback
 	@$(PYTHON) scripts/cluster.py
 
-soak: deps tests ## Run the long tests. ARGS=--soak-minutes=N sets the length of the mixed one
+soak: deps deps-soak tests ## Run the long tests. ARGS=--soak-minutes=N sets the length of the mixed one
 	SAKER_POWER_CUTS=10000 $(BUILD)/tests/test_store_power_cuts
 	SAKER_CROWDS=600 $(BUILD)/tests/test_store_crowd
 	SAKER_PIPELINES=300 $(BUILD)/tests/test_store_pipelines

@@ -31,6 +31,8 @@ struct disk {
      * -EWOULDBLOCK while a backup or a check is reading the folder. */
     int (*exclude_readers)(struct disk *disk, bool take);
     void (*destroy)(struct disk *disk);
+    /* May be NULL. Whether writing over the file's bytes takes new space, so that it can hit ENOSPC. */
+    bool (*is_copy_on_write)(struct disk *disk, const char *name);
 
     /* Set for a disk that is reached over a network, and that servers take turns to own. Only such a disk
      * has the three calls below, none of which blocks. Its segments are not prewritten. */

@@ -7,11 +7,15 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/fs.h>
+#include <linux/magic.h>
 #include <linux/openat2.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -24,6 +28,7 @@
 struct folder {
     struct disk disk;
     int fd, owner, readers;
+    bool is_btrfs;
     char path[];
 };
 
@@ -55,12 +60,34 @@ static int folder_list(struct disk *disk, void (*found)(void *context, const cha
     return status;
 }
 
+/* btrfs normally writes every change to new blocks, so on a full disk even an overwrite fails. This is
+ * `chattr +C`, which turns that off, and works only on an empty file. If it fails, the file is not recycled.
+ */
+static void disable_copy_on_write(int file)
+{
+    int attributes;
+    if (ioctl(file, FS_IOC_GETFLAGS, &attributes) != 0) return;
+    attributes = (attributes | FS_NOCOW_FL) & ~(FS_COMPR_FL | FS_NOCOMP_FL); /* These exclude it. */
+    ioctl(file, FS_IOC_SETFLAGS, &attributes);
+}
+
 static int folder_open(struct disk *disk, const char *name, enum disk_mode mode)
 {
     /* Never O_WRONLY: where there is no fallocate, posix_fallocate may need to read the file. */
     static const int flags[] = {
         [DISK_READ] = O_RDONLY, [DISK_WRITE] = O_RDWR, [DISK_CREATE] = O_RDWR | O_CREAT | O_TRUNC};
-    return result(openat(folder_of(disk)->fd, name, flags[mode] | O_CLOEXEC, 0600));
+    int file = result(openat(folder_of(disk)->fd, name, flags[mode] | O_CLOEXEC, 0600));
+    if (file >= 0 && mode == DISK_CREATE && folder_of(disk)->is_btrfs) disable_copy_on_write(file);
+    return file;
+}
+
+static bool folder_is_copy_on_write(struct disk *disk, const char *name)
+{
+    int attributes, file = folder_of(disk)->is_btrfs ? folder_open(disk, name, DISK_READ) : -1;
+    if (file < 0) return false;
+    bool is_known = ioctl(file, FS_IOC_GETFLAGS, &attributes) == 0;
+    close(file);
+    return is_known && !(attributes & FS_NOCOW_FL);
 }
 
 static void folder_close(struct disk *disk, int file)
@@ -205,6 +232,8 @@ static bool open_and_lock(struct folder *folder, enum folder_use use, struct err
         !make_folders(folder, error))
         return false;
     if (folder->fd < 0) return error_set_errno(error, errno, "cannot open the data folder %s", folder->path);
+    struct statfs about;
+    folder->is_btrfs = fstatfs(folder->fd, &about) == 0 && about.f_type == BTRFS_SUPER_MAGIC;
     if (use == FOLDER_OWN ? lock_as_owner(folder) : lock_as_reader(folder)) return true;
     if (errno == EWOULDBLOCK)
         return error_set(error, "the data folder %s is in use by another saker", folder->path);
@@ -233,6 +262,7 @@ struct disk *folder_disk_open(const char *path, enum folder_use use, struct erro
                                  .remove = folder_remove,
                                  .sync_folder = folder_sync,
                                  .exclude_readers = folder_exclude_readers,
+                                 .is_copy_on_write = folder_is_copy_on_write,
                                  .destroy = folder_destroy};
     if (open_and_lock(folder, use, error)) return &folder->disk;
     folder_destroy(&folder->disk);

@@ -69,12 +69,20 @@ static int create(struct segment_task *task)
     return status;
 }
 
+/* Space that is allocated to such a file is good for one write, so it is neither prewritten nor recycled. On
+ * btrfs that is a segment from an earlier saker, or one that was copied into the folder. */
+static bool is_copy_on_write(const struct segment_task *task, const char *name)
+{
+    return task->disk->is_copy_on_write && task->disk->is_copy_on_write(task->disk, name);
+}
+
 /* A removal need not be durable: a file that comes back is retired again. */
 static int retire(struct segment_task *task, const char *name)
 {
     struct disk *disk = task->disk;
     int status = disk->exclude_readers(disk, true);
     if (status < 0) return status;
+    if (task->action == SEGMENT_RECYCLE && is_copy_on_write(task, name)) task->action = SEGMENT_REMOVE;
     if (task->action == SEGMENT_RECYCLE)
         status = rename_to_newest(task, name);
     else if (task->action == SEGMENT_QUARANTINE)
@@ -107,7 +115,10 @@ void segment_task_work(struct disk_task *base)
         break;
     case SEGMENT_GROW_ACTIVE: task->status = with_file(task, name.text, DISK_WRITE, allocate); break;
     case SEGMENT_UPGRADE: task->status = with_file(task, name.text, DISK_WRITE, write_header); break;
-    case SEGMENT_PREWRITE: task->status = with_file(task, name.text, DISK_WRITE, prewrite); break;
+    case SEGMENT_PREWRITE:
+        task->status =
+            is_copy_on_write(task, name.text) ? 0 : with_file(task, name.text, DISK_WRITE, prewrite);
+        break;
     case SEGMENT_REMOVE_SPARE: task->status = remove_spare(task, name.text); break;
     default: task->status = retire(task, name.text);
     }

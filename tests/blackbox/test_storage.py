@@ -1,8 +1,11 @@
 """Backlogs, disk use and the tools, on real files. Under `make soak` they run at full size too."""
 
 import concurrent.futures
+import contextlib
 import json
 import lzma
+import os
+import shutil
 import subprocess
 import tarfile
 import threading
@@ -154,29 +157,44 @@ def test_leased_messages_are_not_rewritten(start_saker, scale):
     assert messages * size < metric(saker, "disk_written_bytes_total") - before < 1.25 * messages * size
 
 
-@pytest.mark.soak
-def test_a_full_disk_drains(make_saker):
-    """On a small tmpfs in a mount namespace of its own. The simulated disk covers this in the quick tests."""
-    saker = make_saker()
-    saker.data.mkdir()
-    script = f"mount -t tmpfs -o size=150m none {saker.data} && echo mounted && exec cat"
-    with subprocess.Popen(
-        ["unshare", "-rm", "sh", "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-    ) as holder:
+@contextlib.contextmanager
+def small_disk(folder, kind):
+    """Mounts one on the folder, in a mount namespace of its own. Gives the command that enters that."""
+    folder.mkdir()
+    script, unshare, enter = f"mount -t tmpfs -o size=150m none {folder}", ["-r"], ["--user"]
+    if kind != "tmpfs":
+        if os.geteuid() or not os.path.exists("/dev/loop-control") or not shutil.which(f"mkfs.{kind}"):
+            pytest.skip(f"needs root, loop devices and mkfs.{kind}")
+        image, unshare, enter = f"{folder}.img", [], []
+        script = f"truncate -s 300M {image} && mkfs.{kind} -q {image} >&2 && mount -o loop {image} {folder}"
+        script += f" && rm {image}"
+    command = ["unshare", "-m", *unshare, "sh", "-c", f"{script} && echo mounted && exec cat"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         assert holder.stdout.readline() == b"mounted\n"
-        inside = ["nsenter", f"--target={holder.pid}", "--user", "--mount", "--preserve-credentials"]
+        yield ["nsenter", f"--target={holder.pid}", *enter, "--mount", "--preserve-credentials"]
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("kind", ["tmpfs", "ext4", "xfs", "btrfs"])
+def test_a_full_disk_drains(make_saker, kind):
+    """The simulated disk covers this in the quick tests."""
+    saker = make_saker()
+    with small_disk(saker.data, kind) as inside:
         queue, lines = Api(saker.start(inside)).queue("q"), (b"x" * 1000 + b"\n") * 500
         for _ in range(2):
             stored = 0
             while (response := queue.post("lines", lines)).status == 200:
                 stored += 500
             assert response.error[1] == "disk_full" and stored > 80_000
+            # Another program takes what is left, which is less than a segment.
+            subprocess.run([*inside, "sh", "-c", f"cat /dev/zero >>{saker.data}/other"], capture_output=True)
             saker.kill()
             saker.start(inside)
             queue.confirm(queue.lease()[0])
             assert sum(len(taken) for taken in iter(lambda: queue.take(1000), [])) == stored - 1
             wait_until(lambda: queue.post("messages", "again").status < 300, "puts to resume")
             assert queue.take() == ["again"]
+            subprocess.run([*inside, "rm", saker.data / "other"], check=True)
         saker.stop()
 
 
