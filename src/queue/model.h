@@ -280,8 +280,9 @@ static inline int64_t model_next_tick(const struct model *model)
 
 enum tick_result { TICK_DONE, TICK_AGAIN /* Even if no time passes. */, TICK_NEEDS_ROOM };
 
-/* Ends delays and leases, and expires messages, keys and idle queues. It does a bounded amount. */
-enum tick_result model_tick(struct model *model);
+/* Ends delays and leases, and expires messages, keys and idle queues. It does a bounded amount.
+ * Without `may_read`, timers in pages that are on disk are left for a later tick. */
+enum tick_result model_tick(struct model *model, bool may_read);
 
 /* The storage ends a read with these three. It first lends the read's buffer to the cache, then passes on
  * each item, and then ends the read. `bytes` lie in that buffer. */

@@ -140,7 +140,7 @@ void sweep_without_delay(struct queue *queue)
 
 /* Ending timers changes pages. When room is scarce that is left to deliveries, which end only those in their
  * way. A read that is under way brings a tick when it ends. */
-static enum tick_result end_overdue_timers(struct model *model)
+static enum tick_result end_overdue_timers(struct model *model, bool may_read)
 {
     struct step step = {.model = model};
     if (!step_try_reserve(&step, 0, FOR_OPTIONAL)) return step.obstacle ? TICK_NEEDS_ROOM : TICK_DONE;
@@ -152,11 +152,15 @@ static enum tick_result end_overdue_timers(struct model *model)
     }
     if (step.obstacle == OBSTACLE_ROOM || step.obstacle == OBSTACLE_NO_ROOM) return TICK_NEEDS_ROOM;
     if (step.obstacle != OBSTACLE_READ) return model->overdue.size ? TICK_AGAIN : TICK_DONE;
+    if (!may_read && !step.queue->reading) {
+        step_forget_obstacle(&step);
+        return TICK_AGAIN;
+    }
     step_start_waiting(&step);
     return TICK_DONE;
 }
 
-enum tick_result model_tick(struct model *model)
+enum tick_result model_tick(struct model *model, bool may_read)
 {
     bool is_reloading = reload_go_on(model);
     while (!model->failed && heap_least(&model->alarms) < model->now) {
@@ -165,7 +169,7 @@ enum tick_result model_tick(struct model *model)
         queue_notify(page->queue);
     }
     limits_tick(model);
-    enum tick_result result = model->overdue.size ? end_overdue_timers(model) : TICK_DONE;
+    enum tick_result result = model->overdue.size ? end_overdue_timers(model, may_read) : TICK_DONE;
     for (int work = 0; work < WORK_PER_TICK && !model->failed && heap_least(&model->sweeps) < model->now;
          work++) {
         if (heap_top(&model->sweeps) == &model->schedules.alarm) {

@@ -205,20 +205,15 @@ static void a_survey_of_many_queues_takes_small_steps(void **state)
     rig_destroy(rig);
 }
 
+enum { DELAYED_PAGES = 100, DELAYED = DELAYED_PAGES * PAGE_ENTRIES, SPREAD_MS = 600000 };
+
 /* Each page holds messages that fall due all through the period, and few pages fit in memory. */
-static void a_scattered_delay_costs_under_a_kibibyte_when_it_ends(void **state)
+static struct rig *start_with_scattered_delays(void)
 {
-    (void)state;
-    enum {
-        PAGES = 100,
-        AT_ONCE = 256,
-        MESSAGES = PAGES * PAGE_ENTRIES,
-        SPREAD_MS = 600000,
-        WATCHED_MS = 120000
-    };
+    enum { AT_ONCE = 256 };
     struct rig *rig = start(256 * KIB, 0);
     struct dice dice = {.seed = 1};
-    for (int put = 0; put < MESSAGES; put += AT_ONCE) {
+    for (int put = 0; put < DELAYED; put += AT_ONCE) {
         struct draft_options options[AT_ONCE];
         struct draft drafts[AT_ONCE];
         for (size_t i = 0; i < AT_ONCE; i++) {
@@ -229,13 +224,35 @@ static void a_scattered_delay_costs_under_a_kibibyte_when_it_ends(void **state)
         assert_int_equal(rig_do(rig, op).status, OP_OK);
     }
     rig_run_until_idle(rig);
+    return rig;
+}
+
+static void a_take_does_not_wait_for_every_page_that_is_overdue(void **state)
+{
+    (void)state;
+    struct rig *rig = start_with_scattered_delays();
+    rig_crash(rig, false);
+    rig_step_wall_clock(SPREAD_MS / 10);
+    assert_true(rig_start(rig));
+    assert_int_equal(rig_do(rig, (struct op){.kind = OP_TAKE, .queue = SLICE("q")}).found, 1);
+    const struct heap *overdue = &peek_journal(rig)->model->overdue;
+    assert_true(overdue->size > DELAYED_PAGES / 2);
+    for (int ms = 0; ms < 100; ms++) rig_advance(rig, 1);
+    assert_int_equal(overdue->size, 0);
+    rig_destroy(rig);
+}
+
+static void a_scattered_delay_costs_under_a_kibibyte_when_it_ends(void **state)
+{
+    (void)state;
+    struct rig *rig = start_with_scattered_delays();
     int64_t written = rig->sim->bytes_written, loaded = sim_disk_used(rig->sim), taken = 0;
-    for (int ms = 0; ms < WATCHED_MS; ms += 100) {
+    for (int ms = 0; ms < SPREAD_MS / 5; ms += 100) {
         rig_advance(rig, 100);
         taken += rig_do(rig, (struct op){.kind = OP_TAKE, .queue = SLICE("q"), .count = 100}).found;
         assert_in_range(sim_disk_used(rig->sim), 0, 2 * loaded + 12 * (int64_t)SEGMENT);
     }
-    assert_true(taken > MESSAGES / 6);
+    assert_true(taken > DELAYED / 6);
     assert_in_range(rig->sim->bytes_written - written, 0, taken * KIB);
     rig_destroy(rig);
 }
@@ -250,6 +267,7 @@ int main(void)
         cmocka_unit_test(a_checkpoint_of_many_queues_takes_small_steps),
         cmocka_unit_test(a_checkpoint_of_a_long_queue_takes_small_steps),
         cmocka_unit_test(a_survey_of_many_queues_takes_small_steps),
+        cmocka_unit_test(a_take_does_not_wait_for_every_page_that_is_overdue),
         cmocka_unit_test(a_scattered_delay_costs_under_a_kibibyte_when_it_ends),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

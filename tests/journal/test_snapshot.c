@@ -51,11 +51,13 @@ static void run_batch(struct rig *rig)
     arena_free(&batch.arena);
 }
 
-/* Of every message's id, state and body, and the count of puts. */
+/* Of every message's id, state and body, and the queue's counts. */
 static uint64_t digest(struct rig *rig, struct slice queue)
 {
     struct op stats = rig_do(rig, (struct op){.kind = OP_STATS, .queue = queue});
-    uint64_t sum = stats.status == OP_OK ? (uint64_t)stats.queues->position : 0;
+    if (stats.status == OP_NO_QUEUE) return 0;
+    int64_t counts[] = {stats.queues->position, stats.queues->ready, stats.queues->leased};
+    uint64_t sum = hash_bytes((struct slice){(const char *)counts, sizeof counts}, 0);
     struct op all = rig_do(rig, (struct op){.kind = OP_BROWSE, .queue = queue, .count = OP_COUNT_MAX});
     for (const struct message *message = all.messages; message < all.messages + all.found; message++) {
         int64_t fields[] = {message->receipt.id, message->receipt.delivery, message->state, message->until};

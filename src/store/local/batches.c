@@ -282,7 +282,9 @@ void batch_run(struct local_store *local, struct batch *batch)
 
 static void tick(struct local_store *local)
 {
-    enum tick_result result = model_tick(local->model);
+    /* A queue has one read at a time. Requests that have waited for one get the next, or they would starve
+     * while timers keep falling due. */
+    enum tick_result result = model_tick(local->model, STAILQ_EMPTY(&local->runnable));
     local->tick_due = result != TICK_DONE;
     local->tick_stalled = result == TICK_NEEDS_ROOM;
 }
