@@ -145,6 +145,12 @@ struct strides {
     int64_t queues, ids, bytes;
 };
 
+/* How far the cursor is through the first queue. */
+static int64_t ids_passed(const struct journal *journal)
+{
+    return journal->cursor_slot ? journal->model->next_id : MAX(journal->cursor_id, 0);
+}
+
 static struct strides watch(struct rig *rig, enum maintenance watched)
 {
     struct journal *journal = peek_journal(rig);
@@ -153,12 +159,11 @@ static struct strides watch(struct rig *rig, enum maintenance watched)
     for (;;) {
         bool was_running = journal->maintenance == watched;
         int64_t slot = was_running ? (int64_t)journal->cursor_slot : 0;
-        int64_t id = was_running ? MAX(journal->cursor_id, 0) : 0, sealed = journal->bytes_sealed;
+        int64_t id = was_running ? ids_passed(journal) : 0, sealed = journal->bytes_sealed;
         if (!saker_sim_step(rig->runtime)) return most;
         if (!was_running && journal->maintenance != watched) continue;
         most.queues = MAX(most.queues, (int64_t)journal->cursor_slot - slot);
-        most.ids =
-            MAX(most.ids, (journal->cursor_slot ? journal->model->next_id : MAX(journal->cursor_id, 0)) - id);
+        most.ids = MAX(most.ids, ids_passed(journal) - id);
         most.bytes = MAX(most.bytes, journal->bytes_sealed - sealed);
     }
 }
