@@ -13,7 +13,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,10 @@ from contenders import SAKER, free_port, process
 
 MILLION = 1_000_000
 UNTIL_DONE = "10m"
+BENCH_QUEUE = "bench-00000"
+SHRINK = int(
+    os.environ.get("SHRINK", "1")
+)  # Divides the sizes in `scheduling` and `rates`, for a quick trial.
 LOAD_COLUMNS = ("Messages a second", "p99, ms", "p99.9, ms", "CPU, us a message")
 
 
@@ -33,6 +37,10 @@ def figure(value: object) -> str:
 
 def row(*cells: object) -> None:
     print("|", " | ".join(map(figure, cells)), "|", flush=True)
+
+
+def verdict(met: bool) -> str:
+    return "met" if met else "MISSED"
 
 
 def table(*columns: str) -> None:
@@ -76,8 +84,8 @@ class Server:
     def redis(self, *commands: str) -> None:
         self.exchange("resp", "\r\n".join([*commands, "ECHO done", ""]).encode(), b"$4\r\ndone\r\n")
 
-    def memory_mib(self, field: str = "VmHWM") -> float:
-        return number_after(f"{field}:", Path(f"/proc/{self.pid}/status").read_text()) / 1024
+    def memory_mib(self, line: str = "VmHWM") -> float:
+        return number_after(f"{line}:", Path(f"/proc/{self.pid}/status").read_text()) / 1024
 
     def metric(self, name: str) -> float:
         return number_after(f"\nsaker_{name} ", self.request("GET", "/metrics").decode())
@@ -106,7 +114,7 @@ class Server:
             self.request("POST", f"/v1/queues/{queue}/lines?{query}", lines)
 
     def bench(self, workload: str, protocol: str = "memcache", **options: object) -> Run:
-        port = self.ports["http" if protocol == "sqs" else protocol]
+        port = self.ports["http" if protocol in ("sqs", "native") else protocol]
         usual = {"protocol": protocol, "address": f"127.0.0.1:{port}", "size": 64}
         usual["duration"] = UNTIL_DONE if "messages" in options else "1s"
         flags = [f"--{name}={value}" for name, value in (usual | options).items()]
@@ -242,7 +250,7 @@ def relay() -> None:
 
 def features() -> None:
     """What else is in the queue, or set on it: 50 SQS connections put, lease and confirm 10 at a time."""
-    queue = "bench-00000"
+    queue = BENCH_QUEUE
 
     def leased(server: Server) -> None:
         server.fill(queue, MILLION)
@@ -295,6 +303,100 @@ def groups() -> None:
             while messages := server.post("jobs/lease?count=100")["messages"]:
                 server.post("jobs/confirm", {"receipts": [message["receipt"] for message in messages]})
             row(count, (server.cpu_us() - before) / total)
+
+
+def fill_for_bench(server: Server, count: int, options: Callable[[int], dict[str, object]]) -> None:
+    """Puts messages that `saker bench` can take. `options` gives each one's, by its number."""
+    with serve() as other:
+        other.bench("put", connections=1, messages=1)
+        body = other.request("POST", f"/v1/queues/{BENCH_QUEUE}/take").decode()
+    for first in range(0, count, 10_000):
+        batch = [{"body": body} | options(n) for n in range(first, min(first + 10_000, count))]
+        server.post(f"{BENCH_QUEUE}/batch", {"messages": batch})
+
+
+@dataclass(frozen=True)
+class Scheduled:
+    """A queue for `scheduling`. Functions give the options of a message, by its number."""
+
+    timed: Callable[[int], dict[str, object]] = lambda _: {}
+    settings: dict[str, object] = field(default_factory=dict)
+    held: str = ""  # The query that puts a backlog which is not to go out.
+    busy_groups: int = 0  # Each has one message leased, and one waiting.
+
+    def prepare(self, server: Server, backlog: int, timed: int) -> None:
+        server.configure(BENCH_QUEUE, wait="1m", **self.settings)
+        if self.held:
+            server.fill(BENCH_QUEUE, backlog, self.held)
+        if "group" in self.held:
+            server.post(f"{BENCH_QUEUE}/lease?count=1&lease=1h")
+        for copy in range(2 if self.busy_groups else 0):
+            fill_for_bench(server, self.busy_groups, lambda n: {"group": f"busy-{n}"})
+            left = 0 if copy else self.busy_groups
+            while left:
+                left -= len(server.post(f"{BENCH_QUEUE}/lease?count=10000&lease=1h")["messages"])
+        fill_for_bench(server, timed, self.timed)
+
+
+def scheduling() -> None:
+    """Scheduling: 10 connections lease and confirm 1,000,000 messages through the native API, 20 requests at a
+    time. The server's CPU for each may be twice a plain queue's. The first lease, which may have to pass what is
+    held back, is timed apart."""
+    backlog, timed, many, levels = 10 * MILLION // SHRINK, MILLION // SHRINK, 100_000 // SHRINK, 1000
+    cases = {
+        "Plain": Scheduled(),
+        "A group for each message": Scheduled(lambda n: {"group": str(n)}),
+        f"{many:,} groups, in order": Scheduled(lambda n: {"group": str(n % many)}),
+        f"{many:,} groups, in fair turns": Scheduled(lambda n: {"group": str(n % many)}, {"fair": True}),
+        f"{many:,} busy groups waiting": Scheduled(busy_groups=many),
+        f"{levels:,} priorities": Scheduled(lambda n: {"priority": n % levels}),
+        f"{backlog:,} behind a busy group": Scheduled(held="group=held"),
+        f"{backlog:,} behind a group's rate": Scheduled(
+            settings={"group_rate": "1/h", "group_concurrency": 0}, held="group=held"
+        ),
+        f"{backlog:,} at a low priority": Scheduled(held="priority=-1"),
+    }
+    table(
+        "Queue",
+        "Messages a second",
+        "CPU, us a message",
+        "Times plain",
+        "Bound of 2",
+        "First lease, ms",
+        "Peak memory, MiB",
+    )
+    plain_us = 0.0
+    for name, case in cases.items():
+        with serve() as server:
+            case.prepare(server, backlog, timed + 1)
+            first = server.bench("lease", "native", connections=1, messages=1)
+            run = server.bench("lease", "native", connections=10, depth=20, messages=timed // 200 * 200)
+            plain_us = plain_us or run.cpu_us
+            cost = run.cpu_us / plain_us
+            row(
+                name,
+                run.rate,
+                run.cpu_us,
+                f"{cost:.2f}",
+                verdict(cost <= 2),
+                first.worst_ms,
+                server.memory_mib(),
+            )
+
+
+def rates() -> None:
+    """Rates: connections wait to take one message at a time, for 10 s, from a queue with `rate = 20000/s`.
+    They should get that within 2%."""
+    wanted = 20_000
+    total = 10 * wanted // SHRINK
+    table("Connections", "Messages a second", "Off by, %", "Bound of 2%", "CPU, us a message")
+    for count in (50, 500):
+        with serve() as server:
+            server.configure(BENCH_QUEUE, rate=f"{wanted}/s", wait="10s")
+            server.bench("put", depth=100, messages=total)
+            run = server.bench("take", "native", connections=count, messages=total)
+            off = 100 * (run.rate / wanted - 1)
+            row(count, f"{run.rate:,.0f}", f"{off:+.1f}", verdict(abs(off) <= 2), run.cpu_us)
 
 
 def fanout() -> None:
@@ -408,7 +510,7 @@ SECTIONS = {
     section.__name__: section
     for section in (
         *(sizes, connections, reconnects, security, relay, queues),
-        *(neighbours, features, timers, groups, fanout, backlog, minute),
+        *(neighbours, features, timers, groups, scheduling, rates, fanout, backlog, minute),
     )
 }
 

@@ -26,6 +26,7 @@ WORKLOADS = {
     "work": Workload("work", connections=50, depth=1, size=512, queues=1, target=1.5),
     "workpipe": Workload("work", connections=50, depth=32, size=128, queues=8, target=4),
     "queues": Workload("cycle", connections=1000, depth=1, size=512, queues=1000, target=1.3),
+    "priorities": Workload("cycle", connections=50, depth=32, size=128, queues=1, target=3, priorities=10),
 }
 NAMES = [*WORKLOADS, "sqs"]
 Results = dict[Contender, Figures]

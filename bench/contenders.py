@@ -26,6 +26,7 @@ class Workload:
     queues: int
     target: float  # Times the best peer.
     http_target: float | None = None  # Times webdis.
+    priorities: int = 1
 
 
 @dataclass(frozen=True)
@@ -115,6 +116,7 @@ class Contender:
             "depth": work.depth,
             "size": work.size,
             "queues": work.queues,
+            "priorities": work.priorities,
         }
         command = [str(SAKER), "bench", work.steps, "--json", *(f"--{k}={v}" for k, v in options.items())]
         return dict(json.loads(subprocess.check_output(command)))
@@ -153,6 +155,13 @@ def redis_programs() -> list[str]:
 
 
 def contenders(work: Workload, durable: bool) -> Iterator[Contender]:
+    if work.priorities > 1:
+        for program in redis_programs():
+            yield Contender(
+                program.removesuffix("-server") + ", zset", "peer", "zset", redis(program, durable)
+            )
+        yield Contender("saker, native", "saker", "native", saker("http", durable))
+        return
     fits_http = work.steps != "work" and work.size <= LONGEST_IN_A_URL
     for program in redis_programs():
         yield Contender(program.removesuffix("-server"), "peer", "resp", redis(program, durable))

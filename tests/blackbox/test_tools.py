@@ -42,15 +42,17 @@ def test_ab(saker, keep_alive):
 
 
 def bench(saker, protocol, *args, **run):
-    address = f"127.0.0.1:{saker.ports[protocol]}"
+    address = f"127.0.0.1:{saker.ports['http' if protocol == 'native' else protocol]}"
     options = ["--connections=4", "--depth=5", "--messages=200", "--duration=1m", "--json"]
     return run_saker("bench", "--protocol", protocol, "--address", address, *options, *args, **run)
 
 
 @pytest.mark.threads
-@pytest.mark.parametrize("protocol", ["memcache", "resp", "http"])
+@pytest.mark.parametrize("protocol", ["memcache", "resp", "http", "native"])
 def test_bench_does_the_work_that_it_reports(saker, protocol):
-    workloads = [("cycle", 0), ("put", 200), ("take", 0)] + [("work", 0)] * (protocol != "http")
+    workloads = [("cycle", 0), ("put", 200), ("take", 0)] + [("work", 0), ("put", 200), ("lease", 0)] * (
+        protocol != "http"
+    )
     for workload, depth in workloads:
         result = bench(saker, protocol, workload)
         assert result.returncode == 0, result.stderr
@@ -72,6 +74,16 @@ def test_bench_relays_only_its_own_messages(saker, protocol):
     assert "did not put" in bench(saker, protocol, "relay").stderr
 
 
+def test_bench_fills_and_empties_a_sorted_set(redis_server):
+    client = redis.Redis("127.0.0.1", redis_server.port, socket_timeout=30)
+    options = [f"--address=127.0.0.1:{redis_server.port}", "--protocol=zset", "--priorities=20"]
+    options += ["--connections=4", "--depth=5", "--messages=200", "--duration=1m"]
+    for workload, status, scores in [("cycle", 0, 0), ("put", 0, 20), ("take", 0, 0), ("take", 1, 0)]:
+        assert run_saker("bench", workload, *options).returncode == status
+        members = client.zrange("bench-00000", 0, -1, withscores=True)
+        assert (len(members), {score for _, score in members}) == (10 * scores, set(range(scores)))
+
+
 def test_bench_goes_round_more_queues_than_connections(saker):
     assert bench(saker, "resp", "put", "--queues=20").returncode == 0
     client = redis_client(saker)
@@ -79,7 +91,7 @@ def test_bench_goes_round_more_queues_than_connections(saker):
     assert bench(saker, "resp", "take", "--queues=20").returncode == 0
 
 
-@pytest.mark.parametrize("protocol", ["memcache", "resp", "http"])
+@pytest.mark.parametrize("protocol", ["memcache", "resp", "http", "native"])
 def test_bench_logs_in(start_saker, protocol):
     env = {"SAKER_TOKEN": "a-token-for-this-test"}
     saker = start_saker(env=env)
@@ -87,7 +99,9 @@ def test_bench_logs_in(start_saker, protocol):
     assert bench(saker, protocol).returncode == 1
 
 
-@pytest.mark.parametrize("wrong", ["--depth=0", "--protocol=smtp", "--size", "--nosuch", "dance"])
+@pytest.mark.parametrize(
+    "wrong", ["--depth=0", "--protocol=smtp", "--size", "--priorities=2", "--nosuch", "dance"]
+)
 def test_bench_names_a_wrong_argument(saker, wrong):
     result = bench(saker, "resp", wrong)
     assert result.returncode == 2

@@ -8,7 +8,7 @@
 #include "cli/command.h"
 #include "queue/settings.h"
 
-enum { PROTOCOL, ADDRESS, CONNECTIONS, CONSUMERS, DEPTH, SIZE, QUEUES, DURATION, MESSAGES, JSON };
+enum { PROTOCOL, ADDRESS, CONNECTIONS, CONSUMERS, DEPTH, SIZE, QUEUES, PRIORITIES, DURATION, MESSAGES, JSON };
 
 #define AT_ONCE(word, purpose, usual)                                                                        \
     {                                                                                                        \
@@ -16,8 +16,8 @@ enum { PROTOCOL, ADDRESS, CONNECTIONS, CONSUMERS, DEPTH, SIZE, QUEUES, DURATION,
     }
 
 static const struct command_option options[] = {
-    [PROTOCOL] = {OPTION("protocol", TAKES_CHOICE, "memcache|resp|http|sqs|beanstalk|webdis",
-                         "The last two are for other servers"),
+    [PROTOCOL] = {OPTION("protocol", TAKES_CHOICE, "memcache|resp|http|native|sqs|beanstalk|webdis|zset",
+                         "The last three are for other servers; zset is a Redis sorted set"),
                   .initial = "memcache"},
     [ADDRESS] = {OPTION("address", TAKES_TEXT, "HOST:PORT",
                         "Otherwise the protocol's usual port on 127.0.0.1")},
@@ -27,6 +27,7 @@ static const struct command_option options[] = {
     [SIZE] = {OPTION("size", TAKES_SIZE, "SIZE", "Of a message"), .initial = "512",
               .most = MESSAGE_SIZE_CEILING},
     [QUEUES] = AT_ONCE("queues", "How many to use", "1"),
+    [PRIORITIES] = AT_ONCE("priorities", "How many the puts go round, over native or zset", "1"),
     [DURATION] = {OPTION("duration", TAKES_DURATION, "TIME", "How long to run"), .initial = "5s", .least = 1,
                   .most = DAY_MS},
     [MESSAGES] = {OPTION("messages", TAKES_COUNT, "N", "Stop sooner, after this many"), .least = 1},
@@ -36,6 +37,7 @@ static const struct command_option options[] = {
 
 static const enum load_step put[] = {STEP_PUT, STEP_COUNT}, take[] = {STEP_TAKE, STEP_COUNT},
                             cycle[] = {STEP_PUT, STEP_TAKE, STEP_COUNT},
+                            lease[] = {STEP_LEASE, STEP_CONFIRM, STEP_COUNT},
                             work[] = {STEP_PUT, STEP_LEASE, STEP_CONFIRM, STEP_COUNT};
 
 static bool choose_workload(struct load_plan *plan, const char *name, struct error *error)
@@ -47,6 +49,7 @@ static bool choose_workload(struct load_plan *plan, const char *name, struct err
     } workloads[] = {
         {"put", put},
         {"take", dialect->takes ? take : NULL},
+        {"lease", dialect->leases ? lease : NULL},
         {"cycle", dialect->takes ? cycle : work},
         {"work", dialect->leases ? work : NULL},
         {"relay", dialect->waits ? put : NULL},
@@ -56,7 +59,7 @@ static bool choose_workload(struct load_plan *plan, const char *name, struct err
         plan->steps = workloads[i].steps;
         return plan->steps || error_set(error, "'%s' cannot be timed over %s", name, dialect->name);
     }
-    return error_set(error, "unknown workload '%s': use put, take, cycle, work or relay", name);
+    return error_set(error, "unknown workload '%s': use put, take, lease, cycle, work or relay", name);
 }
 
 static bool check_plan(const struct load_plan *plan, struct error *error)
@@ -67,6 +70,10 @@ static bool check_plan(const struct load_plan *plan, struct error *error)
         return error_set(error, "a relay needs at least as many --consumers as --queues");
     if (plan->consumers && plan->size < SIGNATURE_SIZE)
         return error_set(error, "a relay needs a --size of at least %d", SIGNATURE_SIZE);
+    if (plan->priorities > 1 && !plan->dialect->has_priorities)
+        return error_set(error, "--priorities needs the --protocol native or zset");
+    if (plan->dialect->renumber && plan->size < SERIAL_SIZE)
+        return error_set(error, "%s needs a --size of at least %d", plan->dialect->name, SERIAL_SIZE);
     return true;
 }
 
@@ -97,6 +104,7 @@ static int run_bench(const struct invocation *args)
                              .depth = given[DEPTH].number,
                              .size = given[SIZE].number,
                              .queues = given[QUEUES].number,
+                             .priorities = given[PRIORITIES].number,
                              .duration_ms = given[DURATION].number,
                              .messages = given[MESSAGES].given ? given[MESSAGES].number : INT64_MAX};
     struct error error;
@@ -110,13 +118,14 @@ static int run_bench(const struct invocation *args)
 
 const struct subcommand bench_command = {
     .name = "bench",
-    .operands = "[put|take|cycle|work|relay]",
+    .operands = "[put|take|lease|cycle|work|relay]",
     .most = 1,
     .summary = "Time a running server",
     .details =
         "It uses queues named bench-*, and checks every reply. A token is read from SAKER_TOKEN.\n"
         "The workload put leaves its messages there, and take takes the --messages that a put of the same "
-        "--size left. The default, cycle, puts and takes; work puts, leases and confirms. In relay, other "
+        "--size left; lease leases and confirms them. The default, cycle, puts and takes; work puts, leases "
+        "and confirms. In relay, other "
         "connections wait for the messages, and the times run from put to delivery.\n",
     .examples = "saker bench put --protocol resp --depth 64 --size 64\n",
     .options = options,

@@ -1,7 +1,19 @@
-/* dialect.c: saker's protocols, and those of two servers to compare it with: beanstalkd and webdis. */
+/* dialect.c: saker's protocols, and those to compare it with: beanstalkd, webdis and Redis's sorted sets. */
 #include "cli/bench/dialect.h"
 
 #include <stdio.h>
+
+void write_digits(char *to, size_t size, uint64_t number)
+{
+    for (; size-- > 0; number /= 10) to[size] = (char)('0' + number % 10);
+}
+
+/* Of a step's message number `index`. Connections start at different ones, so that all are used at any depth.
+ */
+static unsigned priority_of(const struct load_client *client, unsigned count, unsigned index)
+{
+    return (unsigned)(((uint64_t)client->number * count + index) % client->priorities);
+}
 
 static bool delivers(enum load_step step)
 {
@@ -101,6 +113,52 @@ static ssize_t read_resp(struct load_client *client, enum load_step step, struct
     return size > 0 ? size + (ssize_t)preamble : size;
 }
 
+/* A priority queue as Redis's users build it: the score is the priority, and the serial keeps equal ones in
+ * order. Scores have one width, so that all the requests of a step have one size. */
+static unsigned write_zset(const struct load_client *client, enum load_step step, unsigned count,
+                           struct buffer *out)
+{
+    if (step == STEP_HANDSHAKE) return write_resp(client, step, count, out);
+    struct slice queue = slice_of(client->queue);
+    char score[DECIMAL_ROOM];
+    size_t width = (size_t)snprintf(score, sizeof score, "%u", client->priorities - 1);
+    for (unsigned i = 0; i < count; i++) {
+        write_digits(score, width, priority_of(client, count, i));
+        if (step == STEP_PUT)
+            add_resp_command(out, 4, (struct slice[]){SLICE("ZADD"), queue, {score, width}, client->body});
+        else
+            add_resp_command(out, 2, (struct slice[]){SLICE("ZPOPMIN"), queue});
+    }
+    return count;
+}
+
+static void renumber_zset(const struct load_client *client, struct buffer *requests, unsigned count,
+                          int64_t first)
+{
+    size_t each = requests->size / count, body_at = each - strlen("\r\n") - client->body.size;
+    for (unsigned i = 0; i < count; i++)
+        write_digits(requests->data + i * each + body_at, SERIAL_SIZE, (uint64_t)first + i);
+}
+
+/* A pop gives five lines: the array's length, then the member and the score, each after its own. */
+static ssize_t read_zset(struct load_client *client, enum load_step step, struct slice in)
+{
+    enum { LINES = 5, MEMBER = 2 };
+    if (step != STEP_TAKE) return read_lines(client, step, in, step == STEP_PUT ? ":1" : "+OK", SLICE(""));
+    if (!slice_starts_with(SLICE("*2\r\n"), slice_prefix(in, strlen("*2\r\n")))) return REPLY_WRONG;
+    struct slice rest = in;
+    for (int line = 0; line < LINES; line++) {
+        size_t before = rest.size;
+        struct slice text = slice_cut(&rest, '\n');
+        if (text.size == before) return REPLY_INCOMPLETE;
+        if (line == MEMBER &&
+            (text.size != client->body.size + strlen("\r") ||
+             !slice_starts_with(slice_skip(text, SERIAL_SIZE), slice_skip(client->body, SERIAL_SIZE))))
+            return REPLY_WRONG;
+    }
+    return (ssize_t)(in.size - rest.size);
+}
+
 static unsigned write_beanstalk(const struct load_client *client, enum load_step step, unsigned count,
                                 struct buffer *out)
 {
@@ -129,6 +187,15 @@ static ssize_t read_beanstalk(struct load_client *client, enum load_step step, s
     return size;
 }
 
+/* Ends the request line, and adds the headers that every request has. */
+static void add_http_headers(const struct load_client *client, struct buffer *out)
+{
+    buffer_add(out, SLICE(" HTTP/1.1\r\nHost: "));
+    buffer_add(out, client->host);
+    buffer_add(out, SLICE("\r\n"));
+    if (client->token.size) buffer_printf(out, "Authorization: Bearer %.*s\r\n", SLICE_ARGS(client->token));
+}
+
 /* Requests for "/VERB/QUEUE". In a put, `joint` and the body follow. */
 static unsigned write_gets(const struct load_client *client, enum load_step step, unsigned count,
                            const char *verb, const char *joint, struct buffer *out)
@@ -137,9 +204,7 @@ static unsigned write_gets(const struct load_client *client, enum load_step step
     for (unsigned i = 0; i < count; i++) {
         buffer_printf(out, "GET /%s/%s", verb, client->queue);
         if (step == STEP_PUT) buffer_printf(out, "%s%.*s", joint, SLICE_ARGS(client->body));
-        buffer_printf(out, " HTTP/1.1\r\nHost: %.*s\r\n", SLICE_ARGS(client->host));
-        if (client->token.size)
-            buffer_printf(out, "Authorization: Bearer %.*s\r\n", SLICE_ARGS(client->token));
+        add_http_headers(client, out);
         buffer_add(out, SLICE("\r\n"));
     }
     return count;
@@ -157,15 +222,19 @@ static unsigned write_webdis(const struct load_client *client, enum load_step st
     return write_gets(client, step, count, step == STEP_PUT ? "RPUSH" : "LPOP", "/", out);
 }
 
-static ssize_t read_http_200(struct slice in, struct slice *body)
+#define HTTP_OK SLICE("HTTP/1.1 200")
+#define HTTP_CREATED SLICE("HTTP/1.1 201")
+#define HTTP_NO_CONTENT SLICE("HTTP/1.1 204")
+
+/* A response that begins with `status`. */
+static ssize_t read_response(struct slice in, struct slice status, struct slice *body)
 {
-    if (!slice_starts_with(SLICE("HTTP/1.1 200"), slice_prefix(in, strlen("HTTP/1.1 200"))))
-        return REPLY_WRONG;
+    if (!slice_starts_with(status, slice_prefix(in, status.size))) return REPLY_WRONG;
     const char *end = memmem(in.data, in.size, "\r\n\r\n", 4);
     if (!end) return REPLY_INCOMPLETE;
     size_t head = (size_t)(end - in.data) + 4;
 
-    int64_t length = -1;
+    int64_t length = slice_equal(status, HTTP_NO_CONTENT) ? 0 : -1;
     for (struct slice rest = {in.data, head}; rest.size;) {
         struct slice line = slice_cut(&rest, '\n');
         if (slice_equal_nocase(slice_cut(&line, ':'), SLICE("Content-Length")))
@@ -183,7 +252,7 @@ static ssize_t read_json_reply(const struct load_client *client, enum load_step 
                                struct slice start)
 {
     struct slice json;
-    ssize_t size = read_http_200(in, &json);
+    ssize_t size = read_response(in, HTTP_OK, &json);
     if (size <= 0) return size;
     bool right = slice_starts_with(json, start) &&
                  (!delivers(step) || slice_starts_with(slice_skip(json, start.size), client->body));
@@ -256,18 +325,18 @@ static unsigned write_sqs(const struct load_client *client, enum load_step step,
     return (count + BATCH - 1) / BATCH;
 }
 
-/* The string that follows the next `key`. Empty at the end. */
-static struct slice next_string(struct slice *json, struct slice key)
+/* What follows the next `key`, up to `end`. Empty if there is no more. */
+static struct slice next_value(struct slice *text, struct slice key, char end)
 {
-    const char *found = json->size ? memmem(json->data, json->size, key.data, key.size) : NULL;
-    *json = slice_skip(*json, found ? (size_t)(found - json->data) + key.size : json->size);
-    return slice_cut(json, '"');
+    const char *found = text->size ? memmem(text->data, text->size, key.data, key.size) : NULL;
+    *text = slice_skip(*text, found ? (size_t)(found - text->data) + key.size : text->size);
+    return slice_cut(text, end);
 }
 
 static ssize_t read_sqs(struct load_client *client, enum load_step step, struct slice in)
 {
     struct slice json, failed = SLICE("\"Failed\":[]}");
-    ssize_t size = read_http_200(in, &json);
+    ssize_t size = read_response(in, HTTP_OK, &json);
     if (size <= 0) return size;
     if (slice_starts_with(json, SLICE("{\"Successful\"")))
         return slice_equal(slice_skip(json, json.size - failed.size), failed) ? size : REPLY_WRONG;
@@ -276,14 +345,54 @@ static ssize_t read_sqs(struct load_client *client, enum load_step step, struct 
     struct buffer members = {0};
     unsigned count = 0;
     bool intact = true;
-    for (struct slice handle; (handle = next_string(&json, SLICE("\"ReceiptHandle\":\""))).size; count++) {
+    for (struct slice handle; (handle = next_value(&json, SLICE("\"ReceiptHandle\":\""), '"')).size;
+         count++) {
         buffer_printf(&members, "%s{\"Id\":\"%u\",\"ReceiptHandle\":\"%.*s\"}", count ? "," : "\"Entries\":[",
                       count, SLICE_ARGS(handle));
-        intact &= slice_equal(next_string(&json, SLICE("\"Body\":\"")), client->body);
+        intact &= slice_equal(next_value(&json, SLICE("\"Body\":\""), '"'), client->body);
     }
     buffer_add(&members, SLICE("],"));
     add_sqs_request(client, "DeleteMessageBatch", &members, &client->receipts);
     return count && intact ? size : REPLY_WRONG;
+}
+
+/* One request for each message. How long a delivery waits is left to the queue's settings. */
+static unsigned write_native(const struct load_client *client, enum load_step step, unsigned count,
+                             struct buffer *out)
+{
+    static const char *const paths[STEP_COUNT] = {
+        [STEP_PUT] = "messages", [STEP_TAKE] = "take", [STEP_LEASE] = "lease"};
+    if (step == STEP_HANDSHAKE) return 0;
+    for (unsigned i = 0; i < count && step != STEP_CONFIRM; i++) {
+        buffer_printf(out, "POST /v1/queues/%s/%s", client->queue, paths[step]);
+        if (step == STEP_PUT && client->priorities > 1)
+            buffer_printf(out, "?priority=%u", priority_of(client, count, i));
+        add_http_headers(client, out);
+        if (step == STEP_PUT)
+            buffer_printf(out, "Content-Length: %zu\r\n\r\n%.*s", client->body.size,
+                          SLICE_ARGS(client->body));
+        else
+            buffer_add(out, SLICE("\r\n"));
+    }
+    return count;
+}
+
+static ssize_t read_native(struct load_client *client, enum load_step step, struct slice in)
+{
+    struct slice body, status = step == STEP_PUT       ? HTTP_CREATED
+                                : step == STEP_CONFIRM ? HTTP_NO_CONTENT
+                                                       : HTTP_OK;
+    ssize_t size = read_response(in, status, &body);
+    if (size <= 0 || !delivers(step)) return size;
+    if (step == STEP_LEASE) {
+        struct slice head = slice_prefix(in, (size_t)size - body.size);
+        struct slice receipt = next_value(&head, SLICE("Saker-Receipt: "), '\r');
+        buffer_printf(&client->receipts, "POST /v1/queues/%s/confirm?receipt=%.*s", client->queue,
+                      SLICE_ARGS(receipt));
+        add_http_headers(client, &client->receipts);
+        buffer_add(&client->receipts, SLICE("\r\n"));
+    }
+    return slice_equal(body, client->body) ? size : REPLY_WRONG;
 }
 
 static const struct dialect dialects[] = {
@@ -291,10 +400,14 @@ static const struct dialect dialects[] = {
      read_memcache},
     {"resp", "127.0.0.1:6380", .takes = true, .leases = true, .waits = true, .write = write_resp, read_resp},
     {"http", "127.0.0.1:8080", .takes = true, .write = write_http, read_http},
+    {"native", "127.0.0.1:8080", .takes = true, .leases = true, .has_priorities = true, .write = write_native,
+     read_native},
     {"sqs", "127.0.0.1:8080", .leases = true, .binds_queue = true, .write = write_sqs, read_sqs},
     {"beanstalk", "127.0.0.1:11300", .leases = true, .binds_queue = true, .write = write_beanstalk,
      read_beanstalk},
     {"webdis", "127.0.0.1:7379", .takes = true, .write = write_webdis, read_webdis},
+    {"zset", "127.0.0.1:6379", .takes = true, .has_priorities = true, .write = write_zset, read_zset,
+     renumber_zset},
 };
 
 const struct dialect *dialect_find(const char *name)

@@ -97,6 +97,9 @@ static bool begin_round(struct load *load, struct load_connection *connection, i
     if (plan->queues > plan->connections &&
         !prepare_round(load, connection, plan->steps, load->messages_begun / plan->depth))
         return false;
+    if (plan->dialect->renumber && *plan->steps == STEP_PUT)
+        plan->dialect->renumber(&connection->client, &connection->requests[STEP_PUT], (unsigned)plan->depth,
+                                load->messages_begun);
     load->messages_begun += plan->depth;
     load->busy++;
     connection->deliveries_due = plan->consumers ? (unsigned)plan->depth : 0;
@@ -172,11 +175,6 @@ static bool run_until_idle(struct load *load)
     return true;
 }
 
-static void sign(char *body, unsigned number)
-{
-    for (size_t at = SIGNATURE_SIZE; at-- > 0; number /= 10) body[at] = (char)('0' + number % 10);
-}
-
 static bool open_connection(struct load *load, const struct addrinfo *server, char *body)
 {
     static const enum load_step handshake[] = {STEP_HANDSHAKE, STEP_COUNT};
@@ -187,6 +185,7 @@ static bool open_connection(struct load *load, const struct addrinfo *server, ch
 
     struct load_client *client = &connection->client;
     *client = (struct load_client){.number = (unsigned)load->opened++,
+                                   .priorities = (unsigned)plan->priorities,
                                    .host = slice_of(plan->address),
                                    .token = slice_of(plan->token),
                                    .body = {body, (size_t)plan->size}};
@@ -194,7 +193,7 @@ static bool open_connection(struct load *load, const struct addrinfo *server, ch
         return error_set_errno(load->error, errno, "cannot connect to %s", plan->address);
     setsockopt(connection->socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
 
-    if (plan->consumers) sign(body, client->number);
+    if (plan->consumers) write_digits(body, SIGNATURE_SIZE, client->number);
     const enum load_step *steps = client->number < plan->connections ? plan->steps : awaiting;
     if (!prepare_round(load, connection, steps, client->number)) return false;
     if (!prepare_step(load, connection, STEP_HANDSHAKE) || !watch(load, connection, EPOLL_CTL_ADD))

@@ -13,7 +13,7 @@ struct load_plan {
     const char *address;         /* host:port */
     const char *token;           /* Or NULL. */
     const enum load_step *steps; /* One round, ending in STEP_COUNT. */
-    int64_t connections, depth, size;
+    int64_t connections, depth, size, priorities;
     int64_t queues; /* If there are more than connections, each round goes to the next. */
     /* Further connections, which wait for what the others put. A round then lasts until that is delivered. */
     int64_t consumers;
