@@ -339,9 +339,9 @@ class Scheduled:
 
 
 def scheduling() -> None:
-    """Scheduling: 10 connections lease and confirm 1,000,000 messages through the native API, 20 requests at a
-    time. The server's CPU for each may be twice a plain queue's. The first lease, which may have to pass what is
-    held back, is timed apart."""
+    """Scheduling: 10 connections lease and confirm 1,000,000 messages through the native API, 20 requests
+    at a time. The server's CPU for each may be twice a plain queue's. The first lease, which may have to pass
+    what is held back, is timed apart."""
     backlog, timed, many, levels = 10 * MILLION // SHRINK, MILLION // SHRINK, 100_000 // SHRINK, 1000
     cases = {
         "Plain": Scheduled(),

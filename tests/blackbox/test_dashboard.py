@@ -218,6 +218,22 @@ def test_only_edited_settings_are_saved_and_a_bad_one_is_explained(page, saker):
     assert overrides == {"lease": 90_000, "max_size": 2 << 20, "discard_old_when_full": True}
 
 
+def test_a_rate_is_shown_changed_and_cleared(page, saker):
+    call(saker, "PATCH", "jobs", "/settings", json={"settings": {"rate": "90/m", "group_rate": "5/s"}})
+    open_queue(page, saker, "jobs", "settings")
+    page.type("#setting-burst", "3")
+    assert page.run("return document.querySelector('#setting-rate').value") == "90/m"
+    page.type("#setting-rate", "fast\n")
+    page.expect_words(".problem", "50/s")
+    page.type("#setting-rate", "1000/h")
+    page.run("document.querySelector('#setting-group_rate').value = ''")
+    page.click("fair")
+    page.click("Save")
+    page.expect("#toast", "Saved 4 settings.")
+    overrides = call(saker, "GET", "jobs", "/settings")["overrides"]
+    assert overrides == {"rate": "1000/h", "group_rate": "", "burst": 3, "fair": True}
+
+
 @pytest.mark.local_store
 def test_stages_show_their_latencies_and_take_new_limits(page, saker):
     put(saker, "jobs", "job")

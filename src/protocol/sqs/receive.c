@@ -7,6 +7,8 @@
 
 /* Marks a body that another protocol put, and that SQS cannot carry as it is. */
 #define ENCODING_ATTRIBUTE SLICE("saker.encoding")
+/* Where release 0.1.0 stored the MessageGroupId of a message on a standard queue. */
+#define OLD_GROUP_ATTRIBUTE SLICE("AWS.MessageGroupId")
 
 enum system_attribute {
     RECEIVE_COUNT,
@@ -195,7 +197,7 @@ static void write_system_attributes(struct sqs *sqs, const struct message *messa
     const struct slice texts[SYSTEM_ATTRIBUTES] = {
         [SENDER] = SLICE(SQS_ACCOUNT),
         [TRACE] = own_attribute(message, SLICE(SQS_TRACE_ATTRIBUTE)),
-        [GROUP] = message->group.size ? message->group : own_attribute(message, SLICE(SQS_GROUP_ATTRIBUTE)),
+        [GROUP] = message->group.size ? message->group : own_attribute(message, OLD_GROUP_ATTRIBUTE),
         [DEDUPE_KEY] = message->dedupe_key,
         [SEQUENCE] = sqs->fifo ? sqs_sequence_number(message->receipt.id, sequence) : SLICE(""),
         [SOURCE] = message->source.size ? sqs_arn(sqs, message->source) : SLICE(""),

@@ -98,8 +98,7 @@ static bool read_system_attributes(struct sqs *sqs, const struct param *params, 
     return true;
 }
 
-static bool read_ordering(struct sqs *sqs, const struct param *params, struct draft_options *options,
-                          struct buffer *packed)
+static bool read_ordering(struct sqs *sqs, const struct param *params, struct draft_options *options)
 {
     int64_t delay = -1;
     if (!sqs_number(sqs, params, "DelaySeconds", 0, OP_TIME_MAX / SECOND_MS, &delay) ||
@@ -116,11 +115,7 @@ static bool read_ordering(struct sqs *sqs, const struct param *params, struct dr
     if (options->dedupe_key.data)
         return sqs_fail(sqs, SQS_BAD_VALUE, "MessageDeduplicationId is only for FIFO queues");
     if (delay >= 0) options->delay = delay * SECOND_MS;
-    /* On a standard queue a group is only a hint, and must hold nothing up. */
-    if (options->group.data)
-        attributes_add(packed,
-                       &(struct attribute){.name = SLICE(SQS_GROUP_ATTRIBUTE), .value = options->group});
-    options->group = (struct slice){0};
+    options->is_tenant = options->group.size;
     return true;
 }
 
@@ -128,10 +123,11 @@ static bool read_options(struct sqs *sqs, const struct param *params, struct dra
 {
     struct draft_options options = {.delay = OP_FROM_SETTINGS};
     struct buffer packed = {0};
-    bool valid = read_ordering(sqs, params, &options, &packed) &&
-                 read_attributes(sqs, params, &packed, size) && read_system_attributes(sqs, params, &packed);
+    bool valid = read_ordering(sqs, params, &options) && read_attributes(sqs, params, &packed, size) &&
+                 read_system_attributes(sqs, params, &packed);
     if (packed.size || packed.failed) options.attributes = client_keep(sqs->client, &packed);
-    if (!valid || (!sqs->fifo && options.delay == OP_FROM_SETTINGS && !options.attributes.size)) return valid;
+    if (!valid || (!options.group.size && options.delay == OP_FROM_SETTINGS && !options.attributes.size))
+        return valid;
     if (options.key_from_content) {
         char digest[SHA256_TEXT_SIZE];
         format_sha256(draft->body, digest);
@@ -196,7 +192,7 @@ void sqs_write_sent(struct sqs *sqs, const struct op *op, struct writer *to)
         if (slice_equal(attribute.name, SLICE(SQS_TRACE_ATTRIBUTE))) {
             attribute.name = SLICE("AWSTraceHeader");
             write_attributes_digest(to, "MD5OfMessageSystemAttributes", &attribute, 1);
-        } else if (!slice_equal(attribute.name, SLICE(SQS_GROUP_ATTRIBUTE))) {
+        } else {
             attributes[count++] = attribute;
         }
     }

@@ -12,7 +12,6 @@
 #define SQS_BAD_VALUE "InvalidParameterValueException"
 /* Names of attributes and labels that clients cannot give, as Amazon reserves the prefixes. */
 #define SQS_TRACE_ATTRIBUTE "AWS.TraceHeader"
-#define SQS_GROUP_ATTRIBUTE "AWS.MessageGroupId"
 #define SQS_OWN_LABEL "label.aws:"
 
 enum {

@@ -4,6 +4,8 @@ import base64
 import json
 import os
 import subprocess
+import time
+from datetime import UTC, datetime
 
 import pytest
 
@@ -23,7 +25,7 @@ def copy(source, target, *queues):
 
 
 def test_everything_that_a_put_can_carry_survives(cli, other):
-    cli("config", "jobs", "lease=5s", "delay=1m", "max_item_size=8MiB", "label.owner=é\n")
+    cli("config", "jobs", "lease=5s", "group_rate=300/m", "delay=1m", "max_item_size=8MiB", "label.owner=é\n")
     cli("config", "empty", "paused=true")
     attributes = {"plain": "é", "typed": {"type": "Binary", "value_base64": "/w=="}}
     drafts = [
@@ -32,6 +34,8 @@ def test_everything_that_a_put_can_carry_survives(cli, other):
             "body": "",
             "delay_ms": 0,
             "group": "g",
+            "tenant": True,
+            "priority": -(2**32),
             "dedupe_key": "k",
             "source": "empty",
             "attributes": attributes,
@@ -50,12 +54,22 @@ def test_everything_that_a_put_can_carry_survives(cli, other):
     for queue in ("jobs", "empty"):
         assert other.api("GET", queue, "/settings") == cli.api("GET", queue, "/settings")
     before, after = cli.messages("jobs"), other.messages("jobs")
-    for name in ("body", "body_base64", "group", "dedupe_key", "source", "attributes"):
+    assert (after[1]["priority"], after[1]["tenant"]) == (-(2**32), True)
+    for name in ("body", "body_base64", "priority", "tenant", "group", "dedupe_key", "source", "attributes"):
         assert [message.get(name) for message in after] == [message.get(name) for message in before]
     assert [message["state"] for message in before] == ["leased", "ready", "delayed", "ready"]
     assert [message["state"] for message in after] == ["ready", "ready", "delayed", "ready"]
     for name in ("until_at", "expires_at"):
         assert abs(after[2][name] - before[2][name]) < 2 * PATIENCE * 1000
+
+
+def test_an_import_takes_a_set_time(cli):
+    at = int(time.time()) * 1000 + 3600_000
+    times = [at, datetime.fromtimestamp(at // 1000, UTC).isoformat(), "1970-01-01T00:00:00Z"]
+    cli("import", input="\n".join(json.dumps({"queue": "jobs", "body": "a", "at": each}) for each in times))
+    assert [message.get("until_at") for message in cli.messages("jobs")] == [
+        pytest.approx(at, abs=50)
+    ] * 2 + [None]
 
 
 def test_the_delay_and_ttl_that_remain_are_exported(cli):

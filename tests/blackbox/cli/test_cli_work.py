@@ -60,13 +60,14 @@ def test_no_more_than_the_given_number_run_at_once(cli):
 
 @pytest.mark.threads
 def test_five_failures_make_a_dead_letter_that_can_be_redriven(cli):
-    cli("put", "jobs", "bad", "-a", "k=v")
+    cli("put", "jobs", "bad", "-a", "k=v", "--priority", -3)
     cli("put", "jobs", "flaky")
     job = ["--", "sh", "-c", "b=$(cat); echo $b$SAKER_TRY; [ $b$SAKER_TRY = flaky2 ] || exit 42"]
     result = cli("work", "jobs", *QUICKLY, *job, status=6)
     assert sorted(result.stdout.split()) == ["bad1", "bad2", "bad3", "bad4", "bad5", "flaky1", "flaky2"]
     assert "1 done, 1 failed" in result.stderr
     [letter] = cli.messages("jobs-dead")
+    assert letter["priority"] == -3
     assert (letter["body"], letter["attributes"]["k"], letter["attributes"]["saker.exit_status"]) == (
         "bad",
         "v",
