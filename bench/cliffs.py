@@ -348,6 +348,9 @@ def scheduling() -> None:
         "A group for each message": Scheduled(lambda n: {"group": str(n)}),
         f"{many:,} groups, in order": Scheduled(lambda n: {"group": str(n % many)}),
         f"{many:,} groups, in fair turns": Scheduled(lambda n: {"group": str(n % many)}, {"fair": True}),
+        "The same, each group's put together": Scheduled(
+            lambda n: {"group": str(n * many // timed)}, {"fair": True}
+        ),
         f"{many:,} busy groups waiting": Scheduled(busy_groups=many),
         f"{levels:,} priorities": Scheduled(lambda n: {"priority": n % levels}),
         f"{backlog:,} behind a busy group": Scheduled(held="group=held"),
