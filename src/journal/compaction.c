@@ -172,7 +172,7 @@ static bool try_reserve_for_copy(struct journal *journal, size_t bytes)
                          ? journal_reserve(journal, bytes, journal->reclaiming ? FOR_MAINTENANCE : FOR_PUT)
                          : ROOM_NONE;
     journal->maintenance_waits = room == ROOM_SOON;
-    if (room == ROOM_NONE) abandon_pass(journal);
+    if (room >= ROOM_NONE) abandon_pass(journal);
     return room == ROOM_READY;
 }
 
@@ -194,12 +194,13 @@ static void start_read(struct journal *journal, struct buffer *items)
 {
     size_t count = items->size / sizeof(struct read_item);
     release_read(journal);
-    if (model_check(journal->model, !items->failed)) {
+    if (!items->failed) {
         qsort(items->data, count, sizeof(struct read_item), by_location);
         journal->compaction.read = read_start(journal, (const struct read_item *)(void *)items->data, count);
     }
     buffer_free(items);
-    journal->maintenance_waits = true;
+    journal->maintenance_waits = journal->compaction.read != NULL;
+    if (!journal->compaction.read) abandon_pass(journal); /* Out of memory. */
 }
 
 static void read_cold_pages(struct journal *journal)

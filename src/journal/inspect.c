@@ -77,7 +77,7 @@ static bool check_old_commits(struct journal *journal, uint64_t replayed_from, s
 static bool check_payloads(struct journal *journal, const struct queue *queue, const struct read_item *items,
                            size_t count)
 {
-    struct read_task *task = read_start(journal, items, count);
+    struct read_task *task = model_need(journal->model, read_start(journal, items, count));
     if (!task) return false;
     STAILQ_REMOVE_HEAD(&journal->unstarted, link);
     task->base.work(&task->base);

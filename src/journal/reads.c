@@ -207,7 +207,7 @@ static size_t lay_out(const struct journal *journal, struct read_task *task, con
 
 struct read_task *read_start(struct journal *journal, const struct read_item *item, size_t count)
 {
-    struct read_task *task = model_need(journal->model, malloc(sizeof *task + count * sizeof(struct piece)));
+    struct read_task *task = malloc(sizeof *task + count * sizeof(struct piece));
     if (!task) return NULL;
     *task = (struct read_task){
         .base = {.kind = DISK_TASK_READ, .work = read_work}, .disk = journal->disk, .count = count};
@@ -216,7 +216,10 @@ struct read_task *read_start(struct journal *journal, const struct read_item *it
     LIST_INSERT_HEAD(&journal->reads, task, all);
     task->size = lay_out(journal, task, item);
     journal->model->bytes_being_read += task->size;
-    if (!(task->bytes = model_need(journal->model, malloc(task->size + 1)))) return NULL;
+    if (!(task->bytes = malloc(task->size + 1))) {
+        read_free(journal, task);
+        return NULL;
+    }
     for (struct piece *piece = task->pieces; piece < task->pieces + count; piece++) {
         const char *unwritten = is_done(piece) ? commit_peek(journal, piece->item.extent) : NULL;
         if (unwritten) memcpy(task->bytes + piece->offset, unwritten, piece->item.extent.size);
@@ -228,7 +231,7 @@ struct read_task *read_start(struct journal *journal, const struct read_item *it
 
 void read_start_empty(struct journal *journal)
 {
-    struct read_task *task = read_start(journal, NULL, 0);
+    struct read_task *task = model_need(journal->model, read_start(journal, NULL, 0));
     if (task) task->base.instant = true;
 }
 
@@ -287,6 +290,7 @@ bool journal_read_for_step(struct journal *journal, struct step *step)
 {
     if (step->obstacle != OBSTACLE_READ) return false;
     step_start_waiting(step);
+    model_check(journal->model, step->obstacle != OBSTACLE_NO_MEMORY);
     for (struct disk_task *task; !journal->model->failed && (task = STAILQ_FIRST(&journal->unstarted));) {
         STAILQ_REMOVE_HEAD(&journal->unstarted, link);
         task->work(task);

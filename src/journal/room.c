@@ -12,7 +12,11 @@
 #include "base/log.h"
 #include "journal/internal.h"
 
-enum { LEAST_SLACK = 8 << 10, MOST_OPTIONAL_BYTES = 24 << 10 /* About a page of leases. */ };
+enum {
+    LARGE_COMMIT = 256 << 10,
+    LEAST_SLACK = 8 << 10,
+    MOST_OPTIONAL_BYTES = 24 << 10 /* About a page of leases. */
+};
 
 int64_t room_slack(const struct journal *journal)
 {
@@ -140,6 +144,18 @@ static enum room decide(struct journal *journal, int64_t bytes, enum purpose pur
     return is_change ? reclaim_or_borrow(journal, bytes, purpose) : ROOM_NONE;
 }
 
+/* Grows a large commit's buffer now, while a put can still be refused. It covers what is granted in advance
+ * too. */
+static bool grow_commit(struct journal *journal, size_t bytes)
+{
+    struct buffer *out = &journal->open->bytes;
+    if (out->failed || out->size + bytes < LARGE_COMMIT ||
+        buffer_reserve(out, bytes + (size_t)room_slack(journal)))
+        return true;
+    out->failed = false;
+    return false;
+}
+
 enum room journal_reserve(struct journal *journal, size_t bytes, enum purpose purpose)
 {
     if (journal_tail(journal) + bytes <= journal->granted_until) return ROOM_READY;
@@ -147,6 +163,8 @@ enum room journal_reserve(struct journal *journal, size_t bytes, enum purpose pu
     enum room room = decide(journal, (int64_t)bytes, purpose);
     if (room == ROOM_READY && !fits_in_active(journal, (int64_t)bytes))
         room = segments_advance(journal, (int64_t)bytes + slack);
+    if (room == ROOM_READY && purpose == FOR_PUT && bytes && !grow_commit(journal, bytes))
+        room = ROOM_NO_MEMORY;
     /* Prewriting a spare takes hundreds of syncs, and no other segment task can start meanwhile. */
     if (room == ROOM_SOON) journal->segment_task.stop_prewrite = true;
 

@@ -40,8 +40,7 @@ static bool choose(struct execution *exec, struct plan *plan, uint32_t most, str
         if (is_move && !add_to_move(exec->op, plan, ref.entry)) break;
         uint32_t left = most - selection->count;
         uint32_t count = left == 1 || is_move ? 1 : deliverable_run(ref, left, limit - selection->bytes);
-        selection_add(selection, ref, count);
-        if (count == left || plan->model->failed) break;
+        if (!selection_add(selection, ref, count, step) || count == left) break;
         index_set_chosen(ref, count, true);
         groups_count_chosen(plan->queue, ref.entry, leaves_them_out(exec->op));
     }
@@ -54,8 +53,9 @@ static bool choose(struct execution *exec, struct plan *plan, uint32_t most, str
  * while a long line of messages is cleared out of its way. Merged requests that are left can wait singly. */
 static bool accepts_partial_result(const struct execution *exec, const struct step *step)
 {
-    return !(exec->op->flags & OP_ALL_OR_NONE) && (exec->merged || step->obstacle >= OBSTACLE_UNREADABLE ||
-                                                   exec->work + step->work >= WORK_PER_TURN);
+    return !(exec->op->flags & OP_ALL_OR_NONE) && step->obstacle != OBSTACLE_NO_MEMORY &&
+           (exec->merged || step->obstacle >= OBSTACLE_UNREADABLE ||
+            exec->work + step->work >= WORK_PER_TURN);
 }
 
 /* When room is short, it halves the selection until that fits. Each page that a lease changes may have to be
@@ -140,8 +140,8 @@ static bool select_by_priority(const struct op *op, struct plan *plan, struct st
     for (struct entry_ref ref; selection->count < MAX(op->count, 1) &&
                                (ref = queue_first_ready(plan->queue, step)).entry &&
                                selection_has_space(selection, ref.entry, OP_REPLY_MAX);) {
-        selection_add(selection, ref, 1);
-        if (!plan->model->failed) index_set_chosen(ref, 1, true);
+        if (!selection_add(selection, ref, 1, step)) break;
+        index_set_chosen(ref, 1, true);
     }
     unmark_chosen(selection, selection->count);
     return selection->count && !step_is_stopped(step) && step_limit_reply(step, selection->bytes) &&

@@ -96,13 +96,12 @@ static void run_steps(struct execution *exec, struct step *step)
 
 enum outcome end_try(struct execution *exec, struct step *step)
 {
-    if (step->obstacle >= OBSTACLE_UNREADABLE) {
-        bool unreadable = step->obstacle == OBSTACLE_UNREADABLE;
-        op_refuse(exec->op, unreadable ? OP_UNAVAILABLE : OP_DISK_FULL,
-                  unreadable ? "the journal could not be read" : NULL);
-        return OUTCOME_DONE;
-    }
     step_start_waiting(step);
+    if (step->obstacle == OBSTACLE_UNREADABLE)
+        op_refuse(exec->op, OP_UNAVAILABLE, "the journal could not be read");
+    if (step->obstacle == OBSTACLE_NO_MEMORY) op_refuse(exec->op, OP_UNAVAILABLE, OUT_OF_MEMORY);
+    if (step->obstacle == OBSTACLE_NO_ROOM) op_refuse(exec->op, OP_DISK_FULL, NULL);
+    if (step->obstacle >= OBSTACLE_UNREADABLE) return OUTCOME_DONE;
     bool has_advanced = step->work || step->pages > exec->pages;
     exec->futile_reads = has_advanced ? 0 : (uint8_t)MIN(exec->futile_reads + step->started_read, UINT8_MAX);
     exec->pages = step->work ? step->pages : MAX(exec->pages, step->pages);

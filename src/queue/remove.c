@@ -52,8 +52,8 @@ static bool has_body(struct entry_ref ref, struct slice body, int64_t ahead, str
 {
     struct selection selection;
     selection_begin(&selection, ref.page->queue);
-    selection_add(&selection, ref, 1);
-    return selection_load(&selection, STATES_WAITING, ahead, step) &&
+    return selection_add(&selection, ref, 1, step) &&
+           selection_load(&selection, STATES_WAITING, ahead, step) &&
            slice_equal((struct slice){payload_in_memory(step->model, ref.entry), body.size}, body);
 }
 

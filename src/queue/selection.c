@@ -14,15 +14,20 @@ static size_t run_reply_size(const struct entry *first, uint32_t count)
     return (size_t)run_bytes(first, count) + count * (sizeof(struct message) + first->envelope_size);
 }
 
-void selection_add(struct selection *selection, struct entry_ref first, uint32_t count)
+bool selection_add(struct selection *selection, struct entry_ref first, uint32_t count, struct step *step)
 {
     struct model *model = selection->queue->model;
-    struct run *run = model_need(model, buffer_reserve(&model->runs, sizeof *run));
-    if (!run) return;
+    struct run *run = (struct run *)(void *)buffer_reserve(&model->runs, sizeof *run);
+    if (!run) {
+        model->runs.failed = false;
+        step->obstacle = OBSTACLE_NO_MEMORY;
+        return false;
+    }
     *run = (struct run){first, count};
     model->runs.size += sizeof *run;
     selection->count += count;
     selection->bytes += run_reply_size(first.entry, count);
+    return true;
 }
 
 bool selection_walk(struct selection *selection, struct walk walk, int64_t count, struct step *step)
@@ -32,7 +37,7 @@ bool selection_walk(struct selection *selection, struct walk walk, int64_t count
     count = MIN(count, count_in(&walk.queue->counts, walk.states));
     for (struct entry_ref ref; count-- > 0 && (ref = walk_next(&walk, step)).entry;) {
         if (!selection_has_space(selection, ref.entry, OP_REPLY_MAX)) return false;
-        selection_add(selection, ref, 1);
+        if (!selection_add(selection, ref, 1, step)) break;
     }
     return true;
 }

@@ -49,7 +49,9 @@ static inline bool selection_has_space(const struct selection *selection, const 
     return selection->count == 0 || selection->bytes + reply_size(entry) <= limit;
 }
 
-void selection_add(struct selection *selection, struct entry_ref first, uint32_t count);
+/* False after noting OBSTACLE_NO_MEMORY. */
+MUST_CHECK bool selection_add(struct selection *selection, struct entry_ref first, uint32_t count,
+                              struct step *step);
 /* Begins a selection of the walk's next `count` entries. False if OP_REPLY_MAX has cut it short. */
 bool selection_walk(struct selection *selection, struct walk walk, int64_t count, struct step *step);
 /* Keeps the first `count` messages. */

@@ -29,7 +29,8 @@ static struct slice children_of(const struct queue *queue, struct arena *arena)
     return arena_copy(arena, buffer_slice(names));
 }
 
-static void measure(const struct queue *queue, struct arena *arena, struct queue_stats *stats)
+static void measure(const struct queue *queue, struct arena *arena, struct queue_stats *stats,
+                    struct step *step)
 {
     struct model *model = queue->model;
     const struct settings *settings = queue->settings;
@@ -56,8 +57,9 @@ static void measure(const struct queue *queue, struct arena *arena, struct queue
         .children = children_of(queue, arena),
         .dead_letter_queue = arena_copy(arena, slice_of(settings->dead_letter_queue)),
     };
-    model_check(model, stats->name.data && stats->children.data && stats->dead_letter_queue.data &&
-                           !model->scratch.failed);
+    if (!stats->name.data || !stats->children.data || !stats->dead_letter_queue.data || model->scratch.failed)
+        step->obstacle = OBSTACLE_NO_MEMORY;
+    model->scratch.failed = false;
 }
 
 bool prepare_count(struct execution *exec, struct plan *plan, struct step *step)
@@ -72,9 +74,11 @@ bool prepare_stats(struct execution *exec, struct plan *plan, struct step *step)
     struct op *op = exec->op;
     if (!(plan->queue = queue_for(step->model, op, op->queue, false))) {
         if (op->status == OP_OK) op_refuse(op, OP_NO_QUEUE, NULL);
-    } else if ((op->queues = model_need(step->model, arena_alloc(exec->arena, sizeof *op->queues)))) {
-        measure(plan->queue, exec->arena, op->queues);
+    } else if ((op->queues = arena_alloc(exec->arena, sizeof *op->queues))) {
+        measure(plan->queue, exec->arena, op->queues, step);
         op->found = 1;
+    } else {
+        step->obstacle = OBSTACLE_NO_MEMORY;
     }
     return false;
 }
@@ -115,7 +119,7 @@ static struct scan *begin_scan(struct execution *exec, struct step *step)
 }
 
 /* Returns the work that it took. */
-static unsigned scan_queue(struct execution *exec, const struct queue *queue)
+static unsigned scan_queue(struct execution *exec, const struct queue *queue, struct step *step)
 {
     enum { WORK_TO_MEASURE = 4 };
     struct scan *scan = exec->scan;
@@ -128,7 +132,7 @@ static unsigned scan_queue(struct execution *exec, const struct queue *queue)
         scan->next_page = queue->slot;
         return 1;
     }
-    measure(queue, exec->arena, &scan->queues[scan->found++]);
+    measure(queue, exec->arena, &scan->queues[scan->found++], step);
     return WORK_TO_MEASURE + queue->child_count;
 }
 
@@ -161,7 +165,8 @@ bool prepare_list(struct execution *exec, struct plan *plan, struct step *step)
         struct queue *queue = model_slot(plan->model, scan->slot);
         if (!queue) continue;
         if (step_pause_if_due(step, queue)) return false;
-        step->work += scan_queue(exec, last = queue);
+        step->work += scan_queue(exec, last = queue, step);
+        if (step->obstacle) return false;
     }
     /* Writing the reply takes longer still, and more listings may follow, so others go first. */
     if (step->work >= WORK_PER_TURN / 16 && last && !exec->chained)

@@ -53,6 +53,7 @@ void step_forget_obstacle(struct step *step)
 {
     step->obstacle = OBSTACLE_NONE;
     step->model->read_items.size = 0;
+    step->model->read_items.failed = false;
 }
 
 static void pin_id(struct queue *queue, int64_t id)
@@ -65,17 +66,21 @@ void step_start_waiting(struct step *step)
 {
     struct model *model = step->model;
     struct queue *queue = step->queue;
-    if (!step_waits_for_read(step) || queue->reading || !model_check(model, !model->read_items.failed))
-        return;
+    if (!step_waits_for_read(step) || queue->reading) return;
     /* The step will go over the same pages again, so they stay in memory until the read has ended. */
     queue->pinned = (struct id_range){INT64_MAX, INT64_MIN};
     if (step->first_page && step->first_page->queue == queue) {
         pin_id(queue, step->first_page->first_id);
         pin_id(queue, step->last_page->last_id);
     }
-    model->storage->start_read(model->storage, queue,
-                               (const struct read_item *)(void *)model->read_items.data,
-                               model->read_items.size / sizeof(struct read_item));
-    model->read_items.size = 0;
-    step->started_read = true;
+    struct buffer *items = &model->read_items;
+    if (!items->failed)
+        model->storage->start_read(model->storage, queue, (const struct read_item *)(void *)items->data,
+                                   items->size / sizeof(struct read_item));
+    step->started_read = queue->reading != NULL;
+    /* A pause takes only a few bytes, and may come in the middle of work that must be finished. */
+    if (!step->started_read && model_check(model, step->obstacle == OBSTACLE_READ))
+        step->obstacle = OBSTACLE_NO_MEMORY;
+    items->size = 0;
+    items->failed = false;
 }

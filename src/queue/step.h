@@ -30,6 +30,7 @@ enum obstacle {
     OBSTACLE_REPLY_MEMORY, /* Try again with a `reply_limit` of at least `reply_bytes`. */
     /* These fail the request. */
     OBSTACLE_UNREADABLE,
+    OBSTACLE_NO_MEMORY,
     OBSTACLE_NO_ROOM,
 };
 
@@ -66,7 +67,10 @@ static inline bool step_waits_for_read(const struct step *step)
 static inline bool step_reserve(struct step *step, size_t bytes, enum purpose purpose)
 {
     enum room room = step->model->storage->reserve(step->model->storage, bytes, purpose);
-    if (room != ROOM_READY) step->obstacle = room == ROOM_SOON ? OBSTACLE_ROOM : OBSTACLE_NO_ROOM;
+    if (room != ROOM_READY)
+        step->obstacle = room == ROOM_SOON   ? OBSTACLE_ROOM
+                         : room == ROOM_NONE ? OBSTACLE_NO_ROOM
+                                             : OBSTACLE_NO_MEMORY;
     return step->has_room = room == ROOM_READY;
 }
 
@@ -86,7 +90,8 @@ bool step_wait_for_read(struct step *step, struct queue *queue);
 void step_want(struct step *step, struct read_item item);
 /* Goes on without what the step was going to wait for. */
 void step_forget_obstacle(struct step *step);
-/* Starts the read or the pause that the step waits for, if any. Call it when preparing has stopped. */
+/* Starts the read or the pause that the step waits for, if any. Call it when preparing has stopped.
+ * If there is no memory for the read, the obstacle becomes OBSTACLE_NO_MEMORY. */
 void step_start_waiting(struct step *step);
 
 #endif

@@ -57,7 +57,7 @@ enum purpose {
     FOR_MAINTENANCE, /* The storage's own. */
 };
 
-enum room { ROOM_READY, ROOM_SOON /* Ask again later. */, ROOM_NONE };
+enum room { ROOM_READY, ROOM_SOON /* Ask again later. */, ROOM_NONE, ROOM_NO_MEMORY };
 
 struct storage {
     /* Asks for room for reports of about this many bytes, which will then be stored together or not at all.
@@ -92,7 +92,8 @@ struct storage {
     void (*lost)(struct storage *storage, const struct queue *queue, const struct read_item *item);
 
     /* Sets queue->reading, reads in the background, and then calls the model_read_ functions. A read of no
-     * items serves as a pause: other work gets a turn before it ends. */
+     * items serves as a pause: other work gets a turn before it ends. Out of memory, it leaves queue->reading
+     * NULL. */
     void (*start_read)(struct storage *storage, struct queue *queue, const struct read_item *items,
                        size_t count);
     /* Makes the page's `stored` and `usage` current, so that it can be evicted. False if it cannot be now. */

@@ -157,6 +157,9 @@ static enum tick_result end_overdue_timers(struct model *model, bool may_read)
         return TICK_AGAIN;
     }
     step_start_waiting(&step);
+    if (step.obstacle == OBSTACLE_NO_MEMORY)
+        index_set_alarm(CONTAINER_OF(heap_top(&model->overdue), struct page, alarm),
+                        model->now + STUCK_RETRY_MS);
     return TICK_DONE;
 }
 

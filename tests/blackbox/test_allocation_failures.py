@@ -2,6 +2,7 @@
 error. It may not crash, hang, leak, or acknowledge what it then loses."""
 
 import contextlib
+import itertools
 import re
 import shutil
 import signal
@@ -85,3 +86,31 @@ def test_each_allocation_may_fail(make_saker, tmp_path, share):
     while run_failing_at(saker, shim, number):
         number += SHARES
     assert number > 100
+
+
+def test_no_allocation_for_a_large_request_stops_the_server(start_saker, tmp_path):
+    saker, count = start_saker("--memory", "8MiB"), 40_000
+    saker.connect("resp").send(resp_command("RPUSH", "cold", *["x" * 100] * count)).expect(f":{count}\r\n")
+    saker.stop()
+    put = resp_command("RPUSH", "large", *["x" * (1 << 20)] * 3)
+    requests = [
+        b"LRANGE cold 0 -1\r\n",
+        put + b"DEL large\r\n",
+        b"MULTI\r\n" + put * 2 + b"EXEC\r\nDEL large\r\n",
+    ]
+    shim, refused = preload("failing_malloc", tmp_path) | {"FAIL_FROM": str(600 << 10)}, set()
+    for number in itertools.count(1):
+        env = environment(shim | {"FAIL_AT": str(number)})
+        with open(saker.folder / "log", "wb") as log:
+            saker.process = subprocess.Popen([BINARY, *saker.serve_args()], env=env, stdout=log, stderr=log)
+        wait_until(lambda: not saker.running or "Try: " in saker.log, "the start")
+        if "Try: " not in saker.log:
+            continue
+        replies = [exchange(saker, "resp", request + b"QUIT\r\n") for request in requests]
+        refused |= {index for index, reply in enumerate(replies) if re.search(rb"^-", reply, re.MULTILINE)}
+        assert exchange(saker, "resp", "LLEN cold\r\nQUIT\r\n") == b":%d\r\n+OK\r\n" % count, saker.log
+        saker.signal(signal.SIGTERM)
+        assert saker.wait() == 0, saker.log
+        if "failed an allocation" not in saker.log:
+            break
+    assert refused == {0, 1, 2}

@@ -211,6 +211,7 @@ static enum progress begin_transaction(struct local_store *local, struct batch *
 
     enum room room = reserve_transaction(local, first, &batch->ops[end]);
     if (room == ROOM_NONE) return refuse(local, batch, end, OP_DISK_FULL);
+    if (room == ROOM_NO_MEMORY) return refuse(local, batch, end, OP_UNAVAILABLE);
     if (room == ROOM_SOON)
         return park(local, batch, prefetch, &(struct step){.obstacle = OBSTACLE_ROOM}, end);
     batch->pending = NULL;

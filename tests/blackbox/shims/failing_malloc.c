@@ -1,5 +1,6 @@
 /* failing_malloc.c: preloaded into a server, it fails the allocation numbered FAIL_AT among those that the
- * program's own code makes. At exit it reports how many there were, and how many of them were never freed. */
+ * program's own code makes, of FAIL_FROM bytes or more. At exit it reports how many there were, and how many
+ * of them were never freed. */
 #include <errno.h>
 #include <link.h>
 #include <pthread.h>
@@ -19,6 +20,7 @@ enum { MOST_LIVE = 1 << 16 };
 
 static uintptr_t program_start, program_end;
 static long fail_at;
+static size_t fail_from;
 static _Atomic long made;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static void *live[MOST_LIVE];
@@ -37,7 +39,8 @@ static int note_program(struct dl_phdr_info *first, size_t size, void *unused)
 
 __attribute__((constructor)) static void begin(void)
 {
-    const char *number = getenv("FAIL_AT");
+    const char *number = getenv("FAIL_AT"), *size = getenv("FAIL_FROM");
+    fail_from = size ? strtoul(size, NULL, 10) : 0;
     fail_at = number ? strtol(number, NULL, 10) : 0;
     dl_iterate_phdr(note_program, NULL);
 }
@@ -52,9 +55,9 @@ static bool is_ours(const void *caller)
     return (uintptr_t)caller >= program_start && (uintptr_t)caller < program_end;
 }
 
-static bool must_fail(const void *caller)
+static bool must_fail(const void *caller, size_t size)
 {
-    if (!is_ours(caller) || ++made != fail_at) return false;
+    if (!is_ours(caller) || size < fail_from || ++made != fail_at) return false;
     fprintf(stderr, "failed an allocation at 0x%zx\n", (size_t)((uintptr_t)caller - program_start));
     errno = ENOMEM;
     return true;
@@ -85,22 +88,22 @@ static void forget(const void *block)
 
 void *malloc(size_t size)
 {
-    return must_fail(CALLER) ? NULL : remember(__libc_malloc(size), CALLER);
+    return must_fail(CALLER, size) ? NULL : remember(__libc_malloc(size), CALLER);
 }
 
 void *calloc(size_t nmemb, size_t size)
 {
-    return must_fail(CALLER) ? NULL : remember(__libc_calloc(nmemb, size), CALLER);
+    return must_fail(CALLER, nmemb * size) ? NULL : remember(__libc_calloc(nmemb, size), CALLER);
 }
 
 void *aligned_alloc(size_t alignment, size_t size)
 {
-    return must_fail(CALLER) ? NULL : remember(__libc_memalign(alignment, size), CALLER);
+    return must_fail(CALLER, size) ? NULL : remember(__libc_memalign(alignment, size), CALLER);
 }
 
 void *realloc(void *ptr, size_t size)
 {
-    if (must_fail(CALLER)) return NULL;
+    if (must_fail(CALLER, size)) return NULL;
     forget(ptr);
     return remember(__libc_realloc(ptr, size), CALLER);
 }
