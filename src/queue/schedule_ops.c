@@ -73,10 +73,12 @@ bool prepare_set_schedule(struct execution *exec, struct plan *plan, struct step
            (plan->queue = queue_for(step->model, exec->op, exec->op->queue, true));
 }
 
-static bool has_same_ticks(struct slice definition, struct slice other)
+static bool has_same_ticks(const struct schedule *old, const struct op *op)
 {
-    struct schedule_spec a = schedule_spec_of(definition), b = schedule_spec_of(other);
-    return a.every == b.every && slice_equal(a.cron, b.cron) && slice_equal(a.time_zone, b.time_zone);
+    struct schedule_spec a = schedule_spec_of(old->definition), b = schedule_spec_of(op->schedule.definition);
+    /* UTC has its name and none, and a zone that was missing at the start has only its name. */
+    bool same_zone = old->zone == op->schedule.zone || slice_equal(a.time_zone, b.time_zone);
+    return a.every == b.every && slice_equal(a.cron, b.cron) && same_zone;
 }
 
 enum next_step apply_set_schedule(struct execution *exec, const struct plan *plan)
@@ -86,7 +88,7 @@ enum next_step apply_set_schedule(struct execution *exec, const struct plan *pla
     struct queue *queue = plan->queue;
     const struct schedule *old = schedule_find(queue, op->schedule.name);
     /* Setting it again, as each deployment may, neither puts off a tick nor repeats one. */
-    bool goes_on = old && has_same_ticks(old->definition, op->schedule.definition);
+    bool goes_on = old && has_same_ticks(old, op);
     op->number = !old;
     queue_keep(queue);
     struct schedule *schedule = schedule_define(queue, op->schedule.name, op->schedule.definition);

@@ -32,7 +32,7 @@ static int64_t tick_after(const struct schedule *schedule, int64_t time)
 static int64_t latest_tick(const struct schedule *schedule)
 {
     int64_t now = schedule->queue->model->now - schedule_clock_offset(schedule);
-    int64_t latest = schedule->next, bound = now;
+    int64_t latest = schedule->latest, bound = now;
     /* The answer is from `latest` to `bound`. The first probe settles the usual case, with one tick owed. */
     for (int64_t probe = latest; latest < bound; probe = latest + (bound - latest) / 2) {
         int64_t tick = tick_after(schedule, probe);
@@ -63,6 +63,7 @@ static void try_at(struct schedule *schedule, int64_t at)
 static void wait_for_next(struct schedule *schedule)
 {
     if (!schedule->next) schedule->next = tick_after(schedule, schedule->progress.done_until);
+    schedule->latest = schedule->next;
     try_at(schedule, schedule->next + schedule_clock_offset(schedule));
 }
 
@@ -112,7 +113,7 @@ static void try_tick(struct schedule *schedule)
     struct model *model = queue->model;
     struct schedule_spec spec = schedule_spec_of(schedule->definition);
     struct step step = {.model = model};
-    int64_t tick = latest_tick(schedule), last_id = schedule->progress.last_id;
+    int64_t tick = schedule->latest = latest_tick(schedule), last_id = schedule->progress.last_id;
     enum op_status status = OP_OK;
     if (spec.skip_if_pending && last_id && index_find(queue, last_id, &step).entry)
         step_reserve(&step, queue->name.size + schedule->name.size + SCHEDULE_OVERHEAD, FOR_PUT);

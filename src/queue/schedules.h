@@ -31,6 +31,7 @@ struct schedule {
     struct cron cron;
     const struct zone *zone; /* NULL if it is missing. After a replay, the storage sets it. */
     int64_t next;            /* Its first tick after `done_until`. */
+    int64_t latest;          /* The last tick known to be owed, or else `next`. Retries search on from it. */
     struct heap_node due;    /* When to try that tick, by the model's clock. */
     enum op_status refusal;  /* Of the last try, if that failed. */
 };

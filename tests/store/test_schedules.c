@@ -313,6 +313,7 @@ static void a_tick_waits_for_the_end_of_read_only_mode(void **state)
     set(rig, "s", HOURLY);
     rig_do(rig, (struct op){.kind = OP_MODE, .mode = MODE_READ_ONLY});
     expect_held(rig, OP_BARRED);
+    set(rig, "s", (struct schedule_spec){.cron = HOURLY.cron, .time_zone = SLICE("UTC")});
     rig_do(rig, (struct op){.kind = OP_MODE, .mode = MODE_UP});
     expect_caught_up(rig);
 }
