@@ -11,6 +11,7 @@ static void pretend(struct op *op, int *deliveries_left)
     static struct message message = {.receipt = {1, 1, 1}, .body = {"body", 4}, .state = MESSAGE_READY};
     static struct queue_stats stats = {.name = {"queue", 5}, .ready = 1};
     static struct store_totals totals = {.queues = 1};
+    static struct group_stats group = {.name = {"group", 5}, .ready = 1};
     bool delivers = op_is_delivery(op);
     op->number = op->kind == OP_LIST ? 0 : 1;
     if (delivers || op->kind == OP_BROWSE || op->kind == OP_RANGE) {
@@ -21,6 +22,9 @@ static void pretend(struct op *op, int *deliveries_left)
         op->found = 1;
         op->queues = &stats;
         op->totals = &totals;
+    } else if (op->kind == OP_SET_GROUP || op->kind == OP_LIST_GROUPS) {
+        op->found = 1;
+        op->groups = &group;
     }
 }
 

@@ -14,6 +14,14 @@ static bool configure(struct sink *sink, const char *queue, const json_t *change
     return true;
 }
 
+static bool set_group(struct sink *sink, const char *queue, struct slice group, const json_t *rules,
+                      struct error *error)
+{
+    (void)sink, (void)error;
+    assert(queue_name_valid(slice_of(queue)) && group.size && json_is_object(rules));
+    return true;
+}
+
 static bool put(struct sink *sink, const char *queue, const struct record *record, struct error *error)
 {
     (void)error;
@@ -53,6 +61,9 @@ static void warn(struct sink *sink, bool is_loss, const char *words)
 
 struct checking_sink checking_sink_create(void)
 {
-    return (struct checking_sink){
-        .sink = {.configure = configure, .put = put, .schedule = set_schedule, .warn = warn}};
+    return (struct checking_sink){.sink = {.configure = configure,
+                                           .set_group = set_group,
+                                           .put = put,
+                                           .schedule = set_schedule,
+                                           .warn = warn}};
 }

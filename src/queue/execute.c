@@ -52,6 +52,10 @@ static const struct kind {
     [OP_GET_SCHEDULE] = {.prepare = prepare_get_schedule},
     [OP_LIST_SCHEDULES] = {.prepare = prepare_list_schedules},
     [OP_DELETE_SCHEDULE] = {.prepare = prepare_delete_schedule, apply_delete_schedule},
+    [OP_RESCHEDULE] = {.prepare = prepare_reschedule, apply_reschedule},
+    [OP_SET_GROUP] = {.prepare = prepare_set_group, apply_set_group},
+    [OP_LIST_GROUPS] = {.prepare = prepare_list_groups},
+    [OP_FLUSH_GROUP] = {prepare_flush_group, apply_flush_group, MODE_READ_ONLY},
     [OP_END_SESSION] = {.prepare = prepare_end_session, apply_end_session},
 };
 

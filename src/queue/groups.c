@@ -52,7 +52,7 @@ static int64_t rate_per_hour(const struct queue *queue, const struct group *grou
 
 static bool is_capped_or_paused(const struct queue *queue, const struct group *group, uint64_t entry_group)
 {
-    struct group_rules own = group->own ? group->own->rules : NO_GROUP_RULES;
+    struct group_rules own = group_own_rules(group);
     if (own.paused || !(entry_group & GROUP_IS_ORDERED)) return own.paused;
     int64_t cap = own.concurrency == OP_FROM_SETTINGS ? queue->settings->group_concurrency : own.concurrency;
     /* A cap of 1 keeps the group in order: one request may have several, and a retry holds up the rest. */
@@ -109,6 +109,8 @@ static void set_own_rules(struct queue *queue, struct group *group, struct named
 {
     queue->own_rules_count += (own != NULL) - (group->own != NULL);
     queue->model->description_bytes += stored_size(own) - stored_size(group->own);
+    if (group->own) LIST_REMOVE(group->own, link);
+    if (own) LIST_INSERT_HEAD(&queue->own_rules, own, link);
     free(group->own);
     group->own = own;
 }
@@ -321,12 +323,12 @@ static void reconsider(struct queue *queue, struct group *group)
 void group_set_rules(struct queue *queue, struct slice name, struct group_rules rules)
 {
     struct model *model = queue->model;
-    bool has_rules = rules.rate != OP_FROM_SETTINGS || rules.concurrency != OP_FROM_SETTINGS || rules.paused;
+    bool has_rules = group_rules_are_set(rules);
     struct group *group = obtain_group(queue, group_key(model, name, false));
     struct named_rules *own = group && has_rules ? model_need(model, malloc(sizeof *own + name.size)) : NULL;
     if (model->failed) return;
     if (own) {
-        *own = (struct named_rules){rules, name.size};
+        *own = (struct named_rules){.rules = rules, .name_size = name.size};
         memcpy(own->name, name.data, name.size);
     }
     model->has_group_rates |= rules.rate > 0;

@@ -16,15 +16,6 @@
 
 #include "queue/index.h"
 
-/* One group's own rules, in place of the queue's settings. */
-struct group_rules {
-    int64_t rate;        /* Deliveries an hour, with 0 for no limit; or OP_FROM_SETTINGS. */
-    int64_t concurrency; /* Or OP_FROM_SETTINGS. */
-    bool paused;
-};
-
-#define NO_GROUP_RULES ((struct group_rules){OP_FROM_SETTINGS, OP_FROM_SETTINGS, false})
-
 struct group {
     UT_hash_handle hh;
     uint64_t key;
@@ -39,6 +30,7 @@ struct group {
     TAILQ_ENTRY(group) idle_link;
     struct named_rules {
         struct group_rules rules;
+        LIST_ENTRY(named_rules) link; /* In queue->own_rules. */
         size_t name_size;
         char name[];
     } * own; /* Or NULL. */
@@ -48,6 +40,17 @@ struct group {
 uint64_t group_key(const struct model *model, struct slice name, bool is_tenant);
 /* By that field, which is 0 for the messages that have no group. NULL if there is nothing to remember. */
 struct group *group_find(const struct queue *queue, uint64_t entry_group);
+
+static inline bool group_rules_are_set(struct group_rules rules)
+{
+    return rules.rate != OP_FROM_SETTINGS || rules.concurrency != OP_FROM_SETTINGS || rules.paused;
+}
+
+/* `group` may be NULL. */
+static inline struct group_rules group_own_rules(const struct group *group)
+{
+    return group && group->own ? group->own->rules : NO_GROUP_RULES;
+}
 
 /* Replaces the group's own rules, and reports that unless the model is replaying. */
 void group_set_rules(struct queue *queue, struct slice name, struct group_rules rules);

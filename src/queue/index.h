@@ -48,6 +48,8 @@ struct walk {
 
 /* Entries may be updated and removed on the way. */
 struct entry_ref walk_next(struct walk *walk, struct step *step);
+/* For a scan that will go on from where it stopped: counts the work, and pauses the step when that is due. */
+struct entry_ref walk_next_paced(struct walk *walk, struct step *step);
 
 /* Whether a new entry would go into an open page, so that its payload is worth caching. */
 bool index_is_warm(const struct queue *queue);

@@ -45,6 +45,7 @@ struct queue {
     struct group *groups;
     struct heap open_groups, throttled_groups;
     TAILQ_HEAD(, group) idle_groups;
+    LIST_HEAD(, named_rules) own_rules;
     int32_t idle_group_count, own_rules_count;
     int64_t paid_until; /* See rates.h. */
     int64_t offered;    /* Messages that are on offer, and will count towards the rate if they are taken. */
@@ -196,10 +197,11 @@ struct execution {
         uint32_t match_count;         /* OP_REMOVE_EQUAL */
     };
     union {
-        int64_t wait_until; /* Deliveries */
-        int64_t *matches;   /* OP_REMOVE_EQUAL */
-        size_t reply_bytes; /* model_prefetch */
-        struct scan *scan;  /* OP_LIST */
+        int64_t wait_until;            /* Deliveries */
+        int64_t *matches;              /* OP_REMOVE_EQUAL */
+        struct group_listing *listing; /* OP_LIST_GROUPS */
+        size_t reply_bytes;            /* model_prefetch */
+        struct scan *scan;             /* OP_LIST */
     };
     int64_t cursor, end_id;
 };

@@ -72,6 +72,12 @@ enum op_kind {
     OP_LIST_SCHEDULES, /* Up to `count`, in order, after `schedule.name`. number: how many more there are. */
     OP_DELETE_SCHEDULE,
 
+    OP_RESCHEDULE,  /* Changes the time or priority of a message that is not out. number: its id. */
+    OP_SET_GROUP,   /* Changes a group's own rules, creating the queue. `groups`: its name and rules. */
+    OP_LIST_GROUPS, /* Up to `count` entries in `groups`, those with the most ready messages first. number and
+                       position: the `ready` and `key` to go on from; position is 0 at the end. */
+    OP_FLUSH_GROUP, /* As OP_FLUSH, for one group. It may be stored in parts. */
+
     OP_END_SESSION, /* Returns the connection's open reads. Its last operation, needed if it has a session. */
 };
 
@@ -85,7 +91,7 @@ enum op_flag {
     OP_TRANSIENT = 1 << 3,  /* If this creates it, it is freed once empty, unless it is given settings. */
     OP_SUBSCRIBE = 1 << 4,  /* A queue `a+b` named here gets a copy of each later put to `a`. */
     OP_ALL_QUEUES = 1 << 5, /* OP_FLUSH, OP_EXPIRE: every queue, in place of `queue`. */
-    OP_LEASED_TOO = 1 << 6, /* OP_FLUSH of one queue: drop leased messages as well. */
+    OP_LEASED_TOO = 1 << 6, /* A flush of one queue or group: drop leased messages as well. */
     OP_LAPSED_TOO = 1 << 7, /* Accept a receipt whose lease has ended, if nobody has had the message since. */
     OP_NOTHING_OPEN =
         1 << 8, /* OP_TAKE: end in OP_TOO_MANY_OPEN if this connection has an open read there. */
@@ -192,6 +198,23 @@ struct queue_stats {
     struct slice dead_letter_queue;
 };
 
+/* One group's own rules, in place of the queue's settings. */
+struct group_rules {
+    int64_t rate;        /* Deliveries an hour, with 0 for no limit; or OP_FROM_SETTINGS. */
+    int64_t concurrency; /* Or OP_FROM_SETTINGS. */
+    bool paused;
+};
+
+#define NO_GROUP_RULES ((struct group_rules){OP_FROM_SETTINGS, OP_FROM_SETTINGS, false})
+enum { GROUPS_WITH_RULES_MAX = 10000 }; /* In one queue. */
+
+struct group_stats {
+    struct slice name;
+    int64_t ready, delayed, leased;
+    int64_t oldest_age; /* Of its ready messages. */
+    struct group_rules rules;
+};
+
 /* Server-wide. Counts are since the server started. */
 struct store_totals {
     int64_t queues, ready, ready_bytes, waiters;
@@ -257,6 +280,20 @@ struct op {
             struct slice body;
             int64_t limit; /* From the left if above 0, from the right if below, all if 0. */
         } equal;
+        struct {
+            int64_t id;
+            int64_t at, delay, priority; /* As in draft_options. */
+            bool sets_time, sets_priority;
+        } reschedule;
+        struct { /* OP_SET_GROUP; and the name alone for OP_FLUSH_GROUP. */
+            struct slice name;
+            struct group_rules rules;
+            bool sets_rate, sets_concurrency, sets_paused;
+        } group;
+        struct {
+            int64_t ready, key; /* Where the last page ended; a key of 0 starts at the top. */
+            bool own_rules_only;
+        } list_groups;
         struct { /* OP_LIST */
             int64_t cursor;
             struct slice sources_of;     /* If set, only the queues that have this dead-letter queue. */
@@ -274,7 +311,7 @@ struct op {
     };
 
     /* Results. */
-    uint32_t found; /* The length of `messages`, `queues` or `settings`. */
+    uint32_t found; /* The length of `messages`, `queues`, `settings` or `groups`. */
     int64_t number;
     /* After a put or a delivery: that of the last message, in the count that queue_stats.position keeps. */
     int64_t position;
@@ -284,6 +321,7 @@ struct op {
         struct queue_stats *queues;
         struct setting_pair *settings;
         struct schedule_info *schedules;
+        struct group_stats *groups;
         const char *cause; /* With a status other than OP_OK: read it through op_cause. */
     };
 };

@@ -64,12 +64,25 @@ bool select_shown(struct op *op, struct queue *queue, struct selection *selectio
 /* remove.c */
 prepare_fn prepare_remove, prepare_remove_equal, prepare_delete;
 apply_fn apply_remove, apply_remove_equal, apply_delete;
+/* Sets the plan's queue and entry, or refuses the operation. */
+bool find_by_id(struct op *op, int64_t id, struct plan *plan, struct step *step);
 
 /* flush.c */
 prepare_fn prepare_flush, prepare_expire;
 apply_fn apply_flush;
 /* Opens the pages that the flush will cut through. */
 bool open_pages_to_flush(const struct op *op, struct queue *queue, struct step *step);
+
+/* reschedule.c */
+prepare_fn prepare_reschedule;
+apply_fn apply_reschedule;
+
+/* group_changes.c */
+prepare_fn prepare_set_group, prepare_flush_group;
+apply_fn apply_set_group, apply_flush_group;
+
+/* group_listing.c */
+prepare_fn prepare_list_groups;
 
 /* configure.c */
 prepare_fn prepare_configure;

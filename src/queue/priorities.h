@@ -2,7 +2,8 @@
  * limited: each costs a sub-queue in every group that holds a message with it.
  *
  * A page that is dropped unread leaves its counts behind. They go when the queue next has no message with a
- * priority. */
+ * priority. A restart may also miscount the few that changed while a checkpoint was listing the queue's
+ * pages. */
 #ifndef QUEUE_PRIORITIES_H
 #define QUEUE_PRIORITIES_H
 

@@ -5,7 +5,7 @@
 #include "queue/groups.h"
 #include "queue/operations.h"
 
-static const char *fault_of(const struct queue *queue, const struct draft_options *options)
+const char *draft_fault(const struct queue *queue, const struct draft_options *options)
 {
     const char *fault = draft_options_fault(options);
     if (fault) return fault;
@@ -27,7 +27,7 @@ static bool add_up_drafts(struct queue *queue, struct op *op, struct incoming *i
     struct model *model = queue->model;
     int64_t new_keys = 0;
     for (const struct draft *draft = op->put.drafts; draft < op->put.drafts + op->count; draft++) {
-        const char *fault = draft->options ? fault_of(queue, draft->options) : NULL;
+        const char *fault = draft->options ? draft_fault(queue, draft->options) : NULL;
         if (fault) {
             op_refuse(op, OP_INVALID, fault);
             return false;
@@ -164,7 +164,7 @@ static struct slice apply_options(struct model *model, const struct draft_option
     return pack_envelope(model, options, entry);
 }
 
-static int64_t draft_delay(const struct queue *target, const struct draft_options *options)
+int64_t draft_delay(const struct queue *target, const struct draft_options *options)
 {
     if (options->at) return MAX(MAX(options->at, 0) + target->model->clock_offset - target->model->now, 0);
     return options->delay == OP_FROM_SETTINGS ? target->settings->delay : options->delay;

@@ -11,13 +11,17 @@ void remove_run(struct entry_ref first, size_t count)
     index_remove(first, count);
 }
 
-bool prepare_remove(struct execution *exec, struct plan *plan, struct step *step)
+bool find_by_id(struct op *op, int64_t id, struct plan *plan, struct step *step)
 {
-    struct op *op = exec->op;
     plan->queue = queue_for(plan->model, op, op->queue, false);
-    plan->ref = plan->queue ? index_find(plan->queue, op->id, step) : NO_ENTRY;
+    plan->ref = plan->queue ? index_find(plan->queue, id, step) : NO_ENTRY;
     if (!plan->ref.entry && op->status == OP_OK && !step_is_stopped(step)) op_refuse(op, OP_NO_MESSAGE, NULL);
     return plan->ref.entry != NULL;
+}
+
+bool prepare_remove(struct execution *exec, struct plan *plan, struct step *step)
+{
+    return find_by_id(exec->op, exec->op->id, plan, step);
 }
 
 enum next_step apply_remove(struct execution *exec, const struct plan *plan)

@@ -110,6 +110,10 @@ void keep_reading_ahead(struct queue *queue);
 void queue_unpin_pages(struct queue *queue);
 
 /* put.c */
+/* What is wrong with the options on this queue, or NULL. */
+const char *draft_fault(const struct queue *queue, const struct draft_options *options);
+/* From now, whether the options give a delay, a time or neither. */
+int64_t draft_delay(const struct queue *target, const struct draft_options *options);
 /* Sets the entry's group and envelope size, and extends its checksum. The result is in the scratch buffer. */
 struct slice pack_envelope(struct model *model, const struct draft_options *options, struct entry *entry);
 

@@ -11,7 +11,6 @@
 #include "queue/page.h"
 
 struct dedupe_key;
-struct group_rules;
 struct schedule;
 
 enum read_result { READ_OK, READ_DAMAGED, READ_FAILED };

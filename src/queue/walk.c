@@ -50,3 +50,16 @@ struct entry_ref walk_next(struct walk *walk, struct step *step)
         if (!walk_enter_page(walk, step)) return NO_ENTRY;
     }
 }
+
+struct entry_ref walk_next_paced(struct walk *walk, struct step *step)
+{
+    enum {
+        WORK_PER_PAGE = PAGE_ENTRIES / 2
+    }; /* It is unpacked whole, however few of its entries are wanted. */
+    if (step_pause_if_due(step, walk->queue)) return NO_ENTRY;
+    const struct page *before = walk->page;
+    struct entry_ref ref = walk_next(walk, step);
+    /* The first entry is not counted, as an earlier try may have stopped at it. */
+    if (ref.entry && before) step->work += ref.page == before ? 1 : WORK_PER_PAGE;
+    return ref;
+}

@@ -76,6 +76,7 @@ HTTP = {
     READ: [
         *["GET /v1/queues/q/peek", "GET /v1/queues/q/messages", "DELETE /v1/queues/q/messages/1"],
         *["GET /v1/queues/q/schedules", "GET /v1/queues/q/schedules/s"],
+        *['PATCH /v1/queues/q/messages/1 {"priority":1}', "GET /v1/queues/q/groups"],
         "GET /?name=q&opt=view&pos=1",
     ],
     INSPECT: [
@@ -89,6 +90,7 @@ HTTP = {
             'PUT /v1/queues/q {"settings":{"max_items":99}}',
         ],
         *['PUT /v1/queues/q/schedules/s {"every":"1h","body":"a"}', "DELETE /v1/queues/q/schedules/s"],
+        *['PATCH /v1/queues/q/groups/g {"paused":true}', "POST /v1/queues/q/flush?group=g"],
         *["DELETE /v1/queues/q", "GET /?name=q&opt=reset", "GET /?name=q&opt=maxqueue&num=1000"],
     ],
     OVERSEE: ["GET /v1/stages"],

@@ -26,6 +26,11 @@ static uint32_t some_size(struct dice *dice, size_t count)
     return 4 + dice_roll(dice, count < 10 && dice_one_in(dice, 4) ? 5000 : 60);
 }
 
+static int64_t some_priority(struct dice *dice)
+{
+    return dice_one_in(dice, 20) ? PRIORITY_MAX : (int64_t)dice_roll(dice, 5) - 2;
+}
+
 static void make_drafts(struct workload *workload, struct action *action, bool plain)
 {
     struct dice *dice = &workload->dice;
@@ -43,8 +48,7 @@ static void make_drafts(struct workload *workload, struct action *action, bool p
             draft->ttl = dice_one_in(dice, 2) ? some_time(workload) : 0;
         else if (dice_one_in(dice, 2))
             draft->group = 1 + dice_roll(dice, GROUPS + (has_tenants ? TENANTS : 0));
-        if (action->queue >= RANKED && dice_one_in(dice, 2))
-            draft->priority = dice_one_in(dice, 20) ? PRIORITY_MAX : (int64_t)dice_roll(dice, 5) - 2;
+        if (action->queue >= RANKED && dice_one_in(dice, 2)) draft->priority = some_priority(dice);
     }
     action->drafts = drafts;
 }
@@ -65,6 +69,16 @@ static bool pick_message(struct workload *workload, struct action *action)
     return action->subject.id != 0;
 }
 
+static bool make_reschedule(struct workload *workload, struct action *action)
+{
+    struct dice *dice = &workload->dice;
+    action->sets_priority = action->queue >= RANKED && !dice_one_in(dice, 3);
+    action->sets_time = !action->sets_priority || dice_one_in(dice, 3);
+    action->priority = some_priority(dice);
+    if (dice_one_in(dice, 2)) action->ms = 0;
+    return action->queue != LIST && pick_message(workload, action);
+}
+
 static bool pick_lease(struct workload *workload, struct action *action)
 {
     if (workload->lease_count == 0) return false;
@@ -82,10 +96,12 @@ static bool pick_lease(struct workload *workload, struct action *action)
 static enum op_kind some_kind(struct dice *dice)
 {
     static const uint32_t weights[] = {
-        [OP_PUT] = 280,  [OP_TAKE] = 110,   [OP_LEASE] = 130,       [OP_OPEN] = 70,       [OP_PEEK] = 20,
-        [OP_MOVE] = 30,  [OP_CONFIRM] = 70, [OP_RELEASE] = 70,      [OP_EXTEND] = 20,     [OP_CLOSE] = 40,
-        [OP_ABORT] = 30, [OP_REMOVE] = 30,  [OP_REMOVE_EQUAL] = 15, [OP_REDRIVE] = 10,    [OP_FLUSH] = 4,
-        [OP_DELETE] = 2, [OP_COUNT] = 20,   [OP_CONFIGURE] = 10,    [OP_END_SESSION] = 10};
+        [OP_PUT] = 280,         [OP_TAKE] = 110,     [OP_LEASE] = 130,      [OP_OPEN] = 70,
+        [OP_PEEK] = 20,         [OP_MOVE] = 30,      [OP_CONFIRM] = 70,     [OP_RELEASE] = 70,
+        [OP_EXTEND] = 20,       [OP_CLOSE] = 40,     [OP_ABORT] = 30,       [OP_REMOVE] = 30,
+        [OP_REMOVE_EQUAL] = 15, [OP_REDRIVE] = 10,   [OP_FLUSH] = 4,        [OP_DELETE] = 2,
+        [OP_COUNT] = 20,        [OP_CONFIGURE] = 10, [OP_END_SESSION] = 10, [OP_RESCHEDULE] = 60,
+        [OP_SET_GROUP] = 40};
     uint32_t total = 0, kind = 0;
     for (size_t i = 0; i < COUNT_OF(weights); i++) total += weights[i];
     for (uint32_t roll = dice_roll(dice, total); roll >= weights[kind]; kind++) roll -= weights[kind];
@@ -134,6 +150,8 @@ static bool make_action(struct workload *workload, struct action *action)
     case OP_ABORT: action->count = 1 + dice_roll(dice, 2); return may_open;
     case OP_REMOVE:
     case OP_REMOVE_EQUAL: return pick_message(workload, action);
+    case OP_RESCHEDULE: return make_reschedule(workload, action);
+    case OP_SET_GROUP: action->group = 1 + dice_roll(dice, GROUPS + TENANTS); return action->queue >= RANKED;
     case OP_REDRIVE: action->queue = DEAD; return true;
     case OP_CONFIGURE: return action->queue == PLAIN || action->queue == JOBS;
     default: return true;
@@ -238,6 +256,18 @@ struct op workload_op(struct workload *workload, const struct action *action)
         op.count = 0;
         break;
     case OP_REMOVE: op.id = action->subject.id; break;
+    case OP_RESCHEDULE:
+        op.reschedule.id = action->subject.id;
+        op.reschedule.delay = action->ms;
+        op.reschedule.priority = action->priority;
+        op.reschedule.sets_time = action->sets_time;
+        op.reschedule.sets_priority = action->sets_priority;
+        break;
+    case OP_SET_GROUP:
+        op.group.name = numbered(workload, "", action->group);
+        op.group.rules.paused = action->on;
+        op.group.sets_paused = true;
+        break;
     case OP_REMOVE_EQUAL:
         op.equal.body =
             arena_copy(&workload->arena, serial_body(action->subject.serial, action->subject.size));

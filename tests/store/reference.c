@@ -234,7 +234,8 @@ static uint64_t closed_groups(const struct reference *reference, enum queue_inde
     if (index == PACED && !rate_allows(queue->paid_until, PACED_MS, reference->now)) return UINT64_MAX;
     uint64_t closed = index == RANKED ? locked : 0;
     for (size_t group = 1; group < COUNT_OF(out); group++)
-        if ((index == FAIR && group <= GROUPS && out[group] >= FAIR_GROUP_CAP) ||
+        if (queue->groups[group].paused ||
+            (index == FAIR && group <= GROUPS && out[group] >= FAIR_GROUP_CAP) ||
             (index == PACED && !rate_allows(queue->groups[group].paid_until, PACED_GROUP_MS, reference->now)))
             closed |= UINT64_C(1) << group;
     return closed;
@@ -350,6 +351,18 @@ static void redrive(struct reference *reference, const struct action *action, st
     }
 }
 
+static enum op_status reschedule(const struct reference *reference, const struct action *action,
+                                 struct plain_message *message)
+{
+    if (message->state == MESSAGE_LEASED) return OP_CONFLICT;
+    if (action->sets_priority) message->priority = action->priority;
+    if (action->sets_time) {
+        message->state = action->ms ? MESSAGE_DELAYED : MESSAGE_READY;
+        message->until = action->ms ? reference->now + action->ms : 0;
+    }
+    return OP_OK;
+}
+
 static int64_t drop_where(struct plain_queue *queue, unsigned states, const struct plain_message *equal)
 {
     size_t kept = 0, before = queue->count;
@@ -392,6 +405,11 @@ void reference_apply(struct reference *reference, const struct action *action, s
             expected->status = OP_NO_MESSAGE;
         break;
     case OP_REMOVE_EQUAL: expected->number = drop_where(queue, MESSAGE_READY, &action->subject); break;
+    case OP_RESCHEDULE:
+        expected->status =
+            at < queue->count ? reschedule(reference, action, &queue->messages[at]) : OP_NO_MESSAGE;
+        break;
+    case OP_SET_GROUP: queue->groups[action->group].paused = action->on; break;
     case OP_REDRIVE: redrive(reference, action, expected); break;
     case OP_EXPIRE: expire(reference, queue); break;
     case OP_FLUSH:

@@ -57,6 +57,7 @@ struct plain_queue {
     int64_t paid_until;
     struct plain_group {
         uint32_t served_at; /* On the clock of handles. */
+        bool paused;
         int64_t paid_until;
     } groups[1 + GROUPS + TENANTS];
     struct open_read {
@@ -82,11 +83,14 @@ struct action {
     enum queue_index queue, target;
     size_t session, count;
     bool chained;
-    bool on; /* OP_CONFIGURE: paused. OP_FLUSH: leased too. By receipt: lapsed too. */
+    bool on; /* OP_CONFIGURE, OP_SET_GROUP: paused. OP_FLUSH: leased too. By receipt: lapsed too. */
     enum list_end end;
     int64_t ms;
     struct plain_message subject; /* The message that it names. */
     const struct plain_draft *drafts;
+    uint32_t group;                /* OP_SET_GROUP */
+    bool sets_time, sets_priority; /* OP_RESCHEDULE: to `ms` from now, and to `priority`. */
+    int64_t priority;
 };
 
 struct expected {

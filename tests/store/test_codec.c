@@ -82,6 +82,8 @@ static struct store_totals totals = {1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11,
                                      15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, true};
 static struct schedule_info schedule = {SLICE_INIT("name"), SLICE_INIT("\0\1"), 1, -2, 3, OP_FULL, true};
 
+static struct group_stats group = {SLICE_INIT("group"), 1, 2, 3, 4, {5, OP_FROM_SETTINGS, true}};
+
 static void make_request(struct op *op, enum op_kind kind)
 {
     memset(op, 0, sizeof *op);
@@ -127,6 +129,20 @@ static void make_request(struct op *op, enum op_kind kind)
         op->schedule.definition = schedule.definition;
         op->schedule.zone = kind == OP_SET_SCHEDULE ? &zone_utc : NULL;
         break;
+    case OP_RESCHEDULE:
+        op->reschedule.id = -7, op->reschedule.at = 8, op->reschedule.delay = 9;
+        op->reschedule.priority = -PRIORITY_MAX;
+        op->reschedule.sets_time = op->reschedule.sets_priority = true;
+        break;
+    case OP_SET_GROUP:
+        op->group.name = group.name;
+        op->group.rules.rate = 5, op->group.rules.concurrency = 6, op->group.rules.paused = true;
+        op->group.sets_rate = op->group.sets_concurrency = op->group.sets_paused = true;
+        break;
+    case OP_FLUSH_GROUP: op->group.name = group.name; break;
+    case OP_LIST_GROUPS:
+        op->list_groups.ready = 3, op->list_groups.key = INT64_MIN, op->list_groups.own_rules_only = true;
+        break;
     /* With no default, the compiler warns of a new kind. */
     case OP_CLOSE:
     case OP_ABORT:
@@ -154,6 +170,7 @@ static void add_results(struct op *op)
     if (op_is_delivery(op)) op->queue = others[1];
     if (op->kind == OP_STATS || op->kind == OP_LIST) op->queues = &stats, op->found = 1;
     if (op->kind == OP_LIST) op->totals = &totals;
+    if (op->kind == OP_SET_GROUP || op->kind == OP_LIST_GROUPS) op->groups = &group, op->found = 1;
     if (op->kind == OP_CONFIGURE) op->settings = pairs, op->found = COUNT_OF(pairs);
     if (op_is_on_schedules(op)) op->schedules = &schedule, op->found = 1;
 }
@@ -249,6 +266,12 @@ static void match_op(struct op *got, const struct op *sent)
     if (gives_messages(sent) && sent->found) got->messages = match_messages(got->messages);
     if ((sent->kind == OP_STATS || sent->kind == OP_LIST) && sent->found)
         got->queues = match_stats(got->queues);
+    if (sent->kind == OP_SET_GROUP || sent->kind == OP_FLUSH_GROUP) match_text(&got->group.name, group.name);
+    if ((sent->kind == OP_SET_GROUP || sent->kind == OP_LIST_GROUPS) && sent->found) {
+        match_text(&got->groups->name, group.name);
+        assert_memory_equal(got->groups, &group, sizeof group);
+        got->groups = &group;
+    }
     if (sent->kind == OP_LIST && sent->totals) {
         assert_memory_equal(got->totals, &totals, sizeof totals);
         got->totals = &totals;

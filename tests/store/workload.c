@@ -117,7 +117,8 @@ enum verdict workload_advance(struct workload *workload, int64_t now)
 }
 
 struct contents {
-    struct op ops[1 + 2 * QUEUE_COUNT]; /* An expiry, then each queue's messages, then each one's figures. */
+    /* An expiry, then each queue's messages, then each one's figures, then each one's groups. */
+    struct op ops[1 + 3 * QUEUE_COUNT];
 };
 
 static bool fetch_contents(struct workload *workload, struct contents *contents)
@@ -127,6 +128,8 @@ static bool fetch_contents(struct workload *workload, struct contents *contents)
         struct slice name = slice_of(queue_names[i]);
         contents->ops[1 + i] = (struct op){.kind = OP_BROWSE, .queue = name, .count = 2 * MOST_MESSAGES};
         contents->ops[1 + QUEUE_COUNT + i] = (struct op){.kind = OP_STATS, .queue = name};
+        contents->ops[1 + 2 * QUEUE_COUNT + i] =
+            (struct op){.kind = OP_LIST_GROUPS, .queue = name, .count = GROUPS + TENANTS};
     }
     workload->run(workload->context, SESSIONS, contents->ops, COUNT_OF(contents->ops));
     for (size_t i = 0; i < COUNT_OF(contents->ops); i++)
@@ -158,13 +161,38 @@ static bool same_queue(struct workload *workload, struct plain_queue *queue, con
            error_set(&workload->error, "its figures differ from its messages");
 }
 
+static bool same_groups(struct workload *workload, const struct plain_queue *queue, const struct op *listing)
+{
+    struct group_stats listed[COUNT_OF(queue->groups)] = {0};
+    for (size_t i = 0; i < listing->found; i++) {
+        int64_t number;
+        if (!slice_to_int(listing->groups[i].name, &number) || number < 1 || number > GROUPS + TENANTS ||
+            (i && listing->groups[i].ready > listing->groups[i - 1].ready))
+            return error_set(&workload->error, "its group %zu is misnamed or misplaced", i);
+        listed[number] = listing->groups[i];
+    }
+    for (const struct plain_message *plain = queue->messages; plain < queue->messages + queue->count;
+         plain++) {
+        struct group_stats *group = &listed[plain->group];
+        --*(plain->state == MESSAGE_READY     ? &group->ready
+            : plain->state == MESSAGE_DELAYED ? &group->delayed
+                                              : &group->leased);
+    }
+    for (size_t i = 1; i < COUNT_OF(listed); i++)
+        if (listed[i].ready || listed[i].delayed || listed[i].leased ||
+            listed[i].rules.paused != queue->groups[i].paused)
+            return error_set(&workload->error, "the group named %zu is listed wrongly", i);
+    return true;
+}
+
 /* Notes the ids in the reference as it goes. */
 static bool same_contents(struct workload *workload, struct reference *reference,
                           const struct contents *contents)
 {
     for (size_t i = 0; i < QUEUE_COUNT; i++)
         if (!same_queue(workload, &reference->queues[i], &contents->ops[1 + i],
-                        &contents->ops[1 + QUEUE_COUNT + i]))
+                        &contents->ops[1 + QUEUE_COUNT + i]) ||
+            !same_groups(workload, &reference->queues[i], &contents->ops[1 + 2 * QUEUE_COUNT + i]))
             return error_set(&workload->error, "in %s: %s", queue_names[i], workload->error.text);
     return true;
 }

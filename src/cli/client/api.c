@@ -117,6 +117,12 @@ void api_begin(struct api *api, const char *method, const char *queue, const cha
     buffer_add(&api->url, slice_of(path));
 }
 
+void api_add_segment(struct api *api, struct slice segment)
+{
+    buffer_add_char(&api->url, '/');
+    url_add_encoded(&api->url, segment);
+}
+
 void api_add_text(struct api *api, const char *name, struct slice value)
 {
     buffer_printf(&api->url, "%c%s=", api->separator, name);
@@ -290,7 +296,7 @@ static int add_dumped(const char *bytes, size_t size, void *out)
 
 void add_json(struct buffer *out, const json_t *value)
 {
-    if (json_dump_callback(value, add_dumped, out, JSON_COMPACT) != 0) out->failed = true;
+    if (json_dump_callback(value, add_dumped, out, JSON_COMPACT | JSON_ENCODE_ANY) != 0) out->failed = true;
 }
 
 void add_json_line(struct buffer *out, const json_t *value)

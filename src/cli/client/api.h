@@ -40,6 +40,8 @@ void api_close(struct api *api);
 
 /* The path follows /v1/queues/QUEUE, or /v1 if `queue` is NULL. */
 void api_begin(struct api *api, const char *method, const char *queue, const char *path);
+/* Adds to the path, before any parameter. */
+void api_add_segment(struct api *api, struct slice segment);
 void api_add_text(struct api *api, const char *name, struct slice value);
 void api_add_number(struct api *api, const char *name, int64_t value);
 void api_add_duration(struct api *api, const char *name, int64_t ms);

@@ -1,11 +1,9 @@
 #include "cli/client/schedules.h"
 
-#include "protocol/http/url.h"
-
 void schedule_begin(struct api *api, const char *method, const char *queue, struct slice name)
 {
-    api_begin(api, method, queue, "/schedules/");
-    url_add_encoded(&api->url, name);
+    api_begin(api, method, queue, "/schedules");
+    api_add_segment(api, name);
 }
 
 bool schedules_fetch(struct api *api, const char *queue, json_t *array)

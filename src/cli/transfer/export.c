@@ -90,6 +90,37 @@ static int export_settings(struct exporter *exporter, const char *queue)
     return EXIT_SUCCESS;
 }
 
+static void add_group_line(struct buffer *out, const char *queue, const json_t *group)
+{
+    static const char *const rules[] = {"rate", "concurrency", "paused"};
+    open_line(out, queue);
+    json_add_string_member(out, "group", member_text(group, "name"));
+    buffer_add(out, SLICE(",\"rules\":{"));
+    for (size_t i = 0; i < COUNT_OF(rules); i++) {
+        const json_t *value = json_object_get(group, rules[i]);
+        if (!value || json_is_null(value) || json_is_false(value)) continue;
+        json_add_key(out, rules[i]);
+        add_json(out, value);
+    }
+    buffer_add(out, SLICE("}}\n"));
+}
+
+/* They all fit in one page, so none can be missed as their depths change. An older server has no such path.
+ */
+static int export_group_rules(struct exporter *exporter, const char *queue)
+{
+    struct api *api = exporter->api;
+    api_begin(api, "GET", queue, "/groups");
+    api_add_text(api, "own_rules", SLICE("true"));
+    api_add_number(api, "limit", GROUPS_WITH_RULES_MAX);
+    json_t *page = api_send(api), *groups = json_object_get(page, "groups");
+    if (!page && !api_refused_as(api, "no_such_queue") && !api_refused_as(api, "not_found"))
+        return report_error(exporter);
+    for (size_t i = 0; i < json_array_size(groups); i++)
+        add_group_line(&exporter->out, queue, json_array_get(groups, i));
+    return exporter->out.size < FLUSH_SIZE ? EXIT_SUCCESS : output_flush(&exporter->out);
+}
+
 static void add_message_line(struct exporter *exporter, const char *queue, const json_t *message, int64_t now)
 {
     struct record record;
@@ -169,6 +200,7 @@ static int export_all(struct exporter *exporter, const struct invocation *args)
         if (!is_wanted(args, listing->queues[i])) continue;
         exporter->progress.total += queue_depth(listing->queues[i]);
         status = export_settings(exporter, queue_name(listing->queues[i]));
+        if (status == EXIT_SUCCESS) status = export_group_rules(exporter, queue_name(listing->queues[i]));
     }
     for (size_t i = 0; i < listing->count && status == EXIT_SUCCESS; i++)
         if (is_wanted(args, listing->queues[i])) status = export_messages(exporter, listing->queues[i]);

@@ -1,5 +1,6 @@
 /* jsonl.c: reads JSON Lines for `saker import`. A line with a body is a message; one without describes a
- * queue or a schedule. It stops at the first bad line, having handed over all before it and nothing of it. */
+ * queue or a schedule, or with `rules` a group. It stops at the first bad line, having handed over all before
+ * it and nothing of it. */
 #include <inttypes.h>
 #include <unistd.h>
 
@@ -13,7 +14,7 @@
 
 #define LONGEST_LINE (2 * MESSAGE_SIZE_CEILING)
 
-enum line_kind { ON_QUEUE = 1, ON_MESSAGE = 2 };
+enum line_kind { ON_QUEUE = 1, ON_MESSAGE = 2, ON_GROUP = 4 };
 
 enum member_type { TEXT, OBJECT, SWITCH, MILLISECONDS, TIME, PRIORITY };
 
@@ -22,14 +23,22 @@ static const struct member {
     enum member_type type;
     unsigned kinds;
 } members[] = {
-    {"queue", TEXT, ON_QUEUE | ON_MESSAGE}, {"body", TEXT, ON_MESSAGE},
-    {"body_base64", TEXT, ON_MESSAGE},      {"delay_ms", MILLISECONDS, ON_MESSAGE},
-    {"ttl_ms", MILLISECONDS, ON_MESSAGE},   {"at", TIME, ON_MESSAGE},
-    {"priority", PRIORITY, ON_MESSAGE},     {"group", TEXT, ON_MESSAGE},
-    {"tenant", SWITCH, ON_MESSAGE},         {"dedupe_key", TEXT, ON_MESSAGE},
-    {"source", TEXT, ON_MESSAGE},           {"attributes", OBJECT, ON_MESSAGE},
-    {"settings", OBJECT, ON_QUEUE},         {"labels", OBJECT, ON_QUEUE},
+    {"queue", TEXT, ON_QUEUE | ON_MESSAGE | ON_GROUP},
+    {"body", TEXT, ON_MESSAGE},
+    {"body_base64", TEXT, ON_MESSAGE},
+    {"delay_ms", MILLISECONDS, ON_MESSAGE},
+    {"ttl_ms", MILLISECONDS, ON_MESSAGE},
+    {"at", TIME, ON_MESSAGE},
+    {"priority", PRIORITY, ON_MESSAGE},
+    {"group", TEXT, ON_MESSAGE | ON_GROUP},
+    {"tenant", SWITCH, ON_MESSAGE},
+    {"dedupe_key", TEXT, ON_MESSAGE},
+    {"source", TEXT, ON_MESSAGE},
+    {"attributes", OBJECT, ON_MESSAGE},
+    {"settings", OBJECT, ON_QUEUE},
+    {"labels", OBJECT, ON_QUEUE},
     {"schedule", OBJECT, ON_QUEUE},
+    {"rules", OBJECT, ON_GROUP},
 };
 
 static bool refuse_unknown(const char *name, struct error *error)
@@ -62,6 +71,7 @@ static bool check_member(const char *name, const json_t *value, enum line_kind k
     const char *wanted = type_fault(member->type, value);
     if (wanted) return error_set(error, "%s must be %s", name, wanted);
     if (member->kinds & kind) return true;
+    if (kind == ON_GROUP) return error_set(error, "%s belongs on a line without rules", name);
     return error_set(error,
                      kind == ON_QUEUE ? "%s needs a body or body_base64 beside it"
                                       : "%s belongs on a line without a body",
@@ -83,13 +93,15 @@ static bool check_line(json_t *line, struct record *record, struct buffer *decod
     if (!json_is_object(line))
         return error_set(error, "expected an object, such as {\"queue\":\"jobs\",\"body\":\"hello\"}");
     int bodies = !!json_object_get(line, "body") + !!json_object_get(line, "body_base64");
+    enum line_kind kind = bodies ? ON_MESSAGE : json_object_get(line, "rules") ? ON_GROUP : ON_QUEUE;
     const char *name;
     json_t *value;
-    json_object_foreach(line, name, value) if (!check_member(name, value, bodies ? ON_MESSAGE : ON_QUEUE,
-                                                             error)) return false;
+    json_object_foreach(line, name, value) if (!check_member(name, value, kind, error)) return false;
     struct slice queue = member_text(line, "queue");
     if (!queue.data) return error_set(error, "queue is missing");
     if (!queue_name_valid(queue)) return error_set(error, QUEUE_NAME_RULE);
+    if (kind == ON_GROUP && member_text(line, "group").size == 0)
+        return error_set(error, "rules needs a group beside it, such as \"group\":\"customer-7\"");
     if (bodies == 0) return check_schedule(line, error);
     if (bodies > 1) return error_set(error, "give either body or body_base64");
     if (!record_read(record, line, decoded))
@@ -123,6 +135,8 @@ static bool blame_line(int64_t number, struct error *error)
 static bool import_description(struct sink *sink, const char *queue, json_t *line, struct error *error)
 {
     json_t *schedule = json_object_get(line, "schedule");
+    const json_t *rules = json_object_get(line, "rules");
+    if (rules) return sink->set_group(sink, queue, member_text(line, "group"), rules, error);
     if (!schedule) return sink->configure(sink, queue, line, error);
     json_t *name = json_incref(json_object_get(schedule, "name"));
     json_object_del(schedule, "name");

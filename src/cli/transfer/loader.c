@@ -79,6 +79,16 @@ static bool set_schedule(struct sink *sink, const char *queue, struct slice name
     return api_send_json(loader->api, schedule) || refuse(loader, sink->position, error);
 }
 
+static bool set_group(struct sink *sink, const char *queue, struct slice group, const json_t *rules,
+                      struct error *error)
+{
+    struct loader *loader = loader_of(sink);
+    if (!switch_queue(loader, queue, error)) return false;
+    api_begin(loader->api, "PATCH", queue, "/groups");
+    api_add_segment(loader->api, group);
+    return api_send_json(loader->api, rules) || refuse(loader, sink->position, error);
+}
+
 /* An export holds each subscriber's copies already, so passing its parent's messages on would double them. */
 static bool inspect(struct loader *loader)
 {
@@ -154,7 +164,8 @@ struct loader *loader_create(struct api *api, bool allow_fanout)
         free(loader);
         return NULL;
     }
-    loader->sink = (struct sink){.configure = configure, .put = put, .schedule = set_schedule, .warn = warn};
+    loader->sink = (struct sink){
+        .configure = configure, .set_group = set_group, .put = put, .schedule = set_schedule, .warn = warn};
     loader->api = api;
     loader->allow_fanout = allow_fanout;
     loader->keys_seen = keys_seen;

@@ -13,6 +13,9 @@ struct sink {
     /* Creates the queue if need be. `change` is as the API takes it: "settings" and "labels", both optional.
      */
     bool (*configure)(struct sink *sink, const char *queue, const json_t *change, struct error *error);
+    /* `rules` are as the API takes them. */
+    bool (*set_group)(struct sink *sink, const char *queue, struct slice group, const json_t *rules,
+                      struct error *error);
     /* The message is copied, and stored later. */
     bool (*put)(struct sink *sink, const char *queue, const struct record *record, struct error *error);
     /* Sets a schedule. `schedule` is as the API takes it. */

@@ -116,6 +116,31 @@ paths:
     parameters:
       - {$ref: "#/components/parameters/queue"}
       - {name: id, in: path, required: true, schema: {type: integer}}
+    patch:
+      operationId: reschedule
+      summary: Change the time or the priority of a ready or delayed message
+      description: It keeps its id, and so its place among messages of its priority. A leased one gets 409.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              minProperties: 1
+              properties:
+                at:
+                  description: When it becomes ready, in place of `delay_ms`
+                  oneOf: [{$ref: "#/components/schemas/Time"}, {type: integer, minimum: 0}]
+                delay_ms: {type: integer, minimum: 0, description: From now. 0 makes it ready}
+                priority: {$ref: "#/components/schemas/Priority"}
+      responses:
+        "200":
+          description: Changed
+          content:
+            application/json:
+              schema: {type: object, additionalProperties: false, required: [id], properties: {id: {type: integer}}}
+        default: {$ref: "#/components/responses/Error"}
     delete:
       operationId: remove
       summary: Remove one message, in any state
@@ -271,6 +296,67 @@ paths:
         "200": {$ref: "#/components/responses/Count"}
         default: {$ref: "#/components/responses/Error"}
 
+  /v1/queues/{queue}/groups:
+    parameters: [{$ref: "#/components/parameters/queue"}]
+    get:
+      operationId: listGroups
+      summary: List the groups that have messages or rules of their own, those with the most ready messages first
+      description: |
+        Each page counts the whole queue afresh, while other requests are served. So a group whose depth changes
+        between pages may be missed or repeated. A queue with over 200,000 groups gets 413, unless `own_rules` is set.
+      parameters:
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 10000, default: 100}}
+        - {name: cursor, in: query, description: From the previous page, schema: {type: string}}
+        - {name: own_rules, in: query, description: Only groups with rules of their own, schema: {type: boolean}}
+      responses:
+        "200":
+          description: A page of groups
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [groups, cursor]
+                properties:
+                  groups: {type: array, items: {$ref: "#/components/schemas/Group"}}
+                  cursor: {type: [string, "null"], description: Null on the last page}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/queues/{queue}/groups/{group}:
+    parameters:
+      - {$ref: "#/components/parameters/queue"}
+      - {name: group, in: path, required: true, description: 1 to 256 bytes of UTF-8, schema: {type: string}}
+    patch:
+      operationId: changeGroup
+      summary: Give a group its own rate or concurrency, or pause it, creating the queue if need be
+      description: Null undoes a rule, and one that is left out stays. At most 10,000 groups in a queue have rules.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                rate: {$ref: "#/components/schemas/GroupRate"}
+                concurrency: {$ref: "#/components/schemas/GroupConcurrency"}
+                paused: {type: [boolean, "null"]}
+      responses:
+        "200":
+          description: The group's own rules
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [name, rate, concurrency, paused]
+                properties:
+                  name: {type: string}
+                  rate: {$ref: "#/components/schemas/GroupRate"}
+                  concurrency: {$ref: "#/components/schemas/GroupConcurrency"}
+                  paused: {type: boolean}
+        default: {$ref: "#/components/responses/Error"}
+
   /v1/queues/{queue}/flush:
     parameters: [{$ref: "#/components/parameters/queue"}]
     post:
@@ -278,6 +364,8 @@ paths:
       summary: Drop the ready and delayed messages
       parameters:
         - {name: leased, in: query, description: Drop leased messages too, schema: {type: boolean}}
+        - {name: group, in: query, description: "Only this group's. A crash may leave it part done: ask again",
+           schema: {type: string}}
       responses: *counted
 
   /v1/queues/{queue}/expire:
@@ -654,6 +742,23 @@ components:
     Priority:
       {type: integer, format: int64, minimum: -4294967296, maximum: 4294967296, default: 0,
        description: The highest is delivered first}
+    GroupRate:
+      {type: [string, "null"], description: In place of the queue's `group_rate`, examples: [50/s, 1000/h, none]}
+    GroupConcurrency:
+      {type: [integer, "null"], minimum: 0, description: In place of the queue's `group_concurrency`. 0 is no limit}
+    Group:
+      type: object
+      additionalProperties: false
+      required: [name, rate, concurrency, paused, ready, delayed, leased, oldest_age_ms]
+      properties:
+        name: {type: string}
+        rate: {$ref: "#/components/schemas/GroupRate"}
+        concurrency: {$ref: "#/components/schemas/GroupConcurrency"}
+        paused: {type: boolean}
+        ready: {type: integer, description: "Also those that a cap, a rate or a pause holds back"}
+        delayed: {type: integer}
+        leased: {type: integer}
+        oldest_age_ms: {type: integer, description: Of its ready messages}
     State: {enum: [ready, delayed, leased]}
     Mode: {enum: [up, write_avoid, read_only, quiescent]}
     Error:

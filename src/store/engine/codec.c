@@ -108,6 +108,32 @@ static void code_schedule(struct codec *codec, struct op *op)
         op->schedule.zone = zone_load(schedule_spec_of(op->schedule.definition).time_zone, &unused);
 }
 
+static void code_reschedule(struct codec *codec, struct op *op)
+{
+    CODE(codec, op->reschedule.id);
+    CODE(codec, op->reschedule.at);
+    CODE(codec, op->reschedule.delay);
+    CODE(codec, op->reschedule.priority);
+    CODE(codec, op->reschedule.sets_time);
+    CODE(codec, op->reschedule.sets_priority);
+}
+
+static void code_group_rules(struct codec *codec, struct slice *name, struct group_rules *rules)
+{
+    code_text(codec, name);
+    CODE(codec, rules->rate);
+    CODE(codec, rules->concurrency);
+    CODE(codec, rules->paused);
+}
+
+static void code_group_change(struct codec *codec, struct op *op)
+{
+    code_group_rules(codec, &op->group.name, &op->group.rules);
+    CODE(codec, op->group.sets_rate);
+    CODE(codec, op->group.sets_concurrency);
+    CODE(codec, op->group.sets_paused);
+}
+
 static void code_request(struct codec *codec, struct op *op)
 {
     CODE(codec, op->kind);
@@ -131,6 +157,14 @@ static void code_request(struct codec *codec, struct op *op)
     case OP_RANGE: CODE(codec, op->range.start), CODE(codec, op->range.stop); break;
     case OP_REMOVE: CODE(codec, op->id); break;
     case OP_REMOVE_EQUAL: code_text(codec, &op->equal.body), CODE(codec, op->equal.limit); break;
+    case OP_RESCHEDULE: code_reschedule(codec, op); break;
+    case OP_SET_GROUP: code_group_change(codec, op); break;
+    case OP_FLUSH_GROUP: code_text(codec, &op->group.name); break;
+    case OP_LIST_GROUPS:
+        CODE(codec, op->list_groups.ready);
+        CODE(codec, op->list_groups.key);
+        CODE(codec, op->list_groups.own_rules_only);
+        break;
     case OP_LIST: CODE(codec, op->cursor), code_text(codec, &op->sources_of); break;
     case OP_CONFIGURE: op->pairs = code_pairs(codec, op->pairs, &op->count); break;
     case OP_MODE: CODE(codec, op->mode), require(codec, op->mode <= MODE_QUIESCENT); break;
@@ -179,6 +213,12 @@ static void code_schedule_info(struct codec *codec, struct schedule_info *info)
     require(codec, info->refusal <= OP_UNSUPPORTED);
 }
 
+static void code_group_stats(struct codec *codec, struct group_stats *stats)
+{
+    code_group_rules(codec, &stats->name, &stats->rules);
+    code_numbers(codec, &stats->ready, NUMBERS_FROM(struct group_stats, ready, rules));
+}
+
 static void code_outcome(struct codec *codec, struct op *op)
 {
     CODE(codec, op->found);
@@ -193,6 +233,9 @@ static void code_outcome(struct codec *codec, struct op *op)
     } else if (op_is_on_schedules(op)) {
         op->schedules = code_array(codec, op->schedules, &op->found, sizeof *op->schedules);
         for (size_t i = 0; i < op->found; i++) code_schedule_info(codec, &op->schedules[i]);
+    } else if (op->kind == OP_SET_GROUP || op->kind == OP_LIST_GROUPS) {
+        op->groups = code_array(codec, op->groups, &op->found, sizeof *op->groups);
+        for (size_t i = 0; i < op->found; i++) code_group_stats(codec, &op->groups[i]);
     } else if (op->found) {
         op->messages = code_array(codec, op->messages, &op->found, sizeof *op->messages);
         for (size_t i = 0; i < op->found; i++) code_message(codec, &op->messages[i]);

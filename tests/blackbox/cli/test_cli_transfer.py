@@ -113,6 +113,18 @@ def test_only_the_named_queues_are_exported_and_many_pages_keep_their_order(cli,
     assert (other.bodies("jobs"), other.bodies("jobs2"), cli.bodies("jobs")) == (numbers, [], numbers)
 
 
+def test_the_rules_of_groups_survive(cli, other):
+    cli.api("PATCH", "jobs", "/groups/a%2F%00%C3%A9", json={"rate": "5/m", "concurrency": 0})
+    cli.api("PATCH", "jobs", "/groups/b", json={"rate": "none", "paused": True})
+    cli.api("POST", "jobs", "/messages?group=b", data="held")
+    copy(cli, other)
+    groups = other.api("GET", "jobs", "/groups")["groups"]
+    assert [(g["name"], g["ready"], g["rate"], g["concurrency"], g["paused"]) for g in groups] == [
+        ("b", 1, "none", None, True),
+        ("a/\0é", 0, "5/m", 0, False),
+    ]
+
+
 def test_an_export_that_cannot_be_written_fails(cli):
     cli("put", "jobs", "a")
     with open("/dev/full", "w") as full:
@@ -135,6 +147,9 @@ def test_a_bad_line_is_named_with_all_before_it_imported_and_nothing_after(cli):
         '{"queue":"jobs","body":"b","at":"09:00"}': "at must be milliseconds since 1970, or an RFC 3339",
         '{"queue":"jobs","body":"b","priority":1.5}': "priority must be a whole number",
         '{"queue":"jobs","group":"g"}': "needs a body",
+        '{"queue":"jobs","rules":{}}': "rules needs a group",
+        '{"queue":"jobs","group":"g","rules":{},"labels":{}}': "without rules",
+        '{"queue":"jobs","group":"g","rules":{"rate":5}}': "rate must be",
         '{"queue":"jobs","body":"b","labels":{}}': "without a body",
         '{"queue":"jobs","settings":{"lesae":1}}': "did you mean 'lease'",
         '{"queue":"jobs","body":"b","delay_ms":99999999999}': "366 days",

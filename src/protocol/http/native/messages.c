@@ -273,6 +273,5 @@ void native_reply_browse(struct client *client, struct request *request, const s
 void native_remove(struct http_call *call, const struct native_args *args)
 {
     struct op *op = http_add_op(call, OP_REMOVE, args->name);
-    if (op && !slice_to_int(args->id, &op->id))
-        native_invalid(call, "a message's id is a whole number, not '%.*s'", HTTP_QUOTE(args->id));
+    if (op) native_read_id(call, args, &op->id);
 }

@@ -17,10 +17,12 @@ enum native_param {
     PARAM_DEDUPE_KEY,
     PARAM_DELAY,
     PARAM_GROUP,
+    PARAM_GROUP_CURSOR,
     PARAM_LEASE,
     PARAM_LEASED,
     PARAM_LIMIT,
     PARAM_OR,
+    PARAM_OWN_RULES,
     PARAM_PREFIX,
     PARAM_PRIORITY,
     PARAM_RECEIPT,
@@ -92,12 +94,17 @@ void native_close(struct buffer *out, struct request *request, size_t mark);
 void native_add_error(struct buffer *out, const struct http_error *error);
 const char *native_state_name(enum message_state state);
 
+/* Reads the path's last segment as a message's id. False once the call has been rejected. */
+bool native_read_id(struct http_call *call, const struct native_args *args, int64_t *id);
+
 /* Handlers add operations, and may replace the reply function that their route names. */
 typedef void native_handler(struct http_call *call, const struct native_args *args);
 
 /* put.c. The first two read the member `at` or `priority`, and leave the result alone if there is none. */
 bool native_read_at(struct http_call *call, const json_t *object, int64_t *at);
 bool native_read_priority(struct http_call *call, const json_t *object, int64_t *priority);
+/* Likewise a member that is a whole number, 0 or more. */
+bool native_read_milliseconds(struct http_call *call, const json_t *object, const char *name, int64_t *ms);
 native_handler native_put, native_put_lines, native_put_batch;
 reply_fn native_reply_put, native_reply_put_lines, native_reply_put_batch;
 #define NATIVE_DRAFT_MEMBERS                                                                                 \
@@ -121,6 +128,14 @@ reply_fn native_reply_schedule, native_reply_schedules;
 /* queues.c */
 native_handler native_list, native_on_queue, native_flush, native_redrive;
 reply_fn native_reply_list, native_reply_queue, native_reply_count;
+
+/* reschedule.c */
+native_handler native_reschedule;
+reply_fn native_reply_id;
+
+/* groups.c */
+native_handler native_list_groups, native_set_group;
+reply_fn native_reply_groups, native_reply_group;
 
 /* settings.c */
 native_handler native_create, native_configure, native_pause, native_resume;

@@ -18,10 +18,12 @@ static const struct {
     [PARAM_DEDUPE_KEY] = {SLICE_INIT("dedupe_key"), TEXT},
     [PARAM_DELAY] = {SLICE_INIT("delay"), DURATION},
     [PARAM_GROUP] = {SLICE_INIT("group"), TEXT},
+    [PARAM_GROUP_CURSOR] = {SLICE_INIT("cursor"), TEXT},
     [PARAM_LEASE] = {SLICE_INIT("lease"), DURATION},
     [PARAM_LEASED] = {SLICE_INIT("leased"), SWITCH},
     [PARAM_LIMIT] = {SLICE_INIT("limit"), INTEGER},
     [PARAM_OR] = {SLICE_INIT("or"), LIST},
+    [PARAM_OWN_RULES] = {SLICE_INIT("own_rules"), SWITCH},
     [PARAM_PREFIX] = {SLICE_INIT("prefix"), TEXT},
     [PARAM_PRIORITY] = {SLICE_INIT("priority"), PRIORITY},
     [PARAM_RECEIPT] = {SLICE_INIT("receipt"), TEXT},
@@ -153,6 +155,12 @@ bool native_read_params(struct http_call *call, uint32_t allowed, struct native_
         args->given |= PARAM_BIT(param);
     }
     return true;
+}
+
+bool native_read_id(struct http_call *call, const struct native_args *args, int64_t *id)
+{
+    return slice_to_int(args->id, id) ||
+           native_invalid(call, "a message's id is a whole number, not '%.*s'", HTTP_QUOTE(args->id));
 }
 
 bool native_count(struct http_call *call, const struct native_args *args, enum native_param param,

@@ -157,13 +157,13 @@ static bool read_bytes(struct http_call *call, const json_t *object, const char 
            native_invalid(call, "%s must be padded base64 without line breaks", as_base64);
 }
 
-static bool read_milliseconds(struct http_call *call, const json_t *object, const char *name, int64_t *ms)
+bool native_read_milliseconds(struct http_call *call, const json_t *object, const char *name, int64_t *ms)
 {
     const json_t *value = json_object_get(object, name);
     if (!value) return true;
     *ms = json_integer_value(value);
     return (json_is_integer(value) && *ms >= 0) ||
-           native_invalid(call, "%s must be a whole number, 0 or more", name);
+           native_invalid(call, "%s must be a whole number, 0 or more, such as 5000", name);
 }
 
 bool native_read_at(struct http_call *call, const json_t *object, int64_t *at)
@@ -224,8 +224,8 @@ bool native_read_draft(struct http_call *call, json_t *object, struct draft *dra
     if (!options) return false;
     *options = (struct draft_options){.delay = OP_FROM_SETTINGS};
     draft->options = options;
-    if (!read_milliseconds(call, object, "delay_ms", &options->delay) ||
-        !read_milliseconds(call, object, "ttl_ms", &options->ttl) ||
+    if (!native_read_milliseconds(call, object, "delay_ms", &options->delay) ||
+        !native_read_milliseconds(call, object, "ttl_ms", &options->ttl) ||
         !native_read_at(call, object, &options->at) ||
         !native_read_priority(call, object, &options->priority) ||
         !read_text(call, object, "group", &options->group) || !read_tenant(call, object, options) ||

@@ -10,8 +10,11 @@ void native_on_queue(struct http_call *call, const struct native_args *args)
 
 void native_flush(struct http_call *call, const struct native_args *args)
 {
-    struct op *op = http_add_op(call, OP_FLUSH, args->name);
-    if (op && native_number(args, PARAM_LEASED, false)) op->flags = OP_LEASED_TOO;
+    struct op *op =
+        http_add_op(call, native_given(args, PARAM_GROUP) ? OP_FLUSH_GROUP : OP_FLUSH, args->name);
+    if (!op) return;
+    op->group.name = native_text(args, PARAM_GROUP);
+    if (native_number(args, PARAM_LEASED, false)) op->flags = OP_LEASED_TOO;
 }
 
 void native_redrive(struct http_call *call, const struct native_args *args)

@@ -1,0 +1,55 @@
+/* reschedule.c: changing when a message becomes ready, or its priority. It keeps its id, and so its place. */
+#include "queue/operations.h"
+
+static struct draft_options options_of(const struct op *op)
+{
+    return (struct draft_options){
+        .at = op->reschedule.at, .delay = op->reschedule.delay, .priority = op->reschedule.priority};
+}
+
+static bool priority_fits(const struct priorities *priorities, int64_t priority)
+{
+    return !priority || priorities_in_use(priorities) < PRIORITIES_IN_USE_MAX ||
+           priority_is_in_use(priorities, priority);
+}
+
+bool prepare_reschedule(struct execution *exec, struct plan *plan, struct step *step)
+{
+    struct op *op = exec->op;
+    if (!find_by_id(op, op->reschedule.id, plan, step)) return false;
+    struct draft_options options = options_of(op);
+    const char *fault = draft_fault(plan->queue, &options);
+    if (fault)
+        op_refuse(op, OP_INVALID, fault);
+    else if (STATE_BIT(plan->ref.entry->state) & STATES_OUT)
+        op_refuse(op, OP_CONFLICT, "the message is leased: only a ready or delayed one can be changed");
+    else if (op->reschedule.sets_priority && !priority_fits(&plan->queue->priorities, options.priority))
+        op_refuse(op, OP_LIMIT, TOO_MANY_PRIORITIES);
+    return op->status == OP_OK;
+}
+
+static void set_priority(struct entry_ref ref, int64_t priority)
+{
+    if (priority == ref.entry->priority) return;
+    struct queue *queue = ref.page->queue;
+    index_set_priority(ref, priority);
+    if (ref.entry->location) queue->model->storage->priority_set(queue->model->storage, queue, ref.entry);
+}
+
+static void set_delay(struct entry_ref ref, int64_t delay)
+{
+    int64_t until = delay ? ref.page->queue->model->now + delay : 0;
+    update_entry(ref, delay ? ENTRY_DELAYED : ENTRY_READY, until, ref.entry->deliveries);
+}
+
+enum next_step apply_reschedule(struct execution *exec, const struct plan *plan)
+{
+    struct op *op = exec->op;
+    struct draft_options options = options_of(op);
+    if (op->reschedule.sets_priority) set_priority(plan->ref, options.priority);
+    if (op->reschedule.sets_time) set_delay(plan->ref, draft_delay(plan->queue, &options));
+    queue_notify(plan->queue);
+    schedule_sweep(plan->queue);
+    op->number = op->reschedule.id;
+    return FINISHED;
+}
