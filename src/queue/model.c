@@ -9,7 +9,7 @@ struct model *model_create(struct storage *storage, struct rulebook *book, int64
     struct model *model = calloc(1, sizeof *model);
     size_t cache_size = (size_t)(memory / 8 * 3);
     char *ring = malloc(cache_size);
-    if (!model || !ring || !deque_push(&model->buckets, (union item){.pointer = NULL})) {
+    if (!model || !ring) {
         free(model);
         free(ring);
         rulebook_free(book);
@@ -65,7 +65,7 @@ void model_destroy(struct model *model)
     for (size_t i = 0; i < COUNT_OF(heaps); i++) heap_free(heaps[i]);
     heap_free(&model->schedules.due);
     dedupe_free(&model->keys);
-    deque_free(&model->buckets);
+    slot_table_free(&model->table);
     deque_free(&model->slots);
     deque_free(&model->free_slots);
     deque_free(&model->targets);

@@ -9,6 +9,7 @@
 
 #include "base/arena.h"
 #include "base/deque.h"
+#include "base/slot_table.h"
 #include "queue/cache.h"
 #include "queue/dedupe.h"
 #include "queue/op.h"
@@ -23,7 +24,6 @@ struct id_range {
 };
 
 struct queue {
-    struct queue *next_in_bucket;
     uint64_t key; /* A seeded hash of the name. */
     struct slice name;
     struct model *model;
@@ -136,7 +136,7 @@ struct model {
     struct reload reload;
     struct long_flush flush;
 
-    struct deque buckets; /* Of queues by key: see registry.c. */
+    struct slot_table table; /* Of queues, by key. */
     struct queue *recent;
     struct deque slots, free_slots; /* A queue keeps its slot for life, which gives scans a cursor. */
     STAILQ_HEAD(, queue) notified;

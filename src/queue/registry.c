@@ -5,40 +5,14 @@
 #include "queue/rules.h"
 #include "queue/schedules.h"
 
-/* The table grows by linear hashing: it splits one bucket at a time, so no request waits for all queues to be
- * moved. Of the key's bits that count up to the next power of two, the highest is ignored until the bucket
- * that it would name has been split off. */
-static struct queue **bucket_for(const struct deque *buckets, uint64_t key)
-{
-    uint32_t mask = UINT32_MAX >> __builtin_clz(buckets->size), index = (uint32_t)key & mask;
-    return (struct queue **)&deque_at(buckets, index < buckets->size ? index : index & mask >> 1)->pointer;
-}
-
-static void add_to_bucket(struct deque *buckets, struct queue *queue)
-{
-    struct queue **bucket = bucket_for(buckets, queue->key);
-    queue->next_in_bucket = *bucket;
-    *bucket = queue;
-}
-
-static bool split_bucket(struct deque *buckets)
-{
-    size_t index = buckets->size & UINT32_MAX >> __builtin_clz(buckets->size) >> 1;
-    struct queue *queue = deque_at(buckets, index)->pointer;
-    if (!deque_push(buckets, (union item){.pointer = NULL})) return false;
-    deque_at(buckets, index)->pointer = NULL;
-    for (struct queue *next; queue; queue = next) {
-        next = queue->next_in_bucket;
-        add_to_bucket(buckets, queue);
-    }
-    return true;
-}
-
 struct queue *queue_find_by_key(const struct model *model, uint64_t key)
 {
-    struct queue *queue = *bucket_for(&model->buckets, key);
-    while (queue && queue->key != key) queue = queue->next_in_bucket;
-    return queue;
+    const struct slot_table *table = &model->table;
+    for (uint32_t slot = slot_table_first(table, (uint32_t)key); slot != NO_SLOT;
+         slot = table->cells[slot].next)
+        if (table->cells[slot].hash == (uint32_t)key && model_slot(model, slot)->key == key)
+            return model_slot(model, slot);
+    return NULL;
 }
 
 uint64_t queue_key(const struct model *model, struct slice name)
@@ -59,12 +33,12 @@ static bool enrol(struct model *model, struct queue *queue)
     if (model->free_slots.size == 0) {
         union item slot = {.number = model->slots.size};
         if (!deque_push(&model->slots, (union item){.pointer = NULL}) ||
-            !deque_push(&model->free_slots, slot) || !split_bucket(&model->buckets))
+            !deque_push(&model->free_slots, slot) || !slot_table_grow(&model->table))
             return false;
     }
-    add_to_bucket(&model->buckets, queue);
     queue->slot = (uint32_t)deque_pop(&model->free_slots).number;
-    deque_at(&model->slots, queue->slot)->pointer = queue;
+    deque_at(&model->slots, queue->slot)->pointer = model->recent = queue;
+    slot_table_add(&model->table, queue->slot, (uint32_t)queue->key);
     return true;
 }
 
@@ -206,9 +180,7 @@ void queue_free(struct queue *queue)
     model->description_bytes -= (int64_t)(queue->name.size + queue->configuration.size);
     queue_drop_settings(queue);
     heap_remove(&model->sweeps, &queue->sweep);
-    struct queue **link = bucket_for(&model->buckets, queue->key);
-    while (*link != queue) link = &(*link)->next_in_bucket;
-    *link = queue->next_in_bucket;
+    slot_table_remove(&model->table, queue->slot);
     deque_at(&model->slots, queue->slot)->pointer = NULL;
     if (model->recent == queue) model->recent = NULL;
     free(queue);

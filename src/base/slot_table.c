@@ -1,0 +1,47 @@
+#include "base/slot_table.h"
+
+#include <stdlib.h>
+
+bool slot_table_grow(struct slot_table *table)
+{
+    if (table->size == table->capacity) {
+        uint32_t capacity = MAX(2 * table->capacity, 16);
+        struct slot_cell *cells = reallocarray(table->cells, capacity, sizeof *cells);
+        if (!cells) return false;
+        table->cells = cells;
+        table->capacity = capacity;
+    }
+    uint32_t added = table->size++;
+    table->cells[added].first = NO_SLOT;
+    if (added > table->mask) table->mask = 2 * table->mask + 1;
+
+    struct slot_cell *split = &table->cells[added & table->mask >> 1];
+    uint32_t slot = split->first;
+    split->first = NO_SLOT;
+    for (uint32_t next; slot != NO_SLOT; slot = next) {
+        next = table->cells[slot].next;
+        slot_table_add(table, slot, table->cells[slot].hash);
+    }
+    return true;
+}
+
+void slot_table_add(struct slot_table *table, uint32_t slot, uint32_t hash)
+{
+    uint32_t *bucket = slot_table_bucket(table, hash);
+    table->cells[slot].hash = hash;
+    table->cells[slot].next = *bucket;
+    *bucket = slot;
+}
+
+void slot_table_remove(struct slot_table *table, uint32_t slot)
+{
+    uint32_t *link = slot_table_bucket(table, table->cells[slot].hash);
+    while (*link != slot) link = &table->cells[*link].next;
+    *link = table->cells[slot].next;
+}
+
+void slot_table_free(struct slot_table *table)
+{
+    free(table->cells);
+    *table = (struct slot_table){0};
+}
