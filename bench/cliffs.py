@@ -13,6 +13,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -217,11 +218,16 @@ def neighbours() -> None:
         def get(path: str) -> Callable[[], object]:
             return lambda: server.request("GET", path)
 
+        def at_once(count: int, command: str) -> None:
+            with ThreadPoolExecutor(count) as pool:
+                list(pool.map(server.redis, [command] * count))
+
         cases: dict[str, Callable[[], object]] = {
             "Creating them": fill,
             "`KEYS q1*9`": lambda: server.redis("KEYS q1*9"),
             "`DBSIZE`": lambda: server.redis("DBSIZE"),
-            "100 of `SCAN 0 MATCH none*`": lambda: server.redis(*["SCAN 0 MATCH none*"] * 100),
+            "20 of `SCAN 0 MATCH none*`": lambda: server.redis(*["SCAN 0 MATCH none*"] * 20),
+            "The same from 20 clients": lambda: at_once(20, "SCAN 0 MATCH none*"),
             "`SCAN 0 COUNT 100000`": lambda: server.redis("SCAN 0 COUNT 100000"),
             "`stats`": lambda: server.exchange("memcache", b"stats\r\n", b"END\r\n"),
             "`/metrics`": get("/metrics"),

@@ -165,6 +165,7 @@ struct model {
 
     /* Working memory, reused by each step. */
     uint64_t put_number;
+    int64_t copies_since_pause; /* Made by fanout. */
     struct deque targets;
     struct buffer scratch, runs, read_items, undo_log;
 

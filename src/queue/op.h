@@ -16,7 +16,7 @@ enum {
     MESSAGE_ATTRIBUTES_MAX = 1 << 20, /* Encoded. */
     OP_COUNT_MAX = 1 << 20,           /* Messages in one operation. */
     OP_REPLY_MAX = 32 << 20,          /* Bytes in one operation's messages, unless there is just one. */
-    QUEUES_AT_ONCE = 5000,            /* That one transaction may list or flush. */
+    QUEUES_AT_ONCE = 5000,            /* That a request may wait on, or a transaction list or flush. */
 };
 #define OP_TIME_MAX (366 * DAY_MS)      /* The longest delay or lease. */
 #define PRIORITY_MAX (INT64_C(1) << 32) /* The lowest is its negative. */

@@ -61,9 +61,24 @@ static void add_with_subscribers(struct queue *queue)
     TAILQ_FOREACH (child, &queue->children, sibling) add_target(child);
 }
 
-/* Finds the queues that get a copy of the put, each once. */
-static bool find_targets(struct op *op, struct plan *plan)
+/* A few bytes of requests can make a great many copies, so others get a turn between such puts. */
+static bool pause_after_many_copies(const struct execution *exec, const struct plan *plan, struct step *step)
 {
+    struct model *model = plan->model;
+    if (model->copies_since_pause < WORK_PER_TURN || exec->work || exec->chained || exec->merged) {
+        model->copies_since_pause += plan->incoming.count * (int64_t)plan->target_count;
+        return false;
+    }
+    model->copies_since_pause = 0;
+    step->work++;
+    step_pause(step, plan->queue);
+    return true;
+}
+
+/* Finds the queues that get a copy of the put, each once. */
+static bool find_targets(struct execution *exec, struct plan *plan, struct step *step)
+{
+    struct op *op = exec->op;
     struct queue *queue = plan->queue;
     struct model *model = queue->model;
     bool alias = is_named(queue->settings->alias_for);
@@ -85,7 +100,7 @@ static bool find_targets(struct op *op, struct plan *plan)
     }
     plan->targets = model->targets.items;
     plan->target_count = model->targets.size;
-    return !model->failed;
+    return !model->failed && !pause_after_many_copies(exec, plan, step);
 }
 
 static int by_value(const void *a, const void *b)
@@ -236,7 +251,7 @@ bool prepare_put(struct execution *exec, struct plan *plan, struct step *step)
     struct op *op = exec->op;
     plan->queue = queue_for(plan->model, op, op->queue, true);
     plan->incoming = (struct incoming){0};
-    if (!plan->queue || !add_up_drafts(plan->queue, op, &plan->incoming) || !find_targets(op, plan))
+    if (!plan->queue || !add_up_drafts(plan->queue, op, &plan->incoming) || !find_targets(exec, plan, step))
         return false;
     int64_t memory_only = plan->model->memory_only_bytes;
     for (size_t i = 0; i < plan->target_count; i++)

@@ -5,7 +5,13 @@
 #include "queue/rules.h"
 #include "queue/schedules.h"
 
-enum { SWEEP_DELAY_MS = 250, STUCK_RETRY_MS = 1000, WORK_PER_TICK = 64, KEYS_PER_SWEEP = 2048 };
+enum {
+    SWEEP_DELAY_MS = 250,
+    STUCK_RETRY_MS = 1000,
+    ALARMS_PER_TICK = 2048,
+    WORK_PER_TICK = 64,
+    KEYS_PER_SWEEP = 2048
+};
 
 /* False at an obstacle. */
 static bool end_timer(struct entry_ref ref, struct step *step)
@@ -166,7 +172,8 @@ static enum tick_result end_overdue_timers(struct model *model, bool may_read)
 enum tick_result model_tick(struct model *model, bool may_read)
 {
     bool is_reloading = reload_go_on(model);
-    while (!model->failed && heap_least(&model->alarms) < model->now) {
+    for (int rung = 0; rung < ALARMS_PER_TICK && !model->failed && heap_least(&model->alarms) < model->now;
+         rung++) {
         struct page *page = CONTAINER_OF(heap_top(&model->alarms), struct page, alarm);
         index_mark_overdue(page);
         queue_notify(page->queue);

@@ -6,6 +6,10 @@ bool waiter_add(struct model *model, struct waiter *waiter)
 {
     struct op *op = waiter->exec.op;
     size_t count = 1 + (size_t)op->fetch.other_count;
+    if (count > QUEUES_AT_ONCE) {
+        op_refuse(op, OP_TOO_LARGE, "a request may wait on at most 5,000 queues");
+        return false;
+    }
     if (model->totals.waiters + (int64_t)count > model->book->limits.waiters) {
         op_refuse(op, OP_LIMIT, "the server has reached its limit of waiting requests");
         return false;

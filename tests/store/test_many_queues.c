@@ -20,13 +20,13 @@ static struct slice name_of(int number)
     return (struct slice){name, (size_t)snprintf(name, sizeof names[0], "q%d", number)};
 }
 
-static void put_in_each(struct rig *rig, int count)
+static void put_in_each(struct rig *rig, int count, const struct draft_options *options)
 {
     static struct op ops[AT_ONCE];
     static struct draft drafts[AT_ONCE];
     for (int first = 0; first < count; first += AT_ONCE) {
         for (int i = 0; i < AT_ONCE; i++) {
-            drafts[i] = (struct draft){.body = SLICE("a job")};
+            drafts[i] = (struct draft){.body = SLICE("a job"), .options = options};
             ops[i] = (struct op){
                 .kind = OP_PUT, .queue = name_of(first + i), .count = 1, .put.drafts = &drafts[i]};
         }
@@ -36,19 +36,19 @@ static void put_in_each(struct rig *rig, int count)
     }
 }
 
-static struct rig *start_with_queues(uint64_t seed, int count)
+static struct rig *start_with_queues(uint64_t seed, int count, int64_t segment_size)
 {
     struct rig *rig = rig_create(seed);
     rig->options.memory = MIB;
-    rig->options.segment_size = 256 * KIB;
+    rig->options.segment_size = segment_size;
     assert_true(rig_start(rig));
-    put_in_each(rig, count);
+    put_in_each(rig, count, NULL);
     return rig;
 }
 
 static int setup(void **state)
 {
-    *state = start_with_queues(1, MANY);
+    *state = start_with_queues(1, MANY, 16 * MIB);
     return 0;
 }
 
@@ -166,7 +166,7 @@ static void a_chain_that_would_go_over_them_all_is_refused_whole(void **state)
 static bool cut_flush(int64_t calls, int *finished_at_start)
 {
     enum { QUEUES = 3 * QUEUES_AT_ONCE / 2, LAST = QUEUES - 1 };
-    struct rig *rig = start_with_queues((uint64_t)calls, QUEUES);
+    struct rig *rig = start_with_queues((uint64_t)calls, QUEUES, 256 * KIB);
     assert_int_equal(rig_put(rig, name_of(LAST).data, SLICE("behind the lease")), OP_OK);
     struct op lease = {.kind = OP_LEASE, .queue = name_of(LAST), .fetch.lease_ms = DAY_MS};
     assert_int_equal(rig_do(rig, lease).status, OP_OK);
@@ -223,11 +223,50 @@ static void every_queue_is_found_while_the_table_grows_and_others_go(void **stat
     struct rig *rig = *state;
     for (int number = 0; number < MANY; number += 7)
         assert_int_equal(on_queue(rig, OP_DELETE, number).number, 1);
-    put_in_each(rig, MANY + 10 * AT_ONCE);
+    put_in_each(rig, MANY + 10 * AT_ONCE, NULL);
     struct store_totals totals = rig_totals(rig);
     assert_int_equal(totals.queues, MANY + 10 * AT_ONCE);
     for (int number = 0; number < MANY; number += 3)
         assert_int_equal(on_queue(rig, OP_COUNT, number).number, number % 7 ? 2 : 1);
+}
+
+static void a_request_overtakes_a_run_of_puts_with_many_copies(void **state)
+{
+    enum { SUBSCRIBERS = 500, PUTS = 200 };
+    struct rig *rig = *state;
+    for (int number = 1; number <= SUBSCRIBERS; number++) configure(rig, number, "subscribe_to", "q0");
+    static struct op puts[PUTS];
+    static struct draft drafts[PUTS];
+    for (size_t i = 0; i < PUTS; i++)
+        puts[i] = (struct op){.kind = OP_PUT, .queue = SLICE("q0"), .count = 1, .put.drafts = &drafts[i]};
+    rig_send(rig, 1, puts, PUTS);
+    assert_in_range(on_queue(rig, OP_COUNT, 1).number, 1, 2 + WORK_PER_TURN / SUBSCRIBERS);
+    rig_await(rig, 1);
+    assert_int_equal(on_queue(rig, OP_COUNT, SUBSCRIBERS).number, 1 + PUTS);
+}
+
+static void a_wait_on_too_many_queues_is_refused(void **state)
+{
+    static struct slice others[QUEUES_AT_ONCE];
+    for (size_t i = 0; i < QUEUES_AT_ONCE; i++) others[i] = SLICE("empty");
+    struct op take = {.kind = OP_TAKE, .queue = others[0], .fetch = {.wait = 1, .others = others}};
+    take.fetch.other_count = QUEUES_AT_ONCE - 1;
+    assert_int_equal(rig_do(*state, take).status, OP_EMPTY);
+    take.fetch.other_count++;
+    assert_int_equal(rig_do(*state, take).status, OP_TOO_LARGE);
+}
+
+static void a_request_overtakes_delays_that_end_in_every_queue(void **state)
+{
+    struct rig *rig = *state;
+    put_in_each(rig, MANY, &(struct draft_options){.delay = 60 * SECOND_MS});
+    struct draft last = {.options = &(struct draft_options){.delay = 60 * SECOND_MS + 1}};
+    rig_do(rig, (struct op){.kind = OP_PUT, .queue = SLICE("last"), .count = 1, .put.drafts = &last});
+    rig_advance(rig, 60 * SECOND_MS + 2);
+    struct op take = {.kind = OP_TAKE, .queue = SLICE("last")};
+    assert_int_equal(rig_do(rig, take).status, OP_EMPTY);
+    take.fetch.wait = 100;
+    assert_int_equal(rig_do(rig, take).status, OP_OK);
 }
 
 #define WITH_MANY(test) cmocka_unit_test_setup_teardown(test, setup, teardown)
@@ -244,6 +283,9 @@ int main(void)
         cmocka_unit_test(a_flush_lands_whole_through_a_power_cut),
         WITH_MANY(a_reload_reaches_the_last_queue_after_later_requests),
         WITH_MANY(every_queue_is_found_while_the_table_grows_and_others_go),
+        WITH_MANY(a_request_overtakes_a_run_of_puts_with_many_copies),
+        WITH_MANY(a_wait_on_too_many_queues_is_refused),
+        WITH_MANY(a_request_overtakes_delays_that_end_in_every_queue),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -63,6 +63,15 @@ static void submit_task(struct local_store *local, struct disk_task *task)
         STAILQ_INSERT_TAIL(&local->refused_tasks, task, link);
 }
 
+/* The worker polls its sockets before it sends this. A stage's thread could answer too soon for that. */
+static void end_first_pause_when_idle(saker_actor *self, struct local_store *local)
+{
+    struct disk_task *task = STAILQ_FIRST(&local->pauses);
+    if (!task) return;
+    saker_msg_init(&task->done, DISK_TASK_DONE, NULL);
+    saker_send_when_idle(self, &task->done);
+}
+
 static void start_task(saker_actor *self, struct local_store *local, struct disk_task *task)
 {
     local->tasks_out++;
@@ -71,9 +80,16 @@ static void start_task(saker_actor *self, struct local_store *local, struct disk
         submit_task(local, task);
         return;
     }
-    /* The worker polls its sockets before it sends this. A stage's thread could answer too soon for that. */
-    saker_msg_init(&task->done, DISK_TASK_DONE, NULL);
-    saker_send_when_idle(self, &task->done);
+    STAILQ_INSERT_TAIL(&local->pauses, task, link);
+    if (task == STAILQ_FIRST(&local->pauses)) end_first_pause_when_idle(self, local);
+}
+
+static void count_task_done(saker_actor *self, struct local_store *local, const struct disk_task *task)
+{
+    local->tasks_out--;
+    if (!task->is_pause) return;
+    STAILQ_REMOVE_HEAD(&local->pauses, link);
+    end_first_pause_when_idle(self, local);
 }
 
 static void resubmit_tasks(struct local_store *local)
@@ -200,7 +216,7 @@ static saker_status receive(saker_actor *self, void *state, saker_msg *msg)
     bool commit_now = msg->type == COMMIT, is_batch = msg->type == STORE_BATCH;
     local->commit_due &= !commit_now;
     bool is_task_done = msg->type == DISK_TASK_DONE;
-    local->tasks_out -= is_task_done;
+    if (is_task_done) count_task_done(self, local, CONTAINER_OF(msg, struct disk_task, done));
     if (local->ended) return end(local); /* Releasing a batch sends it back unserved. */
     if (!local->exclusive) read_clock(local);
     journal_note_loss(local->journal);
@@ -345,6 +361,7 @@ struct store *local_store_open(saker_runtime *runtime, const struct local_store_
     local->options = *options;
     local->tick_at = INT64_MAX;
     STAILQ_INIT(&local->refused_tasks);
+    STAILQ_INIT(&local->pauses);
     STAILQ_INIT(&local->runnable);
     STAILQ_INIT(&local->stalled);
     STAILQ_INIT(&local->awaiting_commit);

@@ -49,6 +49,8 @@ struct local_store {
     bool ended; /* It serves no more, and stops once its tasks are back. */
     unsigned tasks_out;
     STAILQ_HEAD(, disk_task) refused_tasks; /* By their stages. They count as out. */
+    /* They end one at a time, so a short request waits for one turn of long work, however many there are. */
+    STAILQ_HEAD(, disk_task) pauses;
     int64_t tick_at;
     int64_t next_limit_log;      /* Refusals at a server-wide limit are logged now and then. */
     unsigned commits_off_worker; /* Still to go, since one was slow. */
