@@ -48,10 +48,13 @@ void batching_on_return(struct connection *connection)
 void batching_send(struct connection *connection)
 {
     struct batch *batch = &connection->pipeline.client.batch;
-    if (connection->may_wait)
+    if (connection->may_wait) {
         reservation_end_overdraft(connection, BUDGET_INPUT);
-    else if (!batch->arena.blocks)
+        connection->pipeline.owns_results |= !batch->arena.blocks;
+    } else if (!batch->arena.blocks) {
+        connection->pipeline.owns_results = false;
         batch->arena = pool_get_arena(&connection->pipeline.worker->pool);
+    }
     batch->reply_limit = FREE_RESULTS;
     if (connection->has_large_replies) reply_memory_apply(connection);
     connection->suspended = true;

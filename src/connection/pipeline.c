@@ -45,9 +45,15 @@ void pipeline_count_results(struct pipeline *pipeline)
     count_arena(pipeline, &pipeline->client.batch.arena, &pipeline->results_counted);
 }
 
+/* A batch that may wait makes its own arena. Pooling those too would fill the pool with blocks that no batch
+ * takes out. */
 static inline void free_results(struct pipeline *pipeline)
 {
-    pool_put_arena(&pipeline->worker->pool, &pipeline->client.batch.arena);
+    struct arena *arena = &pipeline->client.batch.arena;
+    if (arena->blocks && pipeline->owns_results)
+        arena_free(arena);
+    else if (arena->blocks)
+        pool_put_arena(&pipeline->worker->pool, arena);
     if (pipeline->results_counted) pipeline_count_results(pipeline);
 }
 

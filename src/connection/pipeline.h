@@ -29,6 +29,7 @@ struct pipeline {
     bool protocol_checked : 1; /* Its first bytes have been checked for HTTP or TLS on the wrong port. */
     bool has_logged_in : 1;    /* It has shown a valid token at some time. */
     bool continued : 1;        /* The last step ended one round of a request that continues. */
+    bool owns_results : 1;     /* The batch's arena is not from the worker's pool. */
 };
 
 enum { TRACE_ID_SIZE = 32 };

@@ -72,7 +72,7 @@ struct arena pool_get_arena(struct pool *pool)
     return pool->arena_count ? pool->arenas[--pool->arena_count] : (struct arena){0};
 }
 
-void pool_keep_arena(struct pool *pool, struct arena *arena)
+void pool_put_arena(struct pool *pool, struct arena *arena)
 {
     if (pool->arena_count < POOL_ARENAS && is_kept(STEP)) {
         arena_reset(arena);

@@ -33,13 +33,8 @@ void pool_put(struct pool *pool, void *block, size_t size);
 
 /* An empty arena, with a block to start on if one is spare. */
 struct arena pool_get_arena(struct pool *pool);
-void pool_keep_arena(struct pool *pool, struct arena *arena);
-
-/* Leaves `arena` all zeros. */
-static inline void pool_put_arena(struct pool *pool, struct arena *arena)
-{
-    if (arena->blocks) pool_keep_arena(pool, arena);
-}
+/* For one that has a block. Leaves `arena` all zeros. */
+void pool_put_arena(struct pool *pool, struct arena *arena);
 
 void pool_free(struct pool *pool);
 

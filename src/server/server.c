@@ -123,19 +123,21 @@ static int catch_signals(struct error *error)
 }
 
 /* Left alone, glibc raises these thresholds to 32 and 64 MiB once a large block has been freed. Each thread's
- * heap then keeps that much of old requests and replies, on top of buffer_memory. */
-static void limit_retained_memory(void)
+ * heap then keeps that much of old requests and replies, on top of buffer_memory. The workers share
+ * one allowance, though each keeps enough to serve a message of the default largest size without new pages.
+ */
+static void limit_retained_memory(unsigned workers)
 {
-    enum { THRESHOLD = 8 << 20 };
+    enum { THRESHOLD = 8 << 20, LEAST_PER_WORKER = 2 << 20 };
     mallopt(M_MMAP_THRESHOLD, THRESHOLD);
-    mallopt(M_TRIM_THRESHOLD, THRESHOLD);
+    mallopt(M_TRIM_THRESHOLD, (int)MAX(THRESHOLD / workers, LEAST_PER_WORKER));
 }
 
 static bool serve(struct server *server, struct credentials *credentials)
 {
     struct error error;
     umask(S_IRWXG | S_IRWXO);
-    limit_retained_memory();
+    limit_retained_memory(count_workers(&server->config));
     int64_t descriptor_limit = raise_descriptor_limit();
     int signal_fd = catch_signals(&error);
     bool started = signal_fd >= 0 &&

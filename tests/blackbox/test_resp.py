@@ -155,7 +155,9 @@ def test_throwaway_names_leave_no_queue(saker):
 
 
 @pytest.mark.plain_build
-def test_a_million_throwaway_names_leave_no_memory(saker):
+@pytest.mark.parametrize("threads", [1, 4])
+def test_a_million_throwaway_names_leave_no_memory(start_saker, threads):
+    saker = start_saker("--threads", threads)
     wires = [saker.connect("resp") for _ in range(10)]
 
     def wait_on_new_names(first):
