@@ -132,6 +132,8 @@ static void sweep(struct queue *queue, struct step *step)
         queue_delete(queue);
     }
     next = MIN(next, idle_deadline(queue));
+    /* A message behind the head may expire, and the store watches the clock only while a tick is to come. */
+    if (queue->may_expire) next = MIN(next, model->now + DAY_MS);
     if (next == INT64_MAX)
         heap_remove(&model->sweeps, &queue->sweep);
     else

@@ -18,7 +18,7 @@ enum timer { TICK_TIMER, SYNC_TIMER, RETRY_TIMER, RESUBMIT_TIMER };
 enum {
     READERS = 4,
     RETRY_MS = 1000,
-    /* While it has a message or a deadline, the store looks at the wall clock this often. A step that is not
+    /* While anything has a deadline, the store looks at the wall clock this often. A step that is not
      * in the journal would count as downtime after a crash. */
     CLOCK_CHECK_MS = 500,
     /* A commit normally runs on the worker that gathered it, which saves two hand-overs. After a slow one,
@@ -140,7 +140,6 @@ static void arm_timers(saker_actor *self, struct local_store *local)
 {
     struct model *model = local->model;
     int64_t tick = local->tick_stalled ? INT64_MAX : local->tick_due ? model->now : model_next_tick(model);
-    if (local->tick_at == INT64_MAX && model->page_count) tick = MIN(tick, model->now + CLOCK_CHECK_MS);
     int64_t due = local->exclusive ? INT64_MAX : MIN(tick, heap_least(&model->deadlines));
     if (due < local->tick_at) {
         local->tick_at = MIN(MAX(due, model->now), model->now + CLOCK_CHECK_MS);
