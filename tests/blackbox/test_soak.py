@@ -118,8 +118,7 @@ def test_soak(start_saker, pytestconfig):
     )
     memory_growth, disk_growth = growth("resident MiB", memory, MIB), growth("disk MiB", disk, MIB)
     assert growth("descriptors", descriptors) < 1, f"descriptors grew: {descriptors}"
-    # Spare buffers and the allocator's free lists settle slowly, at the highest that was ever needed.
-    assert memory_growth < 8 * MIB, f"memory grew: {memory}"
+    assert memory_growth < 3 * MIB, f"memory grew: {memory}"
     assert disk_growth < 8 * SEGMENT, f"disk use grew: {disk}"
     assert all(exercised.values()) and deep.head, "the run was too short to do all that it should"
     assert not re.findall(r"^\S+ (?:error|warn) (?!.*slow request).*", saker.log, re.MULTILINE)

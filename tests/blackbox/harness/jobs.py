@@ -1,8 +1,7 @@
 """Traffic that need not stay in order: fanout, dedupe keys, delays, groups, retries and dead letters.
 
-One producer puts numbered jobs to a topic, and repeats an unanswered put if that had dedupe keys. Two teams
-each get a copy, and confirm, release or forget what they lease. Each must get every job, and none that it has
-confirmed.
+One producer puts numbered jobs to a topic, and repeats a put that got no reply. Two teams each get a copy,
+and confirm, release or forget what they lease. Each must get every job, and none that it has confirmed.
 """
 
 import hashlib
@@ -109,7 +108,7 @@ class Jobs:
         self.random = random.Random(1)
         self.acknowledged = 0
         self.sent = 0
-        self.unanswered, self.unanswered_since, self.has_keys = range(0), 0, False
+        self.unanswered, self.unanswered_since = range(0), 0
 
     def prepare(self, wire):
         topic = {"fanout_only": True, "dedupe_window": f"{DEDUPE_WINDOW}s"}
@@ -119,7 +118,7 @@ class Jobs:
             call_over(wire, "PUT", team.path, settings=settings | {"retry_backoff_max": "50ms"})
 
     def steps(self):
-        if not self.has_keys or time.monotonic() - self.unanswered_since > DEDUPE_WINDOW / 2:
+        if time.monotonic() - self.unanswered_since > DEDUPE_WINDOW / 2:
             self._give_up()
         return [("http", step) for step in (self._produce, *(team.work for team in self.teams))]
 
@@ -132,7 +131,6 @@ class Jobs:
         now = time.monotonic()
         self.unanswered = range(self.sent, self.sent + self.random.randint(1, LARGEST_BATCH))
         self.sent, self.unanswered_since = self.unanswered.stop, now
-        self.has_keys = self.random.random() < 0.3
         for number in self.unanswered:
             self.due[number] = now + delay_ms_of(number) / 1000
             self.due.pop(number - 10 * LARGEST_BACKLOG, None)
@@ -145,8 +143,7 @@ class Jobs:
                 return time.sleep(0.02)
             self._begin_batch()
         messages = [
-            {"body": body_of(number), "delay_ms": delay_ms_of(number)}
-            | ({"dedupe_key": str(number)} if self.has_keys else {})
+            {"body": body_of(number), "dedupe_key": str(number), "delay_ms": delay_ms_of(number)}
             | ({"group": group_of(number)} if group_of(number) else {})
             for number in self.unanswered
         ]
