@@ -68,13 +68,7 @@ cluster: deps all ## Run three Redis primaries, three replicas and two saker nod
 	@$(PYTHON) scripts/cluster.py
 
 soak: deps deps-soak tests ## Run the long tests. ARGS=--soak-minutes=N sets the length of the mixed one
-	SAKER_POWER_CUTS=10000 $(BUILD)/tests/test_store_power_cuts
-	SAKER_CROWDS=600 $(BUILD)/tests/test_store_crowd
-	SAKER_PIPELINES=300 $(BUILD)/tests/test_store_pipelines
-	SAKER_FLEETS=200 $(BUILD)/tests/test_store_engine
-	SAKER_FLEETS=200 $(BUILD)/tests/test_store_forwarding
-	SAKER_FULL_DISKS=2000 $(BUILD)/tests/test_journal_reclaim
-	$(PYTEST) tests/blackbox -s --soak -m soak $(ARGS)
+	@scripts/soak $(BUILD) $(PYTHON) $(ARGS)
 
 fuzz: deps-build deps-fuzz ## Fuzz each target, or TARGET=fuzz_NAME, for FUZZ_SECONDS
 	@cmake -S . -B build-fuzz -G Ninja -DCMAKE_C_COMPILER=clang -DSAKER_FUZZ=ON \
