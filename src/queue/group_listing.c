@@ -7,7 +7,7 @@
 #include "queue/groups.h"
 #include "queue/operations.h"
 
-enum { GROUPS_COUNTED_MAX = 200000, WORK_PER_SIFT = 8, WORK_PER_NAME = 8 };
+enum { GROUPS_COUNTED_MAX = 200000, WORK_PER_SIFT = 8, WORK_PER_NAME = 8, SLOTS_PER_WORK = 16 };
 
 struct tally {
     uint64_t key;
@@ -83,6 +83,7 @@ static bool begin(struct execution *exec, struct queue *queue, struct step *step
         !(exec->listing = arena_alloc(exec->arena, sizeof new)))
         return out_of_memory(exec->op);
     memset(new.slots, 0, slots * sizeof *new.slots);
+    step->work += (unsigned)(slots / SLOTS_PER_WORK) + (unsigned)queue->own_rules_count;
     const struct named_rules *own;
     LIST_FOREACH (own, &queue->own_rules, link)
         tally_for(&new, group_key(step->model, (struct slice){own->name, own->name_size}, false), true);

@@ -184,9 +184,9 @@ static struct subqueue *obtain_subqueue(struct model *model, struct group *group
     size_t at = search_first(group, 0, group->subqueues.size, -entry->priority, rank_at);
     for (; at < group->subqueues.size && subqueue_at(group, at)->priority == entry->priority; at++)
         if (subqueue_at(group, at)->group == entry->group) return subqueue_at(group, at);
-    struct subqueue *subqueue = malloc(sizeof *subqueue);
-    if (model_check(model,
-                    subqueue && deque_insert(&group->subqueues, at, (union item){.pointer = subqueue}))) {
+    struct subqueue *subqueue = model_need(model, malloc(sizeof *subqueue));
+    if (subqueue &&
+        model_check(model, deque_insert(&group->subqueues, at, (union item){.pointer = subqueue}))) {
         *subqueue = (struct subqueue){.group = entry->group, .priority = entry->priority};
         return subqueue;
     }
@@ -326,7 +326,7 @@ void group_set_rules(struct queue *queue, struct slice name, struct group_rules 
     bool has_rules = group_rules_are_set(rules);
     struct group *group = obtain_group(queue, group_key(model, name, false));
     struct named_rules *own = group && has_rules ? model_need(model, malloc(sizeof *own + name.size)) : NULL;
-    if (model->failed) return;
+    if (!group || model->failed) return;
     if (own) {
         *own = (struct named_rules){.rules = rules, .name_size = name.size};
         memcpy(own->name, name.data, name.size);

@@ -96,12 +96,12 @@ static bool pick_lease(struct workload *workload, struct action *action)
 static enum op_kind some_kind(struct dice *dice)
 {
     static const uint32_t weights[] = {
-        [OP_PUT] = 280,         [OP_TAKE] = 110,     [OP_LEASE] = 130,      [OP_OPEN] = 70,
-        [OP_PEEK] = 20,         [OP_MOVE] = 30,      [OP_CONFIRM] = 70,     [OP_RELEASE] = 70,
-        [OP_EXTEND] = 20,       [OP_CLOSE] = 40,     [OP_ABORT] = 30,       [OP_REMOVE] = 30,
-        [OP_REMOVE_EQUAL] = 15, [OP_REDRIVE] = 10,   [OP_FLUSH] = 4,        [OP_DELETE] = 2,
-        [OP_COUNT] = 20,        [OP_CONFIGURE] = 10, [OP_END_SESSION] = 10, [OP_RESCHEDULE] = 60,
-        [OP_SET_GROUP] = 40};
+        [OP_PUT] = 280,         [OP_TAKE] = 110,      [OP_LEASE] = 130,      [OP_OPEN] = 70,
+        [OP_PEEK] = 20,         [OP_MOVE] = 30,       [OP_CONFIRM] = 70,     [OP_RELEASE] = 70,
+        [OP_EXTEND] = 20,       [OP_CLOSE] = 40,      [OP_ABORT] = 30,       [OP_REMOVE] = 30,
+        [OP_REMOVE_EQUAL] = 15, [OP_REDRIVE] = 10,    [OP_FLUSH] = 4,        [OP_DELETE] = 2,
+        [OP_COUNT] = 20,        [OP_CONFIGURE] = 10,  [OP_END_SESSION] = 10, [OP_RESCHEDULE] = 60,
+        [OP_SET_GROUP] = 40,    [OP_FLUSH_GROUP] = 15};
     uint32_t total = 0, kind = 0;
     for (size_t i = 0; i < COUNT_OF(weights); i++) total += weights[i];
     for (uint32_t roll = dice_roll(dice, total); roll >= weights[kind]; kind++) roll -= weights[kind];
@@ -152,6 +152,7 @@ static bool make_action(struct workload *workload, struct action *action)
     case OP_REMOVE_EQUAL: return pick_message(workload, action);
     case OP_RESCHEDULE: return make_reschedule(workload, action);
     case OP_SET_GROUP: action->group = 1 + dice_roll(dice, GROUPS + TENANTS); return action->queue >= RANKED;
+    case OP_FLUSH_GROUP: action->group = 1 + dice_roll(dice, GROUPS + TENANTS); return action->queue != BRIEF;
     case OP_REDRIVE: action->queue = DEAD; return true;
     case OP_CONFIGURE: return action->queue == PLAIN || action->queue == JOBS;
     default: return true;
@@ -186,11 +187,15 @@ void workload_generate(struct workload *workload)
         struct action action = {.session = session};
         if (!make_action(workload, &action)) continue;
         bool chained = action.kind != OP_END_SESSION && dice_one_in(&workload->dice, 6);
-        action.chained = chained || action.queue == BRIEF;
+        /* A group's flush lands whole only as part of a chain. */
+        action.chained = chained || action.queue == BRIEF || action.kind == OP_FLUSH_GROUP;
         workload->actions[workload->action_count++] = action;
         if (action.queue == BRIEF)
             workload->actions[workload->action_count++] =
                 (struct action){.kind = OP_EXPIRE, .queue = BRIEF, .session = session, .chained = chained};
+        else if (action.kind == OP_FLUSH_GROUP)
+            workload->actions[workload->action_count++] =
+                (struct action){.kind = OP_COUNT, .queue = action.queue, .session = session};
         else if ((action.kind <= OP_TAKE || action.kind == OP_MOVE) && dice_one_in(&workload->dice, 4))
             repeat_action(workload, action, wanted);
         if (action.kind == OP_END_SESSION) break;
@@ -272,6 +277,7 @@ struct op workload_op(struct workload *workload, const struct action *action)
         op.equal.body =
             arena_copy(&workload->arena, serial_body(action->subject.serial, action->subject.size));
         break;
+    case OP_FLUSH_GROUP: op.group.name = numbered(workload, "", action->group); __attribute__((fallthrough));
     case OP_FLUSH: op.flags |= action->on ? OP_LEASED_TOO : 0; break;
     case OP_CONFIGURE: {
         struct setting_pair *pair = allocate(workload, sizeof *pair);

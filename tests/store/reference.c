@@ -363,11 +363,13 @@ static enum op_status reschedule(const struct reference *reference, const struct
     return OP_OK;
 }
 
-static int64_t drop_where(struct plain_queue *queue, unsigned states, const struct plain_message *equal)
+static int64_t drop_where(struct plain_queue *queue, unsigned states, uint32_t group,
+                          const struct plain_message *equal)
 {
     size_t kept = 0, before = queue->count;
     for (const struct plain_message *message = queue->messages; message < queue->messages + before; message++)
-        if (!(message->state & states) || (equal && message->serial != equal->serial))
+        if (!(message->state & states) || (group && message->group != group) ||
+            (equal && message->serial != equal->serial))
             queue->messages[kept++] = *message;
     queue->count = kept;
     return (int64_t)(before - kept);
@@ -404,7 +406,7 @@ void reference_apply(struct reference *reference, const struct action *action, s
         else
             expected->status = OP_NO_MESSAGE;
         break;
-    case OP_REMOVE_EQUAL: expected->number = drop_where(queue, MESSAGE_READY, &action->subject); break;
+    case OP_REMOVE_EQUAL: expected->number = drop_where(queue, MESSAGE_READY, 0, &action->subject); break;
     case OP_RESCHEDULE:
         expected->status =
             at < queue->count ? reschedule(reference, action, &queue->messages[at]) : OP_NO_MESSAGE;
@@ -413,7 +415,9 @@ void reference_apply(struct reference *reference, const struct action *action, s
     case OP_REDRIVE: redrive(reference, action, expected); break;
     case OP_EXPIRE: expire(reference, queue); break;
     case OP_FLUSH:
-        expected->number = drop_where(queue, action->on ? ANY_STATE : MESSAGE_READY | MESSAGE_DELAYED, NULL);
+    case OP_FLUSH_GROUP:
+        expected->number =
+            drop_where(queue, action->on ? ANY_STATE : MESSAGE_READY | MESSAGE_DELAYED, action->group, NULL);
         break;
     case OP_DELETE:
         queue->count = queue->paused = 0;

@@ -83,12 +83,12 @@ struct action {
     enum queue_index queue, target;
     size_t session, count;
     bool chained;
-    bool on; /* OP_CONFIGURE, OP_SET_GROUP: paused. OP_FLUSH: leased too. By receipt: lapsed too. */
+    bool on; /* OP_CONFIGURE, OP_SET_GROUP: paused. Flushes: leased too. By receipt: lapsed too. */
     enum list_end end;
     int64_t ms;
     struct plain_message subject; /* The message that it names. */
     const struct plain_draft *drafts;
-    uint32_t group;                /* OP_SET_GROUP */
+    uint32_t group;                /* OP_SET_GROUP, OP_FLUSH_GROUP; otherwise 0. */
     bool sets_time, sets_priority; /* OP_RESCHEDULE: to `ms` from now, and to `priority`. */
     int64_t priority;
 };
