@@ -333,7 +333,7 @@ bool has_room_outside_headroom(const struct journal *journal, int64_t bytes);
 /* Whether no new segment can be allocated, and only headroom is left. Puts are then refused. */
 bool disk_is_full(const struct journal *journal);
 /* Records whether allocating a segment failed, and logs when the disk becomes full or has room again. */
-void room_note_allocation(struct journal *journal, bool full);
+void room_note_allocation(struct journal *journal, bool failed);
 /* Reserves room for maintenance. On a refusal it sets journal.maintenance_waits and returns false. */
 bool try_reserve_for_maintenance(struct journal *journal, size_t bytes);
 

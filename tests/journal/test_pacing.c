@@ -113,6 +113,29 @@ static int fill_with_queues(struct rig *rig, int most)
     return queues;
 }
 
+static void throttling_holds_back_large_puts_and_not_small_ones(void **state)
+{
+    (void)state;
+    static struct pipeline heavy;
+    struct rig *rig = start(4 * MIB, 0);
+    fill_with_queues(rig, 20000);
+    struct journal *journal = peek_journal(rig);
+    for (int round = 0; !journal->pacing.throttles_puts; round++) {
+        assert_true(round < 100);
+        rig_await(rig, 1);
+        heavy.count = 0;
+        for (int i = 0; i < 20; i++) add(&heavy, OP_PUT, BUSY_QUEUE, SEGMENT / 4);
+        rig_send(rig, 1, heavy.ops, heavy.count);
+        while (rig->clients[1].out && !journal->pacing.throttles_puts)
+            assert_true(saker_sim_step(rig->runtime));
+    }
+    assert_int_equal(journal->storage.reserve(&journal->storage, SEGMENT / 4, FOR_PUT), ROOM_SOON);
+    assert_int_equal(rig_put(rig, "light", SLICE("a")), OP_OK);
+    assert_true(journal->pacing.throttles_puts);
+    rig_await(rig, 1);
+    rig_destroy(rig);
+}
+
 /* The busy queue fills the disk, and each of its segments also holds the messages of many other queues. */
 static void a_full_disk_is_compacted_without_a_sync_for_each_queue(void **state)
 {
@@ -268,6 +291,7 @@ int main(void)
         cmocka_unit_test(disk_use_is_bounded_with_survivors_in_many_queues),
         cmocka_unit_test(disk_use_is_bounded_when_their_pages_are_cold),
         cmocka_unit_test(disk_use_is_bounded_when_commits_are_few_and_large),
+        cmocka_unit_test(throttling_holds_back_large_puts_and_not_small_ones),
         cmocka_unit_test(a_full_disk_is_compacted_without_a_sync_for_each_queue),
         cmocka_unit_test(a_checkpoint_of_many_queues_takes_small_steps),
         cmocka_unit_test(a_checkpoint_of_a_long_queue_takes_small_steps),
