@@ -131,9 +131,10 @@ def test_large_messages_that_come_at_once_go_to_their_waiters_in_order_within_th
     producer, queue = saker.connect("resp"), Api(saker).queue("big", paused=True)
     for number in range(clients):  # Few of them stay in the cache.
         producer.send(resp_command("RPUSH", "big", b"%3d" % number + BODY[3:])).expect(f":{number + 1}\r\n")
-    waiters = line_up(saker, "BLPOP big 0\r\n", clients)
+    # The last five must not get a message while it is being read for another.
+    waiters = line_up(saker, "BLPOP big 0\r\n", clients + 5)
     queue.configure(paused=False)
-    for number, wire in enumerate(waiters):
+    for number, wire in enumerate(waiters[:clients]):
         wire.expect(POPPED.replace(b"xxx", b"%3d" % number, 1))
     assert peak_of_any_node(saker) < (8 + 16 + 100) * MIB
 
