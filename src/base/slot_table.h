@@ -16,24 +16,31 @@
 struct slot_table {
     /* There are as many buckets as slots, so each cell serves as one of both. */
     struct slot_cell {
-        uint32_t first;      /* The bucket's. */
-        uint32_t next, hash; /* The slot's. */
+        uint32_t first, marks; /* The bucket's. Each hash added sets a bit, so most misses stop here. */
+        uint32_t next, hash;   /* The slot's. */
     } * cells;
     uint32_t size, capacity;
     uint32_t mask; /* The lowest run of 1 bits that covers every bucket's number. */
 };
 
 /* The highest bit of the mask is ignored until the bucket that it would name has been split off. */
-static inline uint32_t *slot_table_bucket(const struct slot_table *table, uint32_t hash)
+static inline struct slot_cell *slot_table_bucket(const struct slot_table *table, uint32_t hash)
 {
     uint32_t index = hash & table->mask;
-    return &table->cells[index < table->size ? index : index & table->mask >> 1].first;
+    return &table->cells[index < table->size ? index : index & table->mask >> 1];
 }
 
-/* The start of the chain that holds every slot with this hash, among others. It ends in NO_SLOT. */
+static inline uint32_t slot_table_mark(uint32_t hash)
+{
+    return UINT32_C(1) << (hash >> 27);
+}
+
+/* The start of a chain that holds every slot with this hash, among others. It ends in NO_SLOT. */
 static inline uint32_t slot_table_first(const struct slot_table *table, uint32_t hash)
 {
-    return table->size ? *slot_table_bucket(table, hash) : NO_SLOT;
+    if (!table->size) return NO_SLOT;
+    const struct slot_cell *bucket = slot_table_bucket(table, hash);
+    return bucket->marks & slot_table_mark(hash) ? bucket->first : NO_SLOT;
 }
 
 /* Makes room for one more slot. */
