@@ -204,6 +204,38 @@ static void a_flush_lands_whole_through_a_power_cut(void **state)
     assert_in_range(finished_at_start, 2, INT32_MAX);
 }
 
+static void write_until_checkpoints(struct rig *rig, int64_t count)
+{
+    const struct op list = {.kind = OP_LIST, .flags = OP_NO_TOTALS, .count = 1};
+    for (int64_t enough = rig_do(rig, list).totals->checkpoints + count;
+         rig_do(rig, list).totals->checkpoints < enough;) {
+        assert_int_equal(rig_put(rig, "filler", serial_body(1, 100000)), OP_OK);
+        rig_do(rig, (struct op){.kind = OP_TAKE, .queue = SLICE("filler")});
+    }
+}
+
+static void a_checkpoint_carries_a_flush_that_is_under_way(void **state)
+{
+    enum { QUEUES = QUEUES_AT_ONCE + AT_ONCE };
+    struct rig *rig = *state = start_with_queues(1, QUEUES, 256 * KIB);
+    /* A lease makes the flush read each queue's page, which is slow. */
+    put_in_each(rig, QUEUES, NULL);
+    for (int number = 0; number < QUEUES; number++)
+        rig_do(rig, (struct op){.kind = OP_LEASE, .queue = name_of(number), .fetch.lease_ms = DAY_MS});
+    write_until_checkpoints(rig, 2);
+    restart(rig);
+
+    struct op flush = flush_all;
+    rig_send(rig, 1, &flush, 1);
+    write_until_checkpoints(rig, 1); /* The one that follows a start, and begins after the flush has. */
+    assert_int_equal(rig_put(rig, "q0", SLICE("a later job")), OP_OK);
+    assert_int_equal(on_queue(rig, OP_COUNT, QUEUES - 1).number, 1);
+    restart(rig);
+    assert_int_equal(rig_totals(rig).ready, 1);
+    assert_int_equal(on_queue(rig, OP_COUNT, 0).number, 1);
+    assert_int_equal(on_queue(rig, OP_STATS, QUEUES - 1).queues->leased, 1);
+}
+
 static void a_reload_reaches_the_last_queue_after_later_requests(void **state)
 {
     struct rig *rig = *state;
@@ -281,6 +313,7 @@ int main(void)
         WITH_MANY(a_flush_that_has_begun_outlasts_a_change_of_mode),
         WITH_MANY(a_chain_that_would_go_over_them_all_is_refused_whole),
         cmocka_unit_test(a_flush_lands_whole_through_a_power_cut),
+        cmocka_unit_test_teardown(a_checkpoint_carries_a_flush_that_is_under_way, teardown),
         WITH_MANY(a_reload_reaches_the_last_queue_after_later_requests),
         WITH_MANY(every_queue_is_found_while_the_table_grows_and_others_go),
         WITH_MANY(a_request_overtakes_a_run_of_puts_with_many_copies),
