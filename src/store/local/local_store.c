@@ -193,6 +193,13 @@ static void commit_when_idle(saker_actor *self, struct local_store *local)
     saker_send_when_idle(self, &local->commit_msg);
 }
 
+/* Returns whether one is due. */
+static bool schedule_commit(saker_actor *self, struct local_store *local)
+{
+    if (!local->commit_due && journal_wants_commit(local->journal)) commit_when_idle(self, local);
+    return local->commit_due;
+}
+
 /* The actor outlasts all that is on its way to it, so that the store can be destroyed once it has stopped. */
 static saker_status end(struct local_store *local)
 {
@@ -223,16 +230,15 @@ static saker_status receive(saker_actor *self, void *state, saker_msg *msg)
         local->has_stashed = model_check(local->model, saker_stash(self) == SAKER_OK);
     else
         dispatch(self, local, msg);
-    batches_run(local);
+    if (!commit_now || local->tick_due) batches_run(local);
     if (is_task_done) journal_release_read(local->journal);
     if (local->has_stashed && !local->exclusive) {
         local->has_stashed = false;
         saker_unstash_all(self);
     }
     commit_now |= journal_has_long_commit(local->journal);
-    /* The commit's message is on its way, and what follows can be done then, once for all of its batches. */
-    if (is_batch && local->commit_due && !commit_now && !journal_needs_attention(local->journal))
-        return SAKER_OK;
+    /* If a commit is due, what follows can be done then, once for all of its batches. */
+    if (is_batch && !commit_now && !journal_needs_attention(local->journal) && schedule_commit(self, local)) return SAKER_OK;
 
     struct disk_task *task =
         commit_now && !journal_failure(local->journal) ? journal_commit(local->journal) : NULL;
@@ -254,7 +260,7 @@ static saker_status receive(saker_actor *self, void *state, saker_msg *msg)
         local->store.largest_body = local->model->largest_body;
     if (local->closing && journal_is_synced(local->journal)) return end(local);
     if (local->closing) journal_request_sync(local->journal, false);
-    if (!local->commit_due && journal_wants_commit(local->journal)) commit_when_idle(self, local);
+    schedule_commit(self, local);
     return SAKER_OK;
 }
 
