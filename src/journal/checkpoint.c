@@ -46,9 +46,10 @@ bool store_page(struct storage *storage, struct page *page)
 
 int64_t manifest_estimate(const struct model *model)
 {
-    enum { PER_QUEUE = 40, PER_PAGE = 48, PER_KEY = 28, PER_KEY_CHUNK = 16 };
-    return model->description_bytes + PER_QUEUE * (int64_t)model_queue_count(model) +
-           PER_PAGE * model->page_count + model->patch_bytes + PER_KEY * model->keys.unstored_count +
+    enum { PER_QUEUE = 40, PER_PAGE = 48, PER_KEY = 28, PER_KEY_CHUNK = 16, PER_RATE = 20 };
+    return model->description_bytes + (model->has_group_rates ? PER_RATE * model->group_count : 0) +
+           PER_QUEUE * (int64_t)model_queue_count(model) + PER_PAGE * model->page_count + model->patch_bytes +
+           PER_KEY * model->keys.unstored_count +
            PER_KEY_CHUNK * (int64_t)(model->keys.chunks.size - model->keys.free_numbers.size);
 }
 

@@ -74,7 +74,6 @@ enum record_type {
     RECORD_PATCH, /* This and the rest are new in format 2. */
     RECORD_KEY_CHUNK,
     RECORD_PAGE_PRIORITIES,
-    RECORD_PRIORITY_COUNT,
     RECORD_PRIORITY,
     RECORD_GROUP_RULES,
     RECORD_RATE,
@@ -85,7 +84,7 @@ enum record_type {
 
 static inline bool record_is_only_in_checkpoints(uint64_t type)
 {
-    return type >= RECORD_SNAPSHOT && type <= RECORD_PRIORITY_COUNT;
+    return type >= RECORD_SNAPSHOT && type <= RECORD_PAGE_PRIORITIES;
 }
 
 #endif

@@ -188,6 +188,9 @@ struct journal {
     size_t spares;
     struct deque retired;
     struct segment_task segment_task;
+    /* There was no such task to start, and nothing has since happened that could call for one: no reservation
+     * beyond `granted_until`, checkpoint, retry or end of a task. It saves looking after every commit. */
+    bool segments_need_nothing;
     /* Some work was told to wait for a spare, so one must be made even if less headroom is needed by now. */
     bool waits_for_spare;
     bool allocation_failed; /* The last attempt to create a segment failed. journal_retry clears this. */
@@ -290,7 +293,7 @@ void write_key(struct buffer *out, const struct dedupe_key *key);
 void write_flush(struct buffer *out, const struct long_flush *flush);
 void write_schedules(struct buffer *out, const struct queue *queue);
 void write_server(struct buffer *out, const struct model *model, int64_t next_id);
-/* The queue's priorities in use, its groups' own rules, and what has been spent of its rates. */
+/* The queue's groups' own rules, and what has been spent of its rates. */
 void write_scheduling(struct buffer *out, const struct queue *queue);
 void write_extent(struct buffer *out, struct extent extent);
 

@@ -255,7 +255,8 @@ bool journal_is_new(const struct journal *journal)
 
 const char *journal_failure(const struct journal *journal)
 {
-    return journal->failed ? journal->error.text : journal->model->failed ? "out of memory" : NULL;
+    if (!(journal->failed | journal->model->failed)) return NULL;
+    return journal->failed ? journal->error.text : "out of memory";
 }
 
 const struct journal_marks *journal_marks(const struct journal *journal)
@@ -271,7 +272,11 @@ bool journal_needs_attention(const struct journal *journal)
 struct disk_task *journal_next_task(struct journal *journal)
 {
     struct disk_task *task = STAILQ_FIRST(&journal->unstarted);
-    if (!task) return segment_task_next(journal);
+    if (!task) {
+        task = journal->segments_need_nothing ? NULL : segment_task_next(journal);
+        journal->segments_need_nothing = !task && !journal->segment_task.running;
+        return task;
+    }
     STAILQ_REMOVE_HEAD(&journal->unstarted, link);
     return task;
 }
@@ -282,7 +287,7 @@ void journal_task_done(struct journal *journal, struct disk_task *task)
         commit_done(journal);
         return;
     }
-    journal->maintenance_waits = false;
+    journal->maintenance_waits = journal->segments_need_nothing = false;
     if (task->kind == DISK_TASK_READ)
         read_done(journal, CONTAINER_OF(task, struct read_task, base));
     else

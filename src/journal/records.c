@@ -96,10 +96,6 @@ static void write_rate(struct buffer *out, uint64_t group, int64_t paid_until)
 
 void write_scheduling(struct buffer *out, const struct queue *queue)
 {
-    for (size_t at = 0; at < queue->priorities.pairs.size; at++) {
-        if (at % 2 == 0) wire_add(out, RECORD_PRIORITY_COUNT);
-        wire_add_signed(out, deque_at(&queue->priorities.pairs, at)->number);
-    }
     if (queue->paid_until) write_rate(out, 0, queue->paid_until);
     if (!queue->own_rules_count && !queue->settings->group_rate) return;
     for (const struct group *group = queue->groups; group; group = group->hh.next) {

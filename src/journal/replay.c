@@ -322,13 +322,6 @@ static void replay_page_priorities(struct replay *replay)
     if (page) index_adopt_priorities(page, prioritised, top_priority);
 }
 
-static void replay_priority_count(struct replay *replay)
-{
-    int64_t priority = read_number(replay), count = read_number(replay);
-    struct queue *queue = resolve_queue(replay, false);
-    if (queue) model_check(replay->model, priorities_count(&queue->priorities, priority, count));
-}
-
 static void replay_priority(struct replay *replay)
 {
     read_id(replay);
@@ -391,7 +384,6 @@ static void replay_record(struct replay *replay)
     case RECORD_PAGE: replay_page(replay); break;
     case RECORD_KEY_CHUNK: replay_key_chunk(replay); break;
     case RECORD_PAGE_PRIORITIES: replay_page_priorities(replay); break;
-    case RECORD_PRIORITY_COUNT: replay_priority_count(replay); break;
     case RECORD_PRIORITY: replay_priority(replay); break;
     case RECORD_GROUP_RULES: replay_group_rules(replay); break;
     case RECORD_RATE: replay_rate(replay); break;

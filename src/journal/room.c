@@ -159,6 +159,7 @@ static bool grow_commit(struct journal *journal, size_t bytes)
 enum room journal_reserve(struct journal *journal, size_t bytes, enum purpose purpose)
 {
     if (journal_tail(journal) + bytes <= journal->granted_until) return ROOM_READY;
+    journal->segments_need_nothing = false;
     int64_t slack = room_slack(journal);
     enum room room = decide(journal, (int64_t)bytes, purpose);
     if (room == ROOM_READY && !fits_in_active(journal, (int64_t)bytes))

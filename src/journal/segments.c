@@ -58,6 +58,7 @@ struct segment *segment_add(struct journal *journal, uint32_t number, int64_t si
 
 void segments_retire(struct journal *journal, uint32_t before)
 {
+    journal->segments_need_nothing = false;
     size_t kept = 0, end = index_of(journal, before);
     for (size_t at = 0; at < end; at++) {
         union item item = *deque_at(&journal->segments, at);
@@ -115,6 +116,7 @@ enum room segments_grow_active(struct journal *journal, int64_t size)
 {
     if (journal->allocation_failed || journal->size_refused || journal->closing || size > INT32_MAX)
         return ROOM_NONE;
+    journal->segments_need_nothing = false;
     journal->active_size_wanted = MAX(journal->active_size_wanted, size);
     return ROOM_SOON;
 }
@@ -266,4 +268,5 @@ void journal_retry(struct journal *journal)
     if (disk_is_full(journal)) journal->wants_checkpoint = true;
     journal->allocation_failed = journal->retire_blocked = journal->maintenance_waits = false;
     journal->size_refused = 0;
+    journal->segments_need_nothing = false;
 }

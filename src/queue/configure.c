@@ -59,6 +59,7 @@ void queue_resolve_settings(struct queue *queue)
     model->has_fanout |= parent || is_named(queue->settings->alias_for);
     model->largest_body = MAX(model->largest_body, queue->settings->max_item_size);
     model->reload.largest_body = MAX(model->reload.largest_body, queue->settings->max_item_size);
+    queue->settings_since = model->now;
     limits_reconsider(queue);
     if (queue->waiter_count || !queue_exists(queue)) queue_notify(queue);
     schedule_sweep(queue);

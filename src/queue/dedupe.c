@@ -166,7 +166,10 @@ void dedupe_set_stored(struct model *model, struct key_chunk *chunk, struct exte
 int64_t dedupe_next_expiry(const struct queue *queue)
 {
     const struct key_chunk *chunk = TAILQ_FIRST(&queue->key_chunks);
-    return !chunk ? INT64_MAX : chunk->is_deleted ? 0 : chunk->keys[chunk->start].expires_at;
+    if (!chunk || chunk->is_deleted) return chunk ? 0 : INT64_MAX;
+    /* A key from before the window was shortened must not keep all those behind it. */
+    int64_t expires_at = chunk->keys[chunk->start].expires_at, window = queue->settings->dedupe_window;
+    return expires_at > queue->model->now + window ? queue->settings_since + window : expires_at;
 }
 
 static void free_chunk(struct queue *queue, struct key_chunk *chunk)

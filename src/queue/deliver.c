@@ -3,6 +3,11 @@
 #include "queue/groups.h"
 #include "queue/operations.h"
 
+/* All the pages of a delivery must be in memory at once. So where the ready messages are scattered, as after
+ * delays to random times, it stops at this many pages, plus one for each time that it has this many messages.
+ */
+enum { PAGES_PER_DELIVERY = 64 };
+
 /* Whether the target can take this message too. It refuses the operation if it can take none. */
 static bool add_to_move(struct op *op, struct plan *plan, const struct entry *entry)
 {
@@ -33,14 +38,19 @@ static void unmark_chosen(const struct selection *selection, size_t runs)
 static bool choose(struct execution *exec, struct plan *plan, uint32_t most, struct step *step)
 {
     struct selection *selection = &plan->selection;
-    size_t limit = exec->merged ? MERGED_BYTES_MAX : OP_REPLY_MAX, chosen_runs = 0;
+    size_t limit = exec->merged ? MERGED_BYTES_MAX : OP_REPLY_MAX, chosen_runs = 0, pages = 0;
     bool is_move = exec->op->kind == OP_MOVE, has_space = true;
+    step->repeated_holds = most;
     for (struct entry_ref ref; (ref = next_deliverable(plan->queue, step)).entry; chosen_runs++) {
         if (!(has_space = selection_has_space(selection, ref.entry, limit))) break;
         if (is_move && !add_to_move(exec->op, plan, ref.entry)) break;
         uint32_t left = most - selection->count;
         uint32_t count = left == 1 || is_move ? 1 : deliverable_run(ref, left, limit - selection->bytes);
         if (!selection_add(selection, ref, count, step) || count == left) break;
+        pages += !ref.page->chosen;
+        if (pages > PAGES_PER_DELIVERY + selection->count / PAGES_PER_DELIVERY &&
+            !(exec->op->flags & OP_ALL_OR_NONE))
+            break;
         index_set_chosen(ref, count, true);
         groups_count_chosen(plan->queue, ref.entry, leaves_them_out(exec->op));
     }
@@ -133,7 +143,7 @@ static bool select_to_give(struct execution *exec, struct plan *plan, struct ste
 }
 
 /* Selects ready messages by priority, paying no heed to the delivery rules. */
-static bool select_by_priority(const struct op *op, struct plan *plan, struct step *step)
+static COLD bool select_by_priority(const struct op *op, struct plan *plan, struct step *step)
 {
     struct selection *selection = &plan->selection;
     selection_begin(selection, plan->queue);
@@ -165,7 +175,7 @@ static void plan_wait(struct model *model, struct execution *exec, const struct 
         exec->wait_until = model->now + MIN(wait, INT64_MAX / 2);
 }
 
-bool prepare_delivery(struct execution *exec, struct plan *plan, struct step *step)
+HOT bool prepare_delivery(struct execution *exec, struct plan *plan, struct step *step)
 {
     struct op *op = exec->op;
     if (op->kind == OP_LEASE && (op->fetch.lease_ms > OP_TIME_MAX || op->fetch.lease_ms < OP_FROM_SETTINGS))
@@ -256,7 +266,7 @@ static COLD enum next_step apply_offer(struct op *op, const struct selection *se
     return FINISHED;
 }
 
-enum next_step apply_delivery(struct execution *exec, const struct plan *plan)
+HOT enum next_step apply_delivery(struct execution *exec, const struct plan *plan)
 {
     struct op *op = exec->op;
     struct queue *queue = plan->queue;

@@ -31,9 +31,12 @@ static struct group *obtain_group(struct queue *queue, uint64_t entry_group)
     if (group || !(group = model_need(queue->model, calloc(1, sizeof *group)))) return group;
     group->key = entry_group | GROUP_IS_ORDERED;
     HASH_ADD_BYHASHVALUE(hh, queue->groups, key, sizeof group->key, (unsigned)(group->key >> 1), group);
-    if (model_check(queue->model, table_added(group))) return group;
-    free(group);
-    return NULL;
+    if (!model_check(queue->model, table_added(group))) {
+        free(group);
+        return NULL;
+    }
+    queue->model->group_count++;
+    return group;
 }
 
 /* The rules. `entry_group` tells an ordered group's message from a tenant's, and from one with no group. */
@@ -121,6 +124,7 @@ static void free_group(struct queue *queue, struct group *group)
     set_idle(queue, group, false);
     drop_subqueues(group, group->subqueues.size);
     set_own_rules(queue, group, NULL);
+    queue->model->group_count--;
     HASH_DELETE(hh, queue->groups, group);
     free(group);
 }
@@ -202,12 +206,17 @@ bool hold_for_group(struct entry_ref ref, struct step *step)
     if (!group) return false;
     bool awaits_turn = takes_turns(queue, entry->group) && group->served_at && entry->id < group->served_at &&
                        entry != step->released;
-    bool must_wait = awaits_turn || is_capped_or_paused(queue, group, entry->group) ||
-                     next_allowed(queue, group) > queue->model->now;
+    /* Until the next tick, a group whose rate has just lifted is still throttled, and must stay in order. */
+    bool is_throttled = (group->heap == &queue->throttled_groups && group->subqueues.size) ||
+                        next_allowed(queue, group) > queue->model->now;
+    bool must_wait = awaits_turn || is_throttled || is_capped_or_paused(queue, group, entry->group);
     if (!must_wait || step_pause_if_due(step, queue)) return false;
     struct subqueue *subqueue = obtain_subqueue(queue->model, group, entry);
     if (!subqueue) return false;
-    step->work++;
+    if (step->repeated_holds)
+        step->repeated_holds--;
+    else
+        step->work++;
     subqueue_add(subqueue, ref);
     file_group(queue, group);
     return true;

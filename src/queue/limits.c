@@ -4,6 +4,8 @@
 #include "queue/rates.h"
 #include "queue/rules.h"
 
+enum { THROTTLED_GROUPS_MAX = 250000 };
+
 static struct rate queue_rate(const struct queue *queue)
 {
     return rate_of(queue->settings->rate, queue->settings->burst);
@@ -21,7 +23,8 @@ int64_t delivery_limit(const struct queue *queue, bool will_be_out)
     if (settings->rate)
         most = MIN(most,
                    rate_allowance(queue_rate(queue), queue->paid_until, queue->model->now) - queue->offered);
-    return most;
+    /* Each group that waits for its rate takes memory, so at this many no other may start. */
+    return queue->throttled_groups.size >= THROTTLED_GROUPS_MAX ? 0 : most;
 }
 
 void limits_wake_by(struct queue *queue, int64_t time)
@@ -34,7 +37,9 @@ void limits_wake_by(struct queue *queue, int64_t time)
 /* The timer also keeps an empty queue from being freed, and its rate forgotten, until that has been paid. */
 static void set_timer(struct queue *queue)
 {
-    int64_t now = queue->model->now, paid_until = round_up_to_ms(queue->paid_until);
+    /* A reload may have removed the rate, and not have come to this queue yet. */
+    int64_t now = queue->model->now,
+            paid_until = queue->settings->rate ? round_up_to_ms(queue->paid_until) : 0;
     int64_t next = paid_until > now ? rate_next_allowed(queue_rate(queue), queue->paid_until) : 0;
     if (paid_until > now) limits_wake_by(queue, next > now ? next : paid_until);
     if (queue->throttled_groups.size) limits_wake_by(queue, heap_least(&queue->throttled_groups));

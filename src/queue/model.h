@@ -63,7 +63,8 @@ struct queue {
     /* Stored when it is configured: what APIs set, packed like attributes. */
     struct buffer configuration;
     int64_t configured_at;
-    struct settings *api; /* Parsed from it. */
+    int64_t settings_since; /* When those in effect were last worked out. Not stored. */
+    struct settings *api;   /* Parsed from it. */
     bool in_rulebook;
 
     struct queue *parent;
@@ -149,7 +150,7 @@ struct model {
     const struct queue *unreadable_queue; /* Its read has just failed, so it is not to be tried at once. */
     int64_t memory_only_bytes;
     int64_t timed; /* Messages that are delayed or out. */
-    int64_t page_count, patch_bytes;
+    int64_t page_count, patch_bytes, group_count;
     int64_t description_bytes; /* Every queue's name, configuration and schedules. */
     int64_t freed_bytes;       /* A running sum of what has become dead in the storage. */
     int64_t outdated_bytes;    /* Likewise of stored pages that have changed since. */

@@ -1,9 +1,8 @@
 /* priorities.h: the priorities other than 0 that a queue's messages have, counted so that their number can be
  * limited: each costs a sub-queue in every group that holds a message with it.
  *
- * A page that is dropped unread leaves its counts behind. They go when the queue next has no message with a
- * priority. A restart may also miscount the few that changed while a checkpoint was listing the queue's
- * pages. */
+ * The counts are not stored, so they leave out the pages that a restart found on disk. A page that is dropped
+ * unread leaves its counts behind. They go when the queue next has no message with a priority. */
 #ifndef QUEUE_PRIORITIES_H
 #define QUEUE_PRIORITIES_H
 

@@ -59,7 +59,7 @@ static bool is_damaged(const struct entry *entry)
     return entry->location && entry->cached == TICKET_DAMAGED;
 }
 
-static void drop_damaged(const struct selection *selection, struct step *step)
+static COLD void drop_damaged(const struct selection *selection, struct step *step)
 {
     struct queue *queue = selection->queue;
     const struct run *run = selection_runs(selection), *end = run + selection_run_count(selection);
@@ -75,7 +75,7 @@ static void drop_damaged(const struct selection *selection, struct step *step)
     step_pause(step, queue);
 }
 
-bool selection_load(const struct selection *selection, unsigned states, int64_t ahead, struct step *step)
+HOT bool selection_load(const struct selection *selection, unsigned states, int64_t ahead, struct step *step)
 {
     const struct run *run = selection_runs(selection), *end = run + selection_run_count(selection);
     for (; run < end; run++) {

@@ -44,7 +44,10 @@ struct step {
     bool started_read;   /* The read that it waits for is its own. */
     struct queue *queue; /* Whose read it waits for. */
     size_t reply_bytes;
-    unsigned work;  /* Count only what a later try will not have to do again. */
+    unsigned work; /* Count only what a later try will not have to do again. */
+    /* A delivery that is tried again may have to hold again each message that it had chosen. That is neither
+     * progress nor a reason to pause. */
+    unsigned repeated_holds;
     unsigned pages; /* How many it has reached; the first in the latest queue, and the last. */
     struct page *first_page, *last_page;
     const struct entry *released; /* The last that has left a sub-queue, because its turn has come. */

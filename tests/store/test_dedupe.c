@@ -89,6 +89,20 @@ static void expired_keys_go_and_the_rest_are_still_found(void **state)
     assert_int_equal(put_keys(rig, "q", MANY - 500, 2000), 1000);
 }
 
+static void a_key_from_a_longer_window_keeps_no_others(void **state)
+{
+    struct rig *rig = *state;
+    struct setting_pair window = {.name = SLICE("dedupe_window"), .value = SLICE("1d")};
+    struct op configure = {.kind = OP_CONFIGURE, .queue = SLICE("q"), .count = 1, .pairs = &window};
+    rig_do(rig, configure);
+    assert_int_equal(put_keys(rig, "q", 0, 1), 0);
+    window.value = SLICE("1m");
+    rig_do(rig, configure);
+    assert_int_equal(put_keys(rig, "q", 0, 1000), 1);
+    for (int second = 0; second < 62; second++) rig_advance(rig, 1000);
+    assert_int_equal(rig_totals(rig).dedupe_keys, 0);
+}
+
 static void a_deleted_queue_forgets_its_keys_at_once(void **state)
 {
     struct rig *rig = *state;
@@ -125,6 +139,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(keys_outlast_compaction_and_are_not_written_by_every_checkpoint),
         TEST(expired_keys_go_and_the_rest_are_still_found),
+        TEST(a_key_from_a_longer_window_keeps_no_others),
         TEST(a_deleted_queue_forgets_its_keys_at_once),
         TEST(at_the_limit_only_the_queues_that_hold_most_are_refused),
     };

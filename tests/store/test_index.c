@@ -84,6 +84,22 @@ static void a_message_that_falls_due_in_a_cold_page_costs_no_rewrite(void **stat
                      BACKLOG - taken);
 }
 
+static void delay_all_but_one_a_page(struct draft_options *options, uint32_t serial)
+{
+    options->delay = serial % 512 ? DAY_MS : 0;
+}
+
+static void a_take_of_scattered_messages_opens_a_bounded_number_of_pages(void **state)
+{
+    struct rig *rig = *state;
+    put_backlog(rig, BACKLOG, delay_all_but_one_a_page);
+    store_and_restart(rig);
+    struct op take = {.kind = OP_TAKE, .queue = Q, .count = 1000};
+    uint32_t first = rig_do(rig, take).found;
+    assert_in_range(first, 64, 70);
+    assert_int_equal(first + rig_do(rig, take).found, BACKLOG / 512);
+}
+
 static void removing_from_the_tail_of_each_cold_page_costs_no_rewrite(void **state)
 {
     struct rig *rig = *state;
@@ -283,6 +299,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(a_message_that_falls_due_in_a_cold_page_costs_no_rewrite),
+        TEST(a_take_of_scattered_messages_opens_a_bounded_number_of_pages),
         TEST(removing_from_the_tail_of_each_cold_page_costs_no_rewrite),
         TEST(a_backlog_behind_a_busy_group_stays_on_disk_and_is_not_rewritten),
         TEST(many_busy_groups_each_go_on_in_order),

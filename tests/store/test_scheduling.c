@@ -53,12 +53,10 @@ static enum op_status put_priorities(struct rig *rig, int64_t first, uint32_t co
     return rig_do(rig, (struct op){.kind = OP_PUT, .queue = Q, .count = count, .put.drafts = drafts}).status;
 }
 
-static void the_priorities_in_use_are_limited_also_after_a_restart(void **state)
+static void the_priorities_in_use_are_limited(void **state)
 {
     struct rig *rig = *state;
     assert_int_equal(put_priorities(rig, 1, PRIORITIES_IN_USE_MAX), OP_OK);
-    pass_a_checkpoint(rig);
-    restart(rig);
     assert_int_equal(put_priorities(rig, -1, 1), OP_LIMIT);
     assert_int_equal(put_priorities(rig, 0, 100), OP_OK);
     assert_int_equal(take(rig, 2).messages[1].priority, PRIORITIES_IN_USE_MAX - 1);
@@ -106,6 +104,18 @@ static void a_stream_of_new_groups_does_not_starve_an_old_one(void **state)
         of_old += slice_equal(take(rig, 1).messages[0].body, SLICE("many"));
     }
     assert_in_range(of_old, 10, 51);
+}
+
+static void a_large_pop_from_a_fair_queue_ends(void **state)
+{
+    struct rig *rig = *state;
+    set(rig, "q", "fair", "true");
+    put_many(rig, 40000, NULL);
+    restart(rig);
+    struct op pop = {.kind = OP_TAKE, .flags = OP_ALL_OR_NONE, .queue = Q, .count = 40000};
+    rig_send(rig, 1, &pop, 1);
+    for (int steps = 0; steps < 10000 && rig->clients[1].out; steps++) saker_sim_step(rig->runtime);
+    assert_int_equal(pop.found, 40000);
 }
 
 static void a_waiter_wakes_however_a_cap_lifts(void **state)
@@ -210,10 +220,11 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(a_priority_stays_through_fanout_retries_dead_letters_and_redrives),
         TEST(an_urgent_message_overtakes_a_cold_backlog_without_reading_it),
-        TEST(the_priorities_in_use_are_limited_also_after_a_restart),
+        TEST(the_priorities_in_use_are_limited),
         TEST(a_set_time_is_by_the_wall_clock),
         TEST(turns_apply_to_a_backlog_that_is_there_already),
         TEST(a_stream_of_new_groups_does_not_starve_an_old_one),
+        TEST(a_large_pop_from_a_fair_queue_ends),
         TEST(a_waiter_wakes_however_a_cap_lifts),
         TEST(a_waiter_wakes_the_moment_a_rate_allows),
         TEST(a_high_rate_is_met_and_not_passed),

@@ -216,36 +216,41 @@ static bool is_from_outside(const saker_msg *msg)
     return msg->type >= STORE_BATCH && msg->type < STORE_MESSAGE_END;
 }
 
-static saker_status receive(saker_actor *self, void *state, saker_msg *msg)
+static void handle(saker_actor *self, struct local_store *local, saker_msg *msg)
 {
-    struct local_store *local = state;
-    bool commit_now = msg->type == COMMIT, is_batch = msg->type == STORE_BATCH;
-    local->commit_due &= !commit_now;
     bool is_task_done = msg->type == DISK_TASK_DONE;
-    if (is_task_done) count_task_done(self, local, CONTAINER_OF(msg, struct disk_task, done));
-    if (local->ended) return end(local); /* Releasing a batch sends it back unserved. */
     if (!local->exclusive) read_clock(local);
     journal_note_loss(local->journal);
     if (local->exclusive && is_from_outside(msg))
         local->has_stashed = model_check(local->model, saker_stash(self) == SAKER_OK);
     else
         dispatch(self, local, msg);
-    if (!commit_now || local->tick_due) batches_run(local);
+    batches_run(local);
     if (is_task_done) journal_release_read(local->journal);
     if (local->has_stashed && !local->exclusive) {
         local->has_stashed = false;
         saker_unstash_all(self);
     }
-    commit_now |= journal_has_long_commit(local->journal);
+}
+
+static saker_status receive(saker_actor *self, void *state, saker_msg *msg)
+{
+    struct local_store *local = state;
+    bool commit_now = msg->type == COMMIT, is_batch = msg->type == STORE_BATCH;
+    local->commit_due &= !commit_now;
+    if (msg->type == DISK_TASK_DONE) count_task_done(self, local, CONTAINER_OF(msg, struct disk_task, done));
+    if (local->ended) return end(local); /* Releasing a batch sends it back unserved. */
+    /* The message that starts a commit brings nothing to run. */
+    if (!commit_now || local->tick_due) handle(self, local, msg);
+    commit_now = commit_now || journal_has_long_commit(local->journal);
     /* If a commit is due, what follows can be done then, once for all of its batches. */
-    if (is_batch && !commit_now && !journal_needs_attention(local->journal) && schedule_commit(self, local)) return SAKER_OK;
+    if (is_batch && !commit_now && !journal_needs_attention(local->journal) && schedule_commit(self, local))
+        return SAKER_OK;
 
     struct disk_task *task =
         commit_now && !journal_failure(local->journal) ? journal_commit(local->journal) : NULL;
     if (task) start_task(self, local, task);
-    /* Tasks that nobody waits for are looked for once a commit, when it has ended. */
-    bool looks_for_tasks = !task || journal_needs_attention(local->journal) || !STAILQ_EMPTY(&local->stalled);
-    while (looks_for_tasks && !journal_failure(local->journal) && (task = journal_next_task(local->journal)))
+    while (!journal_failure(local->journal) && (task = journal_next_task(local->journal)))
         start_task(self, local, task);
     arm_timers(self, local);
     if (journal_failure(local->journal)) {
