@@ -30,7 +30,7 @@ size_t spares_to_keep(const struct journal *journal, enum purpose purpose)
      * to another. It holds two checkpoints, because a crash can waste one. Puts also leave a segment for
      * other changes, and room for the old checkpoint, which is kept until the new one is complete. */
     int64_t bytes = checkpoint_estimate_after_timers(journal), size = journal->options.segment_size;
-    return (size_t)(1 + 2 * bytes / size + (purpose == FOR_PUT ? 1 + bytes / size : 0));
+    return (size_t)(purpose == FOR_PUT ? 2 + 3 * bytes / size : 1 + 2 * bytes / size);
 }
 
 int64_t room_in_active(const struct journal *journal)
