@@ -22,6 +22,15 @@ pytestmark = pytest.mark.local_store
 
 # Conversion then fills many segments, grows some, and takes checkpoints.
 SMALL_SEGMENTS = ("--segment-size", "256KiB")
+# The settings that the release lacked, with the values under which a queue behaves as it did then.
+LATER_SETTINGS = {
+    "fair": False,
+    "group_concurrency": 1,
+    "max_leased": 0,
+    "rate": "",
+    "group_rate": "",
+    "burst": 0,
+}
 
 
 class OldStore:
@@ -101,6 +110,7 @@ def assert_same_queues(saker, contents):
                 (m["body"], m["id"], "sender", m["attributes"]) for m in contents["parcels"]
             ]
         assert messages == expected["messages"], name
+        expected["settings"]["settings"] |= LATER_SETTINGS
         assert call_over(http, "GET", path + "/settings") == expected["settings"], name
         assert listed[name]["created_at"] == expected["created_at"], name
     return max(ids)

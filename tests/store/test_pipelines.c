@@ -1,7 +1,8 @@
 /* A client cannot tell how its requests were run. One random script of long pipelines is run twice: a request
  * at a time, and then merged and with power cuts between the pipelines. Every result must be the same.
  * That is done under every row of the settings table, so a row that wrongly lists a fast path fails here.
- * SAKER_PIPELINES sets how many seeds are tried, from SAKER_FIRST_SEED on. */
+ * SAKER_PIPELINES sets how many seeds are tried, from SAKER_FIRST_SEED on, and SAKER_SETTING_PIPELINES does
+ * so for the rows. */
 #include <inttypes.h>
 
 #include "support/check.h"
@@ -191,7 +192,7 @@ static void pipelining_and_power_cuts_change_no_result(void **state)
 static void merging_changes_no_result_under_any_setting(void **state)
 {
     (void)state;
-    struct seeds seeds = seeds_from_environment("SAKER_PIPELINES", 4);
+    struct seeds seeds = seeds_from_environment("SAKER_SETTING_PIPELINES", 4);
     for (uint64_t seed = seeds.first | 1; seed < seeds.end; seed += 2)
         for (size_t row = 0; row < setting_count; row++) compare_runs(seed + 2 * row, &setting_table[row]);
 }
