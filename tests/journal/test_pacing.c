@@ -226,7 +226,13 @@ static void a_survey_of_many_queues_takes_small_steps(void **state)
     (void)state;
     static struct pipeline pipeline;
     struct rig *rig = start(4 * MIB, 40 * (int64_t)SEGMENT);
-    int queues = fill_with_queues(rig, INT32_MAX);
+    int queues = 0;
+    /* Only a full disk is surveyed, and the first rounds on one may win some room back. */
+    while (!rig_totals(rig).disk_full) {
+        int filled = fill_with_queues(rig, INT32_MAX);
+        queues = MAX(queues, filled);
+        rig_run_until_idle(rig);
+    }
     add(&pipeline, OP_TAKE, 0, 0);
     assert_int_equal(run(rig, &pipeline), 1);
     assert_in_range(watch(rig, MAINTENANCE_SURVEY).queues, 1, queues / 8);
