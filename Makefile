@@ -22,7 +22,7 @@ PYTEST = $(PYTHON) -m pytest -q
 PARALLEL_PYTEST = $(PYTEST) -n $$(($(JOBS) + 2)) --maxprocesses 8 --dist loadgroup
 TSAN = $(filter thread,$(SANITIZE))
 # Tests on the simulated disk have one thread: ThreadSanitizer would take minutes, and could find nothing.
-ONE_THREAD = journal|store_(codec|crowd|engine|fence|forwarding|pipelines|power_cuts|rules)
+ONE_THREAD = journal|store
 
 .PHONY: all deps run tests test test-engine test-valkey cluster soak fuzz bench lint format install deb clean help
 .NOTPARALLEL:

@@ -12,7 +12,10 @@
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 /* Keeps a rare path out of its hot caller. */
 #define COLD __attribute__((cold, noinline))
-/* Inlines all that a function calls, except what is COLD. For the few that run once a message. */
+/* Keeps a long path that is not rare out of a HOT caller. */
+#define NOINLINE __attribute__((noinline))
+/* Inlines all that a function calls, except what is COLD or NOINLINE. For the few that run once a message.
+ * Each call gets a copy, so a long path that is left unmarked can add minutes to the link. */
 #define HOT __attribute__((hot, flatten))
 #define MUST_CHECK __attribute__((warn_unused_result))
 

@@ -147,7 +147,7 @@ void queue_receive(struct queue *queue, const struct arrival *arrival, enum list
     schedule_sweep(queue);
 }
 
-void move_entry(struct entry_ref from, struct queue *target, struct entry moved, enum list_end end)
+NOINLINE void move_entry(struct entry_ref from, struct queue *target, struct entry moved, enum list_end end)
 {
     struct arrival arrival = {.entries = &moved, .count = 1};
     struct draft draft;
@@ -182,7 +182,8 @@ static struct incoming incoming_of(const struct entry *entry)
     return incoming;
 }
 
-enum op_status prepare_move(struct entry_ref from, struct queue *target, size_t cost, struct step *step)
+NOINLINE enum op_status prepare_move(struct entry_ref from, struct queue *target, size_t cost,
+                                     struct step *step)
 {
     struct incoming incoming = incoming_of(from.entry);
     enum op_status status = incoming_check(target, &incoming);

@@ -50,7 +50,7 @@ void dead_letter_entry(struct entry_ref ref, struct queue *target)
     divert_entry(ref, target, ref.entry->group & GROUP_IS_ORDERED);
 }
 
-bool dead_letter_if_exhausted(struct entry_ref ref, struct step *step)
+NOINLINE bool dead_letter_if_exhausted(struct entry_ref ref, struct step *step)
 {
     /* One that was moved here gets a delivery first, so that two queues cannot pass it back and forth. */
     struct queue *target = ref.entry->source ? NULL : prepare_dead_letter(ref, step);

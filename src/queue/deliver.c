@@ -158,7 +158,7 @@ static COLD bool select_by_priority(const struct op *op, struct plan *plan, stru
            selection_load(selection, STATES_WAITING, 0, step);
 }
 
-static bool select_to_peek(struct op *op, struct plan *plan, struct step *step)
+static NOINLINE bool select_to_peek(struct op *op, struct plan *plan, struct step *step)
 {
     if (is_named(plan->queue->settings->alias_for)) return false;
     bool by_priority = expire_head(plan->queue, step).entry && plan->queue->priorities.messages;

@@ -149,7 +149,7 @@ static void file_holding_group(struct queue *queue, struct group *group)
 }
 
 /* Call it after any change to a group. It frees one that has nothing to remember. */
-static void file_group(struct queue *queue, struct group *group)
+static NOINLINE void file_group(struct queue *queue, struct group *group)
 {
     int64_t paid_until = round_up_to_ms(group->paid_until);
     set_idle(queue, group, false);
@@ -227,7 +227,7 @@ static bool goes_before(const struct heap_node *node, const struct entry *rival)
     return !rival || (node->rank == -rival->priority ? node->key < rival->id : node->rank < -rival->priority);
 }
 
-bool groups_release_next(struct queue *queue, const struct entry *rival, struct step *step)
+NOINLINE bool groups_release_next(struct queue *queue, const struct entry *rival, struct step *step)
 {
     struct heap_node *top = heap_top(&queue->open_groups);
     if (!top || !goes_before(top, rival)) return false;

@@ -78,7 +78,7 @@ void page_list_as_packed(struct page *page)
     page_move_to(page, pinned || short_tail ? &model->pinned_pages : &model->packed_pages);
 }
 
-static size_t unpack(const struct page *page, struct entry *entries)
+static NOINLINE size_t unpack(const struct page *page, struct entry *entries)
 {
     struct wire in = {.rest = buffer_slice(&page->packed)};
     struct entry_base base = {0};

@@ -31,7 +31,7 @@ static bool end_timer(struct entry_ref ref, struct step *step)
     return true;
 }
 
-void end_due_timers(struct page *page, struct step *step)
+NOINLINE void end_due_timers(struct page *page, struct step *step)
 {
     struct queue *queue = page->queue;
     int64_t now = queue->model->now, next = INT64_MAX;
@@ -56,7 +56,7 @@ static int64_t expiry_of(const struct queue *queue, const struct entry *entry)
     return max_age ? MIN(own, entry->put_at + max_age) : own;
 }
 
-bool drop_if_expired(struct entry_ref ref, struct step *step)
+NOINLINE bool drop_if_expired(struct entry_ref ref, struct step *step)
 {
     struct queue *queue = ref.page->queue;
     if (expiry_of(queue, ref.entry) >= queue->model->now) return false;
