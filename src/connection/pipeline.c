@@ -271,14 +271,6 @@ static bool has_kind(const struct op *ops, size_t count, enum op_kind kind)
     return false;
 }
 
-uint32_t pipeline_op_count(const struct pipeline *pipeline)
-{
-    uint32_t count = pipeline->answered_ops;
-    for (uint32_t i = pipeline->answered; i < pipeline->client.request_count; i++)
-        count += pipeline->client.requests[i].op_count;
-    return count;
-}
-
 bool pipeline_will_take(const struct pipeline *pipeline)
 {
     const struct batch *batch = &pipeline->client.batch;

@@ -96,8 +96,6 @@ void pipeline_parse(struct pipeline *pipeline);
 void pipeline_count_results(struct pipeline *pipeline);
 enum step pipeline_answer(struct pipeline *pipeline, struct buffer *out);
 
-/* How many operations the batch's requests have in all. */
-uint32_t pipeline_op_count(const struct pipeline *pipeline);
 /* Whether an operation that has yet to run would take messages for good. */
 bool pipeline_will_take(const struct pipeline *pipeline);
 
