@@ -12,12 +12,6 @@ static int setup(void **state)
     return rig_start(rig) ? 0 : -1;
 }
 
-static int teardown(void **state)
-{
-    rig_destroy(*state);
-    return 0;
-}
-
 /* Puts messages with keys from `first` on and takes them again. Returns how many were duplicates, or -1 if
  * the limit refused them. */
 static int64_t put_keys(struct rig *rig, const char *queue, uint32_t first, uint32_t count)
@@ -132,7 +126,7 @@ static void at_the_limit_only_the_queues_that_hold_most_are_refused(void **state
     assert_int_equal(totals.dedupe_refusals, 2);
 }
 
-#define TEST(test) cmocka_unit_test_setup_teardown(test, setup, teardown)
+#define TEST(test) cmocka_unit_test_setup_teardown(test, setup, rig_teardown)
 
 int main(void)
 {

@@ -16,12 +16,6 @@ static int setup(void **state)
     return rig_start(rig) ? 0 : -1;
 }
 
-static int teardown(void **state)
-{
-    rig_destroy(*state);
-    return 0;
-}
-
 /* Puts messages with serial numbers from 1, and returns the id of the first. */
 static int64_t put_backlog(struct rig *rig, uint32_t count,
                            void (*set_options)(struct draft_options *, uint32_t))
@@ -293,7 +287,7 @@ static void a_reply_over_the_limit_comes_back_unread_and_says_what_it_needs(void
     assert_int_equal(ops[1].found, 2);
 }
 
-#define TEST(test) cmocka_unit_test_setup_teardown(test, setup, teardown)
+#define TEST(test) cmocka_unit_test_setup_teardown(test, setup, rig_teardown)
 
 int main(void)
 {

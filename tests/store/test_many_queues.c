@@ -52,12 +52,6 @@ static int setup(void **state)
     return 0;
 }
 
-static int teardown(void **state)
-{
-    rig_destroy(*state);
-    return 0;
-}
-
 static struct op on_queue(struct rig *rig, enum op_kind kind, int number)
 {
     return rig_do(rig, (struct op){.kind = (uint8_t)kind, .queue = name_of(number)});
@@ -301,7 +295,7 @@ static void a_request_overtakes_delays_that_end_in_every_queue(void **state)
     assert_int_equal(rig_do(rig, take).status, OP_OK);
 }
 
-#define WITH_MANY(test) cmocka_unit_test_setup_teardown(test, setup, teardown)
+#define WITH_MANY(test) cmocka_unit_test_setup_teardown(test, setup, rig_teardown)
 
 int main(void)
 {
@@ -313,7 +307,7 @@ int main(void)
         WITH_MANY(a_flush_that_has_begun_outlasts_a_change_of_mode),
         WITH_MANY(a_chain_that_would_go_over_them_all_is_refused_whole),
         cmocka_unit_test(a_flush_lands_whole_through_a_power_cut),
-        cmocka_unit_test_teardown(a_checkpoint_carries_a_flush_that_is_under_way, teardown),
+        cmocka_unit_test_teardown(a_checkpoint_carries_a_flush_that_is_under_way, rig_teardown),
         WITH_MANY(a_reload_reaches_the_last_queue_after_later_requests),
         WITH_MANY(every_queue_is_found_while_the_table_grows_and_others_go),
         WITH_MANY(a_request_overtakes_a_run_of_puts_with_many_copies),

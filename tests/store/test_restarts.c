@@ -18,12 +18,6 @@ static int setup(void **state)
     return rig_start(*state = rig_create(1)) ? 0 : -1;
 }
 
-static int teardown(void **state)
-{
-    rig_destroy(*state);
-    return 0;
-}
-
 /* The wall clock moves by `change` while the store is down. */
 static void restart(struct rig *rig, int64_t change)
 {
@@ -265,7 +259,7 @@ static void a_receipt_from_after_the_backup_does_nothing_after_a_restore(void **
     }
 }
 
-#define TEST(name) cmocka_unit_test_setup_teardown(name, setup, teardown)
+#define TEST(name) cmocka_unit_test_setup_teardown(name, setup, rig_teardown)
 
 int main(void)
 {

@@ -33,12 +33,6 @@ static int setup(void **state)
     return 0;
 }
 
-static int teardown(void **state)
-{
-    rig_destroy(*state);
-    return 0;
-}
-
 static void restart_after(struct rig *rig, int64_t downtime)
 {
     rig_crash(rig, true);
@@ -395,7 +389,7 @@ static void their_size_is_limited(void **state)
     assert_int_equal(fill_with(rig, INT32_MAX, spec), SCHEDULES_SIZE_MAX / SCHEDULE_SIZE_MAX);
 }
 
-#define TEST(name) cmocka_unit_test_setup_teardown(name, setup, teardown)
+#define TEST(name) cmocka_unit_test_setup_teardown(name, setup, rig_teardown)
 
 int main(void)
 {

@@ -105,6 +105,12 @@ void rig_destroy(struct rig *rig)
     free(rig);
 }
 
+int rig_teardown(void **state)
+{
+    rig_destroy(*state);
+    return 0;
+}
+
 static bool step(struct rig *rig)
 {
     bool stepped = !sim_disk_is_dead(rig->sim) && saker_sim_step(rig->runtime);

@@ -28,6 +28,8 @@ struct rig {
 /* With small segments and little memory, so that short tests reach every path. It is not started. */
 struct rig *rig_create(uint64_t seed);
 void rig_destroy(struct rig *rig);
+/* A cmocka teardown, for a test whose state is a rig. */
+int rig_teardown(void **state);
 bool rig_start(struct rig *rig);
 /* Ends it wherever it is. */
 void rig_crash(struct rig *rig, bool power_cut);
