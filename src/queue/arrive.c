@@ -139,10 +139,7 @@ void queue_receive(struct queue *queue, const struct arrival *arrival, enum list
     else
         for (int64_t i = 0; i < count; i++)
             keep_in_memory(queue, entries[i], arrival->drafts[i].body, arrival->envelope);
-    queue->counters.puts += count;
-    queue->counters.put_bytes += run_bytes(entries, arrival->count);
     queue->used_at = model->now;
-    model->totals.stored += count;
     if (queue->waiter_count) queue_notify(queue);
     schedule_sweep(queue);
 }
@@ -163,6 +160,8 @@ NOINLINE void move_entry(struct entry_ref from, struct queue *target, struct ent
     if (!moved.origin) moved.origin = moved.id;
     moved.state = ENTRY_READY;
     moved.until = 0;
+    from.page->queue->counters.moved_out++;
+    target->counters.moved_in++;
     remove_entry(from);
     schedule_sweep(from.page->queue);
     queue_receive(target, &arrival, end);

@@ -200,11 +200,13 @@ HOT bool prepare_delivery(struct execution *exec, struct plan *plan, struct step
 static void take_run(const struct op *op, const struct plan *plan, struct run run, struct message *messages)
 {
     for (size_t i = 0; i < run.count; i++) messages[i].receipt.delivery++;
-    plan->queue->counters.takes += run.count;
-    if (plan->target)
+    if (plan->target) {
         move_entry(run.first, plan->target, *run.first.entry, op->fetch.target_end);
-    else
-        remove_run(run.first, run.count);
+        return;
+    }
+    plan->queue->counters.takes += run.count;
+    plan->model->totals.finished += run.count;
+    remove_run(run.first, run.count);
 }
 
 static void open_entry(struct execution *exec, struct entry_ref ref)

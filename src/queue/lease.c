@@ -22,6 +22,7 @@ void confirm_entry(struct entry_ref ref)
 {
     struct queue *queue = ref.page->queue;
     queue->counters.confirms++;
+    queue->model->totals.finished++;
     queue->used_at = queue->model->now;
     remove_entry(ref);
     schedule_sweep(queue);

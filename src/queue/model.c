@@ -42,7 +42,7 @@ void model_start(struct model *model)
         struct queue *queue = model_slot(model, slot);
         if (!queue) continue;
         queue->used_at = model->now;
-        queue->counters.puts = count_in(&queue->counts, STATES_ALL);
+        queue->counters.recovered = count_in(&queue->counts, STATES_ALL);
         model->totals.queues_created += queue->kept || count_in(&queue->counts, STATES_ALL) > 0;
         queue_resolve_settings(queue);
     }

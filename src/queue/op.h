@@ -177,8 +177,15 @@ struct message {
     bool is_tenant;
 };
 
+/* Added up over all queues, `puts` counts a message once however it travels, and so do `takes`, `confirms`
+ * and `removed` between them. Each fanout copy is a message of its own. */
 struct queue_counters {
-    int64_t puts, put_bytes, takes, leases, confirms, releases, expired, discarded, dead_lettered, flushes;
+    int64_t puts, put_bytes; /* Stored here by a put. */
+    int64_t takes, leases, confirms, releases, expired, discarded, dead_lettered, flushes;
+    int64_t removed;                    /* By id or by body. */
+    int64_t moved_in, moved_out;        /* Between queues: moves, dead letters, expired messages, redrives. */
+    int64_t passed_on, passed_on_bytes; /* Put to this alias or fanout-only queue, which stores none. */
+    int64_t recovered;                  /* Held at the start. */
 };
 
 struct queue_stats {
@@ -218,7 +225,8 @@ struct group_stats {
 /* Server-wide. Counts are since the server started. */
 struct store_totals {
     int64_t queues, ready, ready_bytes, waiters;
-    int64_t stored; /* Each fanout copy counts. */
+    int64_t stored;   /* By puts. Each fanout copy counts, and no move does. */
+    int64_t finished; /* Taken for good, confirmed, or removed by id or body. */
     int64_t put_requests, fetch_requests, peek_requests, hits, misses;
     int64_t queues_created, queues_deleted, queues_expired;
     int64_t dedupe_keys, dedupe_refusals;

@@ -185,6 +185,19 @@ int64_t draft_delay(const struct queue *target, const struct draft_options *opti
     return options->delay == OP_FROM_SETTINGS ? target->settings->delay : options->delay;
 }
 
+static void count_run(const struct plan *plan, int64_t count, int64_t bytes)
+{
+    for (size_t at = 0; at < plan->target_count; at++) {
+        struct queue *target = plan->targets[at].pointer;
+        target->counters.puts += count;
+        target->counters.put_bytes += bytes;
+        plan->model->totals.stored += count;
+    }
+    if (plan->queue->last_put == plan->model->put_number) return; /* It was one of the targets. */
+    plan->queue->counters.passed_on += count;
+    plan->queue->counters.passed_on_bytes += bytes;
+}
+
 /* A draft with options comes alone. */
 static void store_run(const struct plan *plan, struct draft *drafts, size_t count, enum list_end end)
 {
@@ -209,6 +222,7 @@ static void store_run(const struct plan *plan, struct draft *drafts, size_t coun
         queue_receive(target, &arrival, end);
         for (size_t i = 0; i < count && at == 0; i++) drafts[i].id = entries[i].id;
     }
+    count_run(plan, (int64_t)count, run_bytes(entries, count));
 }
 
 static void store_unless_duplicate(const struct plan *plan, struct draft *draft, enum list_end end)
@@ -267,12 +281,7 @@ enum next_step apply_put(struct execution *exec, const struct plan *plan)
     struct queue *queue = plan->queue;
     for (size_t i = 0; i < plan->target_count; i++) discard_oldest(plan->targets[i].pointer, &plan->incoming);
     store_drafts(plan, op);
-    if (queue->last_put != plan->model->put_number) {
-        /* It passed the messages on and kept none. */
-        queue->counters.puts += plan->incoming.count;
-        queue->counters.put_bytes += plan->incoming.bytes;
-        queue->used_at = plan->model->now;
-    }
+    if (queue->last_put != plan->model->put_number) queue->used_at = plan->model->now; /* It kept none. */
     op->number = queue_waiting(queue);
     op->position = queue->position;
     /* A duplicate's original may have gone to a queue that has a journal. */

@@ -90,7 +90,7 @@ static void widen(struct queue *queue)
 /* `count` is what the request in hand reads in any case. */
 static void narrow(struct queue *queue, int64_t count)
 {
-    int64_t delivered = queue->counters.takes + queue->counters.leases;
+    int64_t delivered = queue->counters.takes + queue->counters.leases + queue->counters.moved_out;
     int64_t used = delivered - queue->ahead.delivered_at_loss;
     queue->ahead.window = (uint32_t)MAX(MIN(used - count, queue->ahead.window), 0);
     queue->ahead.delivered_at_loss = delivered;

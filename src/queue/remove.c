@@ -28,6 +28,8 @@ enum next_step apply_remove(struct execution *exec, const struct plan *plan)
 {
     (void)exec;
     remove_entry(plan->ref);
+    plan->queue->counters.removed++;
+    plan->model->totals.finished++;
     schedule_sweep(plan->queue);
     return FINISHED;
 }
@@ -117,6 +119,8 @@ enum next_step apply_remove_equal(struct execution *exec, const struct plan *pla
         struct entry_ref ref = index_find(plan->queue, match_at(exec, i), NULL);
         if (!ref.entry || !(STATE_BIT(ref.entry->state) & STATES_WAITING)) continue;
         remove_entry(ref);
+        plan->queue->counters.removed++;
+        plan->model->totals.finished++;
         exec->op->number++;
     }
     schedule_sweep(plan->queue);

@@ -41,7 +41,8 @@ static int64_t rate_of(const json_t *now, const json_t *before, const char *cons
 
 static bool add_rates(json_t *queue, const json_t *before, bool is_first_sample, double seconds)
 {
-    static const char *const in[] = {"puts", NULL}, *const out[] = {"takes", "confirms", NULL};
+    static const char *const in[] = {"puts", "moved_in", "passed_on", NULL};
+    static const char *const out[] = {"takes", "confirms", "removed", "moved_out", "passed_on", NULL};
     const json_t *counters = json_object_get(queue, "counters");
     /* A new queue's counters started at 0, and json_null() reads as 0 for every member. */
     const json_t *earlier = is_first_sample ? NULL
@@ -80,6 +81,13 @@ static void add_row(struct grid *grid, const json_t *queue, struct buffer *scrat
                             : "-");
 }
 
+/* The rows cannot be added up for this, as a message that moves shows in several. */
+static struct human_text total_rate(const struct top *top, const json_t *totals, const char *name, double seconds)
+{
+    const json_t *before = json_object_get(top->before.reply, "totals");
+    return human_count(rate_of(totals, before, (const char *const[]){name, NULL}, seconds));
+}
+
 static void add_headline(struct buffer *out, const struct top *top, const struct listing *now, double seconds)
 {
     const json_t *totals = json_object_get(now->reply, "totals");
@@ -87,14 +95,13 @@ static void add_headline(struct buffer *out, const struct top *top, const struct
         buffer_printf(out, "%s queues", human_count((int64_t)now->count).text);
         return;
     }
-    int64_t syncs = rate_of(totals, json_object_get(top->before.reply, "totals"),
-                            (const char *const[]){"syncs", NULL}, seconds);
     buffer_printf(
-        out, "%s queues, %s ready, memory %s, disk %s%s, %s syncs/s",
+        out, "%s queues, %s ready, %s in/s, %s out/s, memory %s, disk %s%s, %s syncs/s",
         human_count(member_number(totals, "queues")).text, human_count(member_number(totals, "ready")).text,
+        total_rate(top, totals, "stored", seconds).text, total_rate(top, totals, "finished", seconds).text,
         human_size(member_number(totals, "memory_bytes")).text,
         human_size(member_number(totals, "disk_bytes")).text,
-        json_is_true(json_object_get(totals, "disk_full")) ? " (FULL)" : "", human_count(syncs).text);
+        json_is_true(json_object_get(totals, "disk_full")) ? " (FULL)" : "", total_rate(top, totals, "syncs", seconds).text);
 }
 
 static void draw(struct top *top, const struct listing *now, double seconds)

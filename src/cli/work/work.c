@@ -99,7 +99,7 @@ static void show_progress(struct main_loop *loop, int64_t left)
 
 /* Totals over the worker's queues. Delayed and leased messages count, as any of them may yet need a try. */
 struct tally {
-    int64_t messages, puts;
+    int64_t messages, arrivals;
 };
 
 static bool count_messages(struct main_loop *loop, struct tally *tally)
@@ -110,7 +110,8 @@ static bool count_messages(struct main_loop *loop, struct tally *tally)
         json_t *stats = api_call(loop->api, "GET", queue->name, "");
         if (!stats && !api_refused_as(loop->api, "no_such_queue")) return false;
         tally->messages += queue_depth(stats);
-        tally->puts += member_number(json_object_get(stats, "counters"), "puts");
+        const json_t *counters = json_object_get(stats, "counters");
+        tally->arrivals += member_number(counters, "puts") + member_number(counters, "moved_in");
         bool stuck = queue_depth(stats) && json_is_true(json_object_get(stats, "paused"));
         if (stuck && !queue->told_of_pause)
             pool_say(pool, "'%s' is paused; waiting for `saker resume`", queue->name);
@@ -125,7 +126,7 @@ static bool stayed_empty(struct main_loop *loop, const struct tally *first)
 {
     struct tally second;
     return loop->pool.queue_count == 1 ||
-           (count_messages(loop, &second) && !second.messages && second.puts == first->puts);
+           (count_messages(loop, &second) && !second.messages && second.arrivals == first->arrivals);
 }
 
 static void stop_if_empty(struct main_loop *loop)

@@ -886,16 +886,22 @@ components:
         feeds: {type: string, description: "Its subscribers or alias targets, joined by commas"}
         dead_letter_queue: {type: string}
         counters:
-          description: Since the server started
+          description: >-
+            Since the server started. Added up over queues, `puts` counts each message once, and so do `takes`,
+            `confirms` and `removed` between them. A move, dead letter or redrive counts as `moved_out` and
+            `moved_in`, and a put to an alias or a fanout-only queue as `passed_on` there.
           type: object
           additionalProperties: {type: integer}
-          required: [puts, put_bytes, takes, leases, confirms, releases, expired, discarded, dead_lettered, flushes]
+          required: [puts, put_bytes, takes, leases, confirms, releases, expired, discarded, dead_lettered, flushes,
+                     removed, moved_in, moved_out, passed_on]
     Totals:
-      description: Server-wide. Counts are since the server started.
+      description: >-
+        Server-wide. Counts are since the server started, and cover queues that have gone since. `stored` adds up
+        the queues' `puts`, and `finished` their `takes`, `confirms` and `removed`.
       type: object
       additionalProperties: {type: integer}
-      required: [queues, ready, ready_bytes, waiters, stored, memory_bytes, memory_budget, disk_bytes, segments,
-                 commits, syncs, bytes_written, checkpoints, bytes_compacted, cold_reads, damaged, disk_full]
+      required: [queues, ready, ready_bytes, waiters, stored, finished, memory_bytes, memory_budget, disk_bytes,
+                 segments, commits, syncs, bytes_written, checkpoints, bytes_compacted, cold_reads, damaged, disk_full]
       properties: {disk_full: {type: boolean}}
     StageLimits:
       type: object

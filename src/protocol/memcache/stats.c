@@ -81,14 +81,6 @@ static void write_server_stats(const struct service *service, const struct store
     write_fields(out, REPORT_STATS, (struct slice){0}, fields, COUNT_OF(fields));
 }
 
-/* Kestrel counts the messages recovered at start as added. Each is still held, or has left in some way. */
-static int64_t total_items(const struct queue_stats *queue)
-{
-    const struct queue_counters *count = &queue->counters;
-    int64_t left = count->takes + count->confirms + count->expired + count->discarded + count->dead_lettered;
-    return MAX(count->puts, queue->ready + queue->delayed + queue->leased + left);
-}
-
 static void write_children(struct buffer *out, enum report report, const struct queue_stats *queue)
 {
     begin_field(out, report, queue->name, SLICE("children"));
@@ -105,11 +97,12 @@ static void write_children(struct buffer *out, enum report report, const struct 
 static void write_queue_stats(struct buffer *out, enum report report, const struct queue_stats *queue)
 {
     const struct queue_counters *count = &queue->counters;
-    const struct stat_field of_alias[] = {{"put_items", count->puts}, {"put_bytes", count->put_bytes}};
+    const struct stat_field of_alias[] = {{"put_items", count->passed_on},
+                                          {"put_bytes", count->passed_on_bytes}};
     const struct stat_field of_queue[] = {
         {"items", queue->ready},
         {"bytes", queue->ready_bytes},
-        {"total_items", total_items(queue)},
+        {"total_items", count->recovered + count->puts + count->moved_in},
         {"logsize", queue->bytes},
         {"expired_items", count->expired},
         {"mem_items", queue->memory_items},

@@ -8,7 +8,7 @@ enum {
     STATS_NUMBERS = NUMBERS_FROM(struct queue_stats, ready, paused),
     TOTALS_NUMBERS = NUMBERS_FROM(struct store_totals, queues, disk_full),
 };
-_Static_assert(STATS_NUMBERS == 24 && TOTALS_NUMBERS == 26, "raise FORWARDING_VERSION");
+_Static_assert(STATS_NUMBERS == 30 && TOTALS_NUMBERS == 27, "raise FORWARDING_VERSION");
 
 #define CODE(codec, field)                                                                                   \
     ((codec)->out ? wire_add_signed((codec)->out, (int64_t)(field))                                          \

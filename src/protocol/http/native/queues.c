@@ -49,6 +49,10 @@ static void add_counters(struct buffer *out, const struct queue_counters *counte
     ADD_FIELD(out, counters, discarded);
     ADD_FIELD(out, counters, dead_lettered);
     ADD_FIELD(out, counters, flushes);
+    ADD_FIELD(out, counters, removed);
+    ADD_FIELD(out, counters, moved_in);
+    ADD_FIELD(out, counters, moved_out);
+    ADD_FIELD(out, counters, passed_on);
     buffer_add_char(out, '}');
 }
 
@@ -92,6 +96,7 @@ static void add_totals(struct buffer *out, const struct store_totals *totals)
     ADD_FIELD(out, totals, ready_bytes);
     ADD_FIELD(out, totals, waiters);
     ADD_FIELD(out, totals, stored);
+    ADD_FIELD(out, totals, finished);
     ADD_FIELD(out, totals, memory_bytes);
     ADD_FIELD(out, totals, memory_budget);
     ADD_FIELD(out, totals, disk_bytes);
