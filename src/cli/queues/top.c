@@ -82,7 +82,8 @@ static void add_row(struct grid *grid, const json_t *queue, struct buffer *scrat
 }
 
 /* The rows cannot be added up for this, as a message that moves shows in several. */
-static struct human_text total_rate(const struct top *top, const json_t *totals, const char *name, double seconds)
+static struct human_text total_rate(const struct top *top, const json_t *totals, const char *name,
+                                    double seconds)
 {
     const json_t *before = json_object_get(top->before.reply, "totals");
     return human_count(rate_of(totals, before, (const char *const[]){name, NULL}, seconds));
@@ -101,7 +102,8 @@ static void add_headline(struct buffer *out, const struct top *top, const struct
         total_rate(top, totals, "stored", seconds).text, total_rate(top, totals, "finished", seconds).text,
         human_size(member_number(totals, "memory_bytes")).text,
         human_size(member_number(totals, "disk_bytes")).text,
-        json_is_true(json_object_get(totals, "disk_full")) ? " (FULL)" : "", total_rate(top, totals, "syncs", seconds).text);
+        json_is_true(json_object_get(totals, "disk_full")) ? " (FULL)" : "",
+        total_rate(top, totals, "syncs", seconds).text);
 }
 
 static void draw(struct top *top, const struct listing *now, double seconds)
