@@ -25,36 +25,44 @@ static void use_defaults(struct queue *queue)
     queue->settings = &queue->model->defaults;
 }
 
-static struct slice parent_name(const struct queue *queue, const struct settings *section)
+static struct slice parent_name(const struct queue *queue, const struct settings *api,
+                                const struct settings *section)
 {
     const struct setting *row = setting_row(offsetof(struct settings, subscribe_to));
-    if (queue->api && settings_given(queue->api, row)) return slice_of(queue->api->subscribe_to);
+    if (api && settings_given(api, row)) return slice_of(api->subscribe_to);
     if (section && settings_given(section, row)) return slice_of(section->subscribe_to);
     struct slice name = queue->name;
     return queue->subscribed ? slice_cut(&name, '+') : (struct slice){0};
+}
+
+/* The settings in effect on a queue with these layers. Its parent, if it names one, need not exist yet. */
+static struct settings stack_layers(struct model *model, struct slice inherits_from,
+                                    const struct settings *section, const struct settings *api)
+{
+    const struct queue *parent = inherits_from.size ? queue_find(model, inherits_from) : NULL;
+    const struct settings *layers[] = {inherits_from.size ? rulebook_find(model->book, inherits_from) : NULL,
+                                       parent ? parent->api : NULL, section, api};
+    struct settings settings = model->defaults;
+    for (size_t i = 0; i < COUNT_OF(layers); i++)
+        if (layers[i]) settings_overlay(&settings, layers[i], i < 2);
+    return settings;
 }
 
 void queue_resolve_settings(struct queue *queue)
 {
     struct model *model = queue->model;
     const struct settings *section = rulebook_find(model->book, queue->name);
-    struct slice name = parent_name(queue, section);
+    struct slice name = parent_name(queue, queue->api, section);
     struct queue *parent = name.size && !slice_equal(name, queue->name) ? queue_obtain(model, name) : NULL;
     set_parent(queue, parent);
     queue->in_rulebook = section != NULL;
     use_defaults(queue);
 
-    const struct settings *layers[] = {parent ? rulebook_find(model->book, name) : NULL,
-                                       parent ? parent->api : NULL, section, queue->api};
-    struct settings *overlay = NULL;
-    for (size_t i = 0; i < COUNT_OF(layers); i++) {
-        if (!layers[i]) continue;
-        if (!overlay) {
-            if (!(overlay = model_need(model, malloc(sizeof *overlay)))) return;
-            *overlay = model->defaults;
-            queue->settings = overlay;
-        }
-        settings_overlay(overlay, layers[i], i < 2);
+    if (section || queue->api || (parent && (parent->api || rulebook_find(model->book, name)))) {
+        struct settings *own = model_need(model, malloc(sizeof *own));
+        if (!own) return;
+        *own = stack_layers(model, parent ? name : (struct slice){0}, section, queue->api);
+        queue->settings = own;
     }
     model->has_fanout |= parent || is_named(queue->settings->alias_for);
     model->largest_body = MAX(model->largest_body, queue->settings->max_item_size);
@@ -193,7 +201,7 @@ static bool check_pairs(struct execution *exec, struct plan *plan)
         refuse_printf(exec, OP_INVALID, "%s", error.text);
         buffer_free(&model->scratch);
     } else if (plan->stores) {
-        plan->queue = queue_for(model, op, op->queue, true);
+        if (!op->is_dry_run) plan->queue = queue_for(model, op, op->queue, true);
     } else {
         refuse_if_different(exec, queue, &layer);
     }
@@ -214,9 +222,10 @@ static void store_configuration(const struct op *op, struct queue *queue)
     create_target(model, op, SLICE("move_expired_to"), queue->api->move_expired_to);
 }
 
-static void report_settings(struct model *model, struct execution *exec, const struct queue *queue)
+static void report_settings(struct model *model, struct execution *exec, const struct settings *in_effect,
+                            const struct settings *api, struct slice configuration)
 {
-    struct slice packed = arena_copy(exec->arena, buffer_slice(&queue->configuration));
+    struct slice packed = arena_copy(exec->arena, configuration);
     struct attribute pair;
     size_t room = setting_count;
     for (struct slice rest = packed; attributes_next(&rest, &pair);) room++;
@@ -227,16 +236,30 @@ static void report_settings(struct model *model, struct execution *exec, const s
     }
     for (const struct setting *row = setting_table; row < setting_table + setting_count; row++) {
         model->scratch.size = 0;
-        settings_format(queue->settings, row, &model->scratch);
+        settings_format(in_effect, row, &model->scratch);
         struct slice value = arena_copy(exec->arena, buffer_slice(&model->scratch));
         model_check(model, value.data && !model->scratch.failed);
-        *next++ =
-            (struct setting_pair){slice_of(row->name), value, queue->api && settings_given(queue->api, row)};
+        *next++ = (struct setting_pair){slice_of(row->name), value, api && settings_given(api, row)};
     }
     while (attributes_next(&packed, &pair))
         if (setting_is_label(pair.name)) *next++ = (struct setting_pair){pair.name, pair.value, true};
     exec->op->settings = pairs;
     exec->op->found = (uint32_t)(next - pairs);
+}
+
+/* The scratch buffer holds the configuration that the queue would have. */
+static void report_dry_run(struct model *model, struct execution *exec, const struct queue *queue)
+{
+    struct settings api = {0};
+    struct error error;
+    if (parse_layer(buffer_slice(&model->scratch), &api, &error)) {
+        const struct settings *section = rulebook_find(model->book, queue->name);
+        struct settings in_effect = stack_layers(model, parent_name(queue, &api, section), section, &api);
+        report_settings(model, exec, &in_effect, &api, buffer_slice(&model->scratch));
+    } else {
+        op_refuse(exec->op, OP_UNAVAILABLE, OUT_OF_MEMORY);
+    }
+    settings_free(&api);
 }
 
 bool prepare_configure(struct execution *exec, struct plan *plan, struct step *step)
@@ -251,7 +274,12 @@ bool prepare_configure(struct execution *exec, struct plan *plan, struct step *s
 
 enum next_step apply_configure(struct execution *exec, const struct plan *plan)
 {
-    if (plan->stores) store_configuration(exec->op, plan->queue);
-    report_settings(plan->model, exec, plan->queue);
+    struct queue *queue = plan->queue;
+    if (plan->stores && exec->op->is_dry_run) {
+        report_dry_run(plan->model, exec, queue);
+        return FINISHED;
+    }
+    if (plan->stores) store_configuration(exec->op, queue);
+    report_settings(plan->model, exec, queue->settings, queue->api, buffer_slice(&queue->configuration));
     return FINISHED;
 }

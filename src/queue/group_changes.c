@@ -1,4 +1,5 @@
-/* group_changes.c: the operations that change one group: setting its own rules, and dropping its messages. */
+/* group_changes.c: the operations that change one group: setting its own rules, and dropping its messages.
+ * The dead letters of one source are dropped in the same way. */
 #include "queue/groups.h"
 #include "queue/operations.h"
 
@@ -64,28 +65,38 @@ enum next_step apply_set_group(struct execution *exec, const struct plan *plan)
  * leaves the messages that arrive meanwhile. */
 
 struct target {
-    uint64_t key;
+    uint64_t key; /* A group's, or a source queue's. */
+    bool is_source;
     unsigned states;
     int64_t end_id;
 };
 
-static struct target target_of(const struct execution *exec, const struct model *model)
+static struct target target_of(const struct execution *exec, struct model *model)
 {
-    return (struct target){group_key(model, exec->op->group.name, false),
-                           exec->op->flags & OP_LEASED_TOO ? STATES_ALL : STATES_ALL & ~STATES_OUT,
-                           exec->end_id};
+    const struct op *op = exec->op;
+    const struct queue *source = op->group.source.size ? queue_find(model, op->group.source) : NULL;
+    return (struct target){source ? source->key : group_key(model, op->group.name, false), source != NULL,
+                           op->flags & OP_LEASED_TOO ? STATES_ALL : STATES_ALL & ~STATES_OUT, exec->end_id};
+}
+
+static bool check_target(struct model *model, struct op *op)
+{
+    if (!op->group.source.size) return check_name(op);
+    if (!queue_find(model, op->group.source)) op_refuse(op, OP_NO_QUEUE, "source names no queue");
+    return op->status == OP_OK;
 }
 
 static bool is_target(const struct target *target, const struct entry *entry)
 {
-    return (entry->group | GROUP_IS_ORDERED) == target->key && STATE_BIT(entry->state) & target->states &&
-           entry->id < target->end_id;
+    uint64_t key = target->is_source ? entry->source : entry->group | GROUP_IS_ORDERED;
+    return key == target->key && STATE_BIT(entry->state) & target->states && entry->id < target->end_id;
 }
 
 bool prepare_flush_group(struct execution *exec, struct plan *plan, struct step *step)
 {
     struct op *op = exec->op;
-    if (!check_name(op) || !(plan->queue = queue_for(plan->model, op, op->queue, false))) return false;
+    if (!check_target(plan->model, op) || !(plan->queue = queue_for(plan->model, op, op->queue, false)))
+        return false;
     if (!exec->end_id) {
         exec->end_id = plan->model->next_id;
         exec->cursor = 1 - exec->end_id;

@@ -55,7 +55,8 @@ enum op_kind {
     OP_FLUSH,   /* Drops ready and delayed messages. number: how many. */
     OP_DELETE,  /* Drops the queue, its leases and API settings; waiters end in OP_EMPTY. number: ready
                    messages it had. */
-    OP_COUNT,   /* number: ready messages. */
+    OP_COUNT,   /* number: ready messages; or with a condition in `matching`, the ready and delayed ones that
+                   meet it. */
 
     OP_STATS, /* One entry in `queues`. */
     OP_LIST,  /* Up to `count` entries (0 means all) in `queues`, in no set order, and `totals`. `queue` is a
@@ -76,7 +77,8 @@ enum op_kind {
     OP_SET_GROUP,   /* Changes a group's own rules, creating the queue. `groups`: its name and rules. */
     OP_LIST_GROUPS, /* Up to `count` entries in `groups`, those with the most ready messages first. number and
                        position: the `ready` and `key` to go on from; position is 0 at the end. */
-    OP_FLUSH_GROUP, /* As OP_FLUSH, for one group. It may be stored in parts. */
+    OP_FLUSH_GROUP, /* As OP_FLUSH, for one group, or else for the dead letters of `group.source`. It may be
+                       stored in parts. */
 
     OP_END_SESSION, /* Returns the connection's open reads. Its last operation, needed if it has a session. */
 };
@@ -198,8 +200,13 @@ struct queue_stats {
     int64_t created_at, configured_at;
     int64_t position; /* Messages put since it was created or last flushed. Survives a restart. */
     int64_t max_items;
+    int64_t rate; /* Its setting: deliveries an hour, or 0. */
+    int64_t schedules;
     struct queue_counters counters; /* Since the server started. */
     bool paused, alias;
+    bool full;   /* At max_items or max_size. */
+    bool capped; /* At max_leased. */
+    bool in_settings_file;
     bool fed_others;       /* It has, or has had, subscribers or alias targets. */
     struct slice children; /* Their names, joined by commas. */
     struct slice dead_letter_queue;
@@ -293,10 +300,11 @@ struct op {
             int64_t at, delay, priority; /* As in draft_options. */
             bool sets_time, sets_priority;
         } reschedule;
-        struct { /* OP_SET_GROUP; and the name alone for OP_FLUSH_GROUP. */
+        struct { /* OP_SET_GROUP; and the name or the source alone for OP_FLUSH_GROUP. */
             struct slice name;
             struct group_rules rules;
             bool sets_rate, sets_concurrency, sets_paused;
+            struct slice source;
         } group;
         struct {
             int64_t ready, key; /* Where the last page ended; a key of 0 starts at the top. */
@@ -313,8 +321,16 @@ struct op {
             struct slice definition; /* OP_SET_SCHEDULE: see schedule_spec.h. */
             const struct zone *zone; /* The one that it names, which the sender loads, as a store cannot. */
         } schedule;
-        int64_t id;                       /* OP_REMOVE */
-        const struct setting_pair *pairs; /* OP_CONFIGURE */
+        int64_t id; /* OP_REMOVE */
+        struct {    /* OP_CONFIGURE */
+            const struct setting_pair *pairs;
+            bool is_dry_run; /* Checks the pairs and gives the settings that would result, but changes
+                                nothing. */
+        };
+        struct {                /* OP_COUNT. A condition of 0 is none. */
+            int64_t older_than; /* Since their put, as max_age reckons. */
+            int64_t min_deliveries;
+        } matching;
         enum server_mode mode;
     };
 

@@ -1,4 +1,5 @@
 /* stats.c: figures about queues. They come from the pages' counts, so asking reads and changes nothing. */
+#include "queue/arrive.h"
 #include "queue/operations.h"
 
 static int64_t oldest_age(const struct queue *queue)
@@ -50,9 +51,14 @@ static void measure(const struct queue *queue, struct arena *arena, struct queue
         .configured_at = MAX(queue->configured_at, queue->created_at) - model->clock_offset,
         .position = queue->position,
         .max_items = settings->max_items,
+        .rate = settings->rate,
+        .schedules = (int64_t)queue->schedules.size,
         .counters = queue->counters,
         .paused = settings->paused,
         .alias = is_named(settings->alias_for),
+        .full = !incoming_fits(queue, &(struct incoming){.count = 1}),
+        .capped = settings->max_leased && count_in(&queue->counts, STATES_OUT) >= settings->max_leased,
+        .in_settings_file = queue->in_rulebook,
         .fed_others = queue->fed_others || is_named(settings->alias_for),
         .children = children_of(queue, arena),
         .dead_letter_queue = arena_copy(arena, slice_of(settings->dead_letter_queue)),
@@ -60,13 +66,6 @@ static void measure(const struct queue *queue, struct arena *arena, struct queue
     if (!stats->name.data || !stats->children.data || !stats->dead_letter_queue.data || model->scratch.failed)
         step->obstacle = OBSTACLE_NO_MEMORY;
     model->scratch.failed = false;
-}
-
-bool prepare_count(struct execution *exec, struct plan *plan, struct step *step)
-{
-    plan->queue = queue_for(step->model, exec->op, exec->op->queue, false);
-    if (plan->queue) exec->op->number = queue_waiting(plan->queue);
-    return false;
 }
 
 bool prepare_stats(struct execution *exec, struct plan *plan, struct step *step)

@@ -26,6 +26,7 @@ def test_every_described_operation_works(api):
     queue("PATCH", f"/messages/{queue.put('9')}", {"priority": -1})
     queue("PATCH", "/groups/g", {"paused": True})
     queue("GET", "/groups")
+    queue("GET", "/count", older_than="1h")
     first, second = queue.lease(2)
     queue.post("extend", receipt=first["receipt"])
     queue.confirm(first)

@@ -72,7 +72,12 @@ static struct queue_stats stats = {SLICE_INIT("name"),
                                    12,
                                    13,
                                    14,
+                                   -1,
+                                   -2,
                                    {15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30},
+                                   true,
+                                   true,
+                                   true,
                                    true,
                                    true,
                                    true,
@@ -119,7 +124,8 @@ static void make_request(struct op *op, enum op_kind kind)
     case OP_REMOVE: op->id = INT64_MIN; break;
     case OP_REMOVE_EQUAL: op->equal.body = SLICE("equal"), op->equal.limit = -2; break;
     case OP_LIST: op->cursor = 77, op->sources_of = SLICE("dead"); break;
-    case OP_CONFIGURE: op->pairs = pairs, op->count = COUNT_OF(pairs); break;
+    case OP_CONFIGURE: op->pairs = pairs, op->count = COUNT_OF(pairs), op->is_dry_run = true; break;
+    case OP_COUNT: op->matching.older_than = 5, op->matching.min_deliveries = 6; break;
     case OP_MODE: op->mode = MODE_QUIESCENT; break;
     case OP_SET_SCHEDULE:
     case OP_GET_SCHEDULE:
@@ -139,7 +145,7 @@ static void make_request(struct op *op, enum op_kind kind)
         op->group.rules.rate = 5, op->group.rules.concurrency = 6, op->group.rules.paused = true;
         op->group.sets_rate = op->group.sets_concurrency = op->group.sets_paused = true;
         break;
-    case OP_FLUSH_GROUP: op->group.name = group.name; break;
+    case OP_FLUSH_GROUP: op->group.name = group.name, op->group.source = SLICE("source"); break;
     case OP_LIST_GROUPS:
         op->list_groups.ready = 3, op->list_groups.key = INT64_MIN, op->list_groups.own_rules_only = true;
         break;
@@ -149,7 +155,6 @@ static void make_request(struct op *op, enum op_kind kind)
     case OP_EXPIRE:
     case OP_FLUSH:
     case OP_DELETE:
-    case OP_COUNT:
     case OP_STATS:
     case OP_END_SESSION: break;
     }
@@ -260,6 +265,7 @@ static void match_op(struct op *got, const struct op *sent)
     }
     if (op_is_on_schedules(sent)) match_schedule(got);
     if (sent->kind == OP_REMOVE_EQUAL) match_text(&got->equal.body, sent->equal.body);
+    if (sent->kind == OP_FLUSH_GROUP) match_text(&got->group.source, sent->group.source);
     if (sent->kind == OP_LIST) match_text(&got->sources_of, sent->sources_of);
     if (sent->kind == OP_CONFIGURE) got->pairs = match_pairs((struct setting_pair *)got->pairs);
     if (sent->kind == OP_CONFIGURE && sent->found) got->settings = match_pairs(got->settings);

@@ -19,6 +19,7 @@ paths:
       description: A token with patterns gets only its own queues, so a page may be short or empty, and no totals.
       parameters:
         - {name: prefix, in: query, schema: {type: string}}
+        - {name: dead_letter_queue, in: query, description: Only the queues whose dead letters go there, schema: {type: string}}
         - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 10000, default: 10000}}
         - {name: cursor, in: query, description: From the previous page, schema: {type: string}}
       responses:
@@ -366,6 +367,18 @@ paths:
         - {name: leased, in: query, description: Drop leased messages too, schema: {type: boolean}}
         - {name: group, in: query, description: "Only this group's. A crash may leave it part done: ask again",
            schema: {type: string}}
+        - {name: source, in: query, description: "In place of group: only this queue's dead letters", schema: {type: string}}
+      responses: *counted
+
+  /v1/queues/{queue}/count:
+    parameters: [{$ref: "#/components/parameters/queue"}]
+    get:
+      operationId: countMatching
+      summary: Count the ready and delayed messages that meet every condition given
+      description: It needs a condition, and goes through the queue's index while other requests are served.
+      parameters:
+        - {name: older_than, in: query, description: "Since their put, as max_age reckons", schema: {$ref: "#/components/schemas/Duration"}}
+        - {name: min_deliveries, in: query, schema: {type: integer, minimum: 1}}
       responses: *counted
 
   /v1/queues/{queue}/expire:
@@ -400,6 +413,9 @@ paths:
     patch:
       operationId: changeSettings
       summary: Change settings and labels, all or none, creating the queue if need be
+      parameters:
+        - {name: dry_run, in: query, schema: {type: boolean},
+           description: "Check the change and give the settings that would result, but change nothing. The queue must exist"}
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/SettingsChange"}}}
@@ -502,6 +518,17 @@ paths:
                   version: {type: string}
                   mode: {$ref: "#/components/schemas/Mode"}
                   now_at: {type: integer}
+                  token:
+                    description: "If the server has tokens: the one that this request came with"
+                    type: object
+                    additionalProperties: false
+                    required: [name, produce, consume, admin, patterns]
+                    properties:
+                      name: {type: string}
+                      produce: {type: boolean}
+                      consume: {type: boolean}
+                      admin: {type: boolean}
+                      patterns: {type: array, items: {type: string}, description: Empty if it may use every queue}
                   node: {type: string, description: "On Valkey or Redis: this node's id"}
                   owners:
                     description: "On Valkey or Redis: who owns each partition"
@@ -883,6 +910,11 @@ components:
         created_at: {type: integer}
         paused: {type: boolean}
         alias: {const: true}
+        full: {const: true, description: It is at max_items or max_size}
+        capped: {const: true, description: It is at max_leased}
+        in_settings_file: {const: true, description: "The settings file names it, so a deletion leaves it there, empty"}
+        schedules: {type: integer, description: "How many it has, if any"}
+        rate: {type: string, description: "Its setting, if it has one"}
         feeds: {type: string, description: "Its subscribers or alias targets, joined by commas"}
         dead_letter_queue: {type: string}
         counters:
@@ -924,10 +956,11 @@ components:
     Stage:
       type: object
       additionalProperties: false
-      required: [name, limits, active, pending, completed, failed, refused, waiting, running]
+      required: [name, limits, adjustable, active, pending, completed, failed, refused, waiting, running]
       properties:
         name: {type: string}
         limits: {$ref: "#/components/schemas/StageLimits"}
+        adjustable: {type: array, items: {type: string}, description: The limits that may be changed}
         active: {type: integer}
         pending: {type: integer}
         completed: {type: integer}

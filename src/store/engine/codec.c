@@ -8,7 +8,7 @@ enum {
     STATS_NUMBERS = NUMBERS_FROM(struct queue_stats, ready, paused),
     TOTALS_NUMBERS = NUMBERS_FROM(struct store_totals, queues, disk_full),
 };
-_Static_assert(STATS_NUMBERS == 30 && TOTALS_NUMBERS == 27, "raise FORWARDING_VERSION");
+_Static_assert(STATS_NUMBERS == 32 && TOTALS_NUMBERS == 27, "raise FORWARDING_VERSION");
 
 #define CODE(codec, field)                                                                                   \
     ((codec)->out ? wire_add_signed((codec)->out, (int64_t)(field))                                          \
@@ -159,14 +159,17 @@ static void code_request(struct codec *codec, struct op *op)
     case OP_REMOVE_EQUAL: code_text(codec, &op->equal.body), CODE(codec, op->equal.limit); break;
     case OP_RESCHEDULE: code_reschedule(codec, op); break;
     case OP_SET_GROUP: code_group_change(codec, op); break;
-    case OP_FLUSH_GROUP: code_text(codec, &op->group.name); break;
+    case OP_FLUSH_GROUP: code_text(codec, &op->group.name), code_text(codec, &op->group.source); break;
+    case OP_COUNT: CODE(codec, op->matching.older_than), CODE(codec, op->matching.min_deliveries); break;
     case OP_LIST_GROUPS:
         CODE(codec, op->list_groups.ready);
         CODE(codec, op->list_groups.key);
         CODE(codec, op->list_groups.own_rules_only);
         break;
     case OP_LIST: CODE(codec, op->cursor), code_text(codec, &op->sources_of); break;
-    case OP_CONFIGURE: op->pairs = code_pairs(codec, op->pairs, &op->count); break;
+    case OP_CONFIGURE:
+        op->pairs = code_pairs(codec, op->pairs, &op->count), CODE(codec, op->is_dry_run);
+        break;
     case OP_MODE: CODE(codec, op->mode), require(codec, op->mode <= MODE_QUIESCENT); break;
     default: break;
     }
@@ -200,6 +203,9 @@ static void code_stats(struct codec *codec, struct queue_stats *stats)
     code_numbers(codec, &stats->ready, STATS_NUMBERS);
     CODE(codec, stats->paused);
     CODE(codec, stats->alias);
+    CODE(codec, stats->full);
+    CODE(codec, stats->capped);
+    CODE(codec, stats->in_settings_file);
     CODE(codec, stats->fed_others);
 }
 

@@ -25,19 +25,23 @@ void native_list_groups(struct http_call *call, const struct native_args *args)
         read_cursor(call, native_text(args, PARAM_GROUP_CURSOR), op);
 }
 
+void native_add_rate(struct buffer *out, int64_t per_hour)
+{
+    json_add_key(out, "rate");
+    buffer_add_char(out, '"');
+    format_rate(out, per_hour);
+    buffer_add_char(out, '"');
+}
+
 static void add_name_and_rules(struct buffer *out, const struct group_stats *group)
 {
     json_add_string_member(out, "name", group->name);
-    json_add_key(out, "rate");
-    if (group->rules.rate == OP_FROM_SETTINGS) {
-        buffer_add(out, SLICE("null"));
-    } else if (group->rules.rate == 0) {
-        buffer_add(out, SLICE("\"none\""));
-    } else {
-        buffer_add_char(out, '"');
-        format_rate(out, group->rules.rate);
-        buffer_add_char(out, '"');
-    }
+    if (group->rules.rate == OP_FROM_SETTINGS)
+        buffer_add(out, SLICE(",\"rate\":null"));
+    else if (group->rules.rate == 0)
+        json_add_string_member(out, "rate", SLICE("none"));
+    else
+        native_add_rate(out, group->rules.rate);
     if (group->rules.concurrency == OP_FROM_SETTINGS)
         buffer_add(out, SLICE(",\"concurrency\":null"));
     else

@@ -14,18 +14,23 @@ enum native_param {
     PARAM_ATTRIBUTE,
     PARAM_COUNT,
     PARAM_CURSOR,
+    PARAM_DEAD_LETTER_QUEUE,
     PARAM_DEDUPE_KEY,
     PARAM_DELAY,
+    PARAM_DRY_RUN,
     PARAM_GROUP,
     PARAM_GROUP_CURSOR,
     PARAM_LEASE,
     PARAM_LEASED,
     PARAM_LIMIT,
+    PARAM_MIN_DELIVERIES,
+    PARAM_OLDER_THAN,
     PARAM_OR,
     PARAM_OWN_RULES,
     PARAM_PREFIX,
     PARAM_PRIORITY,
     PARAM_RECEIPT,
+    PARAM_SOURCE,
     PARAM_STATE,
     PARAM_TO,
     PARAM_TTL,
@@ -126,7 +131,7 @@ native_handler native_set_schedule, native_on_schedule, native_list_schedules;
 reply_fn native_reply_schedule, native_reply_schedules;
 
 /* queues.c */
-native_handler native_list, native_on_queue, native_flush, native_redrive;
+native_handler native_list, native_on_queue, native_count_matching, native_flush, native_redrive;
 reply_fn native_reply_list, native_reply_queue, native_reply_count;
 
 /* reschedule.c */
@@ -136,13 +141,15 @@ reply_fn native_reply_id;
 /* groups.c */
 native_handler native_list_groups, native_set_group;
 reply_fn native_reply_groups, native_reply_group;
+/* The member "rate". */
+void native_add_rate(struct buffer *out, int64_t per_hour);
 
 /* settings.c */
 native_handler native_create, native_configure, native_pause, native_resume;
 reply_fn native_reply_settings, native_reply_setting_table;
 
 /* server.c */
-native_handler native_set_mode, native_openapi;
+native_handler native_describe_server, native_set_mode, native_openapi;
 reply_fn native_reply_server, native_reply_openapi;
 /* stages.c */
 native_handler native_stages, native_change_stage;

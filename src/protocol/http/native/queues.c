@@ -10,11 +10,26 @@ void native_on_queue(struct http_call *call, const struct native_args *args)
 
 void native_flush(struct http_call *call, const struct native_args *args)
 {
-    struct op *op =
-        http_add_op(call, native_given(args, PARAM_GROUP) ? OP_FLUSH_GROUP : OP_FLUSH, args->name);
+    bool by_group = native_given(args, PARAM_GROUP), by_source = native_given(args, PARAM_SOURCE);
+    struct op *op = http_add_op(call, by_group || by_source ? OP_FLUSH_GROUP : OP_FLUSH, args->name);
     if (!op) return;
     op->group.name = native_text(args, PARAM_GROUP);
+    op->group.source = native_text(args, PARAM_SOURCE);
     if (native_number(args, PARAM_LEASED, false)) op->flags = OP_LEASED_TOO;
+    if (by_source && (by_group || !op->group.source.size))
+        native_invalid(call, "source must name a queue, and cannot be given with group");
+}
+
+void native_count_matching(struct http_call *call, const struct native_args *args)
+{
+    struct op *op = http_add_op(call, OP_COUNT, args->name);
+    uint32_t deliveries = 0;
+    if (!op || !native_count(call, args, PARAM_MIN_DELIVERIES, INT32_MAX, &deliveries)) return;
+    op->matching.min_deliveries = deliveries;
+    op->matching.older_than = native_number(args, PARAM_OLDER_THAN, 0);
+    if (!op->matching.older_than && !deliveries)
+        native_invalid(call,
+                       "give older_than, above 0, or min_deliveries: the queue's own path has its depths");
 }
 
 void native_redrive(struct http_call *call, const struct native_args *args)
@@ -72,6 +87,11 @@ static void add_queue_members(struct buffer *out, const struct queue_stats *queu
     ADD_FIELD(out, queue, created_at);
     json_add_bool_member(out, "paused", queue->paused);
     if (queue->alias) json_add_bool_member(out, "alias", true);
+    if (queue->full) json_add_bool_member(out, "full", true);
+    if (queue->capped) json_add_bool_member(out, "capped", true);
+    if (queue->in_settings_file) json_add_bool_member(out, "in_settings_file", true);
+    if (queue->schedules) ADD_FIELD(out, queue, schedules);
+    if (queue->rate) native_add_rate(out, queue->rate);
     if (queue->children.size) json_add_string_member(out, "feeds", queue->children);
     if (queue->dead_letter_queue.size)
         json_add_string_member(out, "dead_letter_queue", queue->dead_letter_queue);
@@ -117,6 +137,7 @@ void native_list(struct http_call *call, const struct native_args *args)
     struct op *op = http_add_op(call, OP_LIST, native_text(args, PARAM_PREFIX));
     if (!op) return;
     op->cursor = native_number(args, PARAM_CURSOR, 0);
+    op->sources_of = native_text(args, PARAM_DEAD_LETTER_QUEUE);
     op->count = NATIVE_BATCH_MAX;
     client_barrier(call->client); /* So that a pipeline of them lets others in between. */
     native_count(call, args, PARAM_LIMIT, NATIVE_BATCH_MAX, &op->count);

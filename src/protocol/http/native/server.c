@@ -1,4 +1,5 @@
 /* server.c: /v1/server, and the API's own description. */
+#include "connection/tokens.h"
 #include "protocol/http/native/native.h"
 
 extern const struct slice embedded_openapi_yaml;
@@ -8,9 +9,22 @@ static const char *const modes[] = {[MODE_UP] = "up",
                                     [MODE_READ_ONLY] = "read_only",
                                     [MODE_QUIESCENT] = "quiescent"};
 
+/* The token is noted now, as a later request on the connection may have brought another by the time of the
+ * reply. */
+static struct op *add_mode(struct http_call *call, const struct native_args *args)
+{
+    call->context.data = (void *)client_token(call->client);
+    return http_add_op(call, OP_MODE, args->name);
+}
+
+void native_describe_server(struct http_call *call, const struct native_args *args)
+{
+    add_mode(call, args);
+}
+
 static void set_mode(struct http_call *call, const struct native_args *args, json_t *body)
 {
-    struct op *op = http_add_op(call, OP_MODE, args->name);
+    struct op *op = add_mode(call, args);
     if (!op) return;
     for (op->mode = MODE_UP; op->mode < COUNT_OF(modes); op->mode++)
         if (slice_equal(json_body_text(json_object_get(body, "mode")), slice_of(modes[op->mode]))) return;
@@ -46,6 +60,21 @@ static void add_owners(struct buffer *out, const struct store *store)
     buffer_add_char(out, ']');
 }
 
+static void add_token(struct buffer *out, const struct token *token)
+{
+    buffer_add(out, SLICE(",\"token\":{"));
+    json_add_string_member(out, "name", token->name);
+    json_add_bool_member(out, "produce", token->rights & RIGHT_PRODUCE);
+    json_add_bool_member(out, "consume", token->rights & RIGHT_CONSUME);
+    json_add_bool_member(out, "admin", token->rights & RIGHT_ADMIN);
+    buffer_add(out, SLICE(",\"patterns\":["));
+    for (struct slice rest = token->patterns; rest.size;) {
+        json_add_comma(out);
+        json_add_string(out, slice_cut(&rest, '\0'));
+    }
+    buffer_add(out, SLICE("]}"));
+}
+
 void native_reply_server(struct client *client, struct request *request, const struct op *op,
                          struct buffer *out)
 {
@@ -55,6 +84,7 @@ void native_reply_server(struct client *client, struct request *request, const s
     json_add_string_member(out, "mode", slice_of(modes[op->number]));
     json_add_int_member(out, "now_at", clock_wall_ms());
     if (client->service->store->partitions) add_owners(out, client->service->store);
+    if (http_context_of(request)->data) add_token(out, http_context_of(request)->data);
     native_close(out, request, mark);
 }
 

@@ -1,5 +1,4 @@
 /* stages.c: reads and changes the limits of the runtime's stages. */
-#include "connection/frontend.h"
 #include "protocol/http/native/native.h"
 
 enum { MOST_CONCURRENCY = 256 };
@@ -16,6 +15,25 @@ static void write_latency(struct buffer *out, const char *name, const saker_hist
     buffer_add_char(out, '}');
 }
 
+/* The store's stages must never refuse a task. */
+static bool may_refuse(const saker_stage_metrics *stage)
+{
+    return strcmp(stage->name, "admission") == 0;
+}
+
+static bool is_serial(const saker_stage_metrics *stage)
+{
+    return strcmp(stage->name, "commit") == 0 || strcmp(stage->name, "housekeeping") == 0;
+}
+
+static void write_adjustable(struct buffer *out, const saker_stage_metrics *stage)
+{
+    buffer_add(out, SLICE(",\"adjustable\":["));
+    if (!is_serial(stage)) buffer_add(out, SLICE("\"concurrency\",\"max_concurrency\""));
+    if (may_refuse(stage)) buffer_add(out, SLICE(",\"queue_limit\",\"target_p90_us\""));
+    buffer_add_char(out, ']');
+}
+
 static void write_stage(struct buffer *out, const saker_stage_metrics *stage)
 {
     buffer_add_char(out, '{');
@@ -26,6 +44,7 @@ static void write_stage(struct buffer *out, const saker_stage_metrics *stage)
     json_add_int_member(out, "queue_limit", (int64_t)stage->limits.queue_limit);
     json_add_int_member(out, "target_p90_us", (int64_t)stage->limits.target_p90_us);
     buffer_add_char(out, '}');
+    write_adjustable(out, stage);
     json_add_int_member(out, "active", (int64_t)stage->active);
     json_add_int_member(out, "pending", (int64_t)stage->pending);
     json_add_int_member(out, "completed", (int64_t)stage->completed);
@@ -59,9 +78,8 @@ void native_reply_stages(struct client *client, struct request *request, const s
     http_close_body(out, http_context_of(request), mark);
 }
 
-/* The store's stages must never refuse a task, so only the admission stage has limits that can. */
-static bool set_limit(saker_stage_limits *limits, bool may_refuse, const char *name, const json_t *value,
-                      struct error *error)
+static bool set_limit(saker_stage_limits *limits, const saker_stage_metrics *stage, const char *name,
+                      const json_t *value, struct error *error)
 {
     bool is_concurrency = strcmp(name, "concurrency") == 0, is_ceiling = strcmp(name, "max_concurrency") == 0;
     bool is_queue_limit = strcmp(name, "queue_limit") == 0, is_target = strcmp(name, "target_p90_us") == 0;
@@ -76,7 +94,7 @@ static bool set_limit(saker_stage_limits *limits, bool may_refuse, const char *n
     if (is_ceiling) limits->max_concurrency = (unsigned)number;
     if (is_queue_limit) limits->queue_limit = (size_t)number;
     if (is_target) limits->target_p90_us = (uint64_t)number;
-    return may_refuse || !number || is_concurrency || is_ceiling ||
+    return may_refuse(stage) || !number || is_concurrency || is_ceiling ||
            error_set(error, "only the stage admission may refuse work, so %s must be 0 here", name);
 }
 
@@ -89,20 +107,22 @@ static saker_stage *find_stage(const struct service *service, struct slice name,
     return NULL;
 }
 
-static bool set_limits(const struct service *service, saker_stage *stage, const saker_stage_metrics *now,
-                       struct slice json, struct error *error)
+static bool set_limits(saker_stage *stage, const saker_stage_metrics *now, struct slice json,
+                       struct error *error)
 {
-    bool may_refuse = stage == frontend_of(service)->admission.stage;
     saker_stage_limits limits = now->limits;
     json_t *object = json_loadb(json.data, json.size, JSON_REJECT_DUPLICATES, NULL);
     bool valid = json_is_object(object) || error_set(error, "the body must be a JSON object");
     for (void *at = json_object_iter(object); valid && at; at = json_object_iter_next(object, at))
-        valid = set_limit(&limits, may_refuse, json_object_iter_key(at), json_object_iter_value(at), error);
+        valid = set_limit(&limits, now, json_object_iter_key(at), json_object_iter_value(at), error);
+    bool sets_concurrency = json_object_get(object, "concurrency");
     json_decref(object);
 
-    bool is_serial = strcmp(now->name, "commit") == 0 || strcmp(now->name, "housekeeping") == 0;
-    if (valid && is_serial && (limits.concurrency > 1 || limits.max_concurrency > 1))
+    if (valid && is_serial(now) && (limits.concurrency > 1 || limits.max_concurrency > 1))
         return error_set(error, "this stage's tasks must run in order, so its concurrency is 1");
+    if (valid && sets_concurrency && limits.max_concurrency && limits.concurrency > limits.max_concurrency)
+        return error_set(error, "concurrency must not be above max_concurrency, which is %u",
+                         limits.max_concurrency);
     if (valid) saker_stage_set_limits(stage, &limits);
     return valid;
 }
@@ -131,7 +151,7 @@ void native_reply_stage_change(struct client *client, struct request *request, c
     if (!stage)
         context->write_error(out, context,
                              &(struct http_error){404, "not_found", SLICE("there is no such stage")});
-    else if (!set_limits(client->service, stage, &now, *(struct slice *)context->data, &error))
+    else if (!set_limits(stage, &now, *(struct slice *)context->data, &error))
         context->write_error(out, context, &(struct http_error){400, "invalid", slice_of(error.text)});
     else
         native_reply_stages(client, request, ops, out);
