@@ -34,6 +34,13 @@ static void unmark_chosen(const struct selection *selection, size_t runs)
         index_set_chosen(run->first, run->count, false);
 }
 
+static struct entry_ref next_to_choose(const struct op *op, struct queue *queue, struct entry_ref last,
+                                       struct step *step)
+{
+    bool locks_group = last.entry && last.entry->group & GROUP_IS_ORDERED && leaves_them_out(op);
+    return locks_group ? next_deliverable_after(last, step) : next_deliverable(queue, step);
+}
+
 /* Selects up to `most` messages. False if the reply's size has cut that short. */
 static bool choose(struct execution *exec, struct plan *plan, uint32_t most, struct step *step)
 {
@@ -41,7 +48,8 @@ static bool choose(struct execution *exec, struct plan *plan, uint32_t most, str
     size_t limit = exec->merged ? MERGED_BYTES_MAX : OP_REPLY_MAX, chosen_runs = 0, pages = 0;
     bool is_move = exec->op->kind == OP_MOVE, has_space = true;
     step->repeated_holds = most;
-    for (struct entry_ref ref; (ref = next_deliverable(plan->queue, step)).entry; chosen_runs++) {
+    for (struct entry_ref ref = NO_ENTRY; (ref = next_to_choose(exec->op, plan->queue, ref, step)).entry;
+         chosen_runs++) {
         if (!(has_space = selection_has_space(selection, ref.entry, limit))) break;
         if (is_move && !add_to_move(exec->op, plan, ref.entry)) break;
         uint32_t left = most - selection->count;

@@ -4,6 +4,7 @@
  * highest priority first, and within that by id, or by turn where groups take turns. A rule that keeps some
  * messages from being delivered is a row of `delivery_rules`. One that limits a queue as a whole is in
  * limits.c. */
+#include "queue/fifo.h"
 #include "queue/groups.h"
 #include "queue/rules.h"
 
@@ -63,6 +64,12 @@ struct entry_ref next_deliverable(struct queue *queue, struct step *step)
     while ((ref = queue_first_ready(queue, step)).entry && !skips_rules(ref) && !passes_rules(ref, step))
         if (step_is_stopped(step)) return NO_ENTRY;
     return ref;
+}
+
+NOINLINE struct entry_ref next_deliverable_after(struct entry_ref chosen, struct step *step)
+{
+    struct entry_ref next = fifo_next_of_group(chosen, step);
+    return next.entry && passes_rules(next, step) ? next : next_deliverable(chosen.page->queue, step);
 }
 
 uint32_t deliverable_run(struct entry_ref first, uint32_t most, size_t most_bytes)

@@ -79,7 +79,10 @@ struct entry_ref queue_first_ready(struct queue *queue, struct step *step);
 bool queue_head_is_overdue(const struct queue *queue);
 /* The first such entry that the delivery rules let pass. */
 struct entry_ref next_deliverable(struct queue *queue, struct step *step);
-/* The length of the run that it starts, of entries that need no rule: at least 1. */
+/* Likewise for a lease that has just chosen an entry of an ordered group, which on a FIFO queue it stays
+ * with. */
+struct entry_ref next_deliverable_after(struct entry_ref chosen, struct step *step);
+/* The length of the run that such an entry starts, of entries that need no rule: at least 1. */
 uint32_t deliverable_run(struct entry_ref first, uint32_t most, size_t most_bytes);
 
 /* The delivery rules, besides that of groups.h. */

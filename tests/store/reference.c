@@ -4,9 +4,10 @@
 
 enum { BACKOFF_MS = 100, BRIEF_ITEMS = 40, COPY_ITEMS = 900, DEDUPE_MS = 3000 };
 enum { FAIR_GROUP_CAP = 2, FAIR_CAP = 30, PACED_MS = 20, PACED_GROUP_MS = 250, PACED_BURST = 4 };
+enum { LOOK_AHEAD = 500 };
 
-const char *const queue_names[QUEUE_COUNT] = {"plain", "jobs",   "dead",   "brief", "topic", "copy",
-                                              "list",  "memory", "ranked", "fair",  "paced"};
+const char *const queue_names[QUEUE_COUNT] = {"plain", "jobs",   "dead",   "brief",       "topic", "copy",
+                                              "list",  "memory", "ranked", "ranked.fifo", "fair",  "paced"};
 
 static void set(struct settings *layer, const char *name, const char *value)
 {
@@ -232,7 +233,7 @@ static uint64_t closed_groups(const struct reference *reference, enum queue_inde
         out[queue->messages[i].group] += queue->messages[i].state == MESSAGE_LEASED;
     if (index == FAIR && count_in(queue, MESSAGE_LEASED) >= FAIR_CAP) return UINT64_MAX;
     if (index == PACED && !rate_allows(queue->paid_until, PACED_MS, reference->now)) return UINT64_MAX;
-    uint64_t closed = index == RANKED ? locked : 0;
+    uint64_t closed = index == RANKED || index == FIFO ? locked : 0;
     for (size_t group = 1; group < COUNT_OF(out); group++)
         if (queue->groups[group].paused ||
             (index == FAIR && group <= GROUPS && out[group] >= FAIR_GROUP_CAP) ||
@@ -257,16 +258,30 @@ static size_t best_ready(const struct plain_queue *queue, uint64_t closed)
     return best;
 }
 
+/* Where a lease on FIFO goes on after the message at `last`. The count if its group has no more near. */
+static size_t next_of_group(const struct plain_queue *queue, size_t last)
+{
+    const struct plain_message *given = &queue->messages[last];
+    for (size_t at = last + 1; (at = first_ready(queue, at)) < queue->count && at <= last + LOOK_AHEAD; at++)
+        if (queue->messages[at].group == given->group && queue->messages[at].priority == given->priority)
+            return at;
+    return queue->count;
+}
+
 static void deliver_scheduled(struct reference *reference, const struct action *action, size_t most,
                               struct expected *expected)
 {
     struct plain_queue *queue = &reference->queues[action->queue];
     uint64_t locked = locked_groups(queue);
-    for (size_t at;
-         expected->found < most &&
-         (at = best_ready(queue, closed_groups(reference, action->queue, locked))) < queue->count;) {
-        struct plain_group *group = &queue->groups[queue->messages[at].group];
-        if (takes_turns(action->queue, queue->messages[at].group)) group->served_at = ++reference->handles;
+    bool stays_with_group = false;
+    for (size_t at = 0; expected->found < most;) {
+        if (!stays_with_group || (at = next_of_group(queue, at)) == queue->count)
+            at = best_ready(queue, closed_groups(reference, action->queue, locked));
+        if (at == queue->count) break;
+        uint32_t number = queue->messages[at].group;
+        stays_with_group = action->queue == FIFO && action->kind != OP_TAKE && number && number <= GROUPS;
+        struct plain_group *group = &queue->groups[number];
+        if (takes_turns(action->queue, number)) group->served_at = ++reference->handles;
         group->paid_until = MAX(group->paid_until, reference->now) + PACED_GROUP_MS;
         queue->paid_until = MAX(queue->paid_until, reference->now) + PACED_MS;
         hand_over(reference, action, at, &expected->messages[expected->found++]);

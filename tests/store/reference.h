@@ -15,7 +15,8 @@ enum queue_index {
     COPY,   /* Short, and refuses when full. */
     LIST,   /* Pushed to at both ends. */
     MEMORY, /* Has no journal. */
-    RANKED, /* Has priorities and tenants. So do the next two. */
+    RANKED, /* Has priorities and tenants. So do the next three. */
+    FIFO,   /* A lease fills up from one group. */
     FAIR,   /* Its groups take turns, and it and they have caps. */
     PACED,  /* It and its groups have rates. */
     QUEUE_COUNT,
