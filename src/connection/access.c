@@ -88,11 +88,23 @@ static bool covers_other_queues(const struct token *token, const struct op *op)
     return !has_target || covers(token, op, op->fetch.target);
 }
 
+/* Any token can bring a queue into being, and frameworks such as Celery give it their defaults as they do. */
+static bool only_creates(const struct op *op)
+{
+    struct error ignored;
+    for (uint32_t i = 0; i < op->count; i++) {
+        const struct setting *setting = setting_find(op->pairs[i].name, &ignored);
+        if (!setting || !setting->is_client_default) return false;
+    }
+    return op->flags & OP_IF_NEW;
+}
+
 static bool allows(const struct token *token, const struct op *op)
 {
     if (op->kind >= COUNT_OF(rights_for) || !(token->rights & rights_for[op->kind])) return false;
     if (op->kind == OP_MODE) return op->mode == MODE_UNCHANGED || is_server_admin(token);
-    if (op->kind == OP_CONFIGURE && op->count && !(token->rights & RIGHT_ADMIN)) return false;
+    if (op->kind == OP_CONFIGURE && op->count && !(token->rights & RIGHT_ADMIN) && !only_creates(op))
+        return false;
     if (op->kind == OP_LIST || !token->patterns.size) return true;
     return !(op->flags & OP_ALL_QUEUES) && covers(token, op, op->queue) && covers_other_queues(token, op);
 }

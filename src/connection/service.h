@@ -12,6 +12,7 @@ struct service {
     bool loopback_only;
     const char *allowed_hosts; /* Host names that are not foreign all the same, joined by commas; or NULL. */
     const char *public_url;    /* What clients call the HTTP port, without a final slash; or NULL. */
+    bool disk_is_encrypted;    /* On the operator's word. */
 };
 
 /* Over all protocols, since the server started. */

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "queue/attributes.h"
+#include "queue/fifo.h"
 #include "queue/operations.h"
 
 static void set_parent(struct queue *queue, struct queue *parent)
@@ -46,6 +47,13 @@ static struct settings stack_layers(struct model *model, struct slice inherits_f
     for (size_t i = 0; i < COUNT_OF(layers); i++)
         if (layers[i]) settings_overlay(&settings, layers[i], i < 2);
     return settings;
+}
+
+/* The settings that the queue would have if APIs had set `api`. */
+static struct settings settings_with(const struct queue *queue, const struct settings *api)
+{
+    const struct settings *section = rulebook_find(queue->model->book, queue->name);
+    return stack_layers(queue->model, parent_name(queue, api, section), section, api);
 }
 
 void queue_resolve_settings(struct queue *queue)
@@ -166,6 +174,26 @@ static bool check_alias(struct model *model, const struct op *op, const char *ta
     return true;
 }
 
+static bool accepts_dead_letters_from(const struct settings *settings, struct slice source)
+{
+    bool is_listed = !is_named(settings->dead_letter_sources);
+    for (struct slice names = slice_of(settings->dead_letter_sources); names.size && !is_listed;)
+        is_listed = slice_equal(slice_cut(&names, ','), source);
+    return settings->accept_dead_letters && is_listed;
+}
+
+/* It is checked when a target is named, and not as messages move: refusing those would deliver them for ever.
+ */
+static bool check_dead_letter_queue(struct model *model, const struct op *op, const char *name,
+                                    struct error *error)
+{
+    bool is_given = is_named(name) && is_replaced(op, 0, SLICE("dead_letter_queue"));
+    const struct queue *target = is_given ? queue_find(model, slice_of(name)) : NULL;
+    return !target || accepts_dead_letters_from(target->settings, op->queue) ||
+           error_set(error, "queue '%s' does not accept dead letters from '%.*s'", name,
+                     SLICE_ARGS(op->queue));
+}
+
 static void refuse_if_different(struct execution *exec, const struct queue *queue,
                                 const struct settings *asked)
 {
@@ -186,7 +214,7 @@ static void create_target(struct model *model, const struct op *op, struct slice
 }
 
 /* Leaves the queue's new configuration in the scratch buffer, if it is to have one. */
-static bool check_pairs(struct execution *exec, struct plan *plan)
+static bool check_pairs(struct execution *exec, struct plan *plan, struct step *step)
 {
     struct op *op = exec->op;
     struct model *model = plan->model;
@@ -197,16 +225,19 @@ static bool check_pairs(struct execution *exec, struct plan *plan)
     struct error error;
     buffer_free(&model->scratch);
     if (!merge_pairs(op, before, &model->scratch, &layer, &error) ||
-        !check_alias(model, op, layer.alias_for, &error)) {
+        !check_alias(model, op, layer.alias_for, &error) ||
+        (plan->stores && !check_dead_letter_queue(model, op, layer.dead_letter_queue, &error))) {
         refuse_printf(exec, OP_INVALID, "%s", error.text);
         buffer_free(&model->scratch);
     } else if (plan->stores) {
-        if (!op->is_dry_run) plan->queue = queue_for(model, op, op->queue, true);
+        if (!op->is_dry_run &&
+            (!queue || fifo_shorten_delays(exec, queue, settings_with(queue, &layer).delay, step)))
+            plan->queue = queue_for(model, op, op->queue, true);
     } else {
         refuse_if_different(exec, queue, &layer);
     }
     settings_free(&layer);
-    return op->status == OP_OK;
+    return op->status == OP_OK && !step_is_stopped(step);
 }
 
 static void store_configuration(const struct op *op, struct queue *queue)
@@ -253,8 +284,7 @@ static void report_dry_run(struct model *model, struct execution *exec, const st
     struct settings api = {0};
     struct error error;
     if (parse_layer(buffer_slice(&model->scratch), &api, &error)) {
-        const struct settings *section = rulebook_find(model->book, queue->name);
-        struct settings in_effect = stack_layers(model, parent_name(queue, &api, section), section, &api);
+        struct settings in_effect = settings_with(queue, &api);
         report_settings(model, exec, &in_effect, &api, buffer_slice(&model->scratch));
     } else {
         op_refuse(exec->op, OP_UNAVAILABLE, OUT_OF_MEMORY);
@@ -266,7 +296,7 @@ bool prepare_configure(struct execution *exec, struct plan *plan, struct step *s
 {
     struct op *op = exec->op;
     plan->stores = false;
-    if (op->count && !check_pairs(exec, plan)) return false;
+    if (op->count && !check_pairs(exec, plan, step)) return false;
     if (!op->count) plan->queue = queue_for(step->model, op, op->queue, false);
     if (!plan->queue && op->status == OP_OK) op_refuse(op, OP_NO_QUEUE, NULL);
     return plan->queue != NULL;

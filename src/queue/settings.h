@@ -36,11 +36,12 @@ struct settings {
     int64_t max_items, max_size, max_item_size, discard_old_when_full;
     int64_t max_age, max_queue_age;
     int64_t lease, delay, wait, max_open_reads, open_read_timeout;
-    int64_t retry_backoff, retry_backoff_max, max_deliveries;
+    int64_t retry_backoff, retry_backoff_max, max_deliveries, accept_dead_letters;
     int64_t fair, group_concurrency, max_leased, rate, group_rate, burst;
     int64_t dedupe_window, dedupe_per_group, content_dedupe;
     int64_t fanout_only, journal, paused;
-    char *move_expired_to, *dead_letter_queue, *subscribe_to, *alias_for; /* NULL or empty when unused. */
+    /* NULL or empty when unused. */
+    char *move_expired_to, *dead_letter_queue, *dead_letter_sources, *subscribe_to, *alias_for;
 };
 
 enum setting_type {
@@ -60,6 +61,8 @@ struct setting {
     int64_t initial, least, most;
     unsigned fast_paths; /* Those that give the right results whatever its value. */
     bool own; /* Says what one queue is, so it neither stands in [defaults] nor passes to subscribers. */
+    bool is_client_default; /* Only stands in for what a request may say, so whoever creates a queue may set
+                               it. */
     const char *help;
 };
 

@@ -14,6 +14,7 @@ struct config {
     int64_t no_auth;
     char *tls_cert, *tls_key, *tls;
     char *allowed_hosts, *public_url;
+    int64_t encrypted_disk;
     int64_t max_connections, max_request_size, max_pipeline, max_output, buffer_memory, max_pending_puts;
     int64_t request_timeout, peer_timeout, shutdown_timeout;
     struct queue_limits limits;

@@ -33,6 +33,8 @@ const struct config_option config_options[] = {
     {ROW(tls, TEXT, "LIST"), .help = "The listeners that use TLS, such as http,resp; all if not given"},
     {ROW(allowed_hosts, TEXT, "LIST"), .help = "Further Host names to accept on loopback without tokens"},
     {ROW(public_url, TEXT, "URL"), .help = "The start of SQS queue URLs; the request's Host if not given"},
+    {ROW(encrypted_disk, SWITCH, NULL), .initial = "false",
+     .help = "Declares that the disk is encrypted, for SQS's SSE attributes"},
 
     {ROW(max_connections, COUNT, "N"), .initial = "100000", .least = 1, .most = INT32_MAX, .live = true,
      .help = "Open connections, if the limit on open files allows"},

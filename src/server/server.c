@@ -39,6 +39,7 @@ static bool prepare(struct server *server, struct credentials *credentials, stru
     setup_logging(&server->config);
     server->frontend.service.allowed_hosts = server->config.allowed_hosts;
     server->frontend.service.public_url = server->config.public_url;
+    server->frontend.service.disk_is_encrypted = server->config.encrypted_disk;
     if (server->config.store && !engine_url_parse(slice_of(server->config.store), &server->engine, error))
         return false;
     return partitions_suit(server->config.book, (unsigned)server->engine.partitions, error) &&

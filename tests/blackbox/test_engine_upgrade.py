@@ -24,6 +24,8 @@ pytestmark = pytest.mark.local_store
 SMALL_SEGMENTS = ("--segment-size", "256KiB")
 # The settings that the release lacked, with the values under which a queue behaves as it did then.
 LATER_SETTINGS = {
+    "accept_dead_letters": True,
+    "dead_letter_sources": "",
     "fair": False,
     "group_concurrency": 1,
     "max_leased": 0,

@@ -66,12 +66,76 @@ static void other_queues_are_leased_in_order_of_put(void **state)
     expect_ten(*state, "q", 0, 1);
 }
 
+static int64_t ready_in(struct rig *rig, const char *queue)
+{
+    return rig_do(rig, (struct op){.kind = OP_COUNT, .queue = slice_of(queue)}).number;
+}
+
+static void a_shorter_delay_applies_to_a_cold_backlog_and_outlasts_a_restart(void **state)
+{
+    enum { BACKLOG = 40 * AT_ONCE };
+    struct rig *rig = *state;
+    set(rig, FIFO, "delay", "15m");
+    put_in_turn(rig, FIFO, BACKLOG, 1);
+    set(rig, FIFO, "delay", "20m");
+    put_in_turn(rig, FIFO, AT_ONCE, 1);
+    make_cold(rig);
+    set(rig, FIFO, "delay", "10m");
+    restart(rig);
+    rig_advance(rig, 9 * MINUTE_MS);
+    expect(rig, OP_LEASE, FIFO, NULL);
+    rig_advance(rig, 2 * MINUTE_MS);
+    struct op take = {.kind = OP_TAKE, .queue = SLICE(FIFO), .count = AT_ONCE};
+    for (int taken = 0; taken < BACKLOG + AT_ONCE; taken += AT_ONCE)
+        assert_int_equal(rig_do(rig, take).found, AT_ONCE);
+}
+
+static void no_message_overtakes_its_group_while_the_delay_is_being_removed(void **state)
+{
+    struct rig *rig = *state;
+    set(rig, FIFO, "delay", "15m");
+    put_in_turn(rig, FIFO, 40 * AT_ONCE, 1);
+    make_cold(rig);
+    struct op unset = {.kind = OP_CONFIGURE,
+                       .queue = SLICE(FIFO),
+                       .count = 1,
+                       .pairs = &(struct setting_pair){.name = SLICE("delay")}};
+    rig_send(rig, 1, &unset, 1);
+    put(rig, FIFO, "meanwhile", (struct draft_options){.delay = OP_FROM_SETTINGS, .group = SLICE("0")});
+    assert_true(rig->clients[1].out);
+    rig_await(rig, 1);
+    assert_int_equal(unset.status, OP_OK);
+    assert_int_equal(ready_in(rig, FIFO), 40 * AT_ONCE + 1);
+    expect_ten(rig, FIFO, 0, 1);
+}
+
+static void a_shorter_delay_spares_retries_and_other_queues(void **state)
+{
+    struct rig *rig = *state;
+    put(rig, FIFO, "retried", (struct draft_options){.group = SLICE("a")});
+    struct op release = {.kind = OP_RELEASE, .queue = SLICE(FIFO), .lease.ms = MINUTE_MS};
+    release.lease.receipt = expect(rig, OP_LEASE, FIFO, "retried").receipt;
+    assert_int_equal(rig_do(rig, release).status, OP_OK);
+    put(rig, FIFO, "for tomorrow", (struct draft_options){.group = SLICE("b"), .delay = DAY_MS});
+    put(rig, FIFO, "in no group", (struct draft_options){.delay = MINUTE_MS});
+    put(rig, "q", "elsewhere", (struct draft_options){.group = SLICE("a"), .delay = MINUTE_MS});
+    const char *const queues[] = {FIFO, "q"};
+    for (size_t i = 0; i < COUNT_OF(queues); i++) {
+        set(rig, queues[i], "delay", "15m");
+        set(rig, queues[i], "delay", "0");
+        assert_int_equal(ready_in(rig, queues[i]), 0);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(a_lease_fills_up_from_one_group_of_a_cold_backlog),
         TEST(a_lease_looks_only_so_far_for_more_of_a_group),
         TEST(other_queues_are_leased_in_order_of_put),
+        TEST(a_shorter_delay_applies_to_a_cold_backlog_and_outlasts_a_restart),
+        TEST(no_message_overtakes_its_group_while_the_delay_is_being_removed),
+        TEST(a_shorter_delay_spares_retries_and_other_queues),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -124,6 +124,7 @@ static enum http_field field_named(struct slice name)
         [FIELD_TRACEPARENT] = SLICE_INIT("traceparent"),
         [FIELD_TRANSFER_ENCODING] = SLICE_INIT("transfer-encoding"),
         [FIELD_X_AMZ_TARGET] = SLICE_INIT("x-amz-target"),
+        [FIELD_X_AMZN_TRACE_ID] = SLICE_INIT("x-amzn-trace-id"),
     };
 #pragma GCC unroll 16
     for (enum http_field field = 0; field < FIELD_COUNT; field++)
