@@ -30,9 +30,10 @@ char *put_long_decimal(char *at, uint64_t value)
 
 void buffer_add_int(struct buffer *buffer, int64_t value)
 {
-    char text[1 + DECIMAL_ROOM] = "-";
-    const char *end = put_decimal(text + (value < 0), value < 0 ? -(uint64_t)value : (uint64_t)value);
-    buffer_add(buffer, (struct slice){text, (size_t)(end - text)});
+    char *at = buffer_reserve(buffer, 1 + DECIMAL_ROOM);
+    if (!at) return;
+    if (value < 0) *at++ = '-';
+    buffer_commit(buffer, put_decimal(at, value < 0 ? -(uint64_t)value : (uint64_t)value));
 }
 
 void buffer_printf(struct buffer *buffer, const char *format, ...)

@@ -2,10 +2,17 @@
 
 #include "queue/rules.h"
 
+/* Whether the message is sure to be stored, and to be ready until it is delivered. */
+static bool adds_one_ready(const struct draft_options *options)
+{
+    return !options || (options->delay <= 0 && !options->at && !options->ttl && !options->dedupe_key.size &&
+                        !options->attributes.size);
+}
+
 /* One message, and nothing that the request's neighbours could not share. */
 static bool is_simple(const struct op *op)
 {
-    if (op->kind == OP_PUT) return op->count == 1 && !op->put.drafts->options;
+    if (op->kind == OP_PUT) return op->count == 1 && adds_one_ready(op->put.drafts->options);
     return op->count <= 1 && op->fetch.other_count == 0;
 }
 

@@ -64,9 +64,13 @@ static struct op any_op(struct script *script)
 
 static struct draft *any_draft(struct script *script)
 {
-    static const struct draft_options unusual[] = {
-        {.delay = MINUTE_MS}, {.group = {"g", 1}}, {.group = {"h", 1}},
-        {.priority = 1},      {.priority = -1},    {.group = {"t", 1}, .is_tenant = true}};
+    static const struct draft_options unusual[] = {{.delay = MINUTE_MS},
+                                                   {.delay = OP_FROM_SETTINGS, .priority = 2},
+                                                   {.group = {"g", 1}},
+                                                   {.group = {"h", 1}},
+                                                   {.priority = 1},
+                                                   {.priority = -1},
+                                                   {.group = {"t", 1}, .is_tenant = true}};
     /* A power cut forgets whose turn it is, so tenants come only in the scripts that have none. */
     uint32_t kinds = COUNT_OF(unusual) - (script->queue_count < COUNT_OF(queues));
     struct dice *dice = &script->dice;
@@ -74,7 +78,7 @@ static struct draft *any_draft(struct script *script)
     assert_non_null(draft);
     size_t size = 4 + dice_roll(dice, dice_one_in(dice, 20) ? LONGEST_BODY : 20);
     *draft = (struct draft){.body = arena_copy(&script->arena, serial_body(++script->serials, size))};
-    if (dice_one_in(dice, 60)) draft->options = &unusual[dice_roll(dice, kinds)];
+    if (dice_one_in(dice, 40)) draft->options = &unusual[dice_roll(dice, kinds)];
     return draft;
 }
 

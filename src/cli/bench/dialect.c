@@ -230,21 +230,22 @@ static unsigned write_webdis(const struct load_client *client, enum load_step st
 static ssize_t read_response(struct slice in, struct slice status, struct slice *body)
 {
     if (!slice_starts_with(status, slice_prefix(in, status.size))) return REPLY_WRONG;
-    const char *end = memmem(in.data, in.size, "\r\n\r\n", 4);
-    if (!end) return REPLY_INCOMPLETE;
-    size_t head = (size_t)(end - in.data) + 4;
-
+    const struct slice length_name = SLICE("Content-Length:");
     int64_t length = slice_equal(status, HTTP_NO_CONTENT) ? 0 : -1;
-    for (struct slice rest = {in.data, head}; rest.size;) {
-        struct slice line = slice_cut(&rest, '\n');
-        if (slice_equal_nocase(slice_cut(&line, ':'), SLICE("Content-Length")))
-            slice_to_int(slice_trim(line), &length);
+    struct slice rest = in;
+    for (struct slice line = {0}; line.size != strlen("\r\n");) {
+        const char *newline = memchr(rest.data, '\n', rest.size);
+        if (!newline) return REPLY_INCOMPLETE;
+        line = slice_prefix(rest, (size_t)(newline - rest.data) + 1);
+        rest = slice_skip(rest, line.size);
+        if (slice_equal_nocase(slice_prefix(line, length_name.size), length_name))
+            slice_to_int(slice_trim(slice_skip(line, length_name.size)), &length);
     }
     if (length < 0) return REPLY_WRONG;
-    if (in.size - head < (size_t)length) return REPLY_INCOMPLETE;
+    if (rest.size < (size_t)length) return REPLY_INCOMPLETE;
 
-    *body = (struct slice){in.data + head, (size_t)length};
-    return (ssize_t)(head + body->size);
+    *body = slice_prefix(rest, (size_t)length);
+    return (ssize_t)(in.size - rest.size + body->size);
 }
 
 /* A 200 whose JSON begins with `start` and, in a delivery, holds the body. */

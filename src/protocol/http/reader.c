@@ -1,9 +1,11 @@
-/* reader.c: llhttp parses the head. Line ends and chunks are checked here, since before version 9 it lets
- * through bare CR and LF, folded headers, and chunks that do not end in CRLF. */
+/* reader.c: llhttp parses the head, unless that is a usual one (usual_head.h). Line ends and chunks are
+ * checked here, since before version 9 llhttp lets through bare CR and LF, folded headers, and chunks that do
+ * not end in CRLF. */
 #include "protocol/http/reader.h"
 
 #include "base/hex.h"
 #include "base/vector.h"
+#include "protocol/http/usual_head.h"
 
 enum { CHUNK_LINE_MAX = 8 << 10 };
 
@@ -81,18 +83,17 @@ static struct slice plain_target(struct slice head)
     return slice_prefix(rest, size ? size - 1 : 0);
 }
 
-/* Parses a head, or the start of one. `skipped` is its plain_target. Only the URL may reach the callbacks in
- * pieces. */
-static llhttp_errno_t run_parser(llhttp_t *parser, struct slice head, struct slice skipped,
-                                 struct http_request *request)
+/* Parses a head, or the start of one. Only the URL may reach the callbacks in pieces. */
+static llhttp_errno_t run_parser(llhttp_t *parser, struct slice head, struct http_request *request)
 {
     static const llhttp_settings_t callbacks = {.on_url = on_url,
                                                 .on_header_field = on_header_name,
                                                 .on_header_value = on_header_value,
                                                 .on_headers_complete = on_head_end};
-    memset(request, 0, offsetof(struct http_request, headers));
+    http_request_clear(request);
     llhttp_init(parser, HTTP_REQUEST, &callbacks);
     parser->data = request;
+    struct slice skipped = plain_target(head);
     if (skipped.size) {
         size_t before = (size_t)(skipped.data - head.data);
         llhttp_errno_t result = llhttp_execute(parser, head.data, before);
@@ -139,7 +140,6 @@ static const char *find_fields(struct http_request *request)
 {
     for (size_t i = 0; i < request->header_count; i++) {
         const struct http_header *header = &request->headers[i];
-        if (memchr(header->name.data, ' ', header->name.size)) return "a header's name holds a space";
         enum http_field field = field_named(header->name);
         if (field == FIELD_COUNT) continue;
         if (!request->fields[field].data)
@@ -168,30 +168,39 @@ static void split_target(struct http_request *request)
     request->path = rest.size ? rest : SLICE("/");
 }
 
-/* Parses a whole head. With READ_DONE, `size` is the length of the body that it announces. */
-static struct http_progress parse_head(struct slice head, struct slice skipped, size_t body_max,
-                                       struct http_request *request)
+/* Interprets a head that has been parsed. With READ_DONE, `size` is the length of its body. */
+static struct http_progress accept_head(struct http_request *request, size_t content_length, size_t body_max)
 {
-    llhttp_t parser;
-    llhttp_errno_t result = run_parser(&parser, head, skipped, request);
-    if (result != HPE_PAUSED) return parser_failed(&parser, result);
-    if (parser.http_major != 1) return failed(505, "only HTTP/1.0 and HTTP/1.1 are spoken here");
-    request->method = parser.method;
-    request->version_1_0 = parser.http_minor == 0;
-    request->keep_alive = llhttp_should_keep_alive(&parser) && parser.method != HTTP_CONNECT;
     const char *fault = find_fields(request);
     if (fault) return failed(400, fault);
     split_target(request);
 
     struct slice coding = request->fields[FIELD_TRANSFER_ENCODING];
-    if (coding.data && (request->version_1_0 || parser.flags & F_CONTENT_LENGTH))
+    if (coding.data && (request->version_1_0 || http_header_find(request, SLICE("content-length")).data))
         return failed(400, "Transfer-Encoding needs HTTP/1.1, and cannot stand with Content-Length");
     if (coding.data && !slice_equal_nocase(coding, SLICE("chunked")))
         return failed(501, "the only transfer coding understood is chunked");
     coding = request->fields[FIELD_CONTENT_ENCODING];
     if (coding.size && !slice_equal_nocase(coding, SLICE("identity")))
         return failed(415, "Content-Encoding is not supported: send the body as it is to be stored");
-    return parser.content_length > body_max ? body_too_large() : done(parser.content_length);
+    return content_length > body_max ? body_too_large() : done(content_length);
+}
+
+/* Parses a whole head, and accepts it. */
+static NOINLINE struct http_progress parse_head(struct slice head, size_t body_max,
+                                                struct http_request *request)
+{
+    llhttp_t parser;
+    llhttp_errno_t result = run_parser(&parser, head, request);
+    if (result != HPE_PAUSED) return parser_failed(&parser, result);
+    if (parser.http_major != 1) return failed(505, "only HTTP/1.0 and HTTP/1.1 are spoken here");
+    for (size_t i = 0; i < request->header_count; i++)
+        if (memchr(request->headers[i].name.data, ' ', request->headers[i].name.size))
+            return failed(400, "a header's name holds a space");
+    request->method = parser.method;
+    request->version_1_0 = parser.http_minor == 0;
+    request->keep_alive = llhttp_should_keep_alive(&parser) && parser.method != HTTP_CONNECT;
+    return accept_head(request, parser.content_length, body_max);
 }
 
 /* Checks the lines that have come since the last call, and sets `head_size` at the empty one. */
@@ -269,7 +278,7 @@ COLD static struct http_progress head_unfinished(struct slice input, bool first_
     if (first_look) {
         /* A client of another protocol would wait for ever for the empty line. */
         llhttp_t parser;
-        llhttp_errno_t result = run_parser(&parser, input, plain_target(input), request);
+        llhttp_errno_t result = run_parser(&parser, input, request);
         if (result == HPE_INVALID_METHOD) return parser_failed(&parser, result);
     }
     if (fault) return failed(400, fault);
@@ -283,16 +292,14 @@ static struct http_progress read_head(struct http_reader *reader, struct slice i
                                       struct http_request *request)
 {
     bool first_look = reader->at == 0;
-    struct slice skipped = {0};
-    if (first_look) {
-        skipped = plain_target(input);
-        reader->at = (size_t)(skipped.data - input.data) + skipped.size;
-    }
-    const char *fault = scan_head(reader, input);
+    struct usual_head usual = first_look ? usual_head_read(input, request) : (struct usual_head){0};
+    reader->head_size = (uint32_t)usual.size;
+    reader->at += reader->head_size;
+    const char *fault = usual.size ? NULL : scan_head(reader, input);
     if (!reader->head_size) return head_unfinished(input, first_look, fault, request);
-    if (!first_look) skipped = plain_target(input);
-    struct http_progress head =
-        parse_head(slice_prefix(input, reader->head_size), skipped, body_max, request);
+    struct http_progress head = usual.size
+                                    ? accept_head(request, usual.content_length, body_max)
+                                    : parse_head(slice_prefix(input, reader->head_size), body_max, request);
     if (head.outcome != READ_DONE) return head;
     reader->chunked = request->fields[FIELD_TRANSFER_ENCODING].data != NULL;
     reader->body_size = reader->chunked ? 0 : head.size;
@@ -302,7 +309,7 @@ static struct http_progress read_head(struct http_reader *reader, struct slice i
 /* The input may have moved since the head was parsed. */
 COLD static void parse_head_again(struct slice head, struct http_request *request)
 {
-    parse_head(head, plain_target(head), SIZE_MAX, request);
+    parse_head(head, SIZE_MAX, request);
 }
 
 struct http_progress http_read(struct http_reader *reader, char *input, size_t size, size_t body_max,

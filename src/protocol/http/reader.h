@@ -42,6 +42,11 @@ struct http_request {
     struct http_header headers[HTTP_HEADERS_MAX];
 };
 
+static inline void http_request_clear(struct http_request *request)
+{
+    memset(request, 0, offsetof(struct http_request, headers));
+}
+
 /* How far an unfinished request has been read. All zeros between requests. A connection's input is under 4
  * GiB. */
 struct http_reader {
