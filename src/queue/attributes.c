@@ -18,3 +18,10 @@ bool attributes_next(struct slice *packed, struct attribute *attribute)
     *packed = in.rest;
     return !in.failed;
 }
+
+struct slice attributes_find(struct slice packed, struct slice name)
+{
+    for (struct attribute attribute; attributes_next(&packed, &attribute);)
+        if (slice_equal(attribute.name, name)) return attribute.value;
+    return (struct slice){0};
+}

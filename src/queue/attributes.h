@@ -13,5 +13,7 @@ struct attribute {
 void attributes_add(struct buffer *packed, const struct attribute *attribute);
 /* Takes the first attribute off `packed`. False at the end. */
 bool attributes_next(struct slice *packed, struct attribute *attribute);
+/* The value of the first attribute with this name. Its `data` is NULL if there is none. */
+struct slice attributes_find(struct slice packed, struct slice name);
 
 #endif

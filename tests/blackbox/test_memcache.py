@@ -2,6 +2,7 @@
 
 import random
 import re
+import struct
 import time
 from pathlib import Path
 
@@ -37,6 +38,47 @@ def test_transcript(start_saker, transcript):
     play(transcript, start_saker(config=transcript.config or None), "memcache")
 
 
+def test_flags_come_back_as_they_were_sent_even_after_a_crash(saker, wire):
+    all_flags = [1, 0, 2**31, 2**32 - 1, -1, -(2**31)]
+    for flags in all_flags:
+        wire.send(f"set q {flags} 600 1\r\na\r\n").expect("STORED\r\n")
+    for flags in 2**32, -(2**31) - 1, "":
+        wire.send(f"set q {flags} 0 1\r\na\r\n").expect("CLIENT_ERROR\r\n")
+    wire = saker.restart().connect("memcache")
+    items = [f"VALUE q {flags} 1\r\na\r\nEND\r\n" for flags in all_flags]
+    wire.send("get q/peek\r\nget q\r\nget q/open\r\n").expect(items[0] * 2 + items[1])
+    wire.send("monitor q 10 4\r\n").expect("".join(items[2:]) + "END\r\n")
+
+
+def test_flags_are_an_attribute_unless_they_are_zero(api, wire):
+    wire.send("set q 0 0 1\r\na\r\nset q 016 0 1\r\nb\r\n").expect("STORED\r\n" * 2)
+    queue = api.queue("q")
+    assert [message.get("attributes") for message in queue.lease(2)] == [None, {"saker.flags": "16"}]
+    for value, flags in ("7", 7), ("1 1\r\nforged", 0), (str(2**32), 0):
+        message = {"body": "c", "attributes": {"other": "1", "saker.flags": value}}
+        queue.must("POST", "/batch", {"messages": [message]})
+        wire.send("get q\r\n").expect(f"VALUE q {flags} 1\r\nc\r\nEND\r\n")
+
+
+def test_gets_gives_each_message_its_own_cas_value(saker):
+    saker.connect("resp").send("RPUSH q a\r\nLPUSH q b\r\n").expect(":1\r\n:2\r\n")
+    client = Client(("127.0.0.1", saker.ports["memcache"]), timeout=30)
+    (first, one_cas), (second, other_cas) = client.gets("q"), client.gets("q")
+    assert (first, second) == (b"b", b"a") and one_cas.isdigit() and other_cas.isdigit()
+    assert one_cas != other_cas and client.gets("q") == (None, None)
+
+
+@pytest.mark.parametrize("opaque", [b"abcd", b"\r\n\r\n"], ids=["no line end", "line ends"])
+def test_the_binary_protocol_gets_its_own_error(saker, wire, opaque):
+    header = struct.Struct(">BBHBBHI4sQ")
+    request = header.pack(0x80, 0x0B, 0, 0, 0, 0, 0, opaque, 0)
+    wire.send(request[:20]).expect_silence()
+    reply = wire.send(request[20:]).read_to_end()
+    cause = reply[header.size :]
+    assert header.unpack_from(reply) == (0x81, 0x0B, 0, 0, 0, 0x81, len(cause), opaque, 0)
+    assert b"only memcache's text protocol" in cause and cause.decode() in saker.log
+
+
 def test_pymemcache(saker):
     client = Client(("127.0.0.1", saker.ports["memcache"]), timeout=30)
     client.set("jobs", b"sent with noreply, its default")
@@ -49,7 +91,7 @@ def test_pymemcache(saker):
     assert client.get("jobs") is None
     client.flush_all()
     assert client.get("other") is None
-    assert re.fullmatch(rb"\d+\.\d+\.\d+", client.version())
+    assert re.fullmatch(rb"1\.4\.0-saker-\d+\.\d+\.\d+", client.version())
     client.quit()
 
 

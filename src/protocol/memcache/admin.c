@@ -110,7 +110,7 @@ size_t memcache_status(struct client *client, struct command_line *line)
 
 size_t memcache_version(struct client *client, struct command_line *line)
 {
-    memcache_add_plain(client, (struct plain_reply){.text = "VERSION " SAKER_VERSION "\r\n"}, 0);
+    memcache_add_plain(client, (struct plain_reply){.text = "VERSION " MEMCACHE_VERSION "\r\n"}, 0);
     return line->size;
 }
 

@@ -14,11 +14,28 @@ struct command_line {
 typedef size_t command_fn(struct client *client, struct command_line *line);
 
 command_fn memcache_set, memcache_other_storage;
-command_fn memcache_get, memcache_monitor, memcache_confirm;
+command_fn memcache_get, memcache_gets, memcache_monitor, memcache_confirm;
 command_fn memcache_delete, memcache_flush, memcache_flush_all, memcache_flush_expired,
     memcache_flush_all_expired, memcache_status, memcache_version, memcache_reload, memcache_quit,
     memcache_shutdown;
 command_fn memcache_stats, memcache_dump_stats, memcache_dump_config;
+
+/* The first byte of a request in memcached's binary protocol. */
+#define BINARY_REQUEST_MAGIC '\x80'
+/* Refuses such a request, and closes. Returns as a command does. */
+COLD size_t memcache_refuse_binary(struct client *client, struct slice input);
+
+/* libmemcached takes a server whose major version is 0 to be broken, so a memcached's number comes first. */
+#define MEMCACHE_VERSION "1.4.0-saker-" SAKER_VERSION
+
+/* The attribute that holds a message's flags in decimal, unless they are 0. */
+#define FLAGS_ATTRIBUTE SLICE("saker.flags")
+
+/* Flags are 32 bits. Java's clients write them signed, and the others unsigned. */
+static inline bool flags_parse(struct slice word, int64_t *flags)
+{
+    return slice_to_int(word, flags) && *flags >= INT32_MIN && *flags <= UINT32_MAX;
+}
 
 /* Naming a queue in a set or a fetch creates it, and subscribes `a+b` to `a`. */
 enum { MEMCACHE_NAMING = OP_CREATE | OP_SUBSCRIBE };

@@ -1,5 +1,9 @@
 /* get.c: the commands that hand messages out and settle open reads: get, monitor and confirm. */
+#include <inttypes.h>
+#include <stdlib.h>
+
 #include "protocol/memcache/command.h"
+#include "queue/attributes.h"
 
 enum { MONITOR_BATCH = 100 };
 
@@ -9,6 +13,7 @@ struct get {
     struct slice queue;
     unsigned options;
     int64_t wait;
+    bool wants_cas;
 };
 
 struct monitor {
@@ -18,8 +23,33 @@ struct monitor {
     int64_t wanted;
 };
 
-static inline void write_item(struct buffer *out, struct slice queue, struct slice body)
+/* Any protocol can set the attribute, so what is not a valid number counts as 0. */
+static int64_t flags_of(const struct message *message)
 {
+    int64_t flags;
+    return flags_parse(attributes_find(message->attributes, FLAGS_ATTRIBUTE), &flags) ? flags : 0;
+}
+
+/* No two messages have ids of the same magnitude, so that serves as the unique cas value. */
+static NOINLINE void write_full_item(struct buffer *out, struct slice queue, const struct message *message,
+                                     bool with_cas)
+{
+    buffer_printf(out, "VALUE %.*s %" PRId64 " %zu", SLICE_ARGS(queue), flags_of(message),
+                  message->body.size);
+    if (with_cas) buffer_printf(out, " %lld", llabs(message->receipt.id));
+    buffer_add(out, SLICE("\r\n"));
+    buffer_add(out, message->body);
+    buffer_add(out, SLICE("\r\nEND\r\n"));
+}
+
+static inline void write_item(struct buffer *out, struct slice queue, const struct message *message,
+                              bool with_cas)
+{
+    if (message->attributes.size || with_cas) {
+        write_full_item(out, queue, message, with_cas);
+        return;
+    }
+    struct slice body = message->body;
     char *at = buffer_reserve(out, sizeof "VALUE  0 \r\n\r\nEND\r\n" + DECIMAL_ROOM + queue.size + body.size);
     if (!at) return;
     at = put_slice(put_slice(at, SLICE("VALUE ")), queue);
@@ -28,7 +58,8 @@ static inline void write_item(struct buffer *out, struct slice queue, struct sli
     buffer_commit(out, put_slice(at, SLICE("\r\nEND\r\n")));
 }
 
-/* The operations are a close or an abort, a fetch, or a close and then a fetch. */
+/* The operations are a close or an abort, a fetch, or a close and then a fetch. The context is `wants_cas`.
+ */
 static void reply_get(struct client *client, struct request *request, const struct op *ops,
                       struct buffer *out)
 {
@@ -39,7 +70,7 @@ static void reply_get(struct client *client, struct request *request, const stru
          * queue. */
         if (last->status == OP_OK) client_close(client);
     } else if (last->status == OP_OK && last->found) {
-        write_item(out, last->queue, last->messages[0].body);
+        write_item(out, last->queue, last->messages, *REQUEST_CONTEXT(request, bool));
     } else {
         buffer_add(out, SLICE("END\r\n"));
     }
@@ -81,6 +112,7 @@ static void add_get(struct client *client, const struct get *get)
     bool fetches = !settles || get->options & GET_OPEN;
     struct request *request = request_add(client, reply_get, (size_t)settles + fetches);
     if (!request) return;
+    if (get->wants_cas) *REQUEST_CONTEXT(request, bool) = true;
     struct op *op = request_ops(client, request);
     if (settles) {
         op->kind = get->options & GET_CLOSE ? OP_CLOSE : OP_ABORT;
@@ -95,15 +127,25 @@ static void add_get(struct client *client, const struct get *get)
     }
 }
 
-HOT size_t memcache_get(struct client *client, struct command_line *line)
+static size_t parse_get(struct client *client, struct command_line *line, bool wants_cas)
 {
     struct command_line key = {.at = line->at, .end = scan_for(line->at, line->end, ' ')};
-    struct get get = {.queue = next_piece(&key, '/')};
+    struct get get = {.queue = next_piece(&key, '/'), .wants_cas = wants_cas};
     if (!get.queue.size)
         memcache_add_fatal_error(client, "a get needs a queue's name before its options");
     else if (read_options(client, &key, &get))
         add_get(client, &get);
     return line->size;
+}
+
+HOT size_t memcache_get(struct client *client, struct command_line *line)
+{
+    return parse_get(client, line, false);
+}
+
+size_t memcache_gets(struct client *client, struct command_line *line)
+{
+    return parse_get(client, line, true);
 }
 
 static void fill_monitor_op(struct op *op, const struct monitor *monitor, int64_t wait)
@@ -132,7 +174,7 @@ static void reply_monitor(struct client *client, struct request *request, const 
     if (first_round) monitor->deadline_ms = now_ms + monitor->duration_ms;
 
     for (uint32_t i = 0; op->status == OP_OK && i < op->found; i++, monitor->wanted--)
-        write_item(out, monitor->queue, op->messages[i].body);
+        write_item(out, monitor->queue, &op->messages[i], false);
 
     bool more_may_come = op->status == OP_OK || (op->status == OP_EMPTY && first_round);
     if (!more_may_come || monitor->wanted <= 0 || now_ms >= monitor->deadline_ms ||

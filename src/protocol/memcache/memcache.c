@@ -15,7 +15,7 @@ struct command {
 static const struct command commands[] = {
     {KEYWORD("get"), .parse = memcache_get, .needs_queue = true},
     {KEYWORD("set"), .parse = memcache_set},
-    {KEYWORD("gets"), .parse = memcache_get, .needs_queue = true},
+    {KEYWORD("gets"), .parse = memcache_gets, .needs_queue = true},
     {KEYWORD("confirm"), .parse = memcache_confirm, .needs_queue = true},
     {KEYWORD("monitor"), .parse = memcache_monitor},
     {KEYWORD("delete"), .parse = memcache_delete, .needs_queue = true},
@@ -56,6 +56,8 @@ static size_t parse(struct client *client, char *input, size_t size)
 {
     const char *limit = input + MIN(size, LONGEST_LINE), *end = scan_for(input, limit, '\n');
     if (end == limit) {
+        if (*input == BINARY_REQUEST_MAGIC)
+            return memcache_refuse_binary(client, (struct slice){input, size});
         if (size < LONGEST_LINE) return 0;
         memcache_add_fatal_error(client, "the command line is longer than 8 KiB");
         return LONGEST_LINE;
@@ -67,6 +69,8 @@ static size_t parse(struct client *client, char *input, size_t size)
     line.end = end;
 
     const struct command *command = find_command(next_word(&line));
+    if (!command && *input == BINARY_REQUEST_MAGIC)
+        return memcache_refuse_binary(client, (struct slice){input, size});
     if (!command)
         memcache_add_fatal_error(client, "unknown command"); /* Not quoted: it may be a misplaced secret. */
     else if (command->needs_queue && !has_words(&line))

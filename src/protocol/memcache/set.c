@@ -1,6 +1,10 @@
 /* set.c: the commands that carry a data block. `set` stores it, or logs in with it.
  * When the block's extent is in doubt the connection closes, so that data is never run as commands. */
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "protocol/memcache/command.h"
+#include "queue/attributes.h"
 
 enum {
     LONGEST_RELATIVE_EXPIRY = 30 * 24 * 60 * 60, /* Seconds. A larger number is a Unix time. */
@@ -10,20 +14,33 @@ enum {
 
 struct storage_request {
     struct slice queue, data;
-    int64_t expiry;
-    bool flags_valid, no_reply;
+    int64_t flags, expiry; /* The flags are NOT_A_NUMBER if they are not valid. */
+    bool no_reply;
     size_t span; /* What the command should return. */
 };
 
 enum block { BLOCK_READY, BLOCK_TOO_LARGE, BLOCK_UNUSABLE /* Incomplete, or rejected already. */ };
 
+static NOINLINE int64_t any_flags(struct slice word)
+{
+    int64_t flags;
+    return flags_parse(word, &flags) ? flags : NOT_A_NUMBER;
+}
+
+static int64_t next_flags(struct command_line *line)
+{
+    if (line->end - line->at < 2 || memcmp(line->at, "0 ", 2) != 0) return any_flags(next_word(line));
+    line->at += 2;
+    return 0;
+}
+
 static enum block read_block(struct client *client, struct command_line line, size_t largest,
                              struct storage_request *request)
 {
-    int64_t flags, length;
+    int64_t length;
     request->span = line.size;
     request->queue = next_word(&line);
-    request->flags_valid = next_int32(&line, &flags);
+    request->flags = next_flags(&line);
     if (!next_int32(&line, &request->expiry) || !next_int32(&line, &length) || length < 0) {
         memcache_add_fatal_error(client,
                                  "expected a queue, flags, an expiry and a length, as 32-bit numbers");
@@ -76,10 +93,21 @@ static int64_t time_to_live(int64_t expiry)
     return left > 0 ? left : -1;
 }
 
-COLD static const struct draft_options *expiring(struct client *client, int64_t expiry)
+static struct slice pack_flags(struct client *client, int64_t flags)
+{
+    char text[DECIMAL_ROOM];
+    struct buffer packed = {0};
+    (void)snprintf(text, sizeof text, "%" PRId64, flags);
+    attributes_add(&packed, &(struct attribute){.name = FLAGS_ATTRIBUTE, .value = slice_of(text)});
+    return client_keep(client, &packed);
+}
+
+static NOINLINE const struct draft_options *options_for(struct client *client, int64_t flags, int64_t expiry)
 {
     struct draft_options *options = client_alloc(client, sizeof *options);
-    if (options) *options = (struct draft_options){.delay = OP_FROM_SETTINGS, .ttl = time_to_live(expiry)};
+    if (!options) return NULL;
+    *options = (struct draft_options){.delay = OP_FROM_SETTINGS, .ttl = time_to_live(expiry)};
+    if (flags) options->attributes = pack_flags(client, flags);
     return options;
 }
 
@@ -110,7 +138,7 @@ static void add_put(struct client *client, const struct storage_request *set)
     struct draft *draft = client_alloc(client, sizeof *draft);
     if (!draft) return;
     *draft = (struct draft){.body = set->data};
-    if (set->expiry) draft->options = expiring(client, set->expiry);
+    if (set->flags || set->expiry) draft->options = options_for(client, set->flags, set->expiry);
     struct request *request = request_add(client, reply_set, 1);
     if (!request) return;
     struct op *op = request_ops(client, request);
@@ -134,7 +162,7 @@ HOT size_t memcache_set(struct client *client, struct command_line *line)
         client_log(client, "a message of %zu bytes is larger than max_item_size", set.data.size);
         client_discard(client, (uint32_t)set.data.size + CRLF_SIZE);
         memcache_add_plain(client, (struct plain_reply){"NOT_STORED\r\n", set.no_reply}, 0);
-    } else if (!set.flags_valid) {
+    } else if (set.flags == NOT_A_NUMBER) {
         memcache_add_error(client, "the flags of a set must be a 32-bit number");
         if (set.no_reply) client_close(client);
     } else if (!is_queue_name(set.queue)) {

@@ -54,7 +54,7 @@ static void write_server_stats(const struct service *service, const struct store
 {
     int64_t now = clock_wall_ms();
     buffer_printf(out,
-                  "STAT uptime %" PRId64 "\r\nSTAT time %" PRId64 "\r\nSTAT version " SAKER_VERSION "\r\n",
+                  "STAT uptime %" PRId64 "\r\nSTAT time %" PRId64 "\r\nSTAT version " MEMCACHE_VERSION "\r\n",
                   MAX(now - service->started_at, 0) / SECOND_MS, now / SECOND_MS);
     if (!totals) return; /* The token has patterns. */
     double machine_bytes = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
