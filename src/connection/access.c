@@ -38,54 +38,62 @@ static const uint8_t rights_for[OP_END_SESSION + 1] = {
     [OP_MODE] = RIGHTS_ALL,      /* Likewise. */
 };
 
-static bool is_server_admin(const struct token *token)
+/* A request as it is checked. The last two fields say what was looked at last, and so explain a refusal. */
+struct check {
+    const struct token *token;
+    unsigned rights;
+    struct slice queue; /* Its `data` is NULL for the whole server. */
+};
+
+static bool covers_name(struct check *check, struct slice queue)
 {
-    return (token->rights & RIGHT_ADMIN) && !token->patterns.size;
+    check->queue = queue;
+    return token_covers(check->token, queue);
 }
 
 /* Whether the token may use this queue. Naming `a+b` can subscribe it to `a`, whose messages it then
  * receives, so the token must cover `a` too. */
-static bool covers(const struct token *token, const struct op *op, struct slice queue)
+static bool covers(struct check *check, const struct op *op, struct slice queue)
 {
-    if (!token_covers(token, queue)) return false;
+    if (!covers_name(check, queue)) return false;
     for (size_t i = 1; (op->flags & OP_SUBSCRIBE) && i < queue.size; i++)
-        if (queue.data[i] == '+' && !token_covers(token, slice_prefix(queue, i))) return false;
+        if (queue.data[i] == '+' && !covers_name(check, slice_prefix(queue, i))) return false;
     return true;
 }
 
 /* A setting that names other queues moves messages to or from them, so the token must cover those too. */
-static bool covers_setting(const struct token *token, const struct setting_pair *pair)
+static bool covers_setting(struct check *check, const struct setting_pair *pair)
 {
     struct error ignored;
     const struct setting *setting = setting_find(pair->name, &ignored);
     if (!setting || !pair->value.size) return true;
-    if (setting->type == SETTING_QUEUE) return token_covers(token, pair->value);
+    if (setting->type == SETTING_QUEUE) return covers_name(check, pair->value);
     for (struct slice rest = pair->value; setting->type == SETTING_QUEUES && rest.size;)
-        if (!token_covers(token, slice_trim(slice_cut(&rest, ',')))) return false;
+        if (!covers_name(check, slice_trim(slice_cut(&rest, ',')))) return false;
     return true;
 }
 
-static bool covers_other_queues(const struct token *token, const struct op *op)
+static bool covers_other_queues(struct check *check, const struct op *op)
 {
     if (op->kind == OP_CONFIGURE) {
         for (uint32_t i = 0; i < op->count; i++)
-            if (!covers_setting(token, &op->pairs[i])) return false;
+            if (!covers_setting(check, &op->pairs[i])) return false;
     }
     for (uint32_t i = 0; op->kind == OP_PUT && i < op->count; i++) {
         /* A redrive would send the message to its `source` queue. */
         const struct draft_options *options = op->put.drafts[i].options;
-        if (options && options->source.size && !token_covers(token, options->source)) return false;
+        if (options && options->source.size && !covers_name(check, options->source)) return false;
     }
     if (op->kind == OP_SET_SCHEDULE) {
         struct slice source = schedule_spec_of(op->schedule.definition).options.source;
-        if (source.size && !token_covers(token, source)) return false;
+        if (source.size && !covers_name(check, source)) return false;
     }
     if (op_is_delivery(op)) {
         for (uint32_t i = 0; i < op->fetch.other_count; i++)
-            if (!covers(token, op, op->fetch.others[i])) return false;
+            if (!covers(check, op, op->fetch.others[i])) return false;
     }
     bool has_target = op->kind == OP_MOVE || (op->kind == OP_REDRIVE && op->fetch.target.size);
-    return !has_target || covers(token, op, op->fetch.target);
+    return !has_target || covers(check, op, op->fetch.target);
 }
 
 /* Any token can bring a queue into being, and frameworks such as Celery give it their defaults as they do. */
@@ -99,27 +107,68 @@ static bool only_creates(const struct op *op)
     return op->flags & OP_IF_NEW;
 }
 
-static bool allows(const struct token *token, const struct op *op)
+static bool allows_on_server(struct check *check, unsigned rights)
 {
-    if (op->kind >= COUNT_OF(rights_for) || !(token->rights & rights_for[op->kind])) return false;
-    if (op->kind == OP_MODE) return op->mode == MODE_UNCHANGED || is_server_admin(token);
-    if (op->kind == OP_CONFIGURE && op->count && !(token->rights & RIGHT_ADMIN) && !only_creates(op))
-        return false;
-    if (op->kind == OP_LIST || !token->patterns.size) return true;
-    return !(op->flags & OP_ALL_QUEUES) && covers(token, op, op->queue) && covers_other_queues(token, op);
+    check->rights = rights;
+    check->queue = (struct slice){0};
+    return (check->token->rights & rights) && !check->token->patterns.size;
 }
 
-enum refusal access_check(const struct token *token, const struct request *request, const struct op *ops)
+static bool allows(struct check *check, const struct op *op)
+{
+    unsigned rights = op->kind < COUNT_OF(rights_for) ? rights_for[op->kind] : 0;
+    if (op->kind == OP_CONFIGURE && op->count && !only_creates(op)) rights = RIGHT_ADMIN;
+    if (op->kind == OP_MODE) return op->mode == MODE_UNCHANGED || allows_on_server(check, RIGHT_ADMIN);
+    if (op->flags & OP_ALL_QUEUES) return allows_on_server(check, rights);
+    check->rights = rights;
+    check->queue = op->queue;
+    if (!(check->token->rights & rights)) return false;
+    if (op->kind == OP_LIST || !check->token->patterns.size) return true;
+    return covers(check, op, op->queue) && covers_other_queues(check, op);
+}
+
+static bool allows_request(struct check *check, const struct request *request, const struct op *ops)
+{
+    if ((request->need == NEED_ADMIN || request->action) && !allows_on_server(check, RIGHT_ADMIN))
+        return false;
+    if (request->need == NEED_ALL_QUEUES && !allows_on_server(check, RIGHTS_ALL)) return false;
+    for (uint32_t i = 0; i < request->op_count; i++)
+        if (!allows(check, &ops[i])) return false;
+    return true;
+}
+
+COLD static void explain(const struct check *check, struct error *cause)
+{
+    static const char *const lacks[RIGHTS_ALL + 1] = {
+        [RIGHT_PRODUCE] = "lacks the right 'produce'",
+        [RIGHT_CONSUME] = "lacks the right 'consume'",
+        [RIGHT_ADMIN] = "lacks the right 'admin'",
+        [RIGHT_CONSUME | RIGHT_ADMIN] = "lacks the right 'consume' or 'admin'",
+        [RIGHT_PRODUCE | RIGHT_ADMIN] = "lacks the right 'produce' or 'admin'",
+        [RIGHT_PRODUCE | RIGHT_CONSUME] = "lacks the right 'produce' or 'consume'",
+    };
+    const char *lack = lacks[check->rights] ? lacks[check->rights] : "has no right";
+    const char *reason = check->token->rights & check->rights ? ", which its patterns do not cover" : "";
+    struct slice name = slice_prefix(check->token->name, QUEUE_NAME_MAX);
+    if (queue_name_valid(check->queue))
+        error_set(cause, "token '%.*s' %s on queue '%.*s'%s", SLICE_ARGS(name), lack,
+                  SLICE_ARGS(check->queue), reason);
+    else
+        error_set(cause, "token '%.*s' %s on %s%s", SLICE_ARGS(name), lack,
+                  check->queue.data ? "a queue with an invalid name" : "the whole server", reason);
+}
+
+enum refusal access_check(const struct token *token, const struct request *request, const struct op *ops,
+                          struct error *cause)
 {
     if (!token) {
         bool harmless = request->need == NEED_NOTHING && !request->op_count && !request->action;
         return harmless ? REFUSAL_NONE : REFUSAL_NO_TOKEN;
     }
-    if ((request->need == NEED_ADMIN || request->action) && !is_server_admin(token)) return REFUSAL_FORBIDDEN;
-    if (request->need == NEED_ALL_QUEUES && token->patterns.size) return REFUSAL_FORBIDDEN;
-    for (uint32_t i = 0; i < request->op_count; i++)
-        if (!allows(token, &ops[i])) return REFUSAL_FORBIDDEN;
-    return REFUSAL_NONE;
+    struct check check = {.token = token};
+    if (allows_request(&check, request, ops)) return REFUSAL_NONE;
+    explain(&check, cause);
+    return REFUSAL_FORBIDDEN;
 }
 
 /* A listing's cursor reveals whether any queue has the requested prefix. With a prefix outside its patterns,

@@ -6,8 +6,10 @@
 #include "connection/protocol.h"
 #include "connection/tokens.h"
 
-/* Call it only on a server that has tokens. `token` is NULL if the client has not logged in. */
-enum refusal access_check(const struct token *token, const struct request *request, const struct op *ops);
+/* Call it only on a server that has tokens. `token` is NULL if the client has not logged in.
+ * With REFUSAL_FORBIDDEN, `cause` names the token, the right that it lacks, and the queue. */
+enum refusal access_check(const struct token *token, const struct request *request, const struct op *ops,
+                          struct error *cause);
 
 /* A token with queue patterns must see only its own queues in an OP_LIST. Call access_narrow before the
  * listing runs and access_filter after it. The result then holds only queues that the token may use, and its

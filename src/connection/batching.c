@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include "connection/audit.h"
 #include "connection/reply_memory.h"
 #include "connection/socket.h"
 
@@ -42,6 +43,8 @@ void batching_on_return(struct connection *connection)
         admission_release(&connection_frontend(connection)->admission, connection->admitted);
     connection->admitted = 0;
     connection->suspended = false;
+    if (connection->is_audited) audit_ops(&connection->pipeline, connection->pipeline.first_sent);
+    connection->is_audited = false;
     reply_memory_on_return(connection);
 }
 
@@ -55,6 +58,7 @@ void batching_send(struct connection *connection)
         connection->pipeline.owns_results = false;
         batch->arena = pool_get_arena(&connection->pipeline.worker->pool);
     }
+    connection->pipeline.first_sent = batch->done;
     batch->reply_limit = FREE_RESULTS;
     if (connection->has_large_replies) reply_memory_apply(connection);
     connection->suspended = true;
@@ -64,8 +68,8 @@ void batching_send(struct connection *connection)
     batching_on_return(connection);
 }
 
-/* Returns the weight of the batch's puts, and sets `may_wait`. Puts behind an operation that may wait for a
- * message are not counted, as they could hold their share of max_pending_puts for ever. */
+/* Returns the weight of the batch's puts, and sets `may_wait` and `is_audited`. Puts behind an operation that
+ * may wait for a message are not counted, as they could hold their share of max_pending_puts for ever. */
 static uint32_t scan_batch(struct connection *connection)
 {
     const struct batch *batch = &connection->pipeline.client.batch;
@@ -73,8 +77,11 @@ static uint32_t scan_batch(struct connection *connection)
     for (const struct op *op = batch->ops + batch->done, *end = batch->ops + batch->count; op < end; op++) {
         if (op->kind == OP_PUT) {
             for (size_t i = op->count; i--;) weight += op->put.drafts[i].body.size + MESSAGE_WEIGHT;
-        } else if (op_is_delivery(op) && op->fetch.wait) {
+        } else if (!op_is_delivery(op)) {
+            connection->is_audited |= audit_covers(op);
+        } else if (op->fetch.wait) {
             connection->may_wait = true;
+            connection->is_audited |= op + 1 < end; /* Those are not looked at here. */
             break;
         }
     }
@@ -119,8 +126,9 @@ void batching_act(struct connection *connection)
     struct request *request = &connection->pipeline.client.requests[connection->pipeline.answered];
     enum request_action action = request->action;
     request->action = ACTION_NONE;
+    client_audit(&connection->pipeline.client, request, action == ACTION_SHUTDOWN ? "shutdown" : "reload",
+                 SLICE(""));
     if (action == ACTION_SHUTDOWN) {
-        client_log(&connection->pipeline.client, "asked the server to shut down");
         if (saker_tell(runtime, frontend->control, CONTROL_SHUTDOWN, 0) != SAKER_OK) socket_abort(connection);
         return;
     }

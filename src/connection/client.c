@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/log.h"
 #include "connection/pipeline.h"
 
 enum { LOG_LINES_A_SECOND = 20, LONGEST_LOGGED = 600, ADDRESS_SIZE = 64 };
@@ -31,22 +30,29 @@ static bool try_count_log_line(struct frontend_worker *worker)
     return ++worker->log_lines <= LOG_LINES_A_SECOND;
 }
 
-void client_log(const struct client *client, const char *format, ...)
+void pipeline_log(const struct pipeline *pipeline, enum log_level level, struct slice text)
 {
-    const struct pipeline *pipeline = pipeline_of(client);
-    if (pipeline->fd < 0 || !try_count_log_line(pipeline->worker)) return;
-    char text[LONGEST_LOGGED], host[ADDRESS_SIZE] = "gone", peer_port[ADDRESS_SIZE] = "0";
-    va_list args;
-    va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
-    va_end(args);
-
+    if (pipeline->fd < 0) return;
+    char host[ADDRESS_SIZE] = "gone", peer_port[ADDRESS_SIZE] = "0";
     struct sockaddr_storage peer;
     socklen_t size = sizeof peer;
     if (getpeername(pipeline->fd, (struct sockaddr *)&peer, &size) == 0)
         getnameinfo((struct sockaddr *)&peer, size, host, sizeof host, peer_port, sizeof peer_port,
                     NI_NUMERICHOST | NI_NUMERICSERV);
-    log_warn("%s client %s port %s: %s", pipeline_protocol(pipeline)->name, host, peer_port, text);
+    log_write(level, "%s client %s port %s: %.*s", pipeline_protocol(pipeline)->name, host, peer_port,
+              SLICE_ARGS(text));
+}
+
+void client_log(const struct client *client, const char *format, ...)
+{
+    const struct pipeline *pipeline = pipeline_of(client);
+    if (pipeline->fd < 0 || !try_count_log_line(pipeline->worker)) return;
+    char text[LONGEST_LOGGED];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    pipeline_log(pipeline, LOG_LEVEL_WARN, slice_of(text));
 }
 
 void client_trace(struct client *client, struct slice traceparent)

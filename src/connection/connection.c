@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "connection/audit.h"
 #include "connection/batching.h"
 #include "connection/deadlines.h"
 #include "connection/polling.h"
@@ -294,10 +295,14 @@ static void close_all(struct frontend_worker *worker, bool abruptly)
 
 static saker_status supervisor_receive(saker_actor *self, void *state, saker_msg *msg)
 {
-    (void)self;
     switch (msg->type) {
     case SAKER_MSG_IO: polling_dispatch(state); break;
     case CLOSE_ALL: close_all(state, saker_number(msg)); break;
+    case AUDIT_PERIOD_BEGUN:
+        if (saker_timer_start(self, TIMER_AUDIT, AUDIT_PERIOD_MS, SAKER_TIMER_ONCE) != SAKER_OK)
+            audit_end_period(state);
+        break;
+    case SAKER_MSG_TIMER: audit_end_period(state); break;
     default: return SAKER_UNHANDLED;
     }
     return SAKER_OK;

@@ -6,6 +6,8 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#include "connection/audit.h"
+
 void frontend_init(struct frontend *frontend)
 {
     *frontend = (struct frontend){
@@ -33,6 +35,7 @@ saker_status frontend_add_workers(struct frontend *frontend, unsigned worker_cou
 void frontend_free(struct frontend *frontend)
 {
     for (unsigned i = 0; i < frontend->worker_count; i++) {
+        audit_end_period(&frontend->workers[i]);
         close(frontend->workers[i].epoll_fd);
         pool_free(&frontend->workers[i].pool);
         buffer_free(&frontend->workers[i].in);

@@ -67,6 +67,7 @@ struct frontend_worker {
     struct buffer in, out;     /* Scratch space for one recv and one send. */
     struct continuation *next; /* Where request_continue leaves its result, while a reply function runs. */
     int64_t log_second, log_lines;
+    struct audit_tally *audit_tallies;
     struct port_stats stats[PORT_COUNT];
 };
 

@@ -144,8 +144,18 @@ static void refuse_request(struct request *request, enum refusal why)
 {
     request->reply = reply_refusal;
     request->refusal = (uint8_t)why;
+    request->refusal_cause = refusal_cause(why);
     request->action = ACTION_NONE;
     request->op_count = 0;
+}
+
+/* The general cause stays if there is no memory for this one. */
+COLD static void explain_refusal(struct client *client, struct request *request, const struct error *cause)
+{
+    const char *copy =
+        arena_copy(&client->scratch, (struct slice){cause->text, strlen(cause->text) + 1}).data;
+    if (copy) request->refusal_cause = copy;
+    client->frees_input_early = false; /* The copy may have added a block of its own. */
 }
 
 /* Checks the newest request against the token now in force. */
@@ -154,10 +164,13 @@ static void check_access(struct pipeline *pipeline)
     struct client *client = &pipeline->client;
     struct request *request = client_newest(client);
     struct op *ops = request_ops(client, request);
-    enum refusal why = access_check(pipeline->token, request, ops);
+    struct error cause;
+    enum refusal why = access_check(pipeline->token, request, ops, &cause);
+    request->token = pipeline->token;
     if (why) {
         request_drop_ops(client);
         refuse_request(request, why);
+        if (why == REFUSAL_FORBIDDEN) explain_refusal(client, request, &cause);
     }
     for (uint32_t i = 0; i < request->op_count; i++) {
         if (ops[i].kind != OP_LIST) continue;
@@ -255,7 +268,7 @@ static void reply_refusal(struct client *client, struct request *request, const 
                           struct buffer *out)
 {
     (void)ops;
-    write_refusal(pipeline_of(client), request, request->refusal, refusal_cause(request->refusal), out);
+    write_refusal(pipeline_of(client), request, request->refusal, request->refusal_cause, out);
 }
 
 void pipeline_refuse(struct pipeline *pipeline, enum refusal why, const char *cause, struct buffer *out)

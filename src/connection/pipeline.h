@@ -8,6 +8,7 @@
 #ifndef CONNECTION_PIPELINE_H
 #define CONNECTION_PIPELINE_H
 
+#include "base/log.h"
 #include "connection/frontend.h"
 
 struct pipeline {
@@ -22,7 +23,8 @@ struct pipeline {
 
     uint32_t start, end, capacity; /* The unparsed input's offsets, and the size of its block. */
     uint32_t answered, answered_ops;
-    int fd; /* Used only to name the peer in the log. */
+    uint32_t first_sent; /* The operation that the batch was to go on from when it last went to the store. */
+    int fd;              /* Used only to name the peer in the log. */
     /* How much of the scratch and result arenas is counted against the budget, in units of POOL_UNCOUNTED. */
     uint16_t scratch_counted, results_counted;
     uint8_t port;
@@ -112,6 +114,9 @@ MUST_CHECK bool pipeline_end_session(struct pipeline *pipeline);
 
 /* The low half of `trace_id`, as the runtime's trace context. */
 uint64_t pipeline_trace(const struct pipeline *pipeline);
+
+/* Logs a line that begins with the protocol and the client's address. */
+void pipeline_log(const struct pipeline *pipeline, enum log_level level, struct slice text);
 
 /* Logs that memory ran out, and closes once the requests so far are answered. */
 COLD void client_close_for_memory(struct client *client);

@@ -27,6 +27,7 @@
 
 struct client;
 struct request;
+struct token;
 
 /* `ops` are the request's `op_count` operations, with their results, which end when the function returns. */
 typedef void reply_fn(struct client *client, struct request *request, const struct op *ops,
@@ -56,7 +57,8 @@ struct protocol {
      * client_need_bytes. */
     size_t (*parse)(struct client *client, char *input, size_t size);
     /* Runs in place of a request's reply function; none of its operations ran. `request` is NULL when the
-     * whole connection is refused, and it then closes. `cause` is fixed ASCII text without quotes. */
+     * whole connection is refused, and it then closes. `cause` is UTF-8 without control characters, and may
+     * quote a queue's name. */
     void (*refuse)(struct client *client, struct request *request, enum refusal why, const char *cause,
                    struct buffer *out);
     /* HTTP clients retry, so under overload their puts are refused, while other protocols' puts are held
@@ -85,7 +87,11 @@ struct request {
     uint32_t op_count; /* Read only. */
     uint8_t need;      /* enum request_need */
     uint8_t action;    /* enum request_action; see request_act. */
-    uint8_t refusal;   /* enum refusal; private to the connection. */
+    uint8_t refusal;   /* enum refusal; private to the connection, as is the next field. */
+    union {
+        const struct token *token; /* That it was allowed with, or NULL. */
+        const char *refusal_cause; /* Once it is refused. */
+    };
     union {
         /* The codec's reply context, zeroed; see REQUEST_CONTEXT. Save here whatever the reply needs of the
          * codec's state, since later requests are parsed, and may change that state, before this one is
@@ -263,6 +269,11 @@ uint64_t client_id(const struct client *client);
 
 /* Logs a client's mistake with its address, at a bounded rate. Never pass a secret. */
 PRINTF_LIKE(2, 3) void client_log(const struct client *client, const char *format, ...);
+
+/* Logs who made a change that is no operation; the connection sees to those that are. `details` are further
+ * fields, as name=value, and hold none of the client's own text. */
+void client_audit(const struct client *client, const struct request *request, const char *action,
+                  struct slice details);
 
 /* From parse: a W3C traceparent, for the slow-request log. A malformed one is ignored. */
 void client_trace(struct client *client, struct slice traceparent);

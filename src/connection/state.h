@@ -5,8 +5,16 @@
 #include "connection/output_chain.h"
 #include "connection/pipeline.h"
 
-enum message_type { RESUME = CONTROL_MESSAGE_END, ADMITTED, RESERVED, SOCKET_READY, DRAIN, CLOSE_ALL };
-enum timer_key { TIMER_DEADLINE, TIMER_RETRY, TIMER_LINGER };
+enum message_type {
+    RESUME = CONTROL_MESSAGE_END,
+    ADMITTED,
+    RESERVED,
+    SOCKET_READY,
+    DRAIN,
+    CLOSE_ALL,
+    AUDIT_PERIOD_BEGUN
+};
+enum timer_key { TIMER_DEADLINE, TIMER_RETRY, TIMER_LINGER, TIMER_AUDIT };
 
 /* Whether the connection's ticket is for an offer from the store. One lapses if its batch comes back first.
  */
@@ -39,6 +47,7 @@ struct connection {
     bool read_paused : 1;      /* Input is waiting but not wanted yet, so it is not polled for. */
     bool read_needs_write : 1; /* A TLS read is blocked until the socket is writable. */
     bool has_large_replies : 1; /* The store has asked it for reply memory at some time. */
+    bool is_audited : 1;        /* The batch has an operation that may have to be logged. */
     bool timer_set : 1;
     bool lingering : 1;
     uint8_t offer : 2;        /* enum offer_state */

@@ -310,6 +310,7 @@ enum next_step apply_configure(struct execution *exec, const struct plan *plan)
         return FINISHED;
     }
     if (plan->stores) store_configuration(exec->op, queue);
+    exec->op->number = plan->stores;
     report_settings(plan->model, exec, queue->settings, queue->api, buffer_slice(&queue->configuration));
     return FINISHED;
 }

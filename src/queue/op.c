@@ -34,6 +34,15 @@ const char *op_status_name(enum op_status status)
     return statuses[status].name;
 }
 
+const char *server_mode_name(enum server_mode mode)
+{
+    static const char *const names[] = {[MODE_UP] = "up",
+                                        [MODE_WRITE_AVOID] = "write_avoid",
+                                        [MODE_READ_ONLY] = "read_only",
+                                        [MODE_QUIESCENT] = "quiescent"};
+    return names[mode];
+}
+
 bool queue_name_valid(struct slice name)
 {
     if (name.size == 0 || name.size > QUEUE_NAME_MAX || !slice_is_utf8(name)) return false;

@@ -54,7 +54,7 @@ enum op_kind {
     OP_EXPIRE,  /* Clears expired messages off the head. number: how many. */
     OP_FLUSH,   /* Drops ready and delayed messages. number: how many. */
     OP_DELETE,  /* Drops the queue, its leases and API settings; waiters end in OP_EMPTY. number: ready
-                   messages it had. */
+                   messages it had. position: those in any state. */
     OP_COUNT,   /* number: ready messages; or with a condition in `matching`, the ready and delayed ones that
                    meet it. */
 
@@ -64,7 +64,7 @@ enum op_kind {
                  throughout a scan is listed once. */
     OP_CONFIGURE, /* Applies `count` pairs, all or none, creating the queue. With none it only reads and
                      creates nothing, unless OP_CREATE is set. `settings`: every value in effect, then the
-                     labels. */
+                     labels. number: 1 if it stored the pairs. */
     OP_MODE,      /* Sets the server's mode unless `mode` is MODE_UNCHANGED. number: the mode. */
 
     /* Each but the last gives its schedules in `schedules`. */
@@ -377,6 +377,9 @@ static inline void op_refuse(struct op *op, enum op_status status, const char *c
 const char *op_cause(const struct op *op);
 /* The status as one snake_case word, such as "queue_full". */
 const char *op_status_name(enum op_status status);
+
+/* As the native API names it. */
+const char *server_mode_name(enum server_mode mode);
 
 #define PRIORITY_RULE "a whole number from -4294967296 to 4294967296, such as 10"
 static inline bool priority_valid(int64_t priority)

@@ -135,6 +135,7 @@ bool prepare_delete(struct execution *exec, struct plan *plan, struct step *step
 enum next_step apply_delete(struct execution *exec, const struct plan *plan)
 {
     exec->op->number = queue_waiting(plan->queue);
+    exec->op->position = count_in(&plan->queue->counts, STATES_ALL);
     queue_delete(plan->queue);
     return FINISHED;
 }

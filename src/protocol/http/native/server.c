@@ -4,11 +4,6 @@
 
 extern const struct slice embedded_openapi_yaml;
 
-static const char *const modes[] = {[MODE_UP] = "up",
-                                    [MODE_WRITE_AVOID] = "write_avoid",
-                                    [MODE_READ_ONLY] = "read_only",
-                                    [MODE_QUIESCENT] = "quiescent"};
-
 /* The token is noted now, as a later request on the connection may have brought another by the time of the
  * reply. */
 static struct op *add_mode(struct http_call *call, const struct native_args *args)
@@ -26,8 +21,9 @@ static void set_mode(struct http_call *call, const struct native_args *args, jso
 {
     struct op *op = add_mode(call, args);
     if (!op) return;
-    for (op->mode = MODE_UP; op->mode < COUNT_OF(modes); op->mode++)
-        if (slice_equal(json_body_text(json_object_get(body, "mode")), slice_of(modes[op->mode]))) return;
+    for (op->mode = MODE_UP; op->mode <= MODE_QUIESCENT; op->mode++)
+        if (slice_equal(json_body_text(json_object_get(body, "mode")), slice_of(server_mode_name(op->mode))))
+            return;
     native_invalid(call, "mode must be up, write_avoid, read_only or quiescent");
 }
 
@@ -81,7 +77,7 @@ void native_reply_server(struct client *client, struct request *request, const s
     size_t mark = native_open(out, request, op);
     if (!mark) return;
     json_add_string_member(out, "version", SLICE(SAKER_VERSION));
-    json_add_string_member(out, "mode", slice_of(modes[op->number]));
+    json_add_string_member(out, "mode", slice_of(server_mode_name((enum server_mode)op->number)));
     json_add_int_member(out, "now_at", clock_wall_ms());
     if (client->service->store->partitions) add_owners(out, client->service->store);
     if (http_context_of(request)->data) add_token(out, http_context_of(request)->data);

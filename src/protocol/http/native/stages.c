@@ -141,6 +141,18 @@ void native_change_stage(struct http_call *call, const struct native_args *args)
     call->context.text = args->id;
 }
 
+static void audit_change(const struct client *client, const struct request *request, saker_stage *stage)
+{
+    saker_stage_metrics now;
+    saker_stage_read(stage, &now);
+    struct buffer details = {0};
+    buffer_printf(&details, "stage=%s concurrency=%u max_concurrency=%u queue_limit=%zu target_p90_us=%ju",
+                  now.name, now.limits.concurrency, now.limits.max_concurrency, now.limits.queue_limit,
+                  (uintmax_t)now.limits.target_p90_us);
+    client_audit(client, request, "stage", buffer_slice(&details));
+    buffer_free(&details);
+}
+
 void native_reply_stage_change(struct client *client, struct request *request, const struct op *ops,
                                struct buffer *out)
 {
@@ -153,6 +165,8 @@ void native_reply_stage_change(struct client *client, struct request *request, c
                              &(struct http_error){404, "not_found", SLICE("there is no such stage")});
     else if (!set_limits(stage, &now, *(struct slice *)context->data, &error))
         context->write_error(out, context, &(struct http_error){400, "invalid", slice_of(error.text)});
-    else
+    else {
+        audit_change(client, request, stage);
         native_reply_stages(client, request, ops, out);
+    }
 }
