@@ -52,6 +52,17 @@ def redrive_policy(dead, count):
     return json.dumps({"deadLetterTargetArn": dead.attributes()["QueueArn"], "maxReceiveCount": count})
 
 
+def allow_policy(permission, *sources):
+    arns = {"sourceQueueArns": [each.attributes()["QueueArn"] for each in sources]} if sources else {}
+    return json.dumps({"redrivePermission": permission} | arns)
+
+
+def policy(*effects):
+    return json.dumps(
+        {"Statement": [{"Effect": each, "Principal": "*", "Action": "sqs:*"} for each in effects]}
+    )
+
+
 def test_queues_are_created_found_listed_and_deleted(saker, sqs):
     assert sqs("ListQueues") == {}
     urls = [sqs("CreateQueue", QueueName=name)["QueueUrl"] for name in ("b2", "b1", "a", "b3", "a")]
@@ -112,6 +123,63 @@ def test_attributes_are_the_queues_settings(saker, sqs):
     )
 
 
+def test_a_policy_that_only_allows_is_remembered(sqs):
+    allowing = policy("Allow", "Allow")
+    queue = sqs.create("q", Policy=allowing)
+    assert sqs.create("q", Policy=allowing).attributes()["Policy"] == allowing
+    assert queue.error("SetQueueAttributes", Attributes={"Policy": policy("Deny")}) == "UnsupportedOperation"
+    assert (queue.attributes()["Policy"], queue("ListQueueTags")) == (allowing, {})
+    queue("SetQueueAttributes", Attributes={"Policy": ""})
+    assert "Policy" not in queue.attributes()
+
+
+def test_encryption_is_claimed_only_while_the_operator_declares_it(bridge, start_saker):
+    def encryption():
+        names = ["SqsManagedSseEnabled", "KmsMasterKeyId", "KmsDataKeyReusePeriodSeconds"]
+        return list(map(queue.attributes().get, names))
+
+    saker = start_saker(config="[server]\nencrypted_disk = true\n")
+    queue = Sqs(bridge, saker.url).create("q")
+    assert encryption() == ["true", None, None]
+    for change, expected in [
+        ({"SqsManagedSseEnabled": "false"}, ["false", None, None]),
+        ({"KmsMasterKeyId": "key", "KmsDataKeyReusePeriodSeconds": "600"}, ["false", "key", "600"]),
+        ({"SqsManagedSseEnabled": "true", "KmsDataKeyReusePeriodSeconds": "300"}, ["true", None, None]),
+        ({"KmsMasterKeyId": "key"}, ["false", "key", "300"]),
+    ]:
+        queue("SetQueueAttributes", Attributes=change)
+        assert encryption() == expected
+    saker.config_file.write_text("")
+    saker.restart()
+    assert encryption() == ["false", None, None]
+    refusal = queue.answer("SetQueueAttributes", Attributes={"SqsManagedSseEnabled": "true"})
+    assert "set encrypted_disk" in refusal["message"]
+
+
+def test_a_dead_letter_queue_says_which_queues_may_use_it(saker, sqs):
+    dead, listed, other = map(sqs.create, ["dead", "listed", "other"])
+    using = {"Attributes": {"RedrivePolicy": redrive_policy(dead, 1)}}
+    for allowing, allowed in [
+        (allow_policy("byQueue", dead, listed), [True, False]),
+        (allow_policy("denyAll"), [False, False]),
+        (allow_policy("allowAll"), [True, True]),
+    ]:
+        dead("SetQueueAttributes", Attributes={"RedriveAllowPolicy": allowing})
+        assert json.loads(dead.attributes()["RedriveAllowPolicy"]) == json.loads(allowing)
+        assert ["result" in each.answer("SetQueueAttributes", **using) for each in (listed, other)] == allowed
+
+    dead("SetQueueAttributes", Attributes={"RedriveAllowPolicy": allow_policy("byQueue", listed)})
+    refusal = sqs.answer("CreateQueue", QueueName="new", **using)
+    assert "queue 'dead' does not accept dead letters from 'new'" in refusal["message"]
+    assert (
+        Api(saker).request("PUT", "/v1/queues/new", '{"settings": {"dead_letter_queue": "dead"}}').status
+        == 400
+    )
+    dead("SetQueueAttributes", Attributes={"RedriveAllowPolicy": ""})
+    assert "RedriveAllowPolicy" not in dead.attributes()
+    sqs("CreateQueue", QueueName="new", **using)
+
+
 def test_tags(sqs):
     queue = sqs.at(sqs("CreateQueue", QueueName="q", tags={"team": "mail", "empty": ""})["QueueUrl"])
     queue("TagQueue", Tags={"a.b <é>": "&", "team": "post"})
@@ -130,7 +198,7 @@ def test_a_message_keeps_its_text_attributes_and_digests(sqs):
 
     attributes = {f"n.{n}": text(str(n), "Number.int") for n in range(8)}
     attributes |= {
-        "Text": text(TRICKY),
+        "Téxt": text(TRICKY),
         "bytes": {"DataType": "Binary.png", "BinaryValue": bytes(range(256))},
     }
     trace = {"AWSTraceHeader": text("Root=1-2-3")}
@@ -140,7 +208,7 @@ def test_a_message_keeps_its_text_attributes_and_digests(sqs):
     assert sent["MD5OfMessageAttributes"] == digest_of(attributes)
     assert sent["MD5OfMessageSystemAttributes"] == digest_of(trace)
     assert uuid.UUID(sent["MessageId"]).version == 4 and sent["MessageId"] != known["MessageId"]
-    selections = [(["All"], attributes), ([".*"], attributes), (["Text", "n.1"], ["Text", "n.1"])]
+    selections = [(["All"], attributes), ([".*"], attributes), (["Téxt", "n.1"], ["Téxt", "n.1"])]
     for count, (names, wanted) in enumerate([*selections, (["n.*"], list(attributes)[:8])], 1):
         [got] = queue.receive(MessageAttributeNames=names, AttributeNames=["All"], VisibilityTimeout=600)
         assert (got["Body"], got["MessageId"]) == (TRICKY, sent["MessageId"])
@@ -208,6 +276,16 @@ def test_receipt_handles(saker, sqs):
     ) == ("InvalidParameterValue")
     for garbage in ("garbage", new["MessageId"]):
         assert queue.error("DeleteMessage", ReceiptHandle=garbage) == "ReceiptHandleIsInvalid"
+
+
+def test_a_handle_from_another_queue_is_refused(sqs):
+    queue, other = sqs.create("q"), sqs.create("other")
+    queue.send("a")
+    handle = {"ReceiptHandle": queue.receive()[0]["ReceiptHandle"]}
+    assert other.error("DeleteMessage", **handle) == "ReceiptHandleIsInvalid"
+    assert other.error("ChangeMessageVisibility", VisibilityTimeout=0, **handle) == "ReceiptHandleIsInvalid"
+    [failure] = other("DeleteMessageBatch", Entries=[{"Id": "a"} | handle])["Failed"]
+    assert (failure["Code"], queue.depths()) == ("ReceiptHandleIsInvalid", (0, 0, 1))
 
 
 def test_batches_succeed_or_fail_entry_by_entry(sqs):
@@ -297,6 +375,42 @@ def test_a_fifo_group_is_locked_by_its_messages_in_flight_alone(sqs):
     assert queue.bodies() == ["a2", "a3", "a4"]
 
 
+def test_a_fifo_receive_fills_up_from_one_group_and_leaves_the_others_free(sqs):
+    queue = sqs.create("q.fifo", ContentBasedDeduplication="true")
+    for body in ("a1", "b1", "c1", "a2", "b2", "a3", "c2"):
+        queue.send(body, MessageGroupId=body[0])
+    assert [queue.bodies(2), queue.bodies(3), queue.bodies()] == [["a1", "a2"], ["b1", "b2", "c1"], []]
+
+
+def test_lowering_a_fifo_queues_delay_keeps_a_group_in_order(sqs):
+    queue = sqs.create("q.fifo", ContentBasedDeduplication="true", DelaySeconds="900")
+    queue.send("first", MessageGroupId="g")
+    queue("SetQueueAttributes", Attributes={"DelaySeconds": "0"})
+    queue.send("second", MessageGroupId="g")
+    assert queue.bodies() == ["first", "second"]
+
+
+def test_a_fifo_batch_fails_whole_if_an_entry_lacks_an_id(sqs):
+    queue = sqs.create("q.fifo")
+    entries = [
+        {"Id": key, "MessageBody": key, "MessageGroupId": "g", "MessageDeduplicationId": key} for key in "abc"
+    ]
+    for name in ("MessageGroupId", "MessageDeduplicationId"):
+        lacking = {key: value for key, value in entries[1].items() if key != name}
+        refusal = queue.answer("SendMessageBatch", Entries=[entries[0], lacking, entries[2]])
+        assert (refusal["code"], queue.depths()) == ("InvalidParameterValue", (0, 0, 0))
+        assert name in refusal["message"]
+
+    repeat, bad = entries[0] | {"Id": "repeat"}, entries[0] | {"Id": "bad", "DelaySeconds": 1}
+    result = queue("SendMessageBatch", Entries=[entries[0], bad, *entries[1:], repeat])
+    assert [each["Id"] for each in result["Failed"]] == ["bad"]
+    sent = {each["Id"]: (each["MessageId"], each["MD5OfMessageBody"]) for each in result["Successful"]}
+    assert sent.pop("repeat") == sent["a"]
+    assert list(sent.items()) == [
+        (each["Body"], (each["MessageId"], each["MD5OfBody"])) for each in queue.receive()
+    ]
+
+
 def test_a_repeated_attempt_gets_the_same_messages_while_they_are_untouched(sqs):
     queue, other = (sqs.create(name, ContentBasedDeduplication="true") for name in ("q.fifo", "other.fifo"))
     for body in "abcde":
@@ -346,9 +460,12 @@ def test_errors(saker, sqs):
     queue, fifo, gone, full = (
         sqs.create("q"),
         sqs.create("q.fifo"),
-        sqs.at(saker.url + "/0/gone"),
+        sqs.create("gone"),
         sqs.at("full"),
     )
+    gone.send("x")
+    gone_handle = {"ReceiptHandle": gone.receive()[0]["ReceiptHandle"]}
+    gone("DeleteQueue")
     Api(saker).queue("full", max_items=1).put("x")
     body, group = {"MessageBody": "x"}, {"MessageBody": "x", "MessageGroupId": "g"}
     queue.send("x")
@@ -369,13 +486,14 @@ def test_errors(saker, sqs):
             *((gone, action, {}) for action in [*plain, "ListDeadLetterSourceQueues"]),
             (gone, "SendMessage", body),
             (gone, "SendMessageBatch", batch("a")[2]),
-            (gone, "DeleteMessage", handle),
+            (gone, "DeleteMessage", gone_handle),
             (gone, "ReceiveMessage", {"WaitTimeSeconds": 20}),
             (gone, "TagQueue", {"Tags": {"a": "b"}}),
             (gone, "SetQueueAttributes", {"Attributes": {"DelaySeconds": "1"}}),
         ],
         ("QueueAlreadyExists", "QueueNameExists", 400): [
-            (sqs, "CreateQueue", {"QueueName": "q", "Attributes": {"DelaySeconds": "1"}})
+            (sqs, "CreateQueue", {"QueueName": "q", "Attributes": differing})
+            for differing in ({"DelaySeconds": "1"}, {"Policy": policy("Allow")})
         ],
         ("EmptyBatchRequest", "EmptyBatchRequest", 400): [batch()],
         ("TooManyEntriesInBatchRequest", "TooManyEntriesInBatchRequest", 400): [batch(*"abcdefghijk")],
@@ -392,15 +510,22 @@ def test_errors(saker, sqs):
         ("InvalidAttributeName", "InvalidAttributeName", 400): [
             setting(Unknown="1"),
             setting(QueueArn="x"),
+            setting(FifoQueue="true"),
+            setting(SqsManagedSseEnabled="true", KmsMasterKeyId="key"),
             setting(ContentBasedDeduplication="true"),
             (queue, "GetQueueAttributes", {"AttributeNames": ["Unknown"]}),
         ],
         ("InvalidAttributeValue", None, 400): [
             setting(VisibilityTimeout="43201"),
             setting(DelaySeconds="soon"),
+            *(setting(Policy=bad) for bad in ("{", policy("Maybe"), '{"Statement": [{}]}', " " * 30_000)),
+            setting(SqsManagedSseEnabled="yes"),
+            setting(KmsDataKeyReusePeriodSeconds="59"),
+            (fifo, "SetQueueAttributes", {"Attributes": {"FifoQueue": "false"}}),
         ],
         ("UnsupportedOperation", "UnsupportedOperation", 400): [
-            setting(Policy="{}"),
+            setting(Policy=policy("Allow", "Deny")),
+            setting(Policy='{"Statement": {"Effect": "Allow", "Effect": "Deny"}}'),
             setting(KmsMasterKeyId="alias/aws/sqs"),
             setting(SqsManagedSseEnabled="true"),
             (queue, "AddPermission", {"Label": "a", "AWSAccountIds": ["1"], "Actions": ["*"]}),
@@ -427,11 +552,15 @@ def test_errors(saker, sqs):
             (fifo, "SendMessage", group),
             (fifo, "SendMessage", group | {"MessageDeduplicationId": "a b"}),
             (fifo, "SendMessage", group | {"MessageDeduplicationId": "k", "DelaySeconds": 1}),
-            *(sending(name) for name in ("aws.x", "Amazon.x", ".a", "a.", "a..b", "a b")),
+            *(sending(name) for name in ("aws.x", "Amazon.x", ".a", "a.", "a..b", "a b", "a§")),
             sending(DataType="Text", StringValue="b"),
             sending(DataType="String", StringValue=""),
             sending(DataType="Binary", StringValue="b"),
             sending(DataType="Number", StringValue="1.2.3"),
+            setting(RedriveAllowPolicy=allow_policy("some")),
+            setting(RedriveAllowPolicy=allow_policy("byQueue")),
+            setting(RedriveAllowPolicy=allow_policy("byQueue", *[full] * 11)),
+            setting(RedriveAllowPolicy=allow_policy("allowAll", full)),
             setting(RedrivePolicy="{"),
             setting(RedrivePolicy=redrive_policy(fifo, 1)),
             setting(RedrivePolicy=redrive_policy(queue, 1)),
@@ -453,6 +582,18 @@ def test_errors(saker, sqs):
             )
             assert answer["message"]
     assert queue.depths() == (0, 0, 1) and len(sqs("ListQueues")["QueueUrls"]) == 3
+
+
+def test_a_token_without_admin_gives_a_new_queue_only_its_clients_defaults(bridge, start_saker, tmp_path):
+    (tmp_path / "tokens").write_text("worker worker-secret produce,consume jobs*\n")
+    sqs = Sqs(bridge, start_saker("--token-file", tmp_path / "tokens").url, "worker", "worker-secret")
+    queue = sqs.create("jobs.fifo", VisibilityTimeout="3600", ContentBasedDeduplication="true")
+    assert queue.attributes()["VisibilityTimeout"] == "3600"
+    shorter = {"Attributes": {"VisibilityTimeout": "1"}}
+    assert queue.error("SetQueueAttributes", **shorter) == "AccessDenied"
+    assert sqs.error("CreateQueue", QueueName="elsewhere", **shorter) == "AccessDenied"
+    for refused in ({"Attributes": {"MessageRetentionPeriod": "60"}}, {"tags": {"a": "b"}}):
+        assert sqs.error("CreateQueue", QueueName="jobs-2", **refused) == "AccessDenied"
 
 
 def test_signatures(bridge, start_saker, tmp_path):

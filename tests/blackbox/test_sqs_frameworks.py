@@ -20,7 +20,8 @@ SECRET = "the-secret-key"
     ids=["debian", "current"],
 )
 def test_celery_loses_no_task_when_the_server_is_killed(start_saker, tmp_path, python):
-    saker, finished = start_saker(env={"SAKER_TOKEN": SECRET}), tmp_path / "finished"
+    (tmp_path / "tokens").write_text(f"saker {SECRET} produce,consume\n")
+    saker, finished = start_saker("--token-file", tmp_path / "tokens"), tmp_path / "finished"
     finished.touch()
     env = aws_environment("saker", SECRET) | {
         "BROKER": f"sqs://saker:{SECRET}@127.0.0.1:{saker.ports['http']}",

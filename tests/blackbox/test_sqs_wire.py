@@ -59,6 +59,47 @@ def test_errors_have_the_shapes_that_clients_read(api):
     )
 
 
+def test_errors_that_clients_tell_by_their_text_have_amazons_words(api):
+    call(api, "SendMessage", MessageBody="x")
+    handle = call(api, "ReceiveMessage").json["Messages"][0]["ReceiptHandle"]
+    call(api, "DeleteMessage", ReceiptHandle=handle)
+    gone = "Message does not exist or is not available for visibility timeout change."
+    for action, params, message in [
+        ("GetQueueUrl", {"QueueName": "missing"}, "The specified queue does not exist."),
+        ("SendMessage", {}, "The request must contain the parameter MessageBody."),
+        ("SendMessage", {"MessageBody": "x" * 2**20 + "x"}, "Message must be shorter than 1048576 bytes."),
+        ("ReceiveMessage", {"WaitTimeSeconds": 21}, "Reason: Must be >= 0 and <= 20, if provided."),
+        ("GetQueueAttributes", {"AttributeNames": ["Colour"]}, "Unknown Attribute Colour."),
+        (
+            "DeleteMessage",
+            {"ReceiptHandle": "x"},
+            'The input receipt handle "x" is not a valid receipt handle.',
+        ),
+        (
+            "ChangeMessageVisibility",
+            {"ReceiptHandle": handle, "VisibilityTimeout": 1},
+            f"Value {handle} for parameter ReceiptHandle is invalid. Reason: {gone}",
+        ),
+        (
+            "CreateQueue",
+            {"QueueName": "q", "Attributes": {"DelaySeconds": "1"}},
+            "a different value for attribute DelaySeconds",
+        ),
+    ]:
+        assert call(api, action, **params).json["message"].endswith(message)
+
+
+def test_the_x_ray_header_becomes_the_trace_attribute_unless_one_is_given(api):
+    header = {"X-Amzn-Trace-Id": "Root=header"}
+    given = {"AWSTraceHeader": {"DataType": "String", "StringValue": "Root=given"}}
+    assert set(call(api, "SendMessage", header, MessageBody="x").json) == {"MessageId", "MD5OfMessageBody"}
+    call(api, "SendMessage", header, MessageBody="x", MessageSystemAttributes=given)
+    messages = call(api, "ReceiveMessage", MaxNumberOfMessages=2, AttributeNames=["AWSTraceHeader"]).json[
+        "Messages"
+    ]
+    assert [each["Attributes"]["AWSTraceHeader"] for each in messages] == ["Root=header", "Root=given"]
+
+
 def test_passing_trouble_is_a_503(api):
     api("PATCH", "/v1/server", {"mode": "read_only"})
     for response in [
@@ -75,7 +116,7 @@ def test_passing_trouble_is_a_503(api):
 def test_what_is_empty_is_left_out(api):
     assert call(api, "ReceiveMessage").body == b"{}"
     body = api.request("GET", "/?Action=ReceiveMessage&QueueUrl=q").body
-    assert b"<ReceiveMessageResult></ReceiveMessageResult>" in body and not re.search(rb">\s", body)
+    assert b"<ReceiveMessageResult/>" in body and not re.search(rb">\s", body)
     call(api, "SendMessage", MessageBody="x", MessageAttributes=[], Unknown=[{"member": None}])
     names = {"MessageAttributeNames": ["All"], "MessageSystemAttributeNames": ["SentTimestamp"]}
     [message] = call(api, "ReceiveMessage", **names).json["Messages"]

@@ -66,6 +66,14 @@ static struct kind kind_of(const struct http_error *error)
     return kind;
 }
 
+static struct slice message_of(const struct http_error *error, bool xml)
+{
+    /* Some clients tell a missing queue by these words. */
+    if (strcmp(error->code, "no_such_queue") != 0) return error->message;
+    return xml ? SLICE("The specified queue does not exist for this wsdl version.")
+               : SLICE("The specified queue does not exist.");
+}
+
 bool sqs_speaks_xml(const struct http_context *context)
 {
     return context->write_error == sqs_write_xml_error;
@@ -92,7 +100,7 @@ void sqs_write_json_error(struct buffer *out, const struct http_context *context
     struct kind kind = kind_of(error);
     size_t mark = sqs_open_response(out, context, kind.status, kind.code, id);
     buffer_printf(out, "{\"__type\":\"com.amazonaws.sqs#%s\"", kind.type);
-    write_text(&(struct writer){out, .xml = false}, "message", error->message);
+    write_text(&(struct writer){out, .xml = false}, "message", message_of(error, false));
     buffer_add_char(out, '}');
     http_close_body(out, context, mark);
 }
@@ -105,7 +113,7 @@ void sqs_write_xml_error(struct buffer *out, const struct http_context *context,
     size_t mark = sqs_open_response(out, context, kind.status, NULL, id);
     buffer_printf(out, "<ErrorResponse xmlns=\"" SQS_NAMESPACE "\"><Error><Type>%s</Type><Code>%s</Code>",
                   kind.status < 500 ? "Sender" : "Receiver", kind.code);
-    write_text(&(struct writer){out, .xml = true}, "Message", error->message);
+    write_text(&(struct writer){out, .xml = true}, "Message", message_of(error, true));
     buffer_printf(out, "</Error><RequestId>%.*s</RequestId></ErrorResponse>", UUID_TEXT_SIZE, id);
     http_close_body(out, context, mark);
 }

@@ -40,7 +40,7 @@ bool sqs_start_move(struct sqs *sqs, const struct param *params)
     return true;
 }
 
-bool sqs_classify_move(const struct sqs *sqs, const struct op *op, struct http_error *error)
+bool sqs_classify_move(struct sqs *sqs, const struct op *op, struct http_error *error)
 {
     (void)sqs;
     if (op->status == OP_NO_QUEUE || op->status == OP_BAD_NAME) error->code = NOT_FOUND;

@@ -4,8 +4,6 @@
 
 #include "protocol/sqs/sqs.h"
 
-#define FIFO_SUFFIX SLICE(".fifo")
-
 bool sqs_is_word(struct slice text)
 {
     for (size_t i = 0; i < text.size; i++)
@@ -13,16 +11,10 @@ bool sqs_is_word(struct slice text)
     return text.size > 0 && text.size <= SQS_NAME_MAX;
 }
 
-bool sqs_is_fifo(struct slice queue)
-{
-    return queue.size > FIFO_SUFFIX.size &&
-           slice_equal(slice_skip(queue, queue.size - FIFO_SUFFIX.size), FIFO_SUFFIX);
-}
-
 bool sqs_name_valid(struct slice queue)
 {
     return queue.size <= SQS_NAME_MAX &&
-           sqs_is_word(slice_prefix(queue, queue.size - (sqs_is_fifo(queue) ? FIFO_SUFFIX.size : 0)));
+           sqs_is_word(slice_prefix(queue, queue.size - (queue_name_is_fifo(queue) ? FIFO_SUFFIX.size : 0)));
 }
 
 struct slice sqs_last_part(struct slice text, char separator)

@@ -3,7 +3,7 @@
 
 #include "protocol/sqs/sqs.h"
 
-enum { KEY_MAX = 128 };
+enum { KEY_MAX = 128, LONGEST_QUOTED = 200 };
 
 bool sqs_fail(struct sqs *sqs, const char *type, const char *format, ...)
 {
@@ -14,10 +14,28 @@ bool sqs_fail(struct sqs *sqs, const char *type, const char *format, ...)
     return false;
 }
 
+bool sqs_reword(struct sqs *sqs, struct http_error *error, const char *type, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    *error = (struct http_error){400, type, http_format(sqs->client, format, args)};
+    va_end(args);
+    return true;
+}
+
+bool sqs_bad_value(struct sqs *sqs, const char *name, struct slice value, const char *reason_format, ...)
+{
+    va_list args;
+    va_start(args, reason_format);
+    struct slice reason = http_format(sqs->client, reason_format, args);
+    va_end(args);
+    return sqs_fail(sqs, SQS_BAD_VALUE, SQS_INVALID_VALUE "%.*s",
+                    SLICE_ARGS(slice_prefix(value, LONGEST_QUOTED)), name, SLICE_ARGS(reason));
+}
+
 bool sqs_missing(struct sqs *sqs, const char *name)
 {
-    return sqs_fail(sqs, "MissingRequiredParameterException", "the request must contain the parameter %s",
-                    name);
+    return sqs_fail(sqs, "MissingRequiredParameterException", SQS_MISSING, name);
 }
 
 bool sqs_require(struct sqs *sqs, const struct param *params, const char *name, struct slice *text)
@@ -30,9 +48,11 @@ bool sqs_number(struct sqs *sqs, const struct param *params, const char *name, i
                 int64_t *number)
 {
     const struct param *given = param_find(params, name);
-    return !given || (slice_to_int(given->text, number) && *number >= least && *number <= most) ||
-           sqs_fail(sqs, SQS_BAD_VALUE, "%s must be a whole number from %jd to %jd", name, (intmax_t)least,
-                    (intmax_t)most);
+    if (!given || (slice_to_int(given->text, number) && *number >= least && *number <= most)) return true;
+    return least ? sqs_bad_value(sqs, name, given->text, "Must be between %jd and %jd, if provided.",
+                                 (intmax_t)least, (intmax_t)most)
+                 : sqs_bad_value(sqs, name, given->text, "Must be >= 0 and <= %jd, if provided.",
+                                 (intmax_t)most);
 }
 
 bool sqs_collection(struct sqs *sqs, const struct param *params, const char *name, enum param_type type,
@@ -57,6 +77,8 @@ bool sqs_key(struct sqs *sqs, const struct param *params, const char *name, stru
     *key = param_text(params, name);
     bool valid = !key->data || (key->size > 0 && key->size <= KEY_MAX);
     for (size_t i = 0; valid && i < key->size; i++) valid = isgraph((unsigned char)key->data[i]);
-    return valid || sqs_fail(sqs, SQS_BAD_VALUE, "%s is 1 to %d printable ASCII characters, without spaces",
-                             name, KEY_MAX);
+    return valid ||
+           sqs_bad_value(sqs, name, *key,
+                         "%s can only include alphanumeric and punctuation characters. 1 to %d in length.",
+                         name, KEY_MAX);
 }

@@ -1,41 +1,39 @@
 /* queue_attributes.c: SQS's queue attributes are saker's settings under other names and units. */
-#include "base/json.h"
-#include "protocol/sqs/sqs.h"
+#include "protocol/sqs/queue_attributes.h"
+
 #include "queue/settings.h"
 
-#define BAD_ATTRIBUTE "InvalidAttributeValue"
 #define FIELD(name) .offset = offsetof(struct queue_stats, name)
-
-enum { RECEIVE_COUNT_DEFAULT = 10, RECEIVE_COUNT_MAX = 1000 };
+#define CODED(codec) CUSTOM, .read = read_##codec, .show = show_##codec
 
 static const struct queue_attribute {
     const char *name;
-    enum { NUMBER, CHOICE, REDRIVE, FIFO, UNSUPPORTED, STATISTIC, ARN } kind;
+    enum { NUMBER, CHOICE, FIFO, CUSTOM, STATISTIC, ARN } kind;
     const char *setting;
     int64_t unit, least, most;
-    /* A CHOICE's values for false and true. For one UNSUPPORTED, the first is the value that asks for
-     * nothing. */
-    const char *words[2];
+    const char *words[2]; /* A CHOICE's values for false and true. */
+    attribute_read *read; /* These two are for a CUSTOM one. */
+    attribute_show *show;
     size_t offset;
-    bool fifo_only;
+    bool fifo_only, is_label;
 } attributes[] = {
     {"VisibilityTimeout", NUMBER, "lease", SECOND_MS, .most = SQS_VISIBILITY_MAX},
     {"DelaySeconds", NUMBER, "delay", SECOND_MS, .most = OP_TIME_MAX / SECOND_MS},
     {"ReceiveMessageWaitTimeSeconds", NUMBER, "wait", SECOND_MS, .most = SQS_WAIT_MAX},
     {"MaximumMessageSize", NUMBER, "max_item_size", 1, KIB, .most = MESSAGE_SIZE_CEILING},
     {"MessageRetentionPeriod", NUMBER, "max_age", SECOND_MS, .most = INT32_MAX},
-    {"RedrivePolicy", .kind = REDRIVE},
+    {"RedrivePolicy", CODED(redrive_policy)},
+    {"RedriveAllowPolicy", CODED(redrive_allow_policy)},
+    {"Policy", CODED(access_policy), .is_label = true},
     {"FifoQueue", FIFO, .words = {"false", "true"}},
     {"ContentBasedDeduplication", CHOICE, "content_dedupe", .words = {"false", "true"}, .fifo_only = true},
     {"DeduplicationScope", CHOICE, "dedupe_per_group", .words = {"queue", "messageGroup"}, .fifo_only = true},
     /* Throughput is not limited either way, so this is only remembered. */
     {"FifoThroughputLimit", CHOICE, SQS_OWN_LABEL "limit-per-group",
-     .words = {"perQueue", "perMessageGroupId"}, .fifo_only = true},
-    {"SqsManagedSseEnabled", UNSUPPORTED, .words = {"false"}},
-    {"KmsMasterKeyId", UNSUPPORTED, .words = {""}},
-    {"KmsDataKeyReusePeriodSeconds", UNSUPPORTED, .words = {""}},
-    {"Policy", UNSUPPORTED, .words = {""}},
-    {"RedriveAllowPolicy", UNSUPPORTED, .words = {""}},
+     .words = {"perQueue", "perMessageGroupId"}, .fifo_only = true, .is_label = true},
+    {"SqsManagedSseEnabled", CODED(managed_sse), .is_label = true},
+    {"KmsMasterKeyId", CODED(kms_key), .is_label = true},
+    {"KmsDataKeyReusePeriodSeconds", CODED(kms_period), .is_label = true},
     {"ApproximateNumberOfMessages", STATISTIC, .unit = 1, FIELD(ready)},
     {"ApproximateNumberOfMessagesNotVisible", STATISTIC, .unit = 1, FIELD(leased)},
     {"ApproximateNumberOfMessagesDelayed", STATISTIC, .unit = 1, FIELD(delayed)},
@@ -44,86 +42,73 @@ static const struct queue_attribute {
     {"QueueArn", .kind = ARN},
 };
 
-/* The settings that a request changes. */
-struct attribute_change {
-    struct op op;
-    struct setting_pair *end;
-    struct slice dead_letter_queue;
-};
+static bool fail_as_unknown(struct sqs *sqs, struct slice name)
+{
+    return sqs_fail(sqs, "InvalidAttributeName", "Unknown Attribute %.*s.", HTTP_QUOTE(name));
+}
 
 static const struct queue_attribute *find(struct sqs *sqs, struct slice name)
 {
     for (const struct queue_attribute *known = attributes; known < attributes + COUNT_OF(attributes); known++)
         if (slice_equal(name, slice_of(known->name))) return known;
-    sqs_fail(sqs, "InvalidAttributeName", "unknown attribute '%.*s'", HTTP_QUOTE(name));
+    fail_as_unknown(sqs, name);
     return NULL;
 }
 
-static void set(struct attribute_change *change, const char *setting, struct slice value)
-{
-    *change->end++ = (struct setting_pair){.name = slice_of(setting), .value = value};
-}
-
-static void set_number(struct sqs *sqs, struct attribute_change *change, const char *setting, int64_t number)
+void change_number(struct sqs *sqs, struct attribute_change *change, const char *setting, int64_t number)
 {
     struct buffer digits = {0};
     buffer_add_int(&digits, number);
-    set(change, setting, client_keep(sqs->client, &digits));
+    change_setting(change, setting, client_keep(sqs->client, &digits));
 }
 
-static bool read_redrive_policy(struct sqs *sqs, struct slice text, struct attribute_change *change)
+bool read_attribute_number(struct sqs *sqs, const struct param *given, int64_t least, int64_t most,
+                           int64_t *number)
 {
-    struct param policy;
-    const char *fault = params_read_json(&sqs->client->scratch, text, &policy);
-    if (fault == params_out_of_memory) client_out_of_memory(sqs->client);
-    if (fault) return sqs_fail(sqs, SQS_BAD_VALUE, "RedrivePolicy must be a JSON object");
-    int64_t count = policy.count ? RECEIVE_COUNT_DEFAULT : 0;
-    struct slice target =
-        policy.count ? sqs_last_part(param_text(&policy, "deadLetterTargetArn"), ':') : SLICE("");
-    if (!sqs_number(sqs, &policy, "maxReceiveCount", 1, RECEIVE_COUNT_MAX, &count)) return false;
-    if (policy.count && (!target.size || slice_equal(target, sqs->queue) || sqs_is_fifo(target) != sqs->fifo))
-        return sqs_fail(sqs, SQS_BAD_VALUE, "deadLetterTargetArn must name another %s queue",
-                        sqs->fifo ? "FIFO" : "standard");
-    change->dead_letter_queue = target;
-    set(change, "dead_letter_queue", target);
-    set_number(sqs, change, "max_deliveries", count);
-    return true;
+    return (slice_to_int(given->text, number) && *number >= least && *number <= most) ||
+           sqs_fail(sqs, SQS_BAD_ATTRIBUTE, "%.*s must be from %jd to %jd", SLICE_ARGS(given->name),
+                    (intmax_t)least, (intmax_t)most);
 }
 
 static bool read_attribute(struct sqs *sqs, const struct param *given, struct attribute_change *change)
 {
     const struct queue_attribute *known = find(sqs, given->name);
     if (!known) return false;
-    struct slice text = given->text;
-    bool off = slice_equal_nocase(text, slice_of(known->words[0])),
-         on = slice_equal_nocase(text, slice_of(known->words[1]));
+    bool off = slice_equal_nocase(given->text, slice_of(known->words[0])),
+         on = slice_equal_nocase(given->text, slice_of(known->words[1]));
     int64_t number;
     if (known->fifo_only && !sqs->fifo)
-        return sqs_fail(sqs, "InvalidAttributeName", "%s is only for FIFO queues", known->name);
-    if (!text.data) return sqs_fail(sqs, BAD_ATTRIBUTE, "%s must be a string", known->name);
+        return sqs_fail(sqs, "InvalidAttributeName",
+                        "You can specify the %s only when FifoQueue is set to true.", known->name);
+    if (!given->text.data) return sqs_fail(sqs, SQS_BAD_ATTRIBUTE, "%s must be a string", known->name);
     switch (known->kind) {
     case NUMBER:
-        if (!slice_to_int(text, &number) || number < known->least || number > known->most)
-            return sqs_fail(sqs, BAD_ATTRIBUTE, "%s must be from %jd to %jd", known->name,
-                            (intmax_t)known->least, (intmax_t)known->most);
-        set_number(sqs, change, known->setting, number * known->unit);
+        if (!read_attribute_number(sqs, given, known->least, known->most, &number)) return false;
+        change_number(sqs, change, known->setting, number * known->unit);
         return true;
     case CHOICE:
-        set(change, known->setting, on ? SLICE("true") : SLICE("false"));
+        change_setting(change, known->setting, on ? SLICE("true") : SLICE("false"));
         return on || off ||
-               sqs_fail(sqs, BAD_ATTRIBUTE, "%s must be %s or %s", known->name, known->words[0],
+               sqs_fail(sqs, SQS_BAD_ATTRIBUTE, "%s must be %s or %s", known->name, known->words[0],
                         known->words[1]);
-    case REDRIVE: return read_redrive_policy(sqs, text, change);
     case FIFO:
-        return (sqs->fifo ? on : off) ||
-               sqs_fail(sqs, SQS_BAD_VALUE, "FifoQueue is true exactly when the queue's name ends in .fifo");
-    case UNSUPPORTED:
-        return off ||
-               sqs_fail(
-                   sqs, "UnsupportedOperation",
-                   "saker does not honour %s: it has no queue policies, and leaves encryption to the disk",
-                   known->name);
+        if (!sqs->fifo) return off || fail_as_unknown(sqs, given->name);
+        return on || sqs_fail(sqs, SQS_BAD_ATTRIBUTE,
+                              "Invalid value for the parameter FifoQueue. Reason: Modifying queue type is "
+                              "not supported.");
+    case CUSTOM: return known->read(sqs, given, change);
     default: return sqs_fail(sqs, "InvalidAttributeName", "%s is read-only", known->name);
+    }
+}
+
+static struct slice text_of(struct sqs *sqs, const struct queue_attribute *known, const struct op *settings)
+{
+    switch (known->kind) {
+    case CHOICE:
+        return slice_of(known->words[slice_equal(sqs_setting(settings, known->setting), SLICE("true"))]);
+    case CUSTOM: return known->show(sqs, settings);
+    case FIFO: return sqs->fifo ? SLICE("true") : SLICE("");
+    default: return sqs_arn(sqs, sqs->queue);
     }
 }
 
@@ -136,11 +121,11 @@ static bool apply_change(struct sqs *sqs, const struct op *ops, struct op *next)
 
 static bool configure(struct sqs *sqs, const struct param *given, const struct param *tags, uint16_t flags)
 {
-    size_t most = (given ? 2 * given->count : 0) + (tags ? tags->count : 0);
+    size_t most = (given ? SETTINGS_PER_ATTRIBUTE * given->count : 0) + (tags ? tags->count : 0);
     struct attribute_change *change = sqs->data = client_alloc(sqs->client, sizeof *change);
     struct setting_pair *pairs = client_alloc(sqs->client, most * sizeof *pairs);
     if (!change || !pairs) return false;
-    *change = (struct attribute_change){.end = pairs};
+    *change = (struct attribute_change){.given = given, .end = pairs};
     PARAM_FOREACH (attribute, given)
         if (!read_attribute(sqs, attribute, change)) return false;
     if (!sqs_add_tags(sqs, tags, &change->end)) return false;
@@ -161,13 +146,42 @@ static bool configure(struct sqs *sqs, const struct param *given, const struct p
     return true;
 }
 
-bool sqs_classify_attributes(const struct sqs *sqs, const struct op *op, struct http_error *error)
+bool sqs_classify_attributes(struct sqs *sqs, const struct op *op, struct http_error *error)
 {
-    (void)sqs;
     if (op->kind == OP_STATS && (op->status == OP_NO_QUEUE || op->status == OP_BAD_NAME))
-        *error = (struct http_error){400, SQS_BAD_VALUE,
-                                     SLICE("the dead-letter queue in RedrivePolicy does not exist")};
+        sqs_reword(sqs, error, SQS_BAD_VALUE, "the dead-letter queue in RedrivePolicy does not exist");
     return true;
+}
+
+static bool fail_as_different(struct sqs *sqs, const struct queue_attribute *known, struct http_error *error)
+{
+    return sqs_reword(sqs, error, "QueueNameExists",
+                      "A queue already exists with the same name and a different value for attribute %s",
+                      known->name);
+}
+
+/* The store compares settings with those of a queue that exists, and leaves labels aside. So the attributes
+ * that are kept as labels are compared here. */
+static bool differs_in_label(struct sqs *sqs, const struct queue_attribute *known, const struct op *existing)
+{
+    const struct attribute_change *change = sqs->data;
+    const struct op asked = {.settings = (struct setting_pair *)change->op.pairs, .found = change->op.count};
+    struct slice given = param_text(change->given, known->name);
+    if (!known->is_label || !given.data) return false;
+    struct slice current = text_of(sqs, known, existing);
+    return !slice_equal(given, current) && !slice_equal(text_of(sqs, known, &asked), current);
+}
+
+bool sqs_classify_create(struct sqs *sqs, const struct op *op, struct http_error *error)
+{
+    if (op->kind != OP_CONFIGURE) return op->status != OP_OK && sqs_classify_attributes(sqs, op, error);
+    /* The cause of a conflict ends in the setting's name. */
+    struct slice setting = op->status == OP_CONFLICT ? sqs_last_part(error->message, ' ') : SLICE("");
+    for (const struct queue_attribute *known = attributes; known < attributes + COUNT_OF(attributes); known++)
+        if (op->status == OP_OK ? differs_in_label(sqs, known, op)
+                                : known->setting && slice_equal(setting, slice_of(known->setting)))
+            return fail_as_different(sqs, known, error);
+    return op->status != OP_OK;
 }
 
 bool sqs_create(struct sqs *sqs, const struct param *params)
@@ -177,8 +191,9 @@ bool sqs_create(struct sqs *sqs, const struct param *params)
         !sqs_collection(sqs, params, "Attributes", PARAM_MAP, &given) ||
         !sqs_collection(sqs, params, param_find(params, "tags") ? "tags" : "Tags", PARAM_MAP, &tags))
         return false;
-    sqs->fifo = sqs_is_fifo(sqs->queue);
-    if (!sqs_name_valid(sqs->queue) || (sqs->fifo && !param_find(given, "FifoQueue")))
+    sqs->fifo = queue_name_is_fifo(sqs->queue);
+    if (!sqs_name_valid(sqs->queue) ||
+        sqs->fifo != slice_equal_nocase(param_text(given, "FifoQueue"), SLICE("true")))
         return sqs_fail(sqs, SQS_BAD_VALUE,
                         "a queue's name is 1 to 80 letters, digits, hyphens and underscores, and ends in "
                         ".fifo if FifoQueue is true");
@@ -202,38 +217,6 @@ bool sqs_get_attributes(struct sqs *sqs, const struct param *params)
     return sqs_add_op(sqs, OP_STATS) && sqs_add_op(sqs, OP_CONFIGURE);
 }
 
-static int64_t number_set(const struct op *op, const char *setting)
-{
-    int64_t number;
-    return slice_to_int(sqs_setting(op, setting), &number) ? number : 0;
-}
-
-/* Empty if there is none. */
-static struct slice redrive_policy(struct sqs *sqs, const struct op *op)
-{
-    struct slice target = sqs_setting(op, "dead_letter_queue");
-    int64_t count = number_set(op, "max_deliveries");
-    if (!target.size || !count) return SLICE("");
-    struct buffer policy = {0};
-    buffer_add_char(&policy, '{');
-    json_add_string_member(&policy, "deadLetterTargetArn", sqs_arn(sqs, target));
-    json_add_int_member(&policy, "maxReceiveCount", count);
-    buffer_add_char(&policy, '}');
-    return client_keep(sqs->client, &policy);
-}
-
-static struct slice text_of(struct sqs *sqs, const struct queue_attribute *known, const struct op *settings)
-{
-    switch (known->kind) {
-    case CHOICE:
-        return slice_of(known->words[slice_equal(sqs_setting(settings, known->setting), SLICE("true"))]);
-    case REDRIVE: return redrive_policy(sqs, settings);
-    case FIFO: return sqs->fifo ? SLICE("true") : SLICE("");
-    case ARN: return sqs_arn(sqs, sqs->queue);
-    default: return slice_of(known->words[0]);
-    }
-}
-
 void sqs_write_attributes(struct sqs *sqs, const struct op *ops, struct writer *to)
 {
     const char *stats = (const char *)ops[0].queues;
@@ -245,7 +228,7 @@ void sqs_write_attributes(struct sqs *sqs, const struct op *ops, struct writer *
         if (!sqs_asks_for(names, name) || (known->fifo_only && !sqs->fifo)) continue;
         if (known->kind == NUMBER) {
             write_int_entry(&map, name,
-                            (number_set(&ops[1], known->setting) + known->unit - 1) / known->unit);
+                            (sqs_setting_number(&ops[1], known->setting) + known->unit - 1) / known->unit);
         } else if (known->kind == STATISTIC) {
             write_int_entry(&map, name,
                             *(const int64_t *)(const void *)(stats + known->offset) / known->unit);

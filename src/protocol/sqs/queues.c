@@ -97,11 +97,23 @@ bool sqs_on_queue(struct sqs *sqs, const struct param *params)
     return op;
 }
 
-struct slice sqs_setting(const struct op *op, const char *name)
+const struct setting_pair *sqs_find_setting(const struct op *op, const char *name)
 {
     for (size_t i = 0; i < op->found; i++)
-        if (slice_equal(op->settings[i].name, slice_of(name))) return op->settings[i].value;
-    return (struct slice){0};
+        if (slice_equal(op->settings[i].name, slice_of(name))) return &op->settings[i];
+    return NULL;
+}
+
+struct slice sqs_setting(const struct op *op, const char *name)
+{
+    const struct setting_pair *pair = sqs_find_setting(op, name);
+    return pair ? pair->value : (struct slice){0};
+}
+
+int64_t sqs_setting_number(const struct op *op, const char *name)
+{
+    int64_t number;
+    return slice_to_int(sqs_setting(op, name), &number) ? number : 0;
 }
 
 /* Limits count characters, which take up to four bytes. */
@@ -172,5 +184,5 @@ bool sqs_refuse_permissions(struct sqs *sqs, const struct param *params)
 {
     (void)params;
     return sqs_fail(sqs, "UnsupportedOperation",
-                    "saker has no queue policies: give each client a token with its own rights");
+                    "a queue's policy grants nothing on saker: give each client a token with its own rights");
 }

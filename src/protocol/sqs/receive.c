@@ -3,7 +3,6 @@
 #include "protocol/sqs/attempts.h"
 #include "protocol/sqs/digest.h"
 #include "protocol/sqs/sqs.h"
-#include "queue/receipt.h"
 
 /* Marks a body that another protocol put, and that SQS cannot carry as it is. */
 #define ENCODING_ATTRIBUTE SLICE("saker.encoding")
@@ -150,7 +149,7 @@ bool sqs_receive(struct sqs *sqs, const struct param *params)
     return op;
 }
 
-bool sqs_classify_receive(const struct sqs *sqs, const struct op *op, struct http_error *error)
+bool sqs_classify_receive(struct sqs *sqs, const struct op *op, struct http_error *error)
 {
     (void)sqs, (void)error;
     return op->status != OP_EMPTY && op->status != OP_NO_MESSAGE && op->status != OP_NO_LEASE &&
@@ -258,17 +257,16 @@ static void write_message(struct sqs *sqs, const struct message *message, struct
                           struct writer *to)
 {
     const struct receive *receive = sqs->data;
-    char handle[RECEIPT_TEXT_SIZE];
+    char handle[SQS_HANDLE_SIZE];
     struct buffer base64 = {0};
     bool encoded = !sqs_text_valid(message->body);
     if (encoded) base64_add(&base64, message->body);
     if (base64.failed) client_out_of_memory(sqs->client);
     struct slice body = encoded ? buffer_slice(&base64) : message->body;
-    receipt_format(receipt, handle);
 
     write_item_start(to, "Message");
     sqs_write_message_id(sqs, message->origin ? message->origin : message->receipt.id, to);
-    write_word(to, "ReceiptHandle", (struct slice){handle, sizeof handle});
+    write_word(to, "ReceiptHandle", sqs_handle(sqs, receipt, handle));
     write_body_digest(to, "MD5OfBody", body);
     write_valid_text(to, "Body", body);
     if (receive->system) write_system_attributes(sqs, message, to);

@@ -6,11 +6,17 @@
 #include "protocol/sqs/digest.h"
 #include "protocol/sqs/sqs.h"
 
-enum { ATTRIBUTES_MAX = 10, ATTRIBUTE_NAME_MAX = 256 };
+enum { ATTRIBUTES_MAX = 10, ATTRIBUTE_NAME_MAX = 256, TRACE_HEADER_MAX = 1024 };
 
 size_t sqs_size_limit(const struct sqs *sqs)
 {
     return MAX(MIB, client_largest_body(sqs->client));
+}
+
+/* In UTF-8. Amazon takes letters beyond ASCII too, and those begin at U+00C0. */
+static bool is_part_of_letter_or_digit(unsigned char byte)
+{
+    return isalnum(byte) || (byte >= 0x80 && byte != 0xC2);
 }
 
 static bool attribute_name_valid(struct slice name)
@@ -22,9 +28,10 @@ static bool attribute_name_valid(struct slice name)
     for (size_t i = 0; i < name.size; i++) {
         char letter = name.data[i];
         bool lone_dot = letter == '.' && i > 0 && name.data[i - 1] != '.';
-        if (!isalnum((unsigned char)letter) && letter != '_' && letter != '-' && !lone_dot) return false;
+        if (!is_part_of_letter_or_digit((unsigned char)letter) && letter != '_' && letter != '-' && !lone_dot)
+            return false;
     }
-    return true;
+    return sqs_text_valid(name);
 }
 
 static bool is_number(struct slice text)
@@ -48,7 +55,9 @@ static bool read_attribute(struct sqs *sqs, const struct param *given, struct at
         attribute->type.size > ATTRIBUTE_NAME_MAX || !sqs_text_valid(suffix))
         fault = "needs a DataType of String, Number or Binary, with an optional .suffix";
     else if (value->size == 0)
-        fault = "needs a value of its type that is not empty";
+        return sqs_fail(sqs, SQS_BAD_VALUE,
+                        "Message (user) attribute '%.*s' must contain a non-empty value of type '%.*s'.",
+                        HTTP_QUOTE(given->name), SLICE_ARGS(base));
     else if (binary ? !base64_decode(*value, (char *)value->data, value) : !sqs_text_valid(*value))
         fault = "holds characters that are not allowed";
     else if (number && !is_number(*value))
@@ -87,7 +96,13 @@ static bool read_system_attributes(struct sqs *sqs, const struct param *params, 
 {
     const struct param *map;
     if (!sqs_collection(sqs, params, "MessageSystemAttributes", PARAM_MAP, &map)) return false;
-    if (!map || map->count == 0) return true;
+    if (!map || map->count == 0) {
+        /* With no type, which tells it from one that the client gave and expects a digest of. */
+        if (sqs->trace.size && sqs->trace.size <= TRACE_HEADER_MAX && sqs_text_valid(sqs->trace))
+            attributes_add(packed,
+                           &(struct attribute){.name = SLICE(SQS_TRACE_ATTRIBUTE), .value = sqs->trace});
+        return true;
+    }
     if (map->count > 1 || !slice_equal(map->first->name, SLICE("AWSTraceHeader")) ||
         !slice_equal(param_text(map->first, "DataType"), SLICE("String")))
         return sqs_fail(sqs, SQS_BAD_VALUE, "the only system attribute is AWSTraceHeader, a String");
@@ -108,9 +123,9 @@ static bool read_ordering(struct sqs *sqs, const struct param *params, struct dr
     if (sqs->fifo) {
         options->key_from_content = !options->dedupe_key.data;
         if (delay > 0)
-            return sqs_fail(sqs, SQS_BAD_VALUE,
-                            "a FIFO queue takes DelaySeconds for the queue, not for a message");
-        return sqs_require(sqs, params, "MessageGroupId", &options->group);
+            return sqs_bad_value(sqs, "DelaySeconds", param_text(params, "DelaySeconds"),
+                                 "The request include parameter that is not valid for this queue type.");
+        return true;
     }
     if (options->dedupe_key.data)
         return sqs_fail(sqs, SQS_BAD_VALUE, "MessageDeduplicationId is only for FIFO queues");
@@ -138,28 +153,59 @@ static bool read_options(struct sqs *sqs, const struct param *params, struct dra
     return draft->options;
 }
 
+/* A FIFO batch is one put. Only the store knows whether an entry needs a dedupe key, and to store the others
+ * without it would leave a gap in their group. */
+static bool add_to_put(struct sqs *sqs, const struct draft *draft)
+{
+    if (!sqs->is_one_put) {
+        sqs->is_one_put = sqs->fifo && sqs->action->entry;
+        struct draft *drafts =
+            client_alloc(sqs->client, (sqs->is_one_put ? SQS_BATCH_MAX : 1) * sizeof *drafts);
+        struct op *op = drafts ? sqs_add_op(sqs, OP_PUT) : NULL;
+        if (!op) return sqs->is_one_put = false;
+        op->put.drafts = drafts;
+    }
+    const struct request *request = client_newest(sqs->client);
+    struct op *put = request_ops(sqs->client, request) + request->op_count - 1;
+    put->put.drafts[put->count++] = *draft;
+    return true;
+}
+
+static bool fail_without_group(struct sqs *sqs)
+{
+    sqs->spoils_batch = true;
+    return sqs->action->entry ? sqs_fail(sqs, SQS_BAD_VALUE, SQS_MISSING, "MessageGroupId")
+                              : sqs_missing(sqs, "MessageGroupId");
+}
+
 bool sqs_send(struct sqs *sqs, const struct param *params)
 {
-    struct draft *draft = client_alloc(sqs->client, sizeof *draft);
-    if (!draft) return false;
-    *draft = (struct draft){0};
-    if (!sqs_require(sqs, params, "MessageBody", &draft->body)) return false;
-    if (!sqs_text_valid(draft->body))
+    struct draft draft = {0};
+    if (sqs->fifo && !param_text(params, "MessageGroupId").data) return fail_without_group(sqs);
+    if (!sqs_require(sqs, params, "MessageBody", &draft.body)) return false;
+    if (!sqs_text_valid(draft.body))
         return sqs_fail(sqs, "InvalidMessageContents",
                         "a body is UTF-8 with no control characters but tab, LF and CR");
-    size_t size = draft->body.size;
+    size_t size = draft.body.size;
     /* Most messages have only a body, beside a queue's URL or an entry's Id. */
-    bool bare =
-        !sqs->fifo && params->count == 2 && param_find(params, sqs->action->entry ? "Id" : "QueueUrl");
-    if (!bare && !read_options(sqs, params, draft, &size)) return false;
+    bool bare = !sqs->fifo && !sqs->trace.size && params->count == 2 &&
+                param_find(params, sqs->action->entry ? "Id" : "QueueUrl");
+    if (!bare && !read_options(sqs, params, &draft, &size)) return false;
     sqs->bytes += size;
     if (size > sqs_size_limit(sqs))
-        return sqs_fail(sqs, SQS_BAD_VALUE, "a message with its attributes holds at most %zu bytes, not %zu",
-                        sqs_size_limit(sqs), size);
-    struct op *op = sqs_add_op(sqs, OP_PUT);
-    if (!op) return false;
-    op->put.drafts = draft;
-    op->count = 1;
+        return sqs_fail(sqs, SQS_BAD_VALUE,
+                        "One or more parameters are invalid. Reason: Message must be shorter than %zu bytes.",
+                        sqs_size_limit(sqs));
+    return add_to_put(sqs, &draft);
+}
+
+bool sqs_classify_send(struct sqs *sqs, const struct op *op, struct http_error *error)
+{
+    if (op->status == OP_INVALID &&
+        slice_starts_with(error->message, SLICE("the message needs a dedupe key")))
+        sqs_reword(sqs, error, SQS_BAD_VALUE,
+                   "The queue should either have ContentBasedDeduplication enabled or MessageDeduplicationId "
+                   "provided explicitly");
     return true;
 }
 
@@ -191,7 +237,8 @@ void sqs_write_sent(struct sqs *sqs, const struct op *op, struct writer *to)
     for (struct slice packed = draft->options->attributes; attributes_next(&packed, &attribute);) {
         if (slice_equal(attribute.name, SLICE(SQS_TRACE_ATTRIBUTE))) {
             attribute.name = SLICE("AWSTraceHeader");
-            write_attributes_digest(to, "MD5OfMessageSystemAttributes", &attribute, 1);
+            if (attribute.type.size)
+                write_attributes_digest(to, "MD5OfMessageSystemAttributes", &attribute, 1);
         } else {
             attributes[count++] = attribute;
         }

@@ -1,14 +1,49 @@
 /* settle.c: DeleteMessage confirms a lease, and ChangeMessageVisibility extends or releases it. */
+#include "base/hash.h"
+#include "base/hex.h"
+#include "base/wire.h"
 #include "protocol/sqs/sqs.h"
-#include "queue/receipt.h"
+
+struct slice sqs_handle(const struct sqs *sqs, struct receipt receipt, char text[SQS_HANDLE_SIZE])
+{
+    char digest[(SQS_HANDLE_SIZE - RECEIPT_TEXT_SIZE) / 2];
+    wire_put_32(digest, (uint32_t)hash_bytes(sqs->queue, 0));
+    receipt_format(receipt, text);
+    hex_put(text + RECEIPT_TEXT_SIZE, digest, sizeof digest);
+    return (struct slice){text, SQS_HANDLE_SIZE};
+}
+
+/* A store cannot tell another queue's receipt from one for a message that is gone, whose deletion succeeds. A
+ * bare receipt, as the native API and release 0.1.0 give, is taken on trust. */
+static bool read_handle(struct sqs *sqs, const struct param *params, struct receipt *receipt)
+{
+    struct slice handle;
+    char own[SQS_HANDLE_SIZE];
+    if (!sqs_require(sqs, params, "ReceiptHandle", &handle)) return false;
+    bool names_queue = handle.size == SQS_HANDLE_SIZE;
+    if (!receipt_parse(names_queue ? slice_prefix(handle, RECEIPT_TEXT_SIZE) : handle, receipt))
+        return sqs_fail(sqs, "ReceiptHandleIsInvalid",
+                        "The input receipt handle \"%.*s\" is not a valid receipt handle.",
+                        HTTP_QUOTE(handle));
+    return !names_queue || slice_equal(handle, sqs_handle(sqs, *receipt, own)) ||
+           sqs_fail(sqs, "ReceiptHandleIsInvalid", "The receipt handle \"%.*s\" is not valid for this queue.",
+                    HTTP_QUOTE(handle));
+}
+
+static bool reword_as_stale(struct sqs *sqs, const struct op *op, struct http_error *error)
+{
+    char text[SQS_HANDLE_SIZE];
+    struct slice handle = sqs_handle(sqs, op->lease.receipt, text);
+    return sqs_reword(sqs, error, SQS_BAD_VALUE, SQS_INVALID_VALUE "%s", SLICE_ARGS(handle), "ReceiptHandle",
+                      op->status == OP_NO_MESSAGE
+                          ? "Message does not exist or is not available for visibility timeout change."
+                          : "The receipt handle has expired.");
+}
 
 static bool add_settlement(struct sqs *sqs, const struct param *params, enum op_kind kind, int64_t ms)
 {
-    struct slice handle;
     struct receipt receipt;
-    if (!sqs_require(sqs, params, "ReceiptHandle", &handle)) return false;
-    if (!receipt_parse(handle, &receipt))
-        return sqs_fail(sqs, "ReceiptHandleIsInvalid", "'%.*s' is not a receipt handle", HTTP_QUOTE(handle));
+    if (!read_handle(sqs, params, &receipt)) return false;
     struct op *op = sqs_add_op(sqs, kind);
     if (!op) return false;
     if (!sqs->fifo) op->flags |= OP_LAPSED_TOO;
@@ -22,10 +57,10 @@ bool sqs_delete(struct sqs *sqs, const struct param *params)
     return add_settlement(sqs, params, OP_CONFIRM, 0);
 }
 
-bool sqs_classify_delete(const struct sqs *sqs, const struct op *op, struct http_error *error)
+bool sqs_classify_delete(struct sqs *sqs, const struct op *op, struct http_error *error)
 {
-    (void)error;
-    return op->status != OP_NO_MESSAGE && (op->status != OP_SUPERSEDED || sqs->fifo);
+    if (op->status != OP_NO_LEASE && op->status != OP_SUPERSEDED) return op->status != OP_NO_MESSAGE;
+    return sqs->fifo && reword_as_stale(sqs, op, error);
 }
 
 bool sqs_change_visibility(struct sqs *sqs, const struct param *params)
@@ -37,8 +72,9 @@ bool sqs_change_visibility(struct sqs *sqs, const struct param *params)
            add_settlement(sqs, params, ms ? OP_EXTEND : OP_RELEASE, ms);
 }
 
-bool sqs_classify_visibility(const struct sqs *sqs, const struct op *op, struct http_error *error)
+bool sqs_classify_visibility(struct sqs *sqs, const struct op *op, struct http_error *error)
 {
+    if (op->status == OP_NO_MESSAGE || op->status == OP_SUPERSEDED) return reword_as_stale(sqs, op, error);
     if (op->status != OP_NO_LEASE) return true;
     error->code = "MessageNotInflight";
     return sqs->fifo || op->kind != OP_RELEASE;

@@ -8,10 +8,10 @@
 
 /* The busiest come first. */
 static const struct sqs_action actions[] = {
-    {"SendMessage", sqs_send, .write = sqs_write_sent},
+    {"SendMessage", sqs_send, sqs_write_sent, .classify = sqs_classify_send},
     {"ReceiveMessage", sqs_receive, sqs_write_received, sqs_classify_receive, .waits = true},
     {"DeleteMessage", sqs_delete, .classify = sqs_classify_delete},
-    {"SendMessageBatch", sqs_send, sqs_write_sent, .entry = "SendMessageBatchResultEntry"},
+    {"SendMessageBatch", sqs_send, sqs_write_sent, sqs_classify_send, .entry = "SendMessageBatchResultEntry"},
     {"DeleteMessageBatch", sqs_delete, .classify = sqs_classify_delete,
      .entry = "DeleteMessageBatchResultEntry"},
     {"ChangeMessageVisibility", sqs_change_visibility, .classify = sqs_classify_visibility},
@@ -20,7 +20,7 @@ static const struct sqs_action actions[] = {
     {"GetQueueUrl", sqs_get_url, sqs_write_url, .no_queue = true},
     {"GetQueueAttributes", sqs_get_attributes, .write = sqs_write_attributes},
     {"SetQueueAttributes", sqs_set_attributes, .classify = sqs_classify_attributes},
-    {"CreateQueue", sqs_create, sqs_write_url, sqs_classify_attributes, .no_queue = true},
+    {"CreateQueue", sqs_create, sqs_write_url, sqs_classify_create, .classifies_ok = true, .no_queue = true},
     {"DeleteQueue", sqs_on_queue, .kind = OP_DELETE},
     {"PurgeQueue", sqs_on_queue, .kind = OP_FLUSH, .flags = OP_LEASED_TOO},
     {"ListQueues", sqs_list, sqs_write_list, .no_queue = true},
@@ -35,7 +35,7 @@ static const struct sqs_action actions[] = {
     {"RemovePermission", sqs_refuse_permissions, .no_queue = true},
 };
 
-/* A batch's entry. It has an operation unless `fault` has a code. */
+/* A batch's entry. It has an operation, or its share of one, unless `fault` has a code. */
 struct sqs_entry {
     struct slice id;
     struct http_error fault;
@@ -53,10 +53,10 @@ struct op *sqs_add_op(struct sqs *sqs, enum op_kind kind)
     return op;
 }
 
-static bool has_failed(const struct sqs *sqs, const struct op *op, struct http_error *error)
+static bool has_failed(struct sqs *sqs, const struct op *op, struct http_error *error)
 {
-    if (op->status == OP_OK) return false;
-    struct http_error cause = http_error_of(op);
+    if (op->status == OP_OK && !sqs->action->classifies_ok) return false;
+    struct http_error cause = op->status == OP_OK ? (struct http_error){0} : http_error_of(op);
     if (sqs->action->classify ? !sqs->action->classify(sqs, op, &cause) : op->status == OP_EMPTY)
         return false;
     *error = cause;
@@ -68,12 +68,16 @@ static void write_entries(struct sqs *sqs, const struct op *ops, struct writer *
     struct sqs_entries *entries = sqs->data;
     struct sqs_entry *end = entries->list + entries->count;
     write_list_start(to, "Successful");
+    size_t index = 0;
     for (struct sqs_entry *entry = entries->list; entry < end; entry++) {
-        const struct op *op = entry->fault.code ? NULL : ops++;
-        if (!op || has_failed(sqs, op, &entry->fault)) continue;
+        if (entry->fault.code) continue;
+        struct op op = ops[sqs->is_one_put ? 0 : index];
+        if (sqs->is_one_put) op.put.drafts += index;
+        index++;
+        if (has_failed(sqs, &op, &entry->fault)) continue;
         write_item_start(to, sqs->action->entry);
         write_word(to, "Id", entry->id);
-        if (sqs->action->write) sqs->action->write(sqs, op, to);
+        if (sqs->action->write) sqs->action->write(sqs, &op, to);
         write_item_end(to, sqs->action->entry);
     }
     write_list_end(to);
@@ -96,6 +100,20 @@ static void add_action_tag(struct buffer *out, struct slice opening, const struc
     buffer_add(out, closing);
 }
 
+static void write_xml_result(struct sqs *sqs, action_write *write, const struct op *ops, struct writer *to)
+{
+    struct buffer *out = to->out;
+    add_action_tag(out, SLICE("<"), sqs, SLICE("Result>"));
+    size_t start = out->size;
+    write(sqs, ops, to);
+    if (out->size > start || out->failed) {
+        add_action_tag(out, SLICE("</"), sqs, SLICE("Result>"));
+    } else {
+        out->size--;
+        buffer_add(out, SLICE("/>"));
+    }
+}
+
 static void write_success(struct sqs *sqs, const struct http_context *context, const struct op *ops,
                           struct buffer *out)
 {
@@ -105,11 +123,7 @@ static void write_success(struct sqs *sqs, const struct http_context *context, c
     size_t mark = sqs_open_response(out, context, 200, NULL, id);
     if (to.xml) {
         add_action_tag(out, SLICE("<"), sqs, SLICE("Response xmlns=\"" SQS_NAMESPACE "\">"));
-        if (write) {
-            add_action_tag(out, SLICE("<"), sqs, SLICE("Result>"));
-            write(sqs, ops, &to);
-            add_action_tag(out, SLICE("</"), sqs, SLICE("Result>"));
-        }
+        if (write) write_xml_result(sqs, write, ops, &to);
         xml_open(out, "ResponseMetadata");
         write_word(&to, "RequestId", (struct slice){id, sizeof id});
         xml_close(out, "ResponseMetadata");
@@ -124,14 +138,14 @@ static void write_success(struct sqs *sqs, const struct http_context *context, c
     out->failed |= sqs->client->out_of_memory;
 }
 
-/* A batch fails as a whole when its queue is missing, or when nothing was done and trying again may help. */
-static bool call_has_failed(const struct sqs *sqs, const struct op *ops, size_t count,
-                            struct http_error *error)
+/* A batch fails as a whole when it is one put, when its queue is missing, or when nothing was done and trying
+ * again may help. */
+static bool call_has_failed(struct sqs *sqs, const struct op *ops, size_t count, struct http_error *error)
 {
     size_t passing = 0;
     for (size_t i = 0; i < count; i++) {
         if (!has_failed(sqs, &ops[i], error)) continue;
-        if (!sqs->action->entry || (i == 0 && ops[i].status == OP_NO_QUEUE)) return true;
+        if (!sqs->action->entry || sqs->is_one_put || (i == 0 && ops[i].status == OP_NO_QUEUE)) return true;
         passing += error->status > 501;
     }
     return count && passing == count;
@@ -164,7 +178,8 @@ static bool read_entry_id(struct sqs *sqs, const struct param *params, struct sq
     struct slice id = param_text(params, "Id");
     if (!sqs_is_word(id))
         return sqs_fail(sqs, "InvalidBatchEntryId",
-                        "an entry's Id is 1 to 80 letters, digits, hyphens and underscores");
+                        "A batch entry id can only contain alphanumeric characters, hyphens and underscores. "
+                        "It can be at most 80 letters long.");
     for (size_t i = 0; i < entries->count; i++)
         if (slice_equal(entries->list[i].id, id))
             return sqs_fail(sqs, "BatchEntryIdsNotDistinct", "the Id %.*s is repeated", SLICE_ARGS(id));
@@ -179,18 +194,22 @@ static bool run_entries(struct sqs *sqs)
     if (!given || given->count == 0)
         return sqs_fail(sqs, "EmptyBatchRequest", "a batch needs at least one entry");
     if (given->count > SQS_BATCH_MAX)
-        return sqs_fail(sqs, "TooManyEntriesInBatchRequest", "a batch holds at most %d entries, not %u",
-                        SQS_BATCH_MAX, given->count);
+        return sqs_fail(sqs, "TooManyEntriesInBatchRequest",
+                        "Maximum number of entries per request are %d. You have sent %u.", SQS_BATCH_MAX,
+                        given->count);
     struct sqs_entries *entries = sqs->data =
         client_alloc(sqs->client, sizeof *entries + given->count * sizeof *entries->list);
     if (!entries) return false;
     entries->count = 0;
     PARAM_FOREACH (params, given) {
         if (!read_entry_id(sqs, params, entries)) return false;
-        if (!sqs->action->run(sqs, params)) entries->list[entries->count - 1].fault = *sqs->fault;
+        if (sqs->action->run(sqs, params)) continue;
+        if (sqs->spoils_batch) return false;
+        entries->list[entries->count - 1].fault = *sqs->fault;
     }
     return sqs->bytes <= sqs_size_limit(sqs) ||
-           sqs_fail(sqs, "BatchRequestTooLong", "a batch holds at most %zu bytes, not %zu",
+           sqs_fail(sqs, "BatchRequestTooLong",
+                    "Batch requests cannot be longer than %zu bytes. You have sent %zu bytes.",
                     sqs_size_limit(sqs), sqs->bytes);
 }
 
@@ -198,7 +217,7 @@ static bool find_action(struct sqs *sqs, struct slice name)
 {
     for (sqs->action = actions; sqs->action < actions + COUNT_OF(actions); sqs->action++)
         if (slice_equal(name, slice_of(sqs->action->name))) return true;
-    return sqs_fail(sqs, "InvalidAction", "the action '%.*s' is not valid for this endpoint",
+    return sqs_fail(sqs, "InvalidAction", "The action %.*s is not valid for this endpoint.",
                     HTTP_QUOTE(name));
 }
 
@@ -210,7 +229,7 @@ static bool find_queue(struct sqs *sqs, struct slice path)
         !sqs_require(sqs, sqs->params, "QueueUrl", &url))
         return false;
     sqs->queue = sqs_last_part(url, '/');
-    sqs->fifo = sqs_is_fifo(sqs->queue);
+    sqs->fifo = queue_name_is_fifo(sqs->queue);
     return true;
 }
 
@@ -248,7 +267,7 @@ static void reply_long_poll(struct client *client, struct request *request, cons
                       .action = poll->action,
                       .queue = queue,
                       .region = {queue.data + queue.size, poll->region_size},
-                      .fifo = sqs_is_fifo(queue),
+                      .fifo = queue_name_is_fifo(queue),
                       .data = poll->bytes};
     respond(&sqs, request, ops, out);
 }
@@ -283,6 +302,7 @@ static void handle(struct http_call *call)
                         .params = &parts->params,
                         .fault = &parts->fault,
                         .host = call->request->fields[FIELD_HOST],
+                        .trace = call->request->fields[FIELD_X_AMZN_TRACE_ID],
                         .region = sigv4_region(call->request->fields[FIELD_AUTHORIZATION])};
     if (!run(sqs, call->request)) {
         http_reject(call, sqs->fault->status, sqs->fault->code, "%.*s", SLICE_ARGS(sqs->fault->message));

@@ -6,10 +6,16 @@
 #include "protocol/http/call.h"
 #include "protocol/sqs/params.h"
 #include "protocol/sqs/writer.h"
+#include "queue/fifo.h"
+#include "queue/receipt.h"
 
 #define SQS_NAMESPACE "http://queue.amazonaws.com/doc/2012-11-05/"
 #define SQS_ACCOUNT "000000000000"
 #define SQS_BAD_VALUE "InvalidParameterValueException"
+/* Amazon's words, which some clients look for. The first takes a value and a name, and a reason follows it.
+ */
+#define SQS_INVALID_VALUE "Value %.*s for parameter %s is invalid. Reason: "
+#define SQS_MISSING "The request must contain the parameter %s."
 /* Names of attributes and labels that clients cannot give, as Amazon reserves the prefixes. */
 #define SQS_TRACE_ATTRIBUTE "AWS.TraceHeader"
 #define SQS_OWN_LABEL "label.aws:"
@@ -18,6 +24,7 @@ enum {
     SQS_BATCH_MAX = 10,
     SQS_NAME_MAX = 80,
     SQS_SEQUENCE_SIZE = 20,
+    SQS_HANDLE_SIZE = RECEIPT_TEXT_SIZE + 8,
     SQS_VISIBILITY_MAX = 43200,
     SQS_WAIT_MAX = 20
 };
@@ -28,6 +35,7 @@ struct sqs {
     const struct sqs_action *action;
     struct param *params;
     struct slice queue, host, region;
+    struct slice trace;       /* The X-Amzn-Trace-Id header. */
     size_t bytes;             /* Of the messages being sent. */
     struct http_error *fault; /* From sqs_fail. */
     /* For an action that may take two rounds: fills in the second's operation from the first's results, or
@@ -36,6 +44,8 @@ struct sqs {
     void *data; /* The action's. */
     uint32_t data_size;
     bool fifo;
+    bool is_one_put;   /* The batch's entries share an operation, and so are stored or refused together. */
+    bool spoils_batch; /* An entry's `fault` fails the whole call. */
 };
 
 /* Adds operations. False after sqs_fail, or when out of memory. For an action that has a batch form, it
@@ -44,13 +54,14 @@ typedef bool action_run(struct sqs *sqs, const struct param *params);
 /* Writes the result's members. */
 typedef void action_write(struct sqs *sqs, const struct op *ops, struct writer *to);
 /* Whether an operation whose status is not OP_OK has failed. It may reword `error`. */
-typedef bool action_classify(const struct sqs *sqs, const struct op *op, struct http_error *error);
+typedef bool action_classify(struct sqs *sqs, const struct op *op, struct http_error *error);
 
 struct sqs_action {
     const char *name;
     action_run *run;
     action_write *write;       /* Or NULL, if it has no result. */
     action_classify *classify; /* Or NULL: all but OP_EMPTY are failures. */
+    bool classifies_ok;        /* `classify` is asked about OP_OK too. */
     bool no_queue;             /* It takes no QueueUrl. */
     /* It adds one operation, which may wait. Its reply then has no `params`, `host` or `fault`, and `data` is
      * a copy of `data_size` bytes. */
@@ -64,6 +75,12 @@ struct sqs_action {
 /* params.c */
 /* Notes why the action, or the entry, failed. `type` is a row of errors.c. Returns false. */
 PRINTF_LIKE(3, 4) bool sqs_fail(struct sqs *sqs, const char *type, const char *format, ...);
+/* For an action_classify: gives the error another type and message. Returns true. */
+PRINTF_LIKE(4, 5)
+bool sqs_reword(struct sqs *sqs, struct http_error *error, const char *type, const char *format, ...);
+/* These two fail in Amazon's words. */
+PRINTF_LIKE(4, 5)
+bool sqs_bad_value(struct sqs *sqs, const char *name, struct slice value, const char *reason_format, ...);
 bool sqs_missing(struct sqs *sqs, const char *name);
 
 bool sqs_require(struct sqs *sqs, const struct param *params, const char *name, struct slice *text);
@@ -84,7 +101,6 @@ struct op *sqs_add_op(struct sqs *sqs, enum op_kind kind);
 /* names.c */
 /* Letters, digits, - and _, up to 80 of them. */
 bool sqs_is_word(struct slice text);
-bool sqs_is_fifo(struct slice queue);
 bool sqs_name_valid(struct slice queue);
 /* What follows the last `separator`: a queue's name, from its URL or ARN. */
 struct slice sqs_last_part(struct slice text, char separator);
@@ -104,6 +120,7 @@ size_t sqs_open_response(struct buffer *out, const struct http_context *context,
 /* send.c */
 action_run sqs_send;
 action_write sqs_write_sent;
+action_classify sqs_classify_send;
 size_t sqs_size_limit(const struct sqs *sqs);
 void sqs_write_message_id(const struct sqs *sqs, int64_t origin, struct writer *to);
 struct slice sqs_sequence_number(int64_t id, char text[SQS_SEQUENCE_SIZE]);
@@ -118,6 +135,8 @@ bool sqs_asks_for(const struct param *names, struct slice name);
 /* settle.c */
 action_run sqs_delete, sqs_change_visibility;
 action_classify sqs_classify_delete, sqs_classify_visibility;
+/* A receipt handle is a receipt and a digest of the queue's name. */
+struct slice sqs_handle(const struct sqs *sqs, struct receipt receipt, char text[SQS_HANDLE_SIZE]);
 
 /* queues.c */
 action_run sqs_get_url, sqs_list, sqs_list_sources, sqs_on_queue;
@@ -125,13 +144,15 @@ action_run sqs_tag, sqs_untag, sqs_refuse_permissions;
 action_write sqs_write_url, sqs_write_list, sqs_write_sources, sqs_write_tags;
 /* Appends a pair for each of `tags`: a map sets labels, and a list removes them. */
 bool sqs_add_tags(struct sqs *sqs, const struct param *tags, struct setting_pair **end);
-/* From an OP_CONFIGURE's result. `data` is NULL if it is not there. */
+/* From an OP_CONFIGURE's result. For one that is not there: NULL, a slice whose `data` is NULL, and 0. */
+const struct setting_pair *sqs_find_setting(const struct op *op, const char *name);
 struct slice sqs_setting(const struct op *op, const char *name);
+int64_t sqs_setting_number(const struct op *op, const char *name);
 
 /* queue_attributes.c */
 action_run sqs_create, sqs_set_attributes, sqs_get_attributes;
 action_write sqs_write_attributes;
-action_classify sqs_classify_attributes;
+action_classify sqs_classify_create, sqs_classify_attributes;
 
 /* move.c */
 action_run sqs_start_move, sqs_list_moves, sqs_cancel_move;
