@@ -26,9 +26,9 @@ def wait_until(condition, what="the condition", timeout=PATIENCE):
     return value
 
 
-def output_of(*command, with_stderr=False, **run):
+def output_of(*command, with_stderr=False, timeout=120, **run):
     """Runs a tool, which must succeed."""
-    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=120, **run)
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=timeout, **run)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout + result.stderr * with_stderr
 
