@@ -6,7 +6,7 @@ import time
 import pytest
 
 from harness.jobs import GROUPS, Jobs, body_of
-from harness.lanes import Lane, put_by_set, take_by_get
+from harness.streams import Stream, put_by_set, take_by_get
 from harness.traffic import Traffic
 
 
@@ -35,11 +35,11 @@ def test_sigterm_under_load(saker):
     ("deliveries", "complaint"),
     [([0, 2], "lost"), ([0, 0], "brought back"), ([0, 1, 2, 3], "altered")],
 )
-def test_a_lane_notices_faults(deliveries, complaint):
-    lane = Lane(put_by_set, take_by_get)
-    with lane.putting(3), pytest.raises(AssertionError, match=complaint):
+def test_a_stream_notices_faults(deliveries, complaint):
+    stream = Stream(put_by_set, take_by_get)
+    with stream.putting(3), pytest.raises(AssertionError, match=complaint):
         for number in deliveries:
-            lane.deliver(lane.body(number))
+            stream.deliver(stream.body(number))
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,8 @@ import pytest
 
 from harness import Wire, resp_command, run_saker, wait_until
 from harness.api import call_over, read_success
-from harness.lanes import Lane, put_by_rpush, put_by_set, take_by_get, take_by_lpop
 from harness.probes import metric
+from harness.streams import Stream, put_by_rpush, put_by_set, take_by_get, take_by_lpop
 from harness.traffic import Traffic
 from harness.wire import http_request
 
@@ -83,8 +83,9 @@ def growth(name, samples, unit=1):
 @pytest.mark.local_store
 def test_soak(start_saker, pytestconfig):
     saker, seconds = start_saker(*SIZES), pytestconfig.getoption("soak_minutes") * 60
-    deep = Lane(put_by_set, take_by_lpop, least=BACKLOG, most=BACKLOG + 1000, batch=100)
-    unread = Lane(put_by_rpush, take_by_get, least=math.inf, most=500)  # Only compaction frees its segments.
+    deep = Stream(put_by_set, take_by_lpop, least=BACKLOG, most=BACKLOG + 1000, batch=100)
+    # Only compaction frees its segments.
+    unread = Stream(put_by_rpush, take_by_get, least=math.inf, most=500)
     traffic, moments, began = Traffic(saker, deep, unread, Visitors(saker)), random.Random(), time.monotonic()
     kills, memory, descriptors, disk = 0, [], [], []
 

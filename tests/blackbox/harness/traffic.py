@@ -14,15 +14,15 @@ import threading
 import time
 
 from harness.jobs import Jobs
-from harness.lanes import lanes_on_every_protocol
 from harness.process import wait_until
+from harness.streams import streams_on_every_protocol
 from harness.wire import Wire
 
 
 class Traffic:
     def __init__(self, server, *more_flows):
         self.server = server
-        self.flows = [*lanes_on_every_protocol(), Jobs(), *more_flows]
+        self.flows = [*streams_on_every_protocol(), Jobs(), *more_flows]
         with Wire(server.ports["http"]) as wire:
             for flow in self.flows:
                 flow.prepare(wire)

@@ -1,6 +1,6 @@
 """Traffic that must stay in order.
 
-A lane is one queue with one producer and one consumer, as a rule on different protocols. Its messages are
+A stream is one queue with one producer and one consumer, as a rule on different protocols. Its messages are
 numbered, and a body follows from its number, so a lost, altered, reordered or repeated one shows at once.
 """
 
@@ -14,7 +14,7 @@ from harness.process import wait_until
 from harness.wire import Wire, http_request, resp_command, sqs_request
 
 
-class Lane:
+class Stream:
     def __init__(self, producer, consumer, least=0, most=2000, batch=16):
         """Until it is drained, the consumer leaves `least` messages, and the producer stops at `most`."""
         self.producer, self.consumer, self.least, self.most = producer, consumer, least, most
@@ -165,106 +165,106 @@ def put_by_sqs(wire, queue, bodies):
 # A consumer handles up to `count` messages, and returns how many there were.
 
 
-def fetch(wire, lane, request, count, read):
+def fetch(wire, stream, request, count, read):
     wire.send(request * count)
     bodies = [body for _ in range(count) if (body := read(wire))]
     for body in bodies:
-        lane.deliver(body)
+        stream.deliver(body)
     return bodies
 
 
-def take(wire, lane, request, count, read):
-    with lane.removing(count):
-        return len(fetch(wire, lane, request, count, read))
+def take(wire, stream, request, count, read):
+    with stream.removing(count):
+        return len(fetch(wire, stream, request, count, read))
 
 
 @speaks("memcache")
-def take_by_get(wire, lane, count):
-    return take(wire, lane, f"get {lane.queue}\r\n", count, read_item)
+def take_by_get(wire, stream, count):
+    return take(wire, stream, f"get {stream.queue}\r\n", count, read_item)
 
 
 @speaks("resp")
-def take_by_lpop(wire, lane, count):
-    return take(wire, lane, resp_command("LPOP", lane.queue), count, read_bulk)
+def take_by_lpop(wire, stream, count):
+    return take(wire, stream, resp_command("LPOP", stream.queue), count, read_bulk)
 
 
 @speaks("http")
-def take_by_url(wire, lane, count):
-    request = http_request("GET", f"/get/{lane.queue}")
-    return take(wire, lane, request, count, lambda wire: read_success(wire).json["m"].encode())
+def take_by_url(wire, stream, count):
+    request = http_request("GET", f"/get/{stream.queue}")
+    return take(wire, stream, request, count, lambda wire: read_success(wire).json["m"].encode())
 
 
 @speaks("http")
-def take_by_httpsqs(wire, lane, count):
-    request = http_request("GET", f"/?name={lane.queue}&opt=get")
+def take_by_httpsqs(wire, stream, count):
+    request = http_request("GET", f"/?name={stream.queue}&opt=get")
     return take(
-        wire, lane, request, count, lambda wire: read_success(wire).body.removeprefix(b"HTTPSQS_GET_END")
+        wire, stream, request, count, lambda wire: read_success(wire).body.removeprefix(b"HTTPSQS_GET_END")
     )
 
 
 @speaks("memcache")
-def open_and_confirm(wire, lane, count):
-    if bodies := fetch(wire, lane, f"get {lane.queue}/open/t=2\r\n", count, read_item):
-        with lane.removing(len(bodies)):
-            wire.send(f"confirm {lane.queue} {len(bodies)}\r\n").expect("END\r\n")
+def open_and_confirm(wire, stream, count):
+    if bodies := fetch(wire, stream, f"get {stream.queue}/open/t=2\r\n", count, read_item):
+        with stream.removing(len(bodies)):
+            wire.send(f"confirm {stream.queue} {len(bodies)}\r\n").expect("END\r\n")
     return len(bodies)
 
 
 @speaks("resp")
-def move_and_remove(wire, lane, count):
+def move_and_remove(wire, stream, count):
     """Redis's reliable-queue pattern. What a kill left in the worker's own list is done first."""
-    held = f"{lane.queue}-held"
+    held = f"{stream.queue}-held"
     left = int(wire.send(resp_command("LLEN", held)).read_line()[1:])
     if not left:
-        wire.send(resp_command("LMOVE", lane.queue, held, "LEFT", "RIGHT") * count)
+        wire.send(resp_command("LMOVE", stream.queue, held, "LEFT", "RIGHT") * count)
         left = sum(read_bulk(wire) is not None for _ in range(count))
     wire.send(resp_command("LRANGE", held, 0, -1)).expect(f"*{left}\r\n")
-    bodies = fetch(wire, lane, b"", left, read_bulk)
-    with lane.removing(left):
+    bodies = fetch(wire, stream, b"", left, read_bulk)
+    with stream.removing(left):
         wire.send(b"".join(resp_command("LREM", held, 1, body) for body in bodies)).expect(":1\r\n" * left)
     return left
 
 
-def wait_for_leases_to_end(wire, lane):
-    """A lease outlives a kill. Waiting for it keeps the lane in order."""
-    wait_until(lambda: call_over(wire, "GET", f"/v1/queues/{lane.queue}")["leased"] == 0, "leases to end")
+def wait_for_leases_to_end(wire, stream):
+    """A lease outlives a kill. Waiting for it keeps the stream in order."""
+    wait_until(lambda: call_over(wire, "GET", f"/v1/queues/{stream.queue}")["leased"] == 0, "leases to end")
 
 
 @speaks("http")
-def lease_and_confirm(wire, lane, count):
-    wait_for_leases_to_end(wire, lane)
-    path = f"/v1/queues/{lane.queue}"
+def lease_and_confirm(wire, stream, count):
+    wait_for_leases_to_end(wire, stream)
+    path = f"/v1/queues/{stream.queue}"
     if messages := call_over(wire, "POST", f"{path}/lease?count={count}&lease=100ms&wait=5ms")["messages"]:
         for message in messages:
-            lane.deliver(message["body"].encode())
+            stream.deliver(message["body"].encode())
         receipts = [message["receipt"] for message in messages]
-        with lane.removing(len(messages)):
+        with stream.removing(len(messages)):
             results = call_over(wire, "POST", f"{path}/confirm", receipts=receipts)["results"]
             assert results == [{"ok": True}] * len(messages)
     return len(messages)
 
 
 @speaks("http")
-def receive_and_delete(wire, lane, count):
-    wait_for_leases_to_end(wire, lane)
-    asked = {"QueueUrl": lane.queue, "MaxNumberOfMessages": min(count, 10), "VisibilityTimeout": 1}
+def receive_and_delete(wire, stream, count):
+    wait_for_leases_to_end(wire, stream)
+    asked = {"QueueUrl": stream.queue, "MaxNumberOfMessages": min(count, 10), "VisibilityTimeout": 1}
     if messages := read_success(wire.send(sqs_request("ReceiveMessage", **asked))).json.get("Messages", []):
         for message in messages:
-            lane.deliver(message["Body"].encode())
+            stream.deliver(message["Body"].encode())
         handles = [message["ReceiptHandle"] for message in messages]
-        with lane.removing(len(messages)):
-            run_sqs_batch(wire, "DeleteMessageBatch", lane.queue, "ReceiptHandle", handles)
+        with stream.removing(len(messages)):
+            run_sqs_batch(wire, "DeleteMessageBatch", stream.queue, "ReceiptHandle", handles)
     return len(messages)
 
 
-def lanes_on_every_protocol():
+def streams_on_every_protocol():
     return [
-        Lane(put_by_set, take_by_lpop),
-        Lane(put_by_rpush, take_by_url),
-        Lane(put_by_url, take_by_get),
-        Lane(put_by_post, open_and_confirm),
-        Lane(put_by_set, lease_and_confirm),
-        Lane(put_by_rpush, move_and_remove),
-        Lane(put_by_sqs, take_by_httpsqs),
-        Lane(put_by_httpsqs, receive_and_delete),
+        Stream(put_by_set, take_by_lpop),
+        Stream(put_by_rpush, take_by_url),
+        Stream(put_by_url, take_by_get),
+        Stream(put_by_post, open_and_confirm),
+        Stream(put_by_set, lease_and_confirm),
+        Stream(put_by_rpush, move_and_remove),
+        Stream(put_by_sqs, take_by_httpsqs),
+        Stream(put_by_httpsqs, receive_and_delete),
     ]
