@@ -80,7 +80,12 @@ HTTP = {
         "GET /?name=q&opt=view&pos=1",
     ],
     INSPECT: [
-        *["GET /v1/queues/q", "GET /v1/queues/q/settings", "PUT /v1/queues/q"],
+        *[
+            "GET /v1/queues/q",
+            "GET /v1/queues/q/settings",
+            "GET /v1/queues/q/count?older_than=1h",
+            "PUT /v1/queues/q",
+        ],
         *["GET /?name=q&opt=status", "GET /?name=q&opt=status_json"],
     ],
     MANAGE: [

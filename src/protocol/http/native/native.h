@@ -149,7 +149,7 @@ native_handler native_create, native_configure, native_pause, native_resume;
 reply_fn native_reply_settings, native_reply_setting_table;
 
 /* server.c */
-native_handler native_describe_server, native_set_mode, native_openapi;
+native_handler native_set_mode, native_openapi;
 reply_fn native_reply_server, native_reply_openapi;
 /* stages.c */
 native_handler native_stages, native_change_stage;

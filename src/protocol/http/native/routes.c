@@ -61,7 +61,7 @@ static const struct route server_routes[] = {
     {HTTP_GET, PATH("/v1/queues"), native_list, native_reply_list,
      .params = P(PREFIX) | P(LIMIT) | P(CURSOR) | P(DEAD_LETTER_QUEUE)},
     {HTTP_GET, PATH("/v1/settings"), .reply = native_reply_setting_table},
-    {HTTP_GET, PATH("/v1/server"), native_describe_server, .reply = native_reply_server},
+    {HTTP_GET, PATH("/v1/server"), native_on_queue, native_reply_server, .kind = OP_MODE},
     {HTTP_PATCH, PATH("/v1/server"), native_set_mode, native_reply_server, .params = BODY},
     {HTTP_GET, PATH("/v1/stages"), native_stages, .reply = native_reply_stages},
     {HTTP_PATCH, PATH("/v1/stages/*"), native_change_stage, native_reply_stage_change, .params = BODY},

@@ -4,22 +4,9 @@
 
 extern const struct slice embedded_openapi_yaml;
 
-/* The token is noted now, as a later request on the connection may have brought another by the time of the
- * reply. */
-static struct op *add_mode(struct http_call *call, const struct native_args *args)
-{
-    call->context.data = (void *)client_token(call->client);
-    return http_add_op(call, OP_MODE, args->name);
-}
-
-void native_describe_server(struct http_call *call, const struct native_args *args)
-{
-    add_mode(call, args);
-}
-
 static void set_mode(struct http_call *call, const struct native_args *args, json_t *body)
 {
-    struct op *op = add_mode(call, args);
+    struct op *op = http_add_op(call, OP_MODE, args->name);
     if (!op) return;
     for (op->mode = MODE_UP; op->mode <= MODE_QUIESCENT; op->mode++)
         if (slice_equal(json_body_text(json_object_get(body, "mode")), slice_of(server_mode_name(op->mode))))
@@ -80,7 +67,7 @@ void native_reply_server(struct client *client, struct request *request, const s
     json_add_string_member(out, "mode", slice_of(server_mode_name((enum server_mode)op->number)));
     json_add_int_member(out, "now_at", clock_wall_ms());
     if (client->service->store->partitions) add_owners(out, client->service->store);
-    if (http_context_of(request)->data) add_token(out, http_context_of(request)->data);
+    if (request->token) add_token(out, request->token);
     native_close(out, request, mark);
 }
 
