@@ -11,6 +11,7 @@
 #include <stdlib.h>
 
 #include "journal/internal.h"
+#include "queue/moved.h"
 
 enum {
     LARGEST_PART = 128 << 10, /* Of the manifest. */
@@ -46,7 +47,7 @@ bool store_page(struct storage *storage, struct page *page)
 
 int64_t manifest_estimate(const struct model *model)
 {
-    enum { PER_QUEUE = 40, PER_PAGE = 48, PER_KEY = 28, PER_KEY_CHUNK = 16, PER_RATE = 20 };
+    enum { PER_QUEUE = 40, PER_PAGE = 52, PER_KEY = 28, PER_KEY_CHUNK = 16, PER_RATE = 20 };
     return model->description_bytes + (model->has_group_rates ? PER_RATE * model->group_count : 0) +
            PER_QUEUE * (int64_t)model_queue_count(model) + PER_PAGE * model->page_count + model->patch_bytes +
            PER_KEY * model->keys.unstored_count +
@@ -94,7 +95,8 @@ int64_t checkpoint_interval(const struct journal *journal)
 bool checkpoint_is_due(const struct journal *journal)
 {
     int64_t freed = journal->model->freed_bytes - journal->freed_at_checkpoint;
-    if (journal->wants_checkpoint || MAX(journal->replay_cost, freed) >= checkpoint_interval(journal))
+    if (journal->wants_checkpoint || (journal->wants_survey && disk_is_full(journal)) ||
+        MAX(journal->replay_cost, freed) >= checkpoint_interval(journal))
         return true;
     /* The interval is based on the size of the last checkpoint. Once a backlog has been drained that is
      * far too long, so also go by the size of the next. */
@@ -106,7 +108,7 @@ static void reset_triggers(struct journal *journal)
 {
     journal->replay_cost = 0;
     journal->freed_at_checkpoint = journal->model->freed_bytes;
-    journal->wants_checkpoint = false;
+    journal->wants_checkpoint = journal->wants_survey = false;
 }
 
 void live_bytes_reset(struct journal *journal)
@@ -187,6 +189,15 @@ static struct entry_counts counts_after_restart(struct journal *journal, const s
     return counts;
 }
 
+static void write_moved(struct buffer *out, const struct moved_entries *moved)
+{
+    wire_add(out, RECORD_PAGE_MOVED);
+    wire_add_signed(out, moved->least_first_id);
+    if (moved->least_first_id) wire_add_signed(out, moved->most_first_id);
+    wire_add(out, moved->sourced);
+    if (moved->sourced) wire_add(out, moved->source);
+}
+
 static void write_page(struct journal *journal, struct buffer *out, const struct page *page)
 {
     struct entry_counts counts = counts_after_restart(journal, page);
@@ -194,7 +205,10 @@ static void write_page(struct journal *journal, struct buffer *out, const struct
     wire_add_signed(out, page->overdue ? 1 : page->alarm.slot ? page->alarm.key : 0);
     wire_add_signed(out, page->first_id);
     wire_add_signed(out, page->last_id - page->first_id);
-    wire_add_signed(out, page->entries ? page->entries[page->start].put_at : page->oldest_put_at);
+    int64_t ready_since = page_ready_since(page, STATES_WAITING);
+    /* A restart makes its open entries ready. */
+    wire_add_signed(out,
+                    page->counts.count[ENTRY_OPEN] ? MIN(ready_since, journal->model->now) : ready_since);
     wire_add(out, page->packed_count);
     write_extent(out, page->stored);
     for (size_t state = 0; state <= ENTRY_LEASED; state++) wire_add(out, (uint64_t)counts.count[state]);
@@ -207,6 +221,8 @@ static void write_page(struct journal *journal, struct buffer *out, const struct
         wire_add(out, usage->segment);
         wire_add(out, usage->bytes);
     }
+    /* Entries that are kept in memory only will be missing, so a restart must count for itself. */
+    write_moved(out, page->in_memory_only && page->moved.sourced ? &MOVED_UNKNOWN : &page->moved);
     if (page->prioritised) {
         /* A restart makes held and open entries ready, and they may have any priority. */
         bool is_known = !page->counts.count[ENTRY_HELD] && !page->counts.count[ENTRY_OPEN];
@@ -372,7 +388,7 @@ void checkpoint_synced(struct journal *journal)
         journal->maintenance = MAINTENANCE_IDLE;
         journal->reclaiming = false;
         if (disk_is_full(journal))
-            journal->wants_checkpoint = true;
+            journal->wants_survey = true;
         else
             compaction_begin_if_worthwhile(journal, first_replayed);
     }

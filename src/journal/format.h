@@ -80,11 +80,16 @@ enum record_type {
     RECORD_FLUSH,
     RECORD_SCHEDULE,
     RECORD_SCHEDULE_PROGRESS,
+    RECORD_PAGE_MOVED,
+    RECORD_REWRITE,
+    RECORD_RESTORE,
 };
+
+enum { UPDATE_HAS_HISTORY = 8 }; /* Added to the state in a RECORD_UPDATE. */
 
 static inline bool record_is_only_in_checkpoints(uint64_t type)
 {
-    return type >= RECORD_SNAPSHOT && type <= RECORD_PAGE_PRIORITIES;
+    return (type >= RECORD_SNAPSHOT && type <= RECORD_PAGE_PRIORITIES) || type == RECORD_PAGE_MOVED;
 }
 
 #endif

@@ -238,6 +238,9 @@ struct journal {
     struct compaction compaction;
     struct checkpoint checkpoint;
     bool wants_checkpoint;
+    /* It lapses if the disk gains room first. A checkpoint in its place could fill the disk again, for ever.
+     */
+    bool wants_survey;
     int64_t replay_cost;         /* The work that a restart would have to do, expressed in bytes of log. */
     int64_t freed_at_checkpoint; /* The value of model.freed_bytes when the last checkpoint began. */
     int64_t last_checkpoint_bytes, last_manifest_bytes;

@@ -198,10 +198,12 @@ static void on_updated(struct storage *storage, struct queue *queue, const struc
     struct journal *journal = journal_of(storage);
     struct buffer *out = begin_record(journal, queue);
     write_id(journal, out, RECORD_UPDATE, entry->id);
-    wire_add(out, entry->state);
+    wire_add(out, entry->state | (entry->history.ready_at ? UPDATE_HAS_HISTORY : 0));
     wire_add(out, entry->deliveries);
     wire_add_signed(out, entry->until);
     wire_add_signed(out, entry->delivery_stamp);
+    char *at = entry->history.ready_at ? buffer_reserve(out, HISTORY_PACKED_MAX) : NULL;
+    if (at) out->size += (size_t)(history_pack(at, &entry->history, entry->until) - at);
 }
 
 static void on_priority_set(struct storage *storage, struct queue *queue, const struct entry *entry)

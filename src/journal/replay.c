@@ -5,6 +5,7 @@
 
 #include "journal/internal.h"
 #include "queue/groups.h"
+#include "queue/moved.h"
 #include "queue/patch.h"
 #include "queue/rates.h"
 #include "queue/schedules.h"
@@ -115,12 +116,21 @@ static void read_id(struct replay *replay)
 static void replay_update(struct replay *replay)
 {
     read_id(replay);
-    enum entry_state state = (enum entry_state)read_at_most(replay, ENTRY_LEASED);
+    uint64_t kind = read_at_most(replay, UPDATE_HAS_HISTORY + ENTRY_LEASED);
+    enum entry_state state = (enum entry_state)(kind % UPDATE_HAS_HISTORY);
+    replay->in.failed |= state > ENTRY_LEASED;
     uint32_t deliveries = (uint32_t)wire_get(&replay->in);
     int64_t until = read_number(replay), delivery_stamp = read_number(replay);
+    struct history history = {.ready_at = state == ENTRY_DELAYED ? until : 0};
+    if (kind & UPDATE_HAS_HISTORY) history = history_unpack(&replay->in, until);
     struct entry_ref ref = find_entry(replay);
     if (!ref.entry) return;
+    /* The end of its delay has no record, and whether a delayed entry locks its group depends on its stamp.
+     */
+    if (ref.entry->state == ENTRY_DELAYED) index_update(ref, ENTRY_READY, 0, ref.entry->deliveries);
     ref.entry->delivery_stamp = delivery_stamp;
+    if (history.ready_at && memcmp(&history, &ref.entry->history, sizeof history) != 0)
+        *index_edit_history(ref) = history;
     index_update(ref, state, until, deliveries);
 }
 
@@ -256,7 +266,7 @@ static void read_page(struct replay *replay, struct page *page)
     struct entry_counts *counts = &page->counts;
     page->first_id = read_number(replay);
     page->last_id = page->first_id + read_number(replay);
-    page->oldest_put_at = read_number(replay);
+    page->ready_since = read_number(replay);
     page->packed_count = (uint16_t)read_at_most(replay, PAGE_ENTRIES);
     page->stored = read_extent(&replay->in);
     replay->in.failed |= page->stored.size == 0 || page->stored.size > PAGE_ENTRIES * ENTRY_PACKED_MAX;
@@ -284,13 +294,14 @@ static void replay_page(struct replay *replay)
     struct page *page = queue ? page_create(queue) : NULL;
     if (!page) return;
     read_page(replay, page);
-    if (replay->in.failed || replay->model->failed)
+    if (replay->in.failed || replay->model->failed) {
         page_destroy(page);
-    else
-        index_adopt(page, alarm_at ? alarm_at : INT64_MAX);
+        return;
+    }
+    moved_adopt(page, MOVED_UNKNOWN); /* In format 1 no record follows to say more. */
+    index_adopt(page, alarm_at ? alarm_at : INT64_MAX);
 }
 
-/* A patch belongs to the page whose record comes just before it. */
 /* The page that the checkpoint has just listed, for a record that adds to it. */
 static struct page *last_page(struct replay *replay)
 {
@@ -320,6 +331,16 @@ static void replay_page_priorities(struct replay *replay)
     int64_t top_priority = read_between(replay, -PRIORITY_MAX - 1, PRIORITY_MAX);
     struct page *page = last_page(replay);
     if (page) index_adopt_priorities(page, prioritised, top_priority);
+}
+
+static void replay_page_moved(struct replay *replay)
+{
+    struct moved_entries moved = {.least_first_id = wire_get_signed(&replay->in)};
+    if (moved.least_first_id) moved.most_first_id = wire_get_signed(&replay->in);
+    moved.sourced = (uint16_t)read_at_most(replay, PAGE_ENTRIES);
+    if (moved.sourced) moved.source = wire_get(&replay->in);
+    struct page *page = last_page(replay);
+    if (page) moved_adopt(page, moved);
 }
 
 static void replay_priority(struct replay *replay)
@@ -384,6 +405,7 @@ static void replay_record(struct replay *replay)
     case RECORD_PAGE: replay_page(replay); break;
     case RECORD_KEY_CHUNK: replay_key_chunk(replay); break;
     case RECORD_PAGE_PRIORITIES: replay_page_priorities(replay); break;
+    case RECORD_PAGE_MOVED: replay_page_moved(replay); break;
     case RECORD_PRIORITY: replay_priority(replay); break;
     case RECORD_GROUP_RULES: replay_group_rules(replay); break;
     case RECORD_RATE: replay_rate(replay); break;

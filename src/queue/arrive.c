@@ -160,6 +160,7 @@ NOINLINE void move_entry(struct entry_ref from, struct queue *target, struct ent
     if (!moved.origin) moved.origin = moved.id;
     moved.state = ENTRY_READY;
     moved.until = 0;
+    history_set_ready_at(&moved.history, target->model->now);
     from.page->queue->counters.moved_out++;
     target->counters.moved_in++;
     remove_entry(from);

@@ -15,7 +15,9 @@ enum optional {
     HAS_ORIGIN = 1 << 7,
     HAS_SOURCE = 1 << 8,
     HAS_PRIORITY = 1 << 9,
-    FIRST_UNKNOWN = 1 << 10,
+    HAS_READY_AT = 1 << 10, /* In place of a history that holds nothing else. */
+    HAS_HISTORY = 1 << 11,
+    FIRST_UNKNOWN = 1 << 12,
 };
 
 uint32_t body_checksum(struct slice body)
@@ -28,14 +30,22 @@ uint32_t payload_checksum(uint32_t of_body, struct slice envelope)
     return envelope.size ? (uint32_t)hash_bytes(envelope, of_body) : of_body;
 }
 
+/* A delayed entry will be ready at its deadline, which need not be stored twice. */
+static unsigned history_optional(const struct entry *entry)
+{
+    if (history_has_events(&entry->history)) return HAS_HISTORY;
+    return entry->history.ready_at && entry->state != ENTRY_DELAYED ? HAS_READY_AT : 0;
+}
+
 unsigned entry_optionals(const struct entry *entry)
 {
-    if (entry_is_plain(entry)) return 0;
-    return (entry->state ? HAS_STATE : 0) | (entry->deliveries ? HAS_DELIVERIES : 0) |
-           (entry->envelope_size ? HAS_ENVELOPE : 0) | (entry->until ? HAS_UNTIL : 0) |
-           (entry->expires_at ? HAS_EXPIRY : 0) | (entry->group ? HAS_GROUP : 0) |
-           (entry->delivery_stamp ? HAS_FIRST_DELIVERY : 0) | (entry->origin ? HAS_ORIGIN : 0) |
-           (entry->source ? HAS_SOURCE : 0) | (entry->priority ? HAS_PRIORITY : 0);
+    if (entry_is_plain(entry) && !entry->history.ready_at) return 0;
+    return history_optional(entry) | (entry->state ? HAS_STATE : 0) |
+           (entry->deliveries ? HAS_DELIVERIES : 0) | (entry->envelope_size ? HAS_ENVELOPE : 0) |
+           (entry->until ? HAS_UNTIL : 0) | (entry->expires_at ? HAS_EXPIRY : 0) |
+           (entry->group ? HAS_GROUP : 0) | (entry->delivery_stamp ? HAS_FIRST_DELIVERY : 0) |
+           (entry->origin ? HAS_ORIGIN : 0) | (entry->source ? HAS_SOURCE : 0) |
+           (entry->priority ? HAS_PRIORITY : 0);
 }
 
 char *entry_pack_optionals(char *at, const struct entry *entry, unsigned has)
@@ -50,6 +60,8 @@ char *entry_pack_optionals(char *at, const struct entry *entry, unsigned has)
     if (has & HAS_ORIGIN) at = put_difference(at, entry->origin, entry->id);
     if (has & HAS_SOURCE) at = wire_put_64(at, entry->source);
     if (has & HAS_PRIORITY) at = put_difference(at, entry->priority, 0);
+    if (has & HAS_READY_AT) at = put_difference(at, entry->history.ready_at, entry->put_at);
+    if (has & HAS_HISTORY) at = history_pack(at, &entry->history, entry->put_at);
     return at;
 }
 
@@ -75,6 +87,9 @@ void entry_unpack(struct wire *in, struct entry *entry, struct entry_base *base)
     if (has & HAS_ORIGIN) entry->origin = get_difference(in, entry->id);
     if (has & HAS_SOURCE) entry->source = wire_get_64(in);
     if (has & HAS_PRIORITY) entry->priority = wire_get_signed(in);
+    if (entry->state == ENTRY_DELAYED) entry->history.ready_at = entry->until;
+    if (has & HAS_READY_AT) entry->history.ready_at = get_difference(in, entry->put_at);
+    if (has & HAS_HISTORY) entry->history = history_unpack(in, entry->put_at);
     in->failed |= entry->priority > PRIORITY_MAX || entry->priority < -PRIORITY_MAX;
 }
 

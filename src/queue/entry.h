@@ -3,7 +3,7 @@
 #ifndef QUEUE_ENTRY_H
 #define QUEUE_ENTRY_H
 
-#include "base/wire.h"
+#include "queue/history.h"
 
 /* The numbers are stored. */
 enum entry_state {
@@ -41,13 +41,31 @@ struct entry {
     int64_t put_at;
     uint32_t size, envelope_size, checksum, deliveries;
     enum entry_state state;
-    bool patched; /* It differs from its page's stored form: see patch.h. */
-    bool chosen;  /* See index_set_chosen. */
+    bool patched;         /* It differs from its page's stored form: see patch.h. */
+    bool history_patched; /* Its history does too. */
+    bool chosen;          /* See index_set_chosen. */
 
     /* Zero unless used. */
     int64_t until, expires_at, delivery_stamp, origin, priority;
     uint64_t group, source; /* Keys made from the group's and the source queue's names. */
+    struct history history;
 };
+
+static inline int64_t entry_ready_at(const struct entry *entry)
+{
+    return entry->history.ready_at ? entry->history.ready_at : entry->put_at;
+}
+
+static inline int64_t entry_first_id(const struct entry *entry)
+{
+    return entry->origin ? entry->origin : entry->id;
+}
+
+/* A delivery that was not counted leaves only its stamp. */
+static inline bool entry_was_delivered(const struct entry *entry)
+{
+    return entry->deliveries || entry->delivery_stamp;
+}
 
 /* A delivery stamp is the time of the first delivery. A later lease adds the model's lease_mark above that.
  */
@@ -80,7 +98,7 @@ static inline size_t entry_payload_size(const struct entry *entry)
 }
 
 /* A new field would otherwise be neither stored nor noticed by the fast paths. */
-_Static_assert(sizeof(struct entry) == 112, "add the new field to entry_is_plain and to entry.c");
+_Static_assert(sizeof(struct entry) == 136, "add the new field to entry_is_plain and to entry.c");
 
 /* Ready, and with nothing that a rule would have to look at. */
 static inline bool entry_is_plain(const struct entry *entry)
@@ -104,8 +122,8 @@ static inline int64_t run_bytes(const struct entry *run, size_t count)
 /* Whether it counts towards its group's cap: it is out, or waits to be retried. */
 static inline bool entry_locks_group(const struct entry *entry)
 {
-    return entry->group & GROUP_IS_ORDERED &&
-           (STATE_BIT(entry->state) & STATES_OUT || (entry->state == ENTRY_DELAYED && entry->deliveries));
+    return entry->group & GROUP_IS_ORDERED && (STATE_BIT(entry->state) & STATES_OUT ||
+                                               (entry->state == ENTRY_DELAYED && entry_was_delivered(entry)));
 }
 
 uint32_t body_checksum(struct slice body);
@@ -117,7 +135,7 @@ struct entry_base {
     uint64_t location;
 };
 
-enum { ENTRY_PACKED_MAX = 16 * WIRE_NUMBER_MAX };
+enum { ENTRY_PACKED_MAX = 16 * WIRE_NUMBER_MAX + HISTORY_PACKED_MAX };
 
 /* Differences wrap rather than overflow, so that no stored number can cause undefined behaviour. */
 static inline char *put_difference(char *at, int64_t value, int64_t base)

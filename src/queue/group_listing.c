@@ -9,11 +9,11 @@
 
 enum { GROUPS_COUNTED_MAX = 200000, WORK_PER_SIFT = 8, WORK_PER_NAME = 8, SLOTS_PER_WORK = 16 };
 
-struct tally {
+struct group_tally {
     uint64_t key;
     int64_t ready, delayed, leased;
     union {
-        int64_t oldest_put_at;     /* While counting. */
+        int64_t ready_since;       /* While counting. */
         struct group_stats *shown; /* Once it has been picked or passed over: its row in the page, or NULL. */
     };
 };
@@ -23,18 +23,18 @@ struct group_listing {
     enum { COUNTING, PICKING, SORTING, NAMING } phase;
     size_t bytes;
 
-    struct tally *tallies;
+    struct group_tally *tallies;
     uint32_t count, capacity;
     uint32_t *slots, slot_mask; /* A hash table: 1 + the index of a tally, or 0. */
 
     struct pick {
-        struct tally *tally;
-        int64_t oldest_put_at;
+        struct group_tally *tally;
+        int64_t ready_since;
     } * heap; /* The page's groups so far, with the one that comes last on top. */
     uint32_t considered, heap_size, page_size, unnamed;
     struct group_stats *page;
     bool has_more;
-    struct tally last;
+    struct group_tally last;
 };
 
 static uint32_t *slot_for(const struct group_listing *listing, uint64_t key)
@@ -46,12 +46,12 @@ static uint32_t *slot_for(const struct group_listing *listing, uint64_t key)
 }
 
 /* NULL if it has none, and either may not or cannot be given one. */
-static struct tally *tally_for(struct group_listing *listing, uint64_t entry_group, bool may_add)
+static struct group_tally *tally_for(struct group_listing *listing, uint64_t entry_group, bool may_add)
 {
     uint64_t key = entry_group | GROUP_IS_ORDERED;
     uint32_t *slot = slot_for(listing, key);
     if (!*slot && may_add && listing->count < listing->capacity) {
-        listing->tallies[listing->count] = (struct tally){.key = key, .oldest_put_at = INT64_MAX};
+        listing->tallies[listing->count] = (struct group_tally){.key = key, .ready_since = INT64_MAX};
         *slot = ++listing->count;
     }
     return *slot ? &listing->tallies[*slot - 1] : NULL;
@@ -94,11 +94,11 @@ static bool begin(struct execution *exec, struct queue *queue, struct step *step
     return true;
 }
 
-static void count_entry(struct tally *tally, const struct entry *entry)
+static void count_entry(struct group_tally *tally, const struct entry *entry)
 {
     unsigned state = STATE_BIT(entry->state);
     ++*(state & STATES_WAITING ? &tally->ready : state & STATES_OUT ? &tally->leased : &tally->delayed);
-    if (state & STATES_WAITING) tally->oldest_put_at = MIN(tally->oldest_put_at, entry->put_at);
+    if (state & STATES_WAITING) tally->ready_since = MIN(tally->ready_since, entry_ready_at(entry));
 }
 
 /* Each phase returns whether it has ended. */
@@ -110,7 +110,7 @@ static bool count_groups(struct execution *exec, struct queue *queue, struct ste
     for (const struct entry *entry; (entry = walk_next_paced(&walk, step).entry) && entry->id < exec->end_id;
          exec->cursor = walk.from) {
         if (!entry->group) continue;
-        struct tally *tally = tally_for(exec->listing, entry->group, counts_all);
+        struct group_tally *tally = tally_for(exec->listing, entry->group, counts_all);
         if (tally) count_entry(tally, entry);
         if (tally || !counts_all) continue;
         op_refuse(exec->op, OP_TOO_LARGE,
@@ -121,7 +121,7 @@ static bool count_groups(struct execution *exec, struct queue *queue, struct ste
     return !step_is_stopped(step);
 }
 
-static bool comes_before(const struct tally *a, const struct tally *b)
+static bool comes_before(const struct group_tally *a, const struct group_tally *b)
 {
     return a->ready != b->ready ? a->ready > b->ready : a->key < b->key;
 }
@@ -149,11 +149,12 @@ static void heap_replace_top(struct group_listing *listing, struct pick pick)
 static bool pick_groups(struct execution *exec, struct queue *queue, struct step *step)
 {
     struct group_listing *listing = exec->listing;
-    struct tally after = {.key = (uint64_t)exec->op->list_groups.key, .ready = exec->op->list_groups.ready};
+    struct group_tally after = {.key = (uint64_t)exec->op->list_groups.key,
+                                .ready = exec->op->list_groups.ready};
     for (; listing->considered < listing->count; step->work += WORK_PER_SIFT) {
         if (step_pause_if_due(step, queue)) return false;
-        struct tally *tally = &listing->tallies[listing->considered++];
-        struct pick pick = {tally, tally->oldest_put_at};
+        struct group_tally *tally = &listing->tallies[listing->considered++];
+        struct pick pick = {tally, tally->ready_since};
         tally->shown = NULL;
         if (after.key && !comes_before(&after, tally)) continue;
         listing->has_more = listing->heap_size == listing->page_size;
@@ -186,7 +187,7 @@ static bool sort_groups(struct execution *exec, struct queue *queue, struct step
         *row = (struct group_stats){.ready = pick.tally->ready,
                                     .delayed = pick.tally->delayed,
                                     .leased = pick.tally->leased,
-                                    .oldest_age = MAX(step->model->now - pick.oldest_put_at, 0),
+                                    .oldest_age = MAX(step->model->now - pick.ready_since, 0),
                                     .rules = group_own_rules(group)};
         if (group && group->own &&
             !set_name(exec, row, (struct slice){group->own->name, group->own->name_size}))
@@ -199,7 +200,7 @@ static bool sort_groups(struct execution *exec, struct queue *queue, struct step
 /* The row that the entry could name, or NULL. */
 static struct group_stats *unnamed_row(struct group_listing *listing, const struct entry *entry)
 {
-    struct tally *tally = entry->group ? tally_for(listing, entry->group, false) : NULL;
+    struct group_tally *tally = entry->group ? tally_for(listing, entry->group, false) : NULL;
     return tally && tally->shown && !tally->shown->name.data ? tally->shown : NULL;
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/search.h"
 #include "queue/groups.h"
+#include "queue/moved.h"
 #include "queue/rules.h"
 
 static bool is_empty(const struct page *page)
@@ -39,7 +40,7 @@ static void count_priority(struct page *page, int64_t priority, int64_t count)
 {
     struct queue *queue = page->queue;
     page->prioritised += (uint16_t)count;
-    model_check(queue->model, priorities_count(&queue->priorities, priority, count));
+    model_check(queue->model, tally_add(&queue->priorities.in_use, priority, count));
     priorities_count_messages(&queue->priorities, count);
 }
 
@@ -88,6 +89,7 @@ static void empty_page(struct page *page)
     counts_merge(&page->queue->counts, &page->counts, -1);
     if (page->prioritised) priorities_count_messages(&page->queue->priorities, -page->prioritised);
     page->top_priority = page->prioritised = 0;
+    moved_forget_page(page);
     page->counts = (struct entry_counts){0};
     page->start = page->end = page->ready_from = page->in_memory_only = 0;
     page->pinned = false;
@@ -253,10 +255,10 @@ static size_t insert_some(struct queue *queue, const struct entry *run, size_t c
             : takes_packed(page) ? page_append_packed(page, run, count)
                                  : page_append(page, run, count);
     if (count == 0) return 0;
-    if (in_front || is_empty(page)) {
-        page->first_id = run->id;
-        page->oldest_put_at = run->put_at;
-    }
+    if (in_front || is_empty(page)) page->first_id = run->id;
+    if (run->state == ENTRY_READY && count_in(&page->counts, STATES_WAITING) == 0)
+        page->ready_since = entry_ready_at(run);
+    if ((uint64_t)run->origin | run->source) moved_count(page, run, (int64_t)count);
     if (!in_front || is_empty(page)) page->last_id = run[count - 1].id;
     if (run->priority) count_priority(page, run->priority, (int64_t)count);
     if (run->state == ENTRY_READY) raise_top_priority(page, run->priority);
@@ -341,6 +343,7 @@ void index_remove(struct entry_ref first, size_t count)
     enum entry_state state = entry->state;
     bool had_lock = entry_locks_group(entry);
     if (entry->priority) count_priority(page, entry->priority, -(int64_t)count);
+    if (entry->source) moved_count(page, entry, -(int64_t)count);
     if (STATE_BIT(state) & STATES_OUT && page->queue->waiter_count)
         queue_notify(page->queue); /* A cap may lift. */
     int64_t bytes = run_bytes(entry, count);
@@ -388,6 +391,7 @@ void index_clear(struct queue *queue)
     for (size_t at = 0; at < queue->pages.size; at++) page_destroy(queue_page(queue, at));
     deque_free(&queue->pages);
     heap_free(&queue->ready_pages);
+    tally_free(&queue->sources.tally);
     priorities_count_messages(&queue->priorities, -queue->priorities.messages);
     queue->counts = (struct entry_counts){0};
     queue->cold_waiting = queue->cold_bytes = 0;

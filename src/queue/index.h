@@ -59,6 +59,13 @@ void index_insert(struct queue *queue, const struct entry *run, size_t count);
 void index_adopt(struct page *page, int64_t alarm_at);
 void index_adopt_priorities(struct page *page, uint16_t prioritised, int64_t top_priority);
 void index_update(struct entry_ref ref, enum entry_state state, int64_t until, uint32_t deliveries);
+/* For the entry's history, which index_update is about to be given as well. */
+static inline struct history *index_edit_history(struct entry_ref ref)
+{
+    ref.entry->history_patched = true;
+    return &ref.entry->history;
+}
+
 void index_set_priority(struct entry_ref ref, int64_t priority);
 /* Removes the run that starts at `first`. */
 void index_remove(struct entry_ref first, size_t count);

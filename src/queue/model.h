@@ -38,6 +38,11 @@ struct queue {
     struct entry_base append_base;
     size_t largest_in_memory; /* Of the payloads that it has kept in memory only. */
     struct priorities priorities;
+    struct {
+        struct tally tally;     /* Its messages by their source. */
+        int64_t untallied_from; /* Pages from this id on may be missing from that; 0 if none is. */
+        uint32_t round;         /* Rises each time that it is begun again. */
+    } sources;                  /* See moved.h. */
     TAILQ_HEAD(key_chunks, key_chunk) key_chunks; /* Oldest first. */
     int64_t key_count;
 

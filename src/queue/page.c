@@ -242,7 +242,7 @@ bool page_pack(struct page *page)
     page->packed_count = 0;
     page->from_earlier_run = false;
     for (struct entry *entry = page->entries + page->start; entry < page->entries + page->end; entry++) {
-        entry->patched = false;
+        entry->patched = entry->history_patched = false;
         if (entry->state != ENTRY_GONE && entry->location && !pack_run(page, entry, 1, &base)) return false;
     }
     if (page->packed.size && page == queue_page(queue, queue->pages.size - 1)) {
@@ -323,11 +323,25 @@ size_t page_search(const struct page *page, int64_t id)
     return search_first(page->entries, page->start, page->end, id, id_at);
 }
 
+int64_t page_ready_since(const struct page *page, unsigned states)
+{
+    if (!page->entries) return page->ready_since;
+    int64_t since = INT64_MAX / 4;
+    for (const struct entry *entry = page->entries + page->start; entry < page->entries + page->end;
+         entry++) {
+        if (!(STATE_BIT(entry->state) & states)) continue;
+        since = MIN(since, entry_ready_at(entry));
+        /* It has been ready since it came, and all that lie behind it came later. */
+        if (!entry->history.ready_at && entry->id > 0) break;
+    }
+    return since;
+}
+
 void page_close(struct page *page)
 {
     page_move_to(page, NULL);
     if (page->in_memory_only || !page_pack(page)) return;
-    page->oldest_put_at = page->entries[page->start].put_at;
+    page->ready_since = page_ready_since(page, STATES_WAITING);
     free(page->entries);
     page->entries = NULL;
     page->start = page->end = page->capacity = 0;

@@ -36,13 +36,23 @@ struct page_list {
     int64_t bytes, budget;
 };
 
+/* What a page knows of its entries that came from other queues: see moved.h. */
+struct moved_entries {
+    int64_t least_first_id, most_first_id; /* No first id lies outside these. Zeros if none has one. */
+    uint64_t source;                       /* That of all the entries that have one, or MIXED_SOURCES. */
+    uint16_t sourced;                      /* How many have one, at most. */
+    uint32_t tally_round;                  /* The queue's tally includes them while this is its round. */
+};
+enum { MIXED_SOURCES = 1 };
+
 struct page {
     struct queue *queue;
     int64_t first_id, last_id; /* Packed entries below first_id are gone: taking the head rewrites nothing. */
     struct entry_counts counts;
-    int64_t top_priority;  /* No ready entry has a higher one. */
-    uint16_t prioritised;  /* How many entries have a priority other than 0. */
-    int64_t oldest_put_at; /* Of its first entry, as of when it was last open. */
+    int64_t top_priority; /* No ready entry has a higher one. */
+    uint16_t prioritised; /* How many entries have a priority other than 0. */
+    int64_t ready_since;  /* Of its waiting entries, unless it is open: see page_ready_since. */
+    struct moved_entries moved;
 
     struct entry *entries; /* When open. Those in use are [start, end). */
     uint16_t start, end, capacity;
@@ -82,6 +92,9 @@ static inline bool page_is_stored(const struct page *page)
 {
     return page->stored.size && !page->patch_is_stale;
 }
+
+/* The earliest time at which one of its entries in these states became ready. */
+int64_t page_ready_since(const struct page *page, unsigned states);
 
 /* An empty page, or NULL. */
 struct page *page_create(struct queue *queue);

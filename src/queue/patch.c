@@ -1,8 +1,14 @@
 #include "queue/patch.h"
 
-/* Added to a state: the delivery fields follow, rather than being zero. */
-enum { HAS_FIELDS = 1 << 3 };
-enum { CHANGE_MAX = 6 * WIRE_NUMBER_MAX };
+/* Added to a state: the delivery fields follow, rather than being zero; the history follows, rather than
+ * being as it was stored. */
+enum { HAS_FIELDS = 1 << 3, HAS_HISTORY = 1 << 4 };
+enum { CHANGE_MAX = 6 * WIRE_NUMBER_MAX + HISTORY_PACKED_MAX };
+
+static bool has_history(const struct entry *entry)
+{
+    return entry->state != ENTRY_GONE && entry->history_patched;
+}
 
 static bool has_fields(const struct entry *entry)
 {
@@ -11,7 +17,8 @@ static bool has_fields(const struct entry *entry)
 
 static bool have_same_change(const struct entry *a, const struct entry *b)
 {
-    return a->state == b->state &&
+    return a->state == b->state && has_history(a) == has_history(b) &&
+           (!has_history(a) || memcmp(&a->history, &b->history, sizeof a->history) == 0) &&
            (a->state == ENTRY_GONE || (a->deliveries == b->deliveries && a->until == b->until &&
                                        a->delivery_stamp == b->delivery_stamp));
 }
@@ -43,11 +50,13 @@ bool patch_write(const struct entry *entries, size_t count, size_t limit, char p
         char change[CHANGE_MAX], *at = put_difference(change, entry->id, previous_id);
         const struct entry *last = end_of_change(entry, entries + count);
         at = put_difference(at, last->id, entry->id);
-        at = wire_put(at, entry->state | (has_fields(entry) ? HAS_FIELDS : 0));
+        at = wire_put(at, entry->state | (has_fields(entry) ? HAS_FIELDS : 0) |
+                              (has_history(entry) ? HAS_HISTORY : 0));
         if (has_fields(entry)) {
             at = put_difference(wire_put(at, entry->deliveries), entry->until, 0);
             at = put_difference(at, entry->delivery_stamp, 0);
         }
+        if (has_history(entry)) at = history_pack(at, &entry->history, entry->until);
         size_t length = (size_t)(at - change);
         if (*size + length > limit) return false;
         memcpy(patch + *size, change, length);
@@ -69,6 +78,7 @@ void patch_apply(struct slice patch, struct entry *entries, size_t count)
         uint32_t deliveries = kind & HAS_FIELDS ? (uint32_t)wire_get(&in) : 0;
         int64_t until = kind & HAS_FIELDS ? wire_get_signed(&in) : 0;
         int64_t delivery_stamp = kind & HAS_FIELDS ? wire_get_signed(&in) : 0;
+        struct history history = kind & HAS_HISTORY ? history_unpack(&in, until) : (struct history){0};
         for (; entry < end && entry->id <= last_id; entry++) {
             if (entry->id < first_id) continue;
             entry->state = (enum entry_state)MIN(kind % HAS_FIELDS, ENTRY_GONE);
@@ -76,6 +86,7 @@ void patch_apply(struct slice patch, struct entry *entries, size_t count)
             entry->until = until;
             entry->delivery_stamp = delivery_stamp;
             entry->patched = true;
+            if ((entry->history_patched = kind & HAS_HISTORY)) entry->history = history;
         }
     }
 }

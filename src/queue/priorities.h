@@ -6,25 +6,30 @@
 #ifndef QUEUE_PRIORITIES_H
 #define QUEUE_PRIORITIES_H
 
-#include "base/deque.h"
+#include "base/tally.h"
 
 enum { PRIORITIES_IN_USE_MAX = 10000 };
 #define TOO_MANY_PRIORITIES "a queue may have 10,000 different priorities in use: use fewer, such as 0 to 9"
 
 struct priorities {
-    int64_t messages;   /* That have one. */
-    struct deque pairs; /* A priority, then how many messages have it; by priority. */
+    int64_t messages; /* That have one. */
+    struct tally in_use;
 };
+
+/* Adds to `messages`, or takes from it. */
+static inline void priorities_count_messages(struct priorities *priorities, int64_t count)
+{
+    if ((priorities->messages += count) == 0) tally_free(&priorities->in_use);
+}
 
 static inline size_t priorities_in_use(const struct priorities *priorities)
 {
-    return priorities->pairs.size / 2;
+    return tally_size(&priorities->in_use);
 }
 
-bool priority_is_in_use(const struct priorities *priorities, int64_t priority);
-/* Adds to the count of one priority, or takes from it. False when out of memory. */
-MUST_CHECK bool priorities_count(struct priorities *priorities, int64_t priority, int64_t count);
-/* Adds to `messages`, or takes from it. */
-void priorities_count_messages(struct priorities *priorities, int64_t count);
+static inline bool priority_is_in_use(const struct priorities *priorities, int64_t priority)
+{
+    return tally_get(&priorities->in_use, priority) > 0;
+}
 
 #endif

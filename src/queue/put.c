@@ -217,7 +217,7 @@ static void store_run(const struct plan *plan, struct draft *drafts, size_t coun
         int64_t delay = options ? draft_delay(target, options) : target->settings->delay;
         for (size_t i = 0; i < count && (delay || entries[i].until); i++) {
             entries[i].state = delay ? ENTRY_DELAYED : ENTRY_READY;
-            entries[i].until = delay ? model->now + delay : 0;
+            entries[i].until = entries[i].history.ready_at = delay ? model->now + delay : 0;
         }
         queue_receive(target, &arrival, end);
         for (size_t i = 0; i < count && at == 0; i++) drafts[i].id = entries[i].id;

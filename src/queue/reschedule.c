@@ -38,8 +38,9 @@ static void set_priority(struct entry_ref ref, int64_t priority)
 
 static void set_delay(struct entry_ref ref, int64_t delay)
 {
-    int64_t until = delay ? ref.page->queue->model->now + delay : 0;
-    update_entry(ref, delay ? ENTRY_DELAYED : ENTRY_READY, until, ref.entry->deliveries);
+    int64_t due = ref.page->queue->model->now + delay;
+    if (delay || ref.entry->state == ENTRY_DELAYED) history_set_ready_at(index_edit_history(ref), due);
+    update_entry(ref, delay ? ENTRY_DELAYED : ENTRY_READY, delay ? due : 0, ref.entry->deliveries);
 }
 
 enum next_step apply_reschedule(struct execution *exec, const struct plan *plan)

@@ -2,19 +2,21 @@
 #include "queue/arrive.h"
 #include "queue/operations.h"
 
+/* The first messages may have been delayed or retried, and so have waited less than those behind them. */
 static int64_t oldest_age(const struct queue *queue)
 {
-    if (queue_waiting(queue) == 0) return 0;
-    for (size_t at = index_page_at(queue, index_lowest_id(queue, STATES_WAITING)); at < queue->pages.size;
-         at++) {
+    enum { PAGES_COMPARED = 4 };
+    int64_t since = queue->model->now, left = queue_waiting(queue);
+    size_t at = left ? index_page_at(queue, index_lowest_id(queue, STATES_WAITING)) : 0;
+    for (int compared = 0; left > 0 && compared < PAGES_COMPARED && at < queue->pages.size; at++) {
         const struct page *page = queue_page(queue, at);
-        if (count_in(&page->counts, STATES_WAITING) == 0) continue;
-        if (!page->entries) return queue->model->now - page->oldest_put_at;
-        const struct entry *entry = page->entries + page->start;
-        while (!(STATE_BIT(entry->state) & STATES_WAITING)) entry++;
-        return queue->model->now - entry->put_at;
+        int64_t waiting = count_in(&page->counts, STATES_WAITING);
+        if (waiting == 0) continue;
+        since = MIN(since, page_ready_since(page, STATES_WAITING));
+        left -= waiting;
+        compared++;
     }
-    return 0;
+    return queue->model->now - since;
 }
 
 static struct slice children_of(const struct queue *queue, struct arena *arena)
@@ -45,7 +47,7 @@ static void measure(const struct queue *queue, struct arena *arena, struct queue
         .bytes = queue->counts.bytes,
         .memory_items = queue_waiting(queue) - queue->cold_waiting,
         .memory_bytes = queue->counts.waiting_bytes - queue->cold_bytes,
-        .oldest_age = MAX(oldest_age(queue), 0),
+        .oldest_age = oldest_age(queue),
         .last_wait = queue->last_wait,
         .created_at = queue->created_at - model->clock_offset,
         .configured_at = MAX(queue->configured_at, queue->created_at) - model->clock_offset,
