@@ -83,6 +83,7 @@ enum record_type {
     RECORD_PAGE_MOVED,
     RECORD_REWRITE,
     RECORD_RESTORE,
+    RECORD_FORGET_KEYS,
 };
 
 enum { UPDATE_HAS_HISTORY = 8 }; /* Added to the state in a RECORD_UPDATE. */

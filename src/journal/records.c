@@ -257,6 +257,11 @@ static void on_deleted(struct storage *storage, struct queue *queue)
     wire_add(begin_record(journal_of(storage), queue), RECORD_DELETE);
 }
 
+static void on_keys_forgotten(struct storage *storage, struct queue *queue)
+{
+    wire_add(begin_record(journal_of(storage), queue), RECORD_FORGET_KEYS);
+}
+
 static void on_key_added(struct storage *storage, struct queue *queue, const struct dedupe_key *key)
 {
     write_key(begin_record(journal_of(storage), queue), key);
@@ -300,6 +305,7 @@ void records_attach(struct storage *storage)
     storage->configured = on_configured;
     storage->deleted = on_deleted;
     storage->key_added = on_key_added;
+    storage->keys_forgotten = on_keys_forgotten;
     storage->schedule_defined = on_schedule_defined;
     storage->schedule_advanced = on_schedule_advanced;
     storage->server_changed = on_server_changed;

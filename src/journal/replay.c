@@ -179,6 +179,12 @@ static void replay_configuration(struct replay *replay)
     replay->in.failed |= !queue_set_configuration(queue, packed, &error);
 }
 
+static void replay_forget_keys(struct replay *replay)
+{
+    struct queue *queue = resolve_queue(replay, false);
+    if (queue) dedupe_delete_keys(queue);
+}
+
 static void replay_key(struct replay *replay)
 {
     struct dedupe_key key = {0};
@@ -399,6 +405,7 @@ static void replay_record(struct replay *replay)
     case RECORD_DELETE:
     case RECORD_SNAPSHOT: replay_erasure(replay, type == RECORD_SNAPSHOT); break;
     case RECORD_KEY: replay_key(replay); break;
+    case RECORD_FORGET_KEYS: replay_forget_keys(replay); break;
     case RECORD_SERVER: replay_server(replay); break;
     case RECORD_FLUSH: replay_flush(replay); break;
     case RECORD_BLOB: wire_get_slice(&replay->in); break;

@@ -1,6 +1,8 @@
-/* fifo.h: what sets apart a FIFO queue, which as in SQS is one whose name ends in .fifo. Groups are in order
- * on any queue. Here a lease also fills up from one group before it locks another, and a shorter delay
- * applies to the messages that already wait. */
+/* fifo.h: what sets apart a FIFO queue, which as in SQS is one whose name ends in .fifo.
+ *
+ * Groups are in order on any queue. Here a lease also fills up from one group before it locks another, and a
+ * shorter delay applies to the messages that already wait. A flush of every message, leased ones included,
+ * forgets the dedupe keys too (flush.c). */
 #ifndef QUEUE_FIFO_H
 #define QUEUE_FIFO_H
 

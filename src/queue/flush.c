@@ -4,6 +4,7 @@
  * from queue to queue while other requests run. It still lands whole through a crash: the storage is told
  * when it begins and ends, and meanwhile each queue's description says whether it has been passed. A restart
  * that finds no end flushes the others before it serves. */
+#include "queue/fifo.h"
 #include "queue/groups.h"
 #include "queue/operations.h"
 
@@ -107,6 +108,11 @@ static void flush_queue(struct op *op, struct queue *queue)
 {
     int64_t before = count_in(&queue->counts, STATES_ALL);
     drop_messages(queue, kept_states(op));
+    /* As in SQS. A job that is sent again after the purge would otherwise be dropped as its own duplicate. */
+    if (kept_states(op) == 0 && queue->key_count && queue_name_is_fifo(queue->name)) {
+        dedupe_delete_keys(queue);
+        queue->model->storage->keys_forgotten(queue->model->storage, queue);
+    }
     queue->counters.flushes++;
     queue_describe(queue);
     schedule_sweep(queue);

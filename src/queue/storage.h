@@ -75,6 +75,7 @@ struct storage {
     void (*configured)(struct storage *storage, struct queue *queue);
     void (*deleted)(struct storage *storage, struct queue *queue);
     void (*key_added)(struct storage *storage, struct queue *queue, const struct dedupe_key *key);
+    void (*keys_forgotten)(struct storage *storage, struct queue *queue);
     void (*group_rules_set)(struct storage *storage, struct queue *queue, struct slice name,
                             const struct group_rules *rules);
     /* By a group, or by the queue itself if `group` is 0. */

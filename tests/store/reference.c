@@ -431,6 +431,8 @@ void reference_apply(struct reference *reference, const struct action *action, s
     case OP_EXPIRE: expire(reference, queue); break;
     case OP_FLUSH:
     case OP_FLUSH_GROUP:
+        if (action->kind == OP_FLUSH && action->on && action->queue == FIFO)
+            memset(queue->key_expiry, 0, sizeof queue->key_expiry);
         expected->number =
             drop_where(queue, action->on ? ANY_STATE : MESSAGE_READY | MESSAGE_DELAYED, action->group, NULL);
         break;

@@ -127,6 +127,48 @@ static void a_shorter_delay_spares_retries_and_other_queues(void **state)
     }
 }
 
+static bool is_duplicate(struct rig *rig, const char *queue, const char *key)
+{
+    struct draft draft = {.body = SLICE("job"),
+                          .options = &(struct draft_options){.dedupe_key = slice_of(key)}};
+    struct op op = {.kind = OP_PUT, .queue = slice_of(queue), .count = 1, .put.drafts = &draft};
+    assert_int_equal(rig_do(rig, op).status, OP_OK);
+    return draft.duplicate;
+}
+
+static void flush(struct rig *rig, const char *queue, uint16_t flags)
+{
+    assert_int_equal(
+        rig_do(rig, (struct op){.kind = OP_FLUSH, .flags = flags, .queue = slice_of(queue)}).status, OP_OK);
+}
+
+static void only_a_purge_of_a_fifo_queue_forgets_its_keys(void **state)
+{
+    struct rig *rig = *state;
+    assert_false(is_duplicate(rig, "q", "key") || is_duplicate(rig, FIFO, "key"));
+    flush(rig, "q", OP_LEASED_TOO);
+    flush(rig, FIFO, 0);
+    assert_true(is_duplicate(rig, "q", "key") && is_duplicate(rig, FIFO, "key"));
+    flush(rig, FIFO, OP_LEASED_TOO);
+    assert_false(is_duplicate(rig, FIFO, "key"));
+    assert_true(is_duplicate(rig, FIFO, "key"));
+}
+
+static void purged_keys_stay_forgotten_through_restarts_and_later_ones_do_not(void **state)
+{
+    struct rig *rig = *state;
+    void (*const interruptions[])(struct rig *) = {restart, make_cold};
+    for (size_t i = 0; i < COUNT_OF(interruptions); i++) {
+        is_duplicate(rig, FIFO, "before");
+        pass_a_checkpoint(rig);
+        flush(rig, FIFO, OP_LEASED_TOO);
+        assert_false(is_duplicate(rig, FIFO, "after"));
+        interruptions[i](rig);
+        assert_false(is_duplicate(rig, FIFO, "before"));
+        assert_true(is_duplicate(rig, FIFO, "after"));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -136,6 +178,8 @@ int main(void)
         TEST(a_shorter_delay_applies_to_a_cold_backlog_and_outlasts_a_restart),
         TEST(no_message_overtakes_its_group_while_the_delay_is_being_removed),
         TEST(a_shorter_delay_spares_retries_and_other_queues),
+        TEST(only_a_purge_of_a_fifo_queue_forgets_its_keys),
+        TEST(purged_keys_stay_forgotten_through_restarts_and_later_ones_do_not),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
