@@ -141,6 +141,7 @@ static enum room decide(struct journal *journal, int64_t bytes, enum purpose pur
         journal->waits_for_spare = true;
         return ROOM_SOON;
     }
+    room_note_allocation(journal, true); /* It may have failed while there were still spares enough. */
     return is_change ? reclaim_or_borrow(journal, bytes, purpose) : ROOM_NONE;
 }
 

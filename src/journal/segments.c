@@ -265,7 +265,7 @@ bool journal_wants_retry(const struct journal *journal)
 
 void journal_retry(struct journal *journal)
 {
-    if (disk_is_full(journal)) journal->wants_checkpoint = true;
+    if (disk_is_full(journal)) journal->wants_survey = true;
     journal->allocation_failed = journal->retire_blocked = journal->maintenance_waits = false;
     journal->size_refused = 0;
     journal->segments_need_nothing = false;
