@@ -129,7 +129,8 @@ static bool allows(struct check *check, const struct op *op)
 
 static bool allows_request(struct check *check, const struct request *request, const struct op *ops)
 {
-    if ((request->need == NEED_ADMIN || request->action) && !allows_on_server(check, RIGHT_ADMIN))
+    bool acts_on_server = request->action && request->action != ACTION_UNBLOCK;
+    if ((request->need == NEED_ADMIN || acts_on_server) && !allows_on_server(check, RIGHT_ADMIN))
         return false;
     if (request->need == NEED_ALL_QUEUES && !allows_on_server(check, RIGHTS_ALL)) return false;
     for (uint32_t i = 0; i < request->op_count; i++)
@@ -169,6 +170,12 @@ enum refusal access_check(const struct token *token, const struct request *reque
     if (allows_request(&check, request, ops)) return REFUSAL_NONE;
     explain(&check, cause);
     return REFUSAL_FORBIDDEN;
+}
+
+bool access_may_unblock(const struct token *token, const struct token *waiter)
+{
+    if (!token || !waiter) return false;
+    return slice_equal(token->name, waiter->name) || (token->rights & RIGHT_ADMIN && !token->patterns.size);
 }
 
 /* A listing's cursor reveals whether any queue has the requested prefix. With a prefix outside its patterns,

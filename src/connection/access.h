@@ -11,6 +11,9 @@
 enum refusal access_check(const struct token *token, const struct request *request, const struct op *ops,
                           struct error *cause);
 
+/* Whether a client with one token may end the wait of a client with the other. Either may be NULL. */
+bool access_may_unblock(const struct token *token, const struct token *waiter);
+
 /* A token with queue patterns must see only its own queues in an OP_LIST. Call access_narrow before the
  * listing runs and access_filter after it. The result then holds only queues that the token may use, and its
  * `totals` is NULL. */

@@ -5,13 +5,9 @@
 #include "connection/audit.h"
 #include "connection/reply_memory.h"
 #include "connection/socket.h"
+#include "connection/unblock.h"
 
 enum { MESSAGE_WEIGHT = 256 }; /* A put costs a worker about as much time as this many bytes of body. */
-
-static struct connection *connection_of(const struct batch *batch)
-{
-    return CONTAINER_OF(batch, struct connection, pipeline.client.batch);
-}
 
 void batching_yield(struct connection *connection)
 {
@@ -45,6 +41,7 @@ void batching_on_return(struct connection *connection)
     connection->suspended = false;
     if (connection->is_audited) audit_ops(&connection->pipeline, connection->pipeline.first_sent);
     connection->is_audited = false;
+    if (connection->unblocker) unblock_finish(connection);
     reply_memory_on_return(connection);
 }
 
@@ -126,6 +123,10 @@ void batching_act(struct connection *connection)
     struct request *request = &connection->pipeline.client.requests[connection->pipeline.answered];
     enum request_action action = request->action;
     request->action = ACTION_NONE;
+    if (action == ACTION_UNBLOCK) {
+        unblock_ask(connection);
+        return;
+    }
     client_audit(&connection->pipeline.client, request, action == ACTION_SHUTDOWN ? "shutdown" : "reload",
                  SLICE(""));
     if (action == ACTION_SHUTDOWN) {

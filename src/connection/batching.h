@@ -22,7 +22,7 @@ void batching_on_return(struct connection *connection);
 void batching_stop_waiting(struct connection *connection);
 bool batching_is_abandoned(const struct batch *batch);
 
-/* Carries out the next request's action. A reload is answered by CONTROL_RELOAD. */
+/* Carries out the next request's action. A reload is answered by CONTROL_RELOAD, and an unblock by RESUME. */
 void batching_act(struct connection *connection);
 void batching_finish_reload(struct connection *connection, const char *failure);
 /* Suspends the connection until the worker's other actors have had a turn; it then gets RESUME. This cannot

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/hash.h"
 #include "connection/pipeline.h"
 
 enum { LOG_LINES_A_SECOND = 20, LONGEST_LOGGED = 600, ADDRESS_SIZE = 64 };
@@ -43,16 +44,44 @@ void pipeline_log(const struct pipeline *pipeline, enum log_level level, struct 
               SLICE_ARGS(text));
 }
 
+PRINTF_LIKE(2, 0) static void log_mistake(const struct pipeline *pipeline, const char *format, va_list args)
+{
+    char text[LONGEST_LOGGED];
+    vsnprintf(text, sizeof text, format, args);
+    pipeline_log(pipeline, LOG_LEVEL_WARN, slice_of(text));
+}
+
 void client_log(const struct client *client, const char *format, ...)
 {
     const struct pipeline *pipeline = pipeline_of(client);
     if (pipeline->fd < 0 || !try_count_log_line(pipeline->worker)) return;
-    char text[LONGEST_LOGGED];
     va_list args;
     va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
+    log_mistake(pipeline, format, args);
     va_end(args);
-    pipeline_log(pipeline, LOG_LEVEL_WARN, slice_of(text));
+}
+
+/* False if it has been noted before, or there is no room left. */
+static bool try_note_mistake(struct frontend *frontend, struct slice name)
+{
+    uint64_t hash = hash_bytes(name, 0) | 1;
+    for (size_t i = 0; i < MISTAKES_LOGGED_MAX; i++) {
+        uint64_t noted = frontend->mistakes_logged[i];
+        if (!noted && atomic_compare_exchange_strong(&frontend->mistakes_logged[i], &noted, hash))
+            return true;
+        if (noted == hash) break;
+    }
+    return false;
+}
+
+void client_log_once(const struct client *client, struct slice name, const char *format, ...)
+{
+    const struct pipeline *pipeline = pipeline_of(client);
+    if (pipeline->fd < 0 || !try_note_mistake(pipeline->worker->frontend, name)) return;
+    va_list args;
+    va_start(args, format);
+    log_mistake(pipeline, format, args);
+    va_end(args);
 }
 
 void client_trace(struct client *client, struct slice traceparent)

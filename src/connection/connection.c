@@ -13,6 +13,7 @@
 #include "connection/reply_memory.h"
 #include "connection/socket.h"
 #include "connection/transport.h"
+#include "connection/unblock.h"
 
 enum { STEPS_A_TURN = 16, LINGER_MS = 2000 };
 
@@ -263,8 +264,7 @@ void connection_accept(struct frontend *frontend, unsigned port, int fd)
     }
     uint64_t id = ++frontend->accepted;
     bool has_room = ++frontend->connections <= frontend->limits.connections;
-    unsigned index =
-        has_room ? (unsigned)(id % frontend->worker_count) : (unsigned)saker_worker_index(runtime);
+    unsigned index = has_room ? worker_of_connection(frontend, id) : (unsigned)saker_worker_index(runtime);
     pipeline_init(&connection->pipeline, &frontend->workers[index], port, connection->state);
     connection->pipeline.id = id;
     connection->pipeline.fd = fd;
@@ -297,6 +297,7 @@ static saker_status supervisor_receive(saker_actor *self, void *state, saker_msg
 {
     switch (msg->type) {
     case SAKER_MSG_IO: polling_dispatch(state); break;
+    case UNBLOCK: unblock_begin(state, msg); break;
     case CLOSE_ALL: close_all(state, saker_number(msg)); break;
     case AUDIT_PERIOD_BEGUN:
         if (saker_timer_start(self, TIMER_AUDIT, AUDIT_PERIOD_MS, SAKER_TIMER_ONCE) != SAKER_OK)

@@ -68,7 +68,9 @@ void frontend_set_tls(struct frontend *frontend, SSL_CTX *context)
 struct service_counters service_count(const struct service *service)
 {
     const struct frontend *frontend = frontend_of(service);
-    struct service_counters counters = {.connections = frontend->connections};
+    struct service_counters counters = {.connections = frontend->connections,
+                                        .waiting = service->store->waiting_batches,
+                                        .max_connections = frontend->limits.connections};
     for (unsigned i = 0; i < frontend->worker_count; i++) {
         for (const struct port_stats *stats = frontend->workers[i].stats;
              stats < frontend->workers[i].stats + PORT_COUNT; stats++) {

@@ -13,6 +13,8 @@
 
 enum { PORT_COUNT = 3, REFUSAL_KINDS = REFUSAL_TOO_SLOW + 1 };
 
+enum { MISTAKES_LOGGED_MAX = 256 };
+
 /* Messages to the frontend's `control` actor, which is the server's supervisor. */
 enum control_message_type {
     CONTROL_RELOAD = 0x4300, /* A reload_message, to be sent back with its outcome. */
@@ -83,6 +85,7 @@ struct frontend {
     SSL_CTX *tls;
     unsigned worker_count;
     struct frontend_worker *workers;
+    _Atomic uint64_t mistakes_logged[MISTAKES_LOGGED_MAX]; /* Hashes, then zeros: see client_log_once. */
 
     _Alignas(64) _Atomic int64_t connections; /* Open now. */
     _Atomic uint64_t accepted;

@@ -77,6 +77,7 @@ enum request_need {
 enum request_action {
     ACTION_NONE,
     ACTION_RELOAD,  /* Reloads the settings before the reply, which reads `request->reload_error`. */
+    ACTION_UNBLOCK, /* Ends another connection's wait before the reply: see `request->unblock`. */
     ACTION_SHUTDOWN /* Begins a clean shutdown. The reply is still sent. */
 };
 
@@ -98,6 +99,11 @@ struct request {
          * answered. */
         unsigned char context[REQUEST_CONTEXT_SIZE];
         const char *reload_error; /* In the reply to ACTION_RELOAD: the cause, or NULL on success. */
+        struct {
+            uint64_t client_id;
+            bool as_error;
+            bool done; /* Result: that client was waiting, and this ended its wait. */
+        } unblock;
     };
 };
 
@@ -213,8 +219,8 @@ static inline void client_barrier(struct client *client)
     client->barrier = true;
 }
 
-/* Asks the server to reload or shut down before it answers this request, which must have no operations. The
- * token needs admin rights, and the batch ends here. */
+/* Asks the server to act before it answers this request, which must have no operations. The batch ends here.
+ * A reload or a shutdown needs admin rights. */
 static inline void request_act(struct client *client, struct request *request, enum request_action action)
 {
     request->action = (uint8_t)action;
@@ -274,6 +280,11 @@ PRINTF_LIKE(2, 3) void client_log(const struct client *client, const char *forma
  * fields, as name=value, and hold none of the client's own text. */
 void client_audit(const struct client *client, const struct request *request, const char *action,
                   struct slice details);
+
+/* As client_log, but only the first time that any client makes the mistake of this name. After a few hundred
+ * different ones it logs no more. */
+PRINTF_LIKE(3, 4)
+void client_log_once(const struct client *client, struct slice name, const char *format, ...);
 
 /* From parse: a W3C traceparent, for the slow-request log. A malformed one is ignored. */
 void client_trace(struct client *client, struct slice traceparent);

@@ -17,7 +17,8 @@ struct service {
 
 /* Over all protocols, since the server started. */
 struct service_counters {
-    int64_t connections; /* Open now. */
+    int64_t connections, waiting; /* Open now, and those of them that wait for a message. */
+    int64_t max_connections;
     int64_t connections_total, requests, bytes_read, bytes_written;
 };
 

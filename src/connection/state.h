@@ -12,6 +12,7 @@ enum message_type {
     SOCKET_READY,
     DRAIN,
     CLOSE_ALL,
+    UNBLOCK,
     AUDIT_PERIOD_BEGUN
 };
 enum timer_key { TIMER_DEADLINE, TIMER_RETRY, TIMER_LINGER, TIMER_AUDIT };
@@ -30,6 +31,7 @@ struct connection {
     SSL *tls;
     struct output_chain *unsent;
     struct budget_ticket *ticket; /* While it waits its turn for buffer memory. */
+    struct connection *unblocker; /* Waits to hear whether it has ended this one's wait. */
     /* When the batch was parsed; with no batch, when the unfinished request began; otherwise 0. */
     int64_t since_ns;
     uint32_t admitted;                   /* The weight that admission control has admitted for the batch. */
@@ -57,6 +59,17 @@ struct connection {
 static inline struct frontend *connection_frontend(const struct connection *connection)
 {
     return connection->pipeline.worker->frontend;
+}
+
+static inline struct connection *connection_of(const struct batch *batch)
+{
+    return CONTAINER_OF(batch, struct connection, pipeline.client.batch);
+}
+
+/* The index of the worker that runs the connection with this id. */
+static inline unsigned worker_of_connection(const struct frontend *frontend, uint64_t id)
+{
+    return (unsigned)(id % frontend->worker_count);
 }
 
 static inline struct budget *connection_budget(const struct connection *connection)

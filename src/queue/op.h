@@ -116,6 +116,7 @@ enum op_status {
     OP_TOO_LARGE,     /* A message or a reply. */
     OP_TOO_MANY_OPEN, /* Open reads. */
     OP_WRONG_END,     /* A list used as a stack or a deque. */
+    OP_UNBLOCKED,     /* Another client ended its wait, and asked for an error. */
     OP_BAD_NAME,
     OP_INVALID,
     OP_CONFLICT,

@@ -13,8 +13,18 @@ static bool tell_sender(const struct batch *batch, enum store_message_type type)
     return saker_tell(batch->store->runtime, batch->reply_to, type, batch_id(batch)) != SAKER_ENOMEM;
 }
 
+/* Out of memory, the wait runs its course. */
+static void tell_to_stop_waiting(struct store *store, const struct batch *batch)
+{
+    saker_tell(store->runtime, store->actor, STORE_STOP_WAITING, batch_id(batch));
+}
+
 bool batch_begin_wait(struct batch *batch)
 {
+    if (!batch->has_waited) batch->store->waiting_batches++;
+    atomic_store_explicit(&batch->has_waited, true, memory_order_release);
+    /* It was out of the line when it was asked to stop, as while its message was being read. */
+    if (batch_is_to_unblock(batch)) tell_to_stop_waiting(batch->store, batch);
     bool holds_memory = batch->reply_limit > FREE_RESULTS;
     if (holds_memory) batch->reply_limit = FREE_RESULTS;
     return !(holds_memory || batch->relayed) || tell_sender(batch, STORE_WAIT_BEGUN);
@@ -28,12 +38,18 @@ bool batch_offer(struct batch *batch, size_t bytes)
 
 void batch_end_wait(struct batch *batch)
 {
+    if (batch->unblocking == UNBLOCK_AS_ERROR) op_refuse(&batch->ops[batch->done - 1], OP_UNBLOCKED, NULL);
+    if (batch->unblocking) batch->unblocking = UNBLOCK_DONE;
     batch->cut_short = batch->impatient;
     if (batch->cut_short) batch->count = batch->done;
 }
 
 void batch_return(struct batch *batch)
 {
+    if (batch->has_waited) {
+        batch->store->waiting_batches--;
+        atomic_store_explicit(&batch->has_waited, false, memory_order_release);
+    }
     saker_msg_init(&batch->msg, STORE_BATCH_DONE, NULL);
     saker_send(batch->store->runtime, batch->reply_to, &batch->msg);
 }
@@ -69,11 +85,17 @@ bool store_send(struct store *store, struct batch *batch)
     return saker_try_send(store->runtime, store->actor, &batch->msg) == SAKER_OK;
 }
 
-/* Out of memory, the wait runs its course; `is_abandoned` still keeps messages from it. */
+/* Even if the store cannot be told, `is_abandoned` keeps messages from the wait. */
 void store_stop_waiting(struct store *store, struct batch *batch)
 {
     batch->impatient = true;
-    saker_tell(store->runtime, store->actor, STORE_STOP_WAITING, batch_id(batch));
+    tell_to_stop_waiting(store, batch);
+}
+
+void store_unblock(struct store *store, struct batch *batch, bool as_error)
+{
+    batch->unblocking = as_error ? UNBLOCK_AS_ERROR : UNBLOCK_AS_EMPTY;
+    tell_to_stop_waiting(store, batch);
 }
 
 void store_accept_offer(struct store *store, struct batch *batch)

@@ -37,6 +37,9 @@ enum {
     RESULTS_PER_ROUND = 4 << 20, /* Past this a batch goes back, for its replies to be sent. */
 };
 
+/* Whether another client has asked for a batch's wait to end, and in what. */
+enum unblocking { UNBLOCK_NONE, UNBLOCK_AS_EMPTY, UNBLOCK_AS_ERROR, UNBLOCK_DONE };
+
 struct batch {
     saker_msg msg;
     saker_ref reply_to; /* It must not stop, nor touch the batch, until the batch is back. */
@@ -62,7 +65,9 @@ struct batch {
     /* Optional. Called from the store's thread just before a waiting operation is given a message, so that
      * none goes to a client that has hung up unnoticed. */
     bool (*is_abandoned)(const struct batch *batch);
-    _Atomic bool impatient; /* Set once the client is known to have hung up, and never cleared. */
+    _Atomic bool impatient;     /* Set once the client is known to have hung up, and never cleared. */
+    _Atomic bool has_waited;    /* From when a wait begins until the batch is sent back. */
+    _Atomic uint8_t unblocking; /* enum unblocking. The sender clears it once the batch is back. */
     /* Result: the connection is to close, as when it hung up during a wait. The operations from `done` on
      * have not run, and `count` is `done`. */
     bool cut_short;
@@ -101,7 +106,8 @@ struct store {
     _Atomic int64_t
         largest_body;     /* The highest max_item_size in effect on any queue: read no more than this. */
     _Atomic uint32_t tag; /* Tells this store from any other; receipts carry it. Valid once it is ready. */
-    uint64_t node;        /* This node's id, if the store is shared. */
+    _Atomic int64_t waiting_batches; /* Those whose `has_waited` is set. */
+    uint64_t node;                   /* This node's id, if the store is shared. */
     struct store_owner *owners;
     unsigned partitions; /* The length of `owners`: 0 unless it is shared. */
     void (*destroy)(struct store *store);
@@ -112,6 +118,9 @@ struct store {
 MUST_CHECK bool store_submit(struct store *store, struct batch *batch);
 /* For a client that has hung up: a wait in this batch, now or later, ends in OP_EMPTY. */
 void store_stop_waiting(struct store *store, struct batch *batch);
+/* Ends the batch's present wait alone, in OP_EMPTY or OP_UNBLOCKED. The batch comes back with UNBLOCK_DONE,
+ * unless it was served first. */
+void store_unblock(struct store *store, struct batch *batch, bool as_error);
 /* Lets the wait go on, with the `reply_limit` that was offered. It does nothing if the wait has ended. */
 void store_accept_offer(struct store *store, struct batch *batch);
 /* The store takes the rulebook over, whatever the outcome. Batches sent afterwards see it. */
@@ -153,6 +162,17 @@ static inline size_t batch_offered_limit(const struct batch *batch)
 static inline size_t batch_limit_left(const struct batch *batch, size_t used)
 {
     return batch->reply_limit ? batch->reply_limit - MIN(used, batch->reply_limit - 1) : 0;
+}
+
+static inline bool batch_is_to_unblock(const struct batch *batch)
+{
+    return batch->unblocking == UNBLOCK_AS_EMPTY || batch->unblocking == UNBLOCK_AS_ERROR;
+}
+
+/* What STORE_STOP_WAITING asks a store to check, as it may come late. */
+static inline bool batch_must_stop_waiting(const struct batch *batch)
+{
+    return batch->impatient || batch_is_to_unblock(batch);
 }
 
 /* Ask before giving a waiting operation a message. */

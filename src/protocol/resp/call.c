@@ -53,8 +53,10 @@ const char *celery_advice(struct slice word)
 void resp_write_failure(const struct op *op, struct buffer *out)
 {
     const char *advice = op->status == OP_BAD_NAME ? celery_advice(op->queue) : NULL;
-    resp_add_error(out, op->status == OP_UNAVAILABLE ? "TRYAGAIN" : "ERR",
-                   slice_of(advice ? advice : op_cause(op)));
+    const char *code = op->status == OP_UNAVAILABLE ? "TRYAGAIN"
+                       : op->status == OP_UNBLOCKED ? "UNBLOCKED"
+                                                    : "ERR";
+    resp_add_error(out, code, slice_of(advice ? advice : op_cause(op)));
 }
 
 void resp_write_text(const struct answer *answer, const struct op *ops, struct buffer *out)

@@ -46,30 +46,6 @@ static const struct command commands[] = {
     {KEYWORD("reset"), run_reset, 1, COMMAND_BEFORE_LOGIN | COMMAND_NEVER_QUEUED},
 };
 
-/* Commands that users of lists are likely to try, and what to tell them. */
-static const struct {
-    const char *name, *reason;
-} refused[] = {
-    {"LTRIM", "to cap a queue, give it the settings max_items and discard_old_when_full"},
-    {"LINSERT", "a list here is a queue, and takes messages only at its ends"},
-    {"LSET", "a list here is a queue, and its messages never change"},
-    {"LPOS", "read the list with LRANGE"},
-    {"LPUSHX", "use LPUSH"},
-    {"RPUSHX", "use RPUSH"},
-    {"WATCH", "MULTI and EXEC work without it, and LMOVE moves a message atomically"},
-    {"EXPIRE", "give the queue the setting max_age or max_queue_age"},
-};
-
-COLD static void reply_unknown(struct call *call)
-{
-    const char *reason = NULL;
-    for (size_t i = 1; i < call->count && !reason; i++) reason = celery_advice(call->words[i]);
-    for (size_t i = 0; i < COUNT_OF(refused) && !reason; i++)
-        if (call_word_is(call, 0, refused[i].name)) reason = refused[i].reason;
-    call_error(call, "ERR unknown command '%.*s': %s", CALL_QUOTE(call, 0),
-               reason ? reason : "saker serves Redis lists only");
-}
-
 const struct command *resp_command_find(struct call *call)
 {
     struct slice word = call->words[0];
@@ -81,7 +57,7 @@ const struct command *resp_command_find(struct call *call)
         call_arity_error(call, command->name.text);
         return NULL;
     }
-    reply_unknown(call);
+    reply_unknown_command(call);
     return NULL;
 }
 

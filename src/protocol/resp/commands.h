@@ -5,6 +5,9 @@
 #include "protocol/resp/call.h"
 #include "protocol/scan.h"
 
+/* Clients choose their commands by the server's version. The list commands here are those of this one. */
+#define REDIS_VERSION "7.0.0"
+
 enum command_flag {
     COMMAND_DATA = 1 << 0,         /* Touches queues, so it works in database 0 alone. */
     COMMAND_BEFORE_LOGIN = 1 << 1, /* Needs no token. */
@@ -25,14 +28,19 @@ struct command {
 const struct command *resp_command_find(struct call *call);
 void resp_command_run(const struct command *command, struct call *call);
 
+/* unknown.c */
+COLD void reply_unknown_command(struct call *call);
+
 /* lists.c */
 command_fn run_lpush, run_rpush, run_lpop, run_rpop, run_blpop, run_brpop, run_lmpop, run_blmpop, run_lmove,
     run_blmove, run_rpoplpush, run_brpoplpush, run_llen, run_lrange, run_lindex, run_lrem;
 /* keys.c */
 command_fn run_del, run_exists, run_type, run_keys, run_scan, run_dbsize, run_flushdb;
 /* connection_commands.c */
-command_fn run_hello, run_auth, run_select, run_client, run_ping, run_echo, run_quit, run_reset, run_info,
-    run_config, run_time;
+command_fn run_hello, run_auth, run_select, run_client, run_ping, run_echo, run_quit, run_reset, run_config,
+    run_time;
+/* info.c */
+command_fn run_info;
 /* transaction.c */
 command_fn run_multi, run_exec, run_discard;
 

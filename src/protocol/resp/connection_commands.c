@@ -1,14 +1,9 @@
-/* connection_commands.c: the commands about the connection and the server, such as AUTH, HELLO, PING and
- * INFO. None of them reaches the store. */
-#include <inttypes.h>
+/* connection_commands.c: the commands about the connection and the server, such as AUTH, HELLO and
+ * PING. None of them reaches the store. */
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "protocol/resp/glob.h"
 #include "protocol/resp/transaction.h"
-
-/* Clients choose their commands by the server's version. The list commands here are those of this one. */
-#define REDIS_VERSION "7.0.0"
 
 enum { CLIENT_NAME_MAX = 256 };
 
@@ -104,6 +99,32 @@ static void reply_unknown_subcommand(struct call *call, const char *known)
                CALL_QUOTE(call, 1), known);
 }
 
+static void reply_unblock(struct client *client, struct request *request, const struct op *ops,
+                          struct buffer *out)
+{
+    (void)client, (void)ops;
+    resp_add_int(out, request->unblock.done);
+}
+
+/* CLIENT UNBLOCK id [TIMEOUT|ERROR] */
+static void unblock(struct call *call)
+{
+    bool as_error = call->count == 4 && call_word_is(call, 3, "ERROR");
+    int64_t id = 0;
+    if (call->count == 4 && !as_error && !call_word_is(call, 3, "TIMEOUT")) {
+        call_error(call, "ERR CLIENT UNBLOCK reason should be TIMEOUT or ERROR");
+    } else if (call->in_transaction) {
+        call_error(call, "ERR send CLIENT UNBLOCK outside a transaction");
+    } else if (call_int(call, 2, &id)) {
+        struct request *request = client_newest(call->client);
+        request->reply = reply_unblock;
+        request->unblock.client_id = (uint64_t)id;
+        request->unblock.as_error = as_error;
+        request->unblock.done = false;
+        request_act(call->client, request, ACTION_UNBLOCK);
+    }
+}
+
 void run_client(struct call *call)
 {
     struct buffer reply = {0};
@@ -120,8 +141,10 @@ void run_client(struct call *call)
     } else if (call->count == 2 && call_word_is(call, 1, "ID")) {
         resp_add_int(&reply, (int64_t)client_id(call->client));
         call_reply_buffer(call, &reply);
+    } else if ((call->count == 3 || call->count == 4) && call_word_is(call, 1, "UNBLOCK")) {
+        unblock(call);
     } else {
-        reply_unknown_subcommand(call, "CLIENT ID, GETNAME, SETNAME and SETINFO");
+        reply_unknown_subcommand(call, "CLIENT ID, GETNAME, SETNAME, SETINFO and UNBLOCK");
     }
 }
 
@@ -172,51 +195,14 @@ void run_time(struct call *call)
     call_reply_buffer(call, &reply);
 }
 
-/* Starts a section of INFO if it was asked for. */
-static bool begin_section(const struct call *call, struct buffer *text, const char *section)
-{
-    bool wanted = call->count == 1;
-    for (size_t i = 1; i < call->count; i++)
-        wanted |= call_word_is(call, i, section) || call_word_is(call, i, "all") ||
-                  call_word_is(call, i, "default") || call_word_is(call, i, "everything");
-    if (wanted) buffer_printf(text, "%s# %s\r\n", text->size ? "\r\n" : "", section);
-    return wanted;
-}
-
-void run_info(struct call *call)
-{
-    const struct service *service = call->client->service;
-    struct service_counters counters = service_count(service);
-    bool sees_traffic = client_sees_all_queues(call->client);
-    struct buffer text = {0}, reply = {0};
-    if (begin_section(call, &text, "Server"))
-        buffer_printf(&text,
-                      "redis_version:" REDIS_VERSION "\r\nredis_mode:standalone\r\nserver_name:saker\r\n"
-                      "saker_version:" SAKER_VERSION "\r\nprocess_id:%d\r\nuptime_in_seconds:%" PRId64 "\r\n",
-                      (int)getpid(), (clock_wall_ms() - service->started_at) / SECOND_MS);
-    if (sees_traffic && begin_section(call, &text, "Clients"))
-        buffer_printf(&text, "connected_clients:%" PRId64 "\r\n", counters.connections);
-    if (begin_section(call, &text, "Memory")) buffer_add(&text, SLICE("maxmemory_policy:noeviction\r\n"));
-    if (begin_section(call, &text, "Persistence")) buffer_add(&text, SLICE("loading:0\r\n"));
-    if (sees_traffic && begin_section(call, &text, "Stats"))
-        buffer_printf(&text,
-                      "total_connections_received:%" PRId64 "\r\ntotal_commands_processed:%" PRId64 "\r\n"
-                      "total_net_input_bytes:%" PRId64 "\r\ntotal_net_output_bytes:%" PRId64 "\r\n",
-                      counters.connections_total, counters.requests, counters.bytes_read,
-                      counters.bytes_written);
-    if (begin_section(call, &text, "Replication")) buffer_add(&text, SLICE("role:master\r\n"));
-    if (begin_section(call, &text, "Cluster")) buffer_add(&text, SLICE("cluster_enabled:0\r\n"));
-    resp_add_text(&reply, buffer_slice(&text), call->state->resp3);
-    reply.failed |= text.failed;
-    buffer_free(&text);
-    call_reply_buffer(call, &reply);
-}
-
 /* The few of Redis's settings that tools ask after, in the terms that come nearest to saker. */
 void run_config(struct call *call)
 {
-    static const char *const settings[][2] = {
-        {"appendonly", "yes"}, {"save", ""}, {"databases", "1"}, {"maxmemory-policy", "noeviction"}};
+    static const char *const settings[][2] = {{"appendonly", "yes"},
+                                              {"save", ""},
+                                              {"databases", "1"},
+                                              {"maxmemory", "0"},
+                                              {"maxmemory-policy", "noeviction"}};
     if (call->count < 3 || !call_word_is(call, 1, "GET")) {
         reply_unknown_subcommand(call, "CONFIG GET");
         return;

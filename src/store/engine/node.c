@@ -141,7 +141,8 @@ static void dispatch(saker_actor *self, struct node *node, saker_msg *msg)
         break;
     case STORE_STOP_WAITING:
         routed = routed_find(node->batches, saker_number(msg));
-        if (routed && routed->state != ROUTED_IDLE && routed->client->impatient) routed_cancel(routed);
+        if (routed && routed->state != ROUTED_IDLE && batch_must_stop_waiting(routed->client))
+            routed_cancel(routed);
         break;
     case STORE_RULEBOOK: reload(node, CONTAINER_OF(msg, struct rulebook_message, msg)->book); break;
     case STORE_CLOSE: node->closing = true; __attribute__((fallthrough));

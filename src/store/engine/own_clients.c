@@ -93,7 +93,7 @@ void own_client_accept(struct node *node, struct batch *client)
 
 static bool must_not_wait(const struct routed_batch *routed)
 {
-    return routed->client->impatient || routed->partition->node->draining;
+    return batch_must_stop_waiting(routed->client) || routed->partition->node->draining;
 }
 
 static bool uses_session(const struct op *op)

@@ -139,7 +139,7 @@ static struct batch *find_waiting(struct local_store *local, int64_t id)
 void waits_stop(struct local_store *local, int64_t id)
 {
     struct batch *batch = find_waiting(local, id);
-    if (batch && batch->impatient) give_up(local, batch);
+    if (batch && batch_must_stop_waiting(batch)) give_up(local, batch);
 }
 
 void waits_accept_offer(struct local_store *local, int64_t id)

@@ -1,9 +1,8 @@
 /* metrics.c: the server's state in the Prometheus text format. Each metric is a row of a table. */
 #include <inttypes.h>
 #include <stdio.h>
-#include <unistd.h>
 
-#include "base/text_file.h"
+#include "base/process.h"
 #include "connection/frontend.h"
 #include "protocol/http/native/native.h"
 
@@ -314,17 +313,8 @@ static void write_identity(struct buffer *out, const struct service *service)
  * takes the next user of the descriptor's number, such as the journal, to race with this thread. */
 static void write_resident_memory(struct buffer *out)
 {
-    struct buffer text = {0};
-    struct error error;
-    if (text_file_read("/proc/self/statm", &text, &error)) {
-        struct slice fields = buffer_slice(&text);
-        int64_t pages;
-        slice_cut(&fields, ' ');
-        if (slice_to_int(slice_cut(&fields, ' '), &pages))
-            write_single(out, "resident_memory_bytes", "Memory that the process occupies",
-                         pages * sysconf(_SC_PAGESIZE));
-    }
-    buffer_free(&text);
+    int64_t bytes = process_resident_bytes();
+    if (bytes) write_single(out, "resident_memory_bytes", "Memory that the process occupies", bytes);
 }
 
 static void write_process(struct buffer *out, const struct frontend *frontend)
