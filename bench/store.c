@@ -164,7 +164,7 @@ static void move_redrive(struct bench *bench)
         add(bench, OP_MOVE)->fetch.target = SLICE("aside");
         struct op *back = add(bench, OP_REDRIVE);
         back->queue = SLICE("aside");
-        back->fetch.target = bench->queue;
+        back->redrive.target = bench->queue;
     }
     run(bench);
 }

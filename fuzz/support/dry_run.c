@@ -12,12 +12,17 @@ static void pretend(struct op *op, int *deliveries_left)
     static struct queue_stats stats = {.name = {"queue", 5}, .ready = 1};
     static struct store_totals totals = {.queues = 1};
     static struct group_stats group = {.name = {"group", 5}, .ready = 1};
+    static struct redrive_info redrive = {.id = 1, .rate = 1, .refusal = OP_FULL, .target = {"queue", 5}};
     bool delivers = op_is_delivery(op);
     op->number = op->kind == OP_LIST ? 0 : 1;
     if (delivers || op->kind == OP_BROWSE || op->kind == OP_RANGE) {
         op->found = --*deliveries_left >= 0;
         op->messages = op->found ? &message : NULL;
         if (delivers && !op->found) op->status = OP_EMPTY;
+    } else if (op->kind == OP_GET_MESSAGE || op->kind == OP_SEARCH) {
+        op->found = 1;
+        op->messages = &message;
+        op->position = --*deliveries_left >= 0;
     } else if (op->kind == OP_STATS || op->kind == OP_LIST) {
         op->found = 1;
         op->queues = &stats;
@@ -25,6 +30,9 @@ static void pretend(struct op *op, int *deliveries_left)
     } else if (op->kind == OP_SET_GROUP || op->kind == OP_LIST_GROUPS) {
         op->found = 1;
         op->groups = &group;
+    } else if (op_is_on_redrive_tasks(op)) {
+        op->found = 1;
+        op->redrives = &redrive;
     }
 }
 

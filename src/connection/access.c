@@ -16,10 +16,15 @@ static const uint8_t rights_for[OP_END_SESSION + 1] = {
     [OP_ABORT] = RIGHT_CONSUME,
     [OP_PEEK] = RIGHT_CONSUME | RIGHT_ADMIN,
     [OP_BROWSE] = RIGHT_CONSUME | RIGHT_ADMIN,
+    [OP_GET_MESSAGE] = RIGHT_CONSUME | RIGHT_ADMIN,
+    [OP_SEARCH] = RIGHT_CONSUME | RIGHT_ADMIN,
     [OP_RANGE] = RIGHT_CONSUME | RIGHT_ADMIN,
     [OP_REMOVE] = RIGHT_CONSUME | RIGHT_ADMIN,
     [OP_REMOVE_EQUAL] = RIGHT_CONSUME | RIGHT_ADMIN,
     [OP_REDRIVE] = RIGHT_ADMIN,
+    [OP_START_REDRIVE] = RIGHT_ADMIN,
+    [OP_CANCEL_REDRIVE] = RIGHT_ADMIN,
+    [OP_LIST_REDRIVES] = RIGHTS_ALL,
     [OP_EXPIRE] = RIGHT_ADMIN,
     [OP_FLUSH] = RIGHT_ADMIN,
     [OP_DELETE] = RIGHT_ADMIN,
@@ -73,6 +78,12 @@ static bool covers_setting(struct check *check, const struct setting_pair *pair)
     return true;
 }
 
+/* The one queue that a redrive writes to. Empty if each message goes back to its own. */
+static struct slice redrive_destination(const struct op *op)
+{
+    return op->redrive.target.size ? op->redrive.target : redrive_options_of(op)->source;
+}
+
 static bool covers_other_queues(struct check *check, const struct op *op)
 {
     if (op->kind == OP_CONFIGURE) {
@@ -92,8 +103,8 @@ static bool covers_other_queues(struct check *check, const struct op *op)
         for (uint32_t i = 0; i < op->fetch.other_count; i++)
             if (!covers(check, op, op->fetch.others[i])) return false;
     }
-    bool has_target = op->kind == OP_MOVE || (op->kind == OP_REDRIVE && op->fetch.target.size);
-    return !has_target || covers(check, op, op->fetch.target);
+    if (op_is_redrive(op) && redrive_destination(op).size) return covers(check, op, redrive_destination(op));
+    return op->kind != OP_MOVE || covers(check, op, op->fetch.target);
 }
 
 /* Any token can bring a queue into being, and frameworks such as Celery give it their defaults as they do. */
@@ -176,6 +187,11 @@ bool access_may_unblock(const struct token *token, const struct token *waiter)
 {
     if (!token || !waiter) return false;
     return slice_equal(token->name, waiter->name) || (token->rights & RIGHT_ADMIN && !token->patterns.size);
+}
+
+void access_limit_redrive(const struct token *token, struct op *op)
+{
+    if (!redrive_destination(op).size) op->redrive.scope = token->patterns;
 }
 
 /* A listing's cursor reveals whether any queue has the requested prefix. With a prefix outside its patterns,

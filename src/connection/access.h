@@ -14,6 +14,9 @@ enum refusal access_check(const struct token *token, const struct request *reque
 /* Whether a client with one token may end the wait of a client with the other. Either may be NULL. */
 bool access_may_unblock(const struct token *token, const struct token *waiter);
 
+/* Only the store knows where each dead letter came from, so it is told where the token may send them. */
+void access_limit_redrive(const struct token *token, struct op *op);
+
 /* A token with queue patterns must see only its own queues in an OP_LIST. Call access_narrow before the
  * listing runs and access_filter after it. The result then holds only queues that the token may use, and its
  * `totals` is NULL. */

@@ -58,7 +58,12 @@ static void add_flush(struct buffer *line, const struct op *op)
 
 static void add_redrive(struct buffer *line, const struct op *op)
 {
-    if (op->fetch.target.size) add_text(line, "to", op->fetch.target);
+    const struct redrive_options *options = redrive_options_of(op);
+    if (op->kind == OP_START_REDRIVE && op->found) add_number(line, "redrive", op->redrives->id);
+    if (op->redrive.target.size) add_text(line, "to", op->redrive.target);
+    if (options->source.size) add_text(line, "source", options->source);
+    if (options->rate) add_number(line, "rate_per_hour", options->rate);
+    for (size_t i = 0; i < options->id_count; i++) add_number(line, "id", options->ids[i]);
 }
 
 /* A label is free text that may be private, so only its name is given. */

@@ -173,6 +173,7 @@ static void check_access(struct pipeline *pipeline)
         if (why == REFUSAL_FORBIDDEN) explain_refusal(client, request, &cause);
     }
     for (uint32_t i = 0; i < request->op_count; i++) {
+        if (op_is_redrive(&ops[i])) access_limit_redrive(pipeline->token, &ops[i]);
         if (ops[i].kind != OP_LIST) continue;
         /* A listing is filtered by the token in force when it is answered, so no later login may be parsed
          * before then. */

@@ -1,6 +1,5 @@
 #include "connection/tokens.h"
 
-#include <fnmatch.h>
 #include <stdlib.h>
 
 #include "base/text_file.h"
@@ -52,14 +51,7 @@ const struct token *tokens_find_named(const struct tokens *set, struct slice nam
 
 bool token_covers(const struct token *token, struct slice queue)
 {
-    if (!token->patterns.size) return true;
-    if (!queue_name_valid(queue)) return false;
-    char name[QUEUE_NAME_MAX + 1];
-    memcpy(name, queue.data, queue.size);
-    name[queue.size] = '\0';
-    for (struct slice rest = token->patterns; rest.size;)
-        if (fnmatch(slice_cut(&rest, '\0').data, name, 0) == 0) return true;
-    return false;
+    return queue_name_in_scope(queue, token->patterns);
 }
 
 bool tokens_equal(const struct tokens *a, const struct tokens *b)

@@ -271,6 +271,7 @@ static void begin_snapshot(struct journal *journal, struct queue *queue)
     size_t size = out->size;
     write_scheduling(out, queue);
     write_schedules(out, queue);
+    write_redrives(out, queue);
     maintenance_charge(journal, (int64_t)(out->size - size));
     keys_write(journal, out, queue);
     checkpoint->queue_key = queue->key;

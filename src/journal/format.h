@@ -84,6 +84,8 @@ enum record_type {
     RECORD_REWRITE,
     RECORD_RESTORE,
     RECORD_FORGET_KEYS,
+    RECORD_REDRIVE,
+    RECORD_REDRIVE_PROGRESS,
 };
 
 enum { UPDATE_HAS_HISTORY = 8 }; /* Added to the state in a RECORD_UPDATE. */

@@ -295,6 +295,7 @@ void write_configuration(struct buffer *out, const struct queue *queue);
 void write_key(struct buffer *out, const struct dedupe_key *key);
 void write_flush(struct buffer *out, const struct long_flush *flush);
 void write_schedules(struct buffer *out, const struct queue *queue);
+void write_redrives(struct buffer *out, const struct queue *queue);
 void write_server(struct buffer *out, const struct model *model, int64_t next_id);
 /* The queue's groups' own rules, and what has been spent of its rates. */
 void write_scheduling(struct buffer *out, const struct queue *queue);

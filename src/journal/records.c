@@ -3,6 +3,7 @@
  * to one commit loses no other. */
 #include "journal/internal.h"
 #include "queue/groups.h"
+#include "queue/redrive_tasks.h"
 #include "queue/schedules.h"
 
 /* What replaying a record costs beyond its bytes, so that a log of tiny records is checkpointed in time. */
@@ -66,6 +67,33 @@ void write_schedules(struct buffer *out, const struct queue *queue)
         const struct schedule *schedule = queue_schedule(queue, at);
         write_definition(out, schedule->name, schedule->definition);
         write_progress(out, schedule);
+    }
+}
+
+static void write_redrive(struct buffer *out, const struct redrive_spec *spec)
+{
+    wire_add(out, RECORD_REDRIVE);
+    int64_t numbers[] = {spec->id, spec->rate, spec->limit, spec->total, spec->started_at};
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) wire_add_signed(out, numbers[i]);
+    wire_add_slice(out, spec->target);
+    wire_add_slice(out, spec->source);
+    wire_add_slice(out, spec->scope);
+}
+
+static void write_redrive_progress(struct buffer *out, const struct redrive_task *task)
+{
+    const struct redrive_progress *progress = &task->progress;
+    wire_add(out, RECORD_REDRIVE_PROGRESS);
+    int64_t numbers[] = {task->spec.id,    progress->state,      progress->fault,   progress->moved,
+                         progress->cursor, progress->paid_until, progress->ended_at};
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) wire_add_signed(out, numbers[i]);
+}
+
+void write_redrives(struct buffer *out, const struct queue *queue)
+{
+    for (size_t at = 0; at < queue->redrives.size; at++) {
+        write_redrive(out, &queue_redrive(queue, at)->spec);
+        write_redrive_progress(out, queue_redrive(queue, at));
     }
 }
 
@@ -278,6 +306,16 @@ static void on_schedule_advanced(struct storage *storage, const struct schedule 
     write_progress(begin_record(journal_of(storage), schedule->queue), schedule);
 }
 
+static void on_redrive_started(struct storage *storage, const struct redrive_task *task)
+{
+    write_redrive(begin_record(journal_of(storage), task->queue), &task->spec);
+}
+
+static void on_redrive_advanced(struct storage *storage, const struct redrive_task *task)
+{
+    write_redrive_progress(begin_record(journal_of(storage), task->queue), task);
+}
+
 static void on_server_changed(struct storage *storage)
 {
     struct journal *journal = journal_of(storage);
@@ -308,6 +346,8 @@ void records_attach(struct storage *storage)
     storage->keys_forgotten = on_keys_forgotten;
     storage->schedule_defined = on_schedule_defined;
     storage->schedule_advanced = on_schedule_advanced;
+    storage->redrive_started = on_redrive_started;
+    storage->redrive_advanced = on_redrive_advanced;
     storage->server_changed = on_server_changed;
     storage->flush_changed = on_flush_changed;
 }

@@ -8,6 +8,7 @@
 #include "queue/moved.h"
 #include "queue/patch.h"
 #include "queue/rates.h"
+#include "queue/redrive_tasks.h"
 #include "queue/schedules.h"
 
 /* Far beyond any real id or time, and far enough from overflow. */
@@ -367,13 +368,50 @@ static void replay_group_rules(struct replay *replay)
     if (queue) group_set_rules(queue, name, rules);
 }
 
+static int64_t read_paid_until(struct replay *replay)
+{
+    return read_between(replay, 0, INT64_MAX / 8 * 7);
+}
+
 static void replay_rate(struct replay *replay)
 {
     uint64_t group = wire_get_64(&replay->in);
-    int64_t paid_until = read_between(replay, 0, INT64_MAX / 8 * 7);
+    int64_t paid_until = read_paid_until(replay);
     struct queue *queue = paid_until / NS_PER_MS >= replay->model->now ? resolve_queue(replay, true) : NULL;
     if (queue && group) group_restore_rate(queue, group, paid_until);
     if (queue && !group) queue->paid_until = paid_until;
+}
+
+static void replay_redrive(struct replay *replay)
+{
+    struct redrive_spec spec = {.id = read_between(replay, 1, LARGEST_NUMBER)};
+    spec.rate = read_between(replay, 0, RATE_MAX);
+    spec.limit = read_number(replay);
+    spec.total = read_number(replay);
+    spec.started_at = read_number(replay);
+    spec.target = wire_get_slice(&replay->in);
+    spec.source = wire_get_slice(&replay->in);
+    spec.scope = wire_get_slice(&replay->in);
+    replay->in.failed |= !scope_valid(spec.scope);
+    replay->model->next_id = MAX(replay->model->next_id, spec.id + 1);
+    struct queue *queue = resolve_queue(replay, true);
+    if (!queue) return;
+    queue->kept = true; /* Even if damage has cost its description. */
+    redrive_task_add(queue, &spec);
+}
+
+static void replay_redrive_progress(struct replay *replay)
+{
+    int64_t id = read_number(replay);
+    struct redrive_progress progress = {.state = (enum redrive_state)read_between(replay, 0, REDRIVE_FAILED)};
+    progress.fault = (enum redrive_fault)read_between(replay, 0, REDRIVE_FAULTS - 1);
+    progress.moved = read_number(replay);
+    progress.cursor = read_number(replay);
+    progress.paid_until = read_paid_until(replay);
+    progress.ended_at = read_number(replay);
+    struct queue *queue = resolve_queue(replay, false);
+    struct redrive_task *task = queue ? redrive_task_find(queue, id) : NULL;
+    if (task) redrive_task_set_progress(task, &progress);
 }
 
 static void replay_key_chunk(struct replay *replay)
@@ -419,6 +457,8 @@ static void replay_record(struct replay *replay)
     case RECORD_PATCH: replay_patch(replay); break;
     case RECORD_SCHEDULE: replay_schedule(replay); break;
     case RECORD_SCHEDULE_PROGRESS: replay_schedule_progress(replay); break;
+    case RECORD_REDRIVE: replay_redrive(replay); break;
+    case RECORD_REDRIVE_PROGRESS: replay_redrive_progress(replay); break;
     default: replay->in.failed = true;
     }
 }

@@ -1,7 +1,7 @@
 /* browse.c: looking at messages without taking them. */
 #include "queue/operations.h"
 
-static struct walk browse_walk(const struct op *op, struct queue *queue)
+struct walk browse_walk(const struct op *op, struct queue *queue)
 {
     unsigned shown = op->browse.states;
     unsigned states = (shown & MESSAGE_READY ? STATES_WAITING : 0) |
@@ -72,6 +72,15 @@ bool prepare_browse(struct execution *exec, struct plan *plan, struct step *step
     plan->queue = queue_for(plan->model, exec->op, exec->op->queue, false);
     return plan->queue && select_shown(exec->op, plan->queue, &plan->selection, step) &&
            selection_allocate(&plan->selection, exec);
+}
+
+bool prepare_get_message(struct execution *exec, struct plan *plan, struct step *step)
+{
+    struct selection *selection = &plan->selection;
+    if (!find_by_id(exec->op, exec->op->id, plan, step)) return false;
+    selection_begin(selection, plan->queue);
+    return selection_add(selection, plan->ref, 1, step) && step_limit_reply(step, selection->bytes) &&
+           selection_load(selection, STATES_ALL, 0, step) && selection_allocate(selection, exec);
 }
 
 enum next_step apply_browse(struct execution *exec, const struct plan *plan)

@@ -2,6 +2,7 @@
  * starts. Its side effects, such as expiring the messages in its way, have no useful bound, and reserve their
  * own room one at a time. */
 #include "queue/operations.h"
+#include "queue/redrive_tasks.h"
 #include "queue/schedules.h"
 
 enum {
@@ -136,9 +137,16 @@ size_t model_cost(struct model *model, const struct op *op)
     case OP_MODE: return op->mode == MODE_UNCHANGED ? 0 : least;
     case OP_SET_SCHEDULE:
     case OP_DELETE_SCHEDULE: return least + schedule_cost(op);
+    case OP_START_REDRIVE:
+        return least + REDRIVE_OVERHEAD + 3 * (size_t)QUEUE_NAME_MAX +
+               MIN(op->redrive.scope.size, REDRIVE_SCOPE_MAX);
+    case OP_CANCEL_REDRIVE: return least + REDRIVE_PROGRESS_BYTES;
+    case OP_LIST_REDRIVES:
     case OP_GET_SCHEDULE:
     case OP_LIST_SCHEDULES:
     case OP_BROWSE:
+    case OP_GET_MESSAGE:
+    case OP_SEARCH:
     case OP_RANGE:
     case OP_COUNT:
     case OP_STATS:
@@ -175,11 +183,13 @@ enum purpose model_purpose(struct model *model, const struct op *op)
     switch (op->kind) {
     case OP_SET_SCHEDULE:
     case OP_PUT: return FOR_PUT;
+    case OP_START_REDRIVE: return FOR_OPTIONAL;
     case OP_RESCHEDULE: return FOR_GROWTH;
     case OP_LEASE:
     case OP_MOVE: return grows_index(queue_find(model, op->queue), op) ? FOR_GROWTH : FOR_CHANGE;
     case OP_FLUSH:
     case OP_DELETE_SCHEDULE:
+    case OP_CANCEL_REDRIVE:
     case OP_DELETE: return FOR_DROPPING;
     default: return FOR_CHANGE;
     }

@@ -28,6 +28,14 @@ void page_set_pinned(struct page *page, bool pinned)
     if (!pinned) unpin(page);
 }
 
+void page_evict_if_stored(struct page *page)
+{
+    struct model *model = page->queue->model;
+    if (page->list == &model->packed_pages && !model->eviction_paused && !is_pinned(page) &&
+        page_is_stored(page) && page->usage_current)
+        page_make_cold(page);
+}
+
 static void evict_pages(struct model *model)
 {
     while (!model->failed && model->open_pages.bytes > model->open_pages.budget) {

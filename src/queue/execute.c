@@ -56,6 +56,11 @@ static const struct kind {
     [OP_SET_GROUP] = {.prepare = prepare_set_group, apply_set_group},
     [OP_LIST_GROUPS] = {.prepare = prepare_list_groups},
     [OP_FLUSH_GROUP] = {prepare_flush_group, apply_flush_group, MODE_READ_ONLY},
+    [OP_GET_MESSAGE] = {.prepare = prepare_get_message, apply_browse},
+    [OP_SEARCH] = {.prepare = prepare_search},
+    [OP_START_REDRIVE] = {prepare_start_redrive, apply_start_redrive, MODE_READ_ONLY},
+    [OP_LIST_REDRIVES] = {.prepare = prepare_list_redrives},
+    [OP_CANCEL_REDRIVE] = {.prepare = prepare_cancel_redrive, apply_cancel_redrive},
     [OP_END_SESSION] = {.prepare = prepare_end_session, apply_end_session},
 };
 

@@ -64,6 +64,7 @@ void model_destroy(struct model *model)
                             &model->deadlines};
     for (size_t i = 0; i < COUNT_OF(heaps); i++) heap_free(heaps[i]);
     heap_free(&model->schedules.due);
+    heap_free(&model->redrives.due);
     dedupe_free(&model->keys);
     slot_table_free(&model->table);
     deque_free(&model->slots);

@@ -100,6 +100,7 @@ struct queue {
     uint64_t snapshot_at; /* The journal's. */
 
     struct deque schedules; /* In order of name. */
+    struct deque redrives;  /* Its tasks, oldest first. */
 };
 
 /* The numbers are stored. */
@@ -181,6 +182,10 @@ struct model {
         struct heap due;
         struct heap_node alarm; /* In `sweeps`, for the top of `due`. */
     } schedules;
+    struct {
+        struct heap due;        /* The tasks that are running. */
+        struct heap_node alarm; /* In `sweeps`, for the top of `due`. */
+    } redrives;
 };
 
 /* An operation while it runs, which may take several tries. Set the first six fields, and zero the rest. */
@@ -200,8 +205,11 @@ struct execution {
     uint8_t futile_reads; /* In a row, after which it got no further. */
     uint32_t pages, work; /* How far it has got, as a step counts. */
     union {
-        enum op_status first_refusal; /* OP_REDRIVE */
-        uint32_t match_count;         /* OP_REMOVE_EQUAL */
+        uint32_t redrive_fault; /* OP_REDRIVE: why it has passed over a message. */
+        uint32_t match_count;   /* OP_REMOVE_EQUAL */
+        struct {
+            uint16_t closed, cold;
+        } page_forms; /* OP_SEARCH */
     };
     union {
         int64_t wait_until;            /* Deliveries */
@@ -306,7 +314,7 @@ void model_read_take_back(struct model *model);
 struct queue *queue_find(struct model *model, struct slice name);
 struct queue *queue_find_by_key(const struct model *model, uint64_t key);
 struct queue *queue_obtain(struct model *model, struct slice name);
-/* Drops its messages, keys, schedules and API settings. It is freed once nothing refers to it. */
+/* Drops its messages, keys, schedules, tasks and API settings. It is freed once nothing refers to it. */
 void queue_erase(struct queue *queue);
 /* Replaces what APIs have set. On failure nothing changes. */
 MUST_CHECK bool queue_set_configuration(struct queue *queue, struct slice packed, struct error *error);

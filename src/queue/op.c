@@ -1,5 +1,7 @@
 #include "queue/op.h"
 
+#include <fnmatch.h>
+
 static const struct {
     const char *name, *words;
 } statuses[] = {
@@ -22,6 +24,8 @@ static const struct {
     [OP_DISK_FULL] = {"disk_full", "the disk is full: puts resume once messages are taken or space is freed"},
     [OP_UNAVAILABLE] = {"unavailable", "the store is unavailable: try again"},
     [OP_NO_SCHEDULE] = {"no_such_schedule", "the queue has no schedule of that name"},
+    [OP_NO_REDRIVE] = {"no_such_redrive", "the queue has no recent redrive with that id"},
+    [OP_FORBIDDEN] = {"forbidden", "the token may not use the queue"},
     [OP_UNSUPPORTED] = {"unsupported", "this store does not support the request"},
 };
 
@@ -53,6 +57,17 @@ bool queue_name_valid(struct slice name)
         if (bytes[i] < ' ' || bytes[i] == 0x7F || c1_control) return false;
     }
     return true;
+}
+
+bool queue_name_in_scope(struct slice name, struct slice scope)
+{
+    if (!scope.size) return true;
+    if (!queue_name_valid(name)) return false;
+    char text[QUEUE_NAME_MAX + 1];
+    *put_slice(text, name) = '\0';
+    while (scope.size)
+        if (fnmatch(slice_cut(&scope, '\0').data, text, 0) == 0) return true;
+    return false;
 }
 
 const char *draft_options_fault(const struct draft_options *options)

@@ -17,6 +17,8 @@ enum {
     OP_COUNT_MAX = 1 << 20,           /* Messages in one operation. */
     OP_REPLY_MAX = 32 << 20,          /* Bytes in one operation's messages, unless there is just one. */
     QUEUES_AT_ONCE = 5000,            /* That a request may wait on, or a transaction list or flush. */
+    REDRIVE_IDS_MAX = 100,
+    REDRIVES_KEPT = 10, /* A queue's tasks, running or ended. */
 };
 #define OP_TIME_MAX (366 * DAY_MS)      /* The longest delay or lease. */
 #define PRIORITY_MAX (INT64_C(1) << 32) /* The lowest is its negative. */
@@ -49,8 +51,8 @@ enum op_kind {
     OP_REMOVE, /* One message in any state, by id. */
     OP_REMOVE_EQUAL, /* Ready messages with this body, as Redis's LREM. number: how many. */
     OP_REDRIVE, /* Up to `count` ready messages (0 means all that are there now) go back to the queue they
-                   came from, or to `fetch.target`. number: how many; it stops at one that cannot go, with the
-                   cause. */
+                   came from, or to `redrive.target`, which only OP_CREATE creates. number: how many, also if
+                   it ends in an error because some could not go. */
     OP_EXPIRE,  /* Clears expired messages off the head. number: how many. */
     OP_FLUSH,   /* Drops ready and delayed messages. number: how many. */
     OP_DELETE,  /* Drops the queue, its leases and API settings; waiters end in OP_EMPTY. number: ready
@@ -79,6 +81,16 @@ enum op_kind {
                        position: the `ready` and `key` to go on from; position is 0 at the end. */
     OP_FLUSH_GROUP, /* As OP_FLUSH, for one group, or else for the dead letters of `group.source`. It may be
                        stored in parts. */
+
+    OP_GET_MESSAGE, /* One message in any state, by `id`. */
+    OP_SEARCH, /* As OP_BROWSE, but it looks through a bounded part of the queue, and gives the messages that
+                  may meet `browse.terms`: see search_terms.h. position: the id to go on after, or 0 at the
+                  end. */
+
+    /* These give their tasks in `redrives`, and need the queue to exist. */
+    OP_START_REDRIVE,  /* As OP_REDRIVE, but by a task that runs in the background and outlasts a restart. */
+    OP_LIST_REDRIVES,  /* Up to `count` (0 means all), the newest first. */
+    OP_CANCEL_REDRIVE, /* By `id`. OP_CONFLICT if it has ended. */
 
     OP_END_SESSION, /* Returns the connection's open reads. Its last operation, needed if it has a session. */
 };
@@ -125,6 +137,8 @@ enum op_status {
     OP_DISK_FULL,
     OP_UNAVAILABLE, /* Passing trouble in the store: try again. */
     OP_NO_SCHEDULE,
+    OP_NO_REDRIVE,
+    OP_FORBIDDEN,   /* A redrive has left messages whose queue is outside `redrive.scope`. */
     OP_UNSUPPORTED, /* By this store. */
 };
 
@@ -261,6 +275,27 @@ struct schedule_info {
     bool lacks_zone;
 };
 
+struct redrive_options {
+    struct slice source; /* Only the messages that came from this queue. */
+    const int64_t *ids;  /* OP_REDRIVE: only these, unless there are none. */
+    uint32_t id_count;
+    int64_t rate; /* OP_START_REDRIVE: moves an hour; 0 is no limit. */
+};
+
+/* The numbers are stored. */
+enum redrive_state { REDRIVE_RUNNING, REDRIVE_COMPLETED, REDRIVE_CANCELLED, REDRIVE_FAILED };
+
+/* A redrive task as it stands. Its times are the wall clock's. */
+struct redrive_info {
+    int64_t id, moved;
+    int64_t total; /* An estimate from its start, and never below `moved`. */
+    int64_t rate, started_at, ended_at;
+    enum redrive_state state;
+    enum op_status refusal; /* Why it is held up, has failed or has passed over a message; or OP_OK. */
+    struct slice cause;     /* The same in words. */
+    struct slice target, source;
+};
+
 struct op {
     uint8_t kind;   /* enum op_kind */
     uint8_t status; /* Result: enum op_status */
@@ -286,8 +321,9 @@ struct op {
             int64_t ms;
         } lease;
         struct {
-            int64_t after;   /* An id; 0 starts at the head. */
-            unsigned states; /* 0 means all. */
+            int64_t after;                    /* An id; 0 starts at the head. */
+            unsigned states;                  /* 0 means all. */
+            const struct search_terms *terms; /* OP_SEARCH */
         } browse;
         struct {
             int64_t start, stop;
@@ -322,7 +358,12 @@ struct op {
             struct slice definition; /* OP_SET_SCHEDULE: see schedule_spec.h. */
             const struct zone *zone; /* The one that it names, which the sender loads, as a store cannot. */
         } schedule;
-        int64_t id; /* OP_REMOVE */
+        struct {
+            struct slice target;
+            const struct redrive_options *options; /* Or NULL. */
+            struct slice scope; /* The access check's: the queues that messages may go back to. */
+        } redrive;
+        int64_t id; /* OP_REMOVE, OP_GET_MESSAGE, OP_CANCEL_REDRIVE */
         struct {    /* OP_CONFIGURE */
             const struct setting_pair *pairs;
             bool is_dry_run; /* Checks the pairs and gives the settings that would result, but changes
@@ -347,6 +388,7 @@ struct op {
         struct setting_pair *settings;
         struct schedule_info *schedules;
         struct group_stats *groups;
+        struct redrive_info *redrives;
         const char *cause; /* With a status other than OP_OK: read it through op_cause. */
     };
 };
@@ -364,6 +406,22 @@ static inline bool op_has_receipt(const struct op *op)
 static inline bool op_is_on_schedules(const struct op *op)
 {
     return op->kind >= OP_SET_SCHEDULE && op->kind <= OP_DELETE_SCHEDULE;
+}
+
+static inline bool op_is_redrive(const struct op *op)
+{
+    return op->kind == OP_REDRIVE || op->kind == OP_START_REDRIVE;
+}
+
+static inline bool op_is_on_redrive_tasks(const struct op *op)
+{
+    return op->kind >= OP_START_REDRIVE && op->kind <= OP_CANCEL_REDRIVE;
+}
+
+static inline const struct redrive_options *redrive_options_of(const struct op *op)
+{
+    static const struct redrive_options none;
+    return op->redrive.options ? op->redrive.options : &none;
 }
 
 /* For stores: ends it with no results. A NULL cause stands for the status's own words. */
@@ -400,5 +458,12 @@ const char *draft_options_fault(const struct draft_options *options);
 #define QUEUE_NAME_RULE "a queue name is 1 to 200 bytes of UTF-8 without control characters"
 /* Stores check this themselves. */
 bool queue_name_valid(struct slice name);
+/* A scope is a series of shell patterns, each ending in NUL. An empty one has every queue. */
+bool queue_name_in_scope(struct slice name, struct slice scope);
+
+static inline bool scope_valid(struct slice scope)
+{
+    return !scope.size || scope.data[scope.size - 1] == '\0';
+}
 
 #endif

@@ -26,7 +26,8 @@ struct plan {
     const union item *targets;
     size_t target_count;
     struct open_reads *reads;
-    bool stores; /* Whether the change is reported to the storage. */
+    int64_t expected_moves; /* A redrive task's. */
+    bool stores;            /* Whether the change is reported to the storage. */
 };
 
 /* What an apply function returns. Long work is a series of steps. */
@@ -51,15 +52,24 @@ apply_fn apply_by_receipt;
 prepare_fn prepare_redrive;
 apply_fn apply_redrive;
 
+/* redrive_task_ops.c */
+prepare_fn prepare_start_redrive, prepare_list_redrives, prepare_cancel_redrive;
+apply_fn apply_start_redrive, apply_cancel_redrive;
+
 /* session.c */
 prepare_fn prepare_close_or_abort, prepare_end_session;
 apply_fn apply_close, apply_abort, apply_end_session;
 
 /* browse.c */
-prepare_fn prepare_browse;
+prepare_fn prepare_browse, prepare_get_message;
 apply_fn apply_browse;
+/* Over the entries that a browse or a search may show. */
+struct walk browse_walk(const struct op *op, struct queue *queue);
 /* Selects and loads what a peek, a browse or a range shows. False if that is nothing. */
 bool select_shown(struct op *op, struct queue *queue, struct selection *selection, struct step *step);
+
+/* search.c */
+prepare_fn prepare_search;
 
 /* remove.c */
 prepare_fn prepare_remove, prepare_remove_equal, prepare_delete;

@@ -98,12 +98,17 @@ static void narrow(struct queue *queue, int64_t count)
 
 /* Those that are cached now are read too, as they may be overwritten meanwhile. So the step is sure to find
  * them all when the read ends. Returns the last entry. */
-static const struct entry *want_selection(const struct selection *selection, struct step *step)
+static const struct entry *want_selection(const struct selection *selection, bool is_uncached,
+                                          struct step *step)
 {
     const struct run *run = selection_runs(selection), *end = run + selection_run_count(selection);
-    for (; run < end; run++)
-        for (const struct entry *entry = run->first.entry; entry < run->first.entry + run->count; entry++)
-            if (entry->location && entry_payload_size(entry)) step_want(step, payload_item(entry));
+    for (; run < end; run++) {
+        for (const struct entry *entry = run->first.entry; entry < run->first.entry + run->count; entry++) {
+            struct read_item item = payload_item(entry);
+            item.is_uncached = is_uncached;
+            if (entry->location && item.extent.size) step_want(step, item);
+        }
+    }
     return &end[-1].first.entry[end[-1].count - 1];
 }
 
@@ -112,7 +117,7 @@ void read_payloads(const struct selection *selection, int64_t first_missing_id, 
 {
     struct queue *queue = selection->queue;
     if (!step_wait_for_read(step, queue)) return;
-    const struct entry *last = want_selection(selection, step);
+    const struct entry *last = want_selection(selection, false, step);
     struct guess guess = {.states = states, .left = ahead, .next = last->id + 1};
     bool delivering = states == STATE_BIT(ENTRY_READY);
     bool lost = queue->ahead.next && first_missing_id < queue->ahead.next;
@@ -131,6 +136,11 @@ void read_payloads(const struct selection *selection, int64_t first_missing_id, 
     if (!delivering) return;
     queue->ahead.mark = more && !lost && queue->ahead.window >= NARROWEST_EARLY_WINDOW ? first_missing_id : 0;
     queue->ahead.next = guess.next;
+}
+
+void read_payloads_uncached(const struct selection *selection, struct step *step)
+{
+    if (step_wait_for_read(step, selection->queue)) want_selection(selection, true, step);
 }
 
 void keep_reading_ahead(struct queue *queue)

@@ -43,8 +43,14 @@ static void take_payload(struct page *page, const struct read_item *item, enum r
     if (page_is_cold(page) || count_in(&page->counts, STATES_ALL) == 0 || !page_open(page)) return;
     size_t at = page_search(page, item->id);
     if (at == page->end || page->entries[at].location != item->extent.location) return;
-    page->entries[at].cached =
-        result == READ_OK ? ticket_for(&page->queue->model->cache, bytes) : TICKET_DAMAGED;
+    struct cache *cache = &page->queue->model->cache;
+    uint64_t *ticket = &page->entries[at].cached;
+    if (result != READ_OK)
+        *ticket = TICKET_DAMAGED;
+    else if (!item->is_uncached)
+        *ticket = ticket_for(cache, bytes);
+    else if (!cache_find(cache, *ticket))
+        *ticket = cache_loan_ticket(cache, bytes.data);
 }
 
 void model_read_item(struct queue *queue, const struct read_item *item, enum read_result result,

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "queue/groups.h"
+#include "queue/redrive_tasks.h"
 #include "queue/rules.h"
 #include "queue/schedules.h"
 
@@ -141,6 +142,7 @@ static void drop_contents(struct queue *queue)
     queue->paid_until = 0;
     index_clear(queue);
     schedules_remove_all(queue);
+    redrive_tasks_remove_all(queue);
 }
 
 void queue_erase(struct queue *queue)

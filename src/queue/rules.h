@@ -105,12 +105,15 @@ void read_pages(struct page *page, unsigned states, struct step *step);
 /* Has it wait for the selection's payloads, as for selection_load. */
 void read_payloads(const struct selection *selection, int64_t first_missing_id, unsigned states,
                    int64_t ahead, struct step *step);
+void read_payloads_uncached(const struct selection *selection, struct step *step);
 /* Call it once a delivery has passed `ahead.mark`. */
 void keep_reading_ahead(struct queue *queue);
 
 /* eviction.c */
 /* Once the read that they were pinned for has ended. */
 void queue_unpin_pages(struct queue *queue);
+/* Makes a packed page cold, unless it is needed or would have to be written first. */
+void page_evict_if_stored(struct page *page);
 
 /* put.c */
 /* What is wrong with the options on this queue, or NULL. */

@@ -54,18 +54,13 @@ void selection_truncate(struct selection *selection, uint32_t count)
     selection->queue->model->runs.size = (size_t)(run - selection_runs(selection)) * sizeof *run;
 }
 
-static bool is_damaged(const struct entry *entry)
-{
-    return entry->location && entry->cached == TICKET_DAMAGED;
-}
-
 static COLD void drop_damaged(const struct selection *selection, struct step *step)
 {
     struct queue *queue = selection->queue;
     const struct run *run = selection_runs(selection), *end = run + selection_run_count(selection);
     for (; run < end; run++) {
         for (struct entry_ref ref = run->first; ref.entry < run->first.entry + run->count; ref.entry++) {
-            if (!is_damaged(ref.entry)) continue;
+            if (!payload_is_damaged(ref.entry)) continue;
             if (!step_reserve_side_effect(step, queue, REMOVAL_BYTES)) return;
             struct read_item item = payload_item(ref.entry);
             queue->model->storage->lost(queue->model->storage, queue, &item);
@@ -81,10 +76,23 @@ HOT bool selection_load(const struct selection *selection, unsigned states, int6
     for (; run < end; run++) {
         for (const struct entry *entry = run->first.entry; entry < run->first.entry + run->count; entry++) {
             if (payload_in_memory(step->model, entry)) continue;
-            if (is_damaged(entry))
+            if (payload_is_damaged(entry))
                 drop_damaged(selection, step);
             else
                 read_payloads(selection, entry->id, states, ahead, step);
+            return false;
+        }
+    }
+    return true;
+}
+
+bool selection_load_uncached(const struct selection *selection, struct step *step)
+{
+    const struct run *run = selection_runs(selection), *end = run + selection_run_count(selection);
+    for (; run < end; run++) {
+        for (const struct entry *entry = run->first.entry; entry < run->first.entry + run->count; entry++) {
+            if (payload_in_memory(step->model, entry)) continue;
+            read_payloads_uncached(selection, step);
             return false;
         }
     }

@@ -59,10 +59,18 @@ void selection_truncate(struct selection *selection, uint32_t count);
 /* Whether every payload is in memory. If they must be read, so are up to `ahead` of the next in `states`.
  * Messages that turn out to be damaged are dropped, and the step pauses. */
 bool selection_load(const struct selection *selection, unsigned states, int64_t ahead, struct step *step);
+/* Likewise for a scan, whose payloads are to push no others out of the cache. Select none that is damaged. */
+bool selection_load_uncached(const struct selection *selection, struct step *step);
 /* Refuses the operation if there is no memory for its reply. */
 bool selection_allocate(struct selection *selection, struct execution *exec);
 /* Gives the operation its messages, all but the receipts' store. */
 void selection_copy(const struct selection *selection, struct execution *exec);
+
+/* Whether its last read has shown that. */
+static inline bool payload_is_damaged(const struct entry *entry)
+{
+    return entry->location && entry->cached == TICKET_DAMAGED;
+}
 
 /* NULL if it is not in memory. It lasts until the next put or read. */
 const char *payload_in_memory(const struct model *model, const struct entry *entry);

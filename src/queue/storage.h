@@ -11,6 +11,7 @@
 #include "queue/page.h"
 
 struct dedupe_key;
+struct redrive_task;
 struct schedule;
 
 enum read_result { READ_OK, READ_DAMAGED, READ_FAILED };
@@ -20,6 +21,7 @@ struct read_item {
     struct extent extent;
     uint32_t envelope_size;
     bool is_page;
+    bool is_uncached; /* The payload is used once, in the read's own buffer. */
     int64_t id;
 };
 
@@ -84,6 +86,8 @@ struct storage {
     void (*schedule_defined)(struct storage *storage, struct queue *queue, struct slice name,
                              struct slice definition);
     void (*schedule_advanced)(struct storage *storage, const struct schedule *schedule);
+    void (*redrive_started)(struct storage *storage, const struct redrive_task *task);
+    void (*redrive_advanced)(struct storage *storage, const struct redrive_task *task);
     /* The mode, or the ids reserved. */
     void (*server_changed)(struct storage *storage);
     /* A long flush has begun or ended. */

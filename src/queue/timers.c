@@ -2,6 +2,7 @@
  *
  * Alarms are set on pages, not messages, so a delayed message costs no more memory than any other.
  * Something is due once `now` is past its time, so that rounding to milliseconds can never make it early. */
+#include "queue/redrive_tasks.h"
 #include "queue/rules.h"
 #include "queue/schedules.h"
 
@@ -186,6 +187,10 @@ enum tick_result model_tick(struct model *model, bool may_read)
          work++) {
         if (heap_top(&model->sweeps) == &model->schedules.alarm) {
             schedules_tick(model);
+            continue;
+        }
+        if (heap_top(&model->sweeps) == &model->redrives.alarm) {
+            redrive_tasks_tick(model);
             continue;
         }
         struct queue *queue = CONTAINER_OF(heap_top(&model->sweeps), struct queue, sweep);

@@ -75,6 +75,7 @@ HTTP = {
     ],
     READ: [
         *["GET /v1/queues/q/peek", "GET /v1/queues/q/messages", "DELETE /v1/queues/q/messages/1"],
+        *["GET /v1/queues/q/messages/1", "GET /v1/queues/q/messages?contains=a"],
         *["GET /v1/queues/q/schedules", "GET /v1/queues/q/schedules/s"],
         *['PATCH /v1/queues/q/messages/1 {"priority":1}', "GET /v1/queues/q/groups"],
         "GET /?name=q&opt=view&pos=1",
@@ -84,6 +85,7 @@ HTTP = {
             "GET /v1/queues/q",
             "GET /v1/queues/q/settings",
             "GET /v1/queues/q/count?older_than=1h",
+            "GET /v1/queues/q/redrives",
             "PUT /v1/queues/q",
         ],
         *["GET /?name=q&opt=status", "GET /?name=q&opt=status_json"],
@@ -96,6 +98,7 @@ HTTP = {
         ],
         *['PUT /v1/queues/q/schedules/s {"every":"1h","body":"a"}', "DELETE /v1/queues/q/schedules/s"],
         *['PATCH /v1/queues/q/groups/g {"paused":true}', "POST /v1/queues/q/flush?group=g"],
+        *["POST /v1/queues/q/redrive?rate=1/s", "DELETE /v1/queues/q/redrives/1"],
         *["DELETE /v1/queues/q", "GET /?name=q&opt=reset", "GET /?name=q&opt=maxqueue&num=1000"],
     ],
     OVERSEE: ["GET /v1/stages"],

@@ -24,6 +24,7 @@ def test_every_described_operation_works(api):
     queue.post("batch", {"messages": [{"body": "7"}]})
     queue("DELETE", f"/messages/{queue.put('8')}")
     queue("PATCH", f"/messages/{queue.put('9')}", {"priority": -1})
+    queue("GET", f"/messages/{queue.put('10')}")
     queue("PATCH", "/groups/g", {"paused": True})
     queue("GET", "/groups")
     queue("GET", "/count", older_than="1h")
@@ -33,6 +34,8 @@ def test_every_described_operation_works(api):
     queue.release(second)
     queue.post("move", to="other")
     api.queue("other").post("redrive", to=queue.name)
+    queue("DELETE", f"/redrives/{queue.post('redrive', to='other', rate='1/h').json['id']}")
+    queue("GET", "/redrives")
     queue.configure(lease="1m")
     queue("PUT", "/schedules/s", {"every": "1h", "body": "9"})
     for tail in ("", "/messages", "/peek", "/settings", "/schedules", "/schedules/s"):

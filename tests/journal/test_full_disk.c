@@ -119,7 +119,8 @@ static void with_leases_that_lapse_into_another_queue(struct filling *filling)
 static void with_a_backlog_that_is_redriven(struct filling *filling)
 {
     while (put(filling, SLICE("q"), AT_ONCE, (struct draft_options){0})) continue;
-    struct op redrive = {.kind = OP_REDRIVE, .queue = SLICE("q"), .fetch.target = queue_name(0)};
+    struct op redrive = {
+        .kind = OP_REDRIVE, .flags = OP_CREATE, .queue = SLICE("q"), .redrive.target = queue_name(0)};
     enum op_status status = rig_do(filling->rig, redrive).status;
     assert_true(status == OP_OK || status == OP_DISK_FULL);
 }

@@ -1,6 +1,7 @@
 /* Every field of every kind of operation reaches the owner, and every result comes back. Decoded structs are
  * compared whole, so a field that the codec forgets shows. */
 #include "base/zone.h"
+#include "queue/search_terms.h"
 #include "store/engine/codec.h"
 #include "support/check.h"
 
@@ -88,6 +89,21 @@ static struct store_totals totals = {1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11,
 static struct schedule_info schedule = {SLICE_INIT("name"), SLICE_INIT("\0\1"), 1, -2, 3, OP_FULL, true};
 
 static struct group_stats group = {SLICE_INIT("group"), 1, 2, 3, 4, {5, OP_FROM_SETTINGS, true}};
+static const struct search_terms terms = {SLICE_INIT("\0a"), SLICE_INIT("\1\2"), SLICE_INIT("group"),
+                                          SLICE_INIT("source"), -4};
+static const int64_t ids[] = {INT64_MIN, 2};
+static const struct redrive_options redrive_options = {SLICE_INIT("source"), ids, COUNT_OF(ids), 3};
+static struct redrive_info redrive = {1,
+                                      2,
+                                      3,
+                                      4,
+                                      5,
+                                      6,
+                                      REDRIVE_FAILED,
+                                      OP_FULL,
+                                      SLICE_INIT("cause"),
+                                      SLICE_INIT("target"),
+                                      SLICE_INIT("source")};
 
 static void make_request(struct op *op, enum op_kind kind)
 {
@@ -107,7 +123,6 @@ static void make_request(struct op *op, enum op_kind kind)
     case OP_OPEN:
     case OP_PEEK:
     case OP_MOVE:
-    case OP_REDRIVE:
         op->fetch.wait = OP_WAIT_FOREVER;
         op->fetch.lease_ms = OP_FROM_SETTINGS;
         op->fetch.others = others;
@@ -120,7 +135,15 @@ static void make_request(struct op *op, enum op_kind kind)
     case OP_RELEASE:
     case OP_EXTEND: op->lease.receipt = messages[0].receipt, op->lease.ms = OP_TIME_MAX; break;
     case OP_BROWSE: op->browse.after = -3, op->browse.states = MESSAGE_DELAYED | MESSAGE_LEASED; break;
+    case OP_SEARCH: op->browse.after = 3, op->browse.states = MESSAGE_READY, op->browse.terms = &terms; break;
     case OP_RANGE: op->range.start = -5, op->range.stop = INT64_MAX; break;
+    case OP_REDRIVE:
+    case OP_START_REDRIVE:
+        op->redrive.target = redrive.target, op->redrive.scope = SLICE("a*\0b\0");
+        op->redrive.options = &redrive_options;
+        break;
+    case OP_GET_MESSAGE:
+    case OP_CANCEL_REDRIVE:
     case OP_REMOVE: op->id = INT64_MIN; break;
     case OP_REMOVE_EQUAL: op->equal.body = SLICE("equal"), op->equal.limit = -2; break;
     case OP_LIST: op->cursor = 77, op->sources_of = SLICE("dead"); break;
@@ -156,13 +179,15 @@ static void make_request(struct op *op, enum op_kind kind)
     case OP_FLUSH:
     case OP_DELETE:
     case OP_STATS:
+    case OP_LIST_REDRIVES:
     case OP_END_SESSION: break;
     }
 }
 
 static bool gives_messages(const struct op *op)
 {
-    return op_is_delivery(op) || op->kind == OP_BROWSE || op->kind == OP_RANGE;
+    return op_is_delivery(op) || op->kind == OP_BROWSE || op->kind == OP_RANGE ||
+           op->kind == OP_GET_MESSAGE || op->kind == OP_SEARCH;
 }
 
 static void add_results(struct op *op)
@@ -178,6 +203,7 @@ static void add_results(struct op *op)
     if (op->kind == OP_SET_GROUP || op->kind == OP_LIST_GROUPS) op->groups = &group, op->found = 1;
     if (op->kind == OP_CONFIGURE) op->settings = pairs, op->found = COUNT_OF(pairs);
     if (op_is_on_schedules(op)) op->schedules = &schedule, op->found = 1;
+    if (op_is_on_redrive_tasks(op)) op->redrives = &redrive, op->found = 1;
 }
 
 /* Each of these checks what `got` points to, then points it at the original, so that the rest is plain bytes.
@@ -248,6 +274,39 @@ static void match_schedule(struct op *got)
     got->schedules = &schedule;
 }
 
+static void match_redrive(struct op *got, const struct op *sent)
+{
+    match_text(&got->redrive.target, sent->redrive.target);
+    match_text(&got->redrive.scope, sent->redrive.scope);
+    struct redrive_options *decoded = (struct redrive_options *)got->redrive.options;
+    got->redrive.options = &redrive_options;
+    if (decoded == &redrive_options) return;
+    match_text(&decoded->source, redrive_options.source);
+    assert_memory_equal(decoded->ids, ids, sizeof ids);
+    decoded->ids = ids;
+    assert_memory_equal(decoded, &redrive_options, sizeof *decoded);
+}
+
+static struct redrive_info *match_redrive_info(struct redrive_info *got)
+{
+    match_text(&got->cause, redrive.cause);
+    match_text(&got->target, redrive.target);
+    match_text(&got->source, redrive.source);
+    assert_memory_equal(got, &redrive, sizeof redrive);
+    return &redrive;
+}
+
+static const struct search_terms *match_terms(struct search_terms *got)
+{
+    if (got == &terms) return &terms;
+    match_text(&got->contains, terms.contains);
+    match_text(&got->attributes, terms.attributes);
+    match_text(&got->group, terms.group);
+    match_text(&got->source, terms.source);
+    assert_memory_equal(got, &terms, sizeof terms);
+    return &terms;
+}
+
 static void match_op(struct op *got, const struct op *sent)
 {
     assert_int_equal(got->count, sent->count);
@@ -257,13 +316,16 @@ static void match_op(struct op *got, const struct op *sent)
         for (size_t i = 0; i < sent->count; i++) match_draft(&got->put.drafts[i], &sent->put.drafts[i]);
         got->put.drafts = sent->put.drafts;
     }
-    if (op_is_delivery(sent) || sent->kind == OP_REDRIVE) {
+    if (op_is_delivery(sent)) {
         match_text(&got->fetch.target, sent->fetch.target);
         for (size_t i = 0; i < COUNT_OF(others); i++)
             assert_true(slice_equal(got->fetch.others[i], others[i]));
         got->fetch.others = others;
     }
     if (op_is_on_schedules(sent)) match_schedule(got);
+    if (sent->kind == OP_SEARCH) got->browse.terms = match_terms((struct search_terms *)got->browse.terms);
+    if (op_is_redrive(sent)) match_redrive(got, sent);
+    if (op_is_on_redrive_tasks(sent) && sent->found) got->redrives = match_redrive_info(got->redrives);
     if (sent->kind == OP_REMOVE_EQUAL) match_text(&got->equal.body, sent->equal.body);
     if (sent->kind == OP_FLUSH_GROUP) match_text(&got->group.source, sent->group.source);
     if (sent->kind == OP_LIST) match_text(&got->sources_of, sent->sources_of);

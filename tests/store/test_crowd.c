@@ -112,7 +112,13 @@ static struct op plan(struct crowd *crowd, struct caller *caller, bool filling)
         return (struct op){.kind = roll(crowd, 3) ? OP_CONFIRM : OP_RELEASE,
                            .queue = caller->leased_from,
                            .lease.receipt = caller->receipt};
-    op.kind = choice == 0 ? OP_REDRIVE : choice == 1 ? OP_ABORT : fetches[roll(crowd, COUNT_OF(fetches))];
+    if (choice == 0) {
+        op.kind = OP_REDRIVE;
+        op.flags |= OP_CREATE;
+        op.redrive.target = tracked_name(crowd);
+        return op;
+    }
+    op.kind = choice == 1 ? OP_ABORT : fetches[roll(crowd, COUNT_OF(fetches))];
     caller->other = tracked_name(crowd);
     op.fetch.others = &caller->other;
     op.fetch.other_count = roll(crowd, 2);

@@ -4,25 +4,15 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "cli/client/api.h"
 #include "cli/output.h"
+#include "cli/queues/options.h"
 #include "cli/text.h"
 
-/* Option indexes. Every command starts with JSON; flush and delete go on as in the first list, and redrive as
- * in the second. */
+/* Option indexes. Every command starts with JSON. */
 enum { JSON, YES, LEASED };
-enum { TO = JSON + 1, COUNT };
 
 #define ON_QUEUE(word, function)                                                                             \
     .name = (word), .operands = "QUEUE", .fewest = 1, .most = 1, .run_on_server = (function)
-
-static json_t *find_queue(const struct invocation *args, struct api *api)
-{
-    json_t *queue = api_call(api, "GET", args->operands[0], "");
-    if (api_refused_as(api, "no_such_queue"))
-        error_set(&api->error, "there is no queue '%s': see `saker ls`", args->operands[0]);
-    return queue;
-}
 
 /* Sends the request. `verb` tells people what became of the messages counted; without it, success is silent.
  */
@@ -58,7 +48,7 @@ static int ask_user(const struct invocation *args, int64_t count, const char *mo
 
 static int set_paused(const struct invocation *args, struct api *api, const char *path)
 {
-    if (!find_queue(args, api)) return api_report_error(api);
+    if (!fetch_queue_operand(args, api)) return api_report_error(api);
     api_begin(api, "POST", args->operands[0], path);
     return act(args, api, NULL);
 }
@@ -73,20 +63,9 @@ static int run_resume(const struct invocation *args, struct api *api)
     return set_paused(args, api, "/resume");
 }
 
-static int run_redrive(const struct invocation *args, struct api *api)
-{
-    if (!find_queue(args, api)) return api_report_error(api);
-    api_begin(api, "POST", args->operands[0], "/redrive");
-    if (args->options[TO].given) api_add_text(api, "to", slice_of(args->options[TO].text));
-    if (args->options[COUNT].given) api_add_number(api, "count", args->options[COUNT].number);
-    int status = act(args, api, "moved");
-    if (status == EXIT_SUCCESS || !api->document || api->status / 100 == 2) return status;
-    return command_fail(EXIT_FAILURE, "those that could move have moved; --to QUEUE sends the rest there");
-}
-
 static int run_flush(const struct invocation *args, struct api *api)
 {
-    const json_t *queue = find_queue(args, api);
+    const json_t *queue = fetch_queue_operand(args, api);
     if (!queue) return api_report_error(api);
     bool leased_too = args->options[LEASED].given;
     int status = ask_user(args, queue_depth(queue) - (leased_too ? 0 : member_number(queue, "leased")), "");
@@ -98,7 +77,7 @@ static int run_flush(const struct invocation *args, struct api *api)
 
 static int run_delete(const struct invocation *args, struct api *api)
 {
-    const json_t *queue = find_queue(args, api);
+    const json_t *queue = fetch_queue_operand(args, api);
     if (!queue) return api_report_error(api);
     int status = ask_user(args, queue_depth(queue), ", and the queue with its settings");
     if (status != EXIT_SUCCESS) return status;
@@ -120,22 +99,6 @@ const struct subcommand resume_command = {
     .summary = "Deliver again",
     .examples = "saker resume jobs\n",
     .options = pause_options,
-};
-
-static const struct command_option redrive_options[] = {
-    [JSON] = {JSON_FLAG("the count")},
-    [TO] = {OPTION("to", TAKES_QUEUE, "QUEUE", "Send them here, wherever they came from")},
-    [COUNT] = {OPTION("count", TAKES_COUNT, "N", "Send only this many"), .letter = 'n', .least = 1},
-    {0},
-};
-
-const struct subcommand redrive_command = {
-    ON_QUEUE("redrive", run_redrive),
-    .summary = "Send dead letters back to where they came from",
-    .details = "Each starts again with no failed tries.\n",
-    .examples = "saker redrive jobs-dead\n"
-                "saker redrive jobs-dead --to jobs-slow --count 10\n",
-    .options = redrive_options,
 };
 
 static const struct command_option flush_options[] = {

@@ -4,20 +4,29 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "cli/client/api.h"
 #include "cli/client/record.h"
 #include "cli/grid.h"
 #include "cli/output.h"
+#include "cli/queues/options.h"
 #include "cli/text.h"
 
-enum { COUNT, STATE, AFTER, JSON };
-enum { PAGE_SIZE = 1000, WIDEST_BODY = 60 };
+/* Those before ID select among the messages. */
+enum { COUNT, STATE, AFTER, CONTAINS, GROUP, ATTRIBUTE, SOURCE, FIRST_ID, ID, JSON };
+enum { PAGE_SIZE = 1000, WIDEST_BODY = 60, WIDEST_REASON = 60 };
 
 static const struct command_option options[] = {
     [COUNT] = {OPTION("count", TAKES_COUNT, "N", "Show up to this many"), .initial = "10", .letter = 'n',
                .least = 1},
     [STATE] = {OPTION("state", TAKES_CHOICE, "ready|delayed|leased", "Show only these")},
     [AFTER] = {OPTION("after", TAKES_COUNT, "ID", "Start after this message"), .least = INT64_MIN},
+    [CONTAINS] = {OPTION("contains", TAKES_TEXT, "TEXT", "Show only those with this in the body")},
+    [GROUP] = {OPTION("group", TAKES_TEXT, "NAME", "Show only those of this group")},
+    [ATTRIBUTE] = {OPTION("attribute", TAKES_TEXT, "NAME=VALUE",
+                          "Show only those with this; may be repeated")},
+    [SOURCE] = {OPTION("source", TAKES_QUEUE, "QUEUE", "Show only the dead letters that came from here")},
+    [FIRST_ID] = {OPTION("first-id", TAKES_COUNT, "ID", "Show the message whose put gave this id"),
+                  .least = INT64_MIN},
+    [ID] = {OPTION("id", TAKES_COUNT, "ID", "Show this message"), .least = INT64_MIN},
     [JSON] = {JSON_FLAG("each message, whole,")},
     {0},
 };
@@ -25,11 +34,37 @@ static const struct command_option options[] = {
 struct peeker {
     struct grid grid;
     struct buffer out, scratch, cell;
-    int64_t now;
+    struct buffer failures; /* In full, to go below the table. */
+    int64_t now, shown;
 };
+
+static void add_last_failure(struct buffer *out, const json_t *message)
+{
+    const json_t *failures = json_object_get(message, "failures");
+    if (json_array_size(failures) == 0) return;
+    struct slice reason = member_text(json_array_get(failures, json_array_size(failures) - 1), "reason");
+    buffer_add(out, SLICE("failed=\""));
+    text_add_printable(out, slice_cut(&reason, '\n'), WIDEST_REASON);
+    buffer_add(out, SLICE("\" "));
+}
+
+static void add_all_failures(struct buffer *out, const json_t *message, int64_t now)
+{
+    const json_t *failures = json_object_get(message, "failures");
+    for (size_t i = 0; i < json_array_size(failures); i++) {
+        const json_t *failure = json_array_get(failures, i);
+        buffer_printf(out, "\nFailed %s ago:\n", human_duration(now - member_number(failure, "at")).text);
+        for (struct slice rest = member_text(failure, "reason"); rest.size;) {
+            buffer_add(out, SLICE("  "));
+            text_add_printable(out, slice_cut(&rest, '\n'), SIZE_MAX);
+            buffer_add_char(out, '\n');
+        }
+    }
+}
 
 static void add_notes(struct buffer *out, const json_t *message, int64_t now)
 {
+    add_last_failure(out, message);
     int64_t expires_at = member_number(message, "expires_at");
     if (expires_at) buffer_printf(out, "ttl=%s ", human_duration(expires_at - now).text);
     int64_t priority = member_number(message, "priority");
@@ -75,45 +110,79 @@ static void add_row(struct peeker *peeker, const json_t *message)
     peeker->out.failed |= cell->failed;
 }
 
-static int browse(const struct invocation *args, struct api *api, struct peeker *peeker, int64_t *shown)
+static void show(const struct option_value *given, struct peeker *peeker, const json_t *message)
+{
+    peeker->shown++;
+    if (given[JSON].given) {
+        add_json_line(&peeker->out, message);
+        return;
+    }
+    add_row(peeker, message);
+    if (given[ID].given || given[FIRST_ID].given) add_all_failures(&peeker->failures, message, peeker->now);
+}
+
+static int show_one(const struct invocation *args, struct api *api, struct peeker *peeker)
+{
+    api_begin(api, "GET", args->operands[0], "/messages");
+    api_add_segment(api, slice_of(args->options[ID].text));
+    const json_t *message = api_send(api);
+    if (message) show(args->options, peeker, message);
+    return message || api_refused_as(api, "no_such_message") ? EXIT_SUCCESS : api_report_error(api);
+}
+
+static int begin_page(const struct invocation *args, struct api *api, int64_t after, int64_t wanted)
 {
     const struct option_value *given = args->options;
-    int status = EXIT_SUCCESS;
-    for (int64_t after = given[AFTER].number; *shown < given[COUNT].number && status == EXIT_SUCCESS;) {
-        api_begin(api, "GET", args->operands[0], "/messages");
-        api_add_number(api, "limit", MIN(given[COUNT].number - *shown, PAGE_SIZE));
-        api_add_number(api, "after", after);
-        if (given[STATE].given) api_add_text(api, "state", slice_of(given[STATE].text));
-        json_t *page = api_send(api), *messages = json_object_get(page, "messages");
+    api_begin(api, "GET", args->operands[0], "/messages");
+    api_add_number(api, "limit", MIN(wanted, PAGE_SIZE));
+    api_add_number(api, "after", after);
+    static const int passed_on[] = {STATE, CONTAINS, GROUP, SOURCE};
+    for (const int *option = passed_on; option < passed_on + COUNT_OF(passed_on); option++)
+        if (given[*option].given) api_add_text(api, options[*option].name, slice_of(given[*option].text));
+    if (given[FIRST_ID].given) api_add_number(api, "first_id", given[FIRST_ID].number);
+    return add_attribute_options(args, ATTRIBUTE, api);
+}
+
+/* A page of a search may be empty before the end. */
+static int show_pages(const struct invocation *args, struct api *api, struct peeker *peeker)
+{
+    const struct option_value *given = args->options;
+    int64_t after = given[AFTER].number;
+    int status;
+    do {
+        status = begin_page(args, api, after, given[COUNT].number - peeker->shown);
+        if (status != EXIT_SUCCESS) return status;
+        const json_t *page = api_send(api), *messages = json_object_get(page, "messages");
         if (!page) return api_report_error(api);
-        if (json_array_size(messages) == 0) break;
-        for (size_t i = 0; i < json_array_size(messages); i++, ++*shown) {
-            if (given[JSON].given)
-                add_json_line(&peeker->out, json_array_get(messages, i));
-            else
-                add_row(peeker, json_array_get(messages, i));
-        }
+        for (size_t i = 0; i < json_array_size(messages); i++)
+            show(given, peeker, json_array_get(messages, i));
         after = member_number(page, "next");
         status = output_flush(&peeker->out);
-    }
+    } while (status == EXIT_SUCCESS && after && peeker->shown < given[COUNT].number);
     return status;
 }
 
 static int run_peek(const struct invocation *args, struct api *api)
 {
+    const struct option_value *given = args->options;
+    for (int option = 0; given[ID].given && option < ID; option++)
+        if (given[option].given)
+            return command_fail(EXIT_USAGE, "--%s does not go with --id", options[option].name);
     json_t *server = api_call(api, "GET", NULL, "/server");
     if (!server) return api_report_error(api);
     struct peeker peeker = {.grid.layout = "rlrrrll", .now = member_number(server, "now_at")};
-    if (!args->options[JSON].given) grid_add_heading(&peeker.grid, "ID|STATE|AGE|TRIES|SIZE|BODY|NOTES");
-    int64_t shown = 0;
-    int status = browse(args, api, &peeker, &shown);
+    if (!given[JSON].given) grid_add_heading(&peeker.grid, "ID|STATE|AGE|TRIES|SIZE|BODY|NOTES");
+    int status = given[ID].given ? show_one(args, api, &peeker) : show_pages(args, api, &peeker);
     grid_finish(&peeker.grid, terminal_size(STDOUT_FILENO).columns, &peeker.out);
+    buffer_add(&peeker.out, buffer_slice(&peeker.failures));
+    peeker.out.failed |= peeker.failures.failed;
     if (status == EXIT_SUCCESS)
-        status = shown ? output_flush(&peeker.out)
-                       : command_fail(EXIT_NOTHING, "no message to show in '%s'", args->operands[0]);
+        status = peeker.shown ? output_flush(&peeker.out)
+                              : command_fail(EXIT_NOTHING, "no message to show in '%s'", args->operands[0]);
     buffer_free(&peeker.out);
     buffer_free(&peeker.scratch);
     buffer_free(&peeker.cell);
+    buffer_free(&peeker.failures);
     return status;
 }
 
@@ -123,9 +192,14 @@ const struct subcommand peek_command = {
     .fewest = 1,
     .most = 1,
     .summary = "Show messages without taking them",
-    .details = "It shows them in the order of put, whatever their priorities. The exit status is 3 if there "
-               "is none to show.\n",
+    .details =
+        "It shows them in the order of put, whatever their priorities. The exit status is 3 if there "
+        "is none to show.\n"
+        "The notes give the first line of a message's last failure. With --id or --first-id, its latest "
+        "failures follow in full.\n",
     .examples = "saker peek jobs-dead\n"
+                "saker peek jobs-dead --contains order-1234\n"
+                "saker peek jobs-dead --first-id 17\n"
                 "saker peek jobs --state leased --json\n",
     .options = options,
     .run_on_server = run_peek,

@@ -12,6 +12,7 @@
 #include "cli/line_reader.h"
 #include "cli/output.h"
 #include "cli/progress.h"
+#include "cli/queues/options.h"
 #include "cli/text.h"
 #include "queue/op.h"
 #include "queue/settings.h"
@@ -62,19 +63,8 @@ static int begin_request(const struct invocation *args, struct api *api, const c
     if (given[TTL].given) api_add_duration(api, "ttl", given[TTL].number);
     if (given[GROUP].given) api_add_text(api, "group", slice_of(given[GROUP].text));
     if (given[DEDUPE_KEY].given) api_add_text(api, "dedupe_key", slice_of(given[DEDUPE_KEY].text));
-    for (const struct option_use *use = args->uses; use < args->uses + args->use_count; use++) {
-        if (use->option != ATTRIBUTE) continue;
-        size_t name_size = strcspn(use->text, "=:");
-        if (name_size == 0 || use->text[name_size] != '=')
-            return command_fail(
-                EXIT_USAGE, "--attribute takes NAME=VALUE, with no colon in the name, not '%s'", use->text);
-        char *pair = strdup(use->text);
-        if (!pair) return command_fail(EXIT_FAILURE, "out of memory");
-        pair[name_size] = ':';
-        api_add_text(api, "attribute", slice_of(pair));
-        free(pair);
-    }
-    return add_scheduling(given, api);
+    int status = add_attribute_options(args, ATTRIBUTE, api);
+    return status == EXIT_SUCCESS ? add_scheduling(given, api) : status;
 }
 
 static int put_one(const struct invocation *args, struct api *api, struct slice body)

@@ -63,8 +63,10 @@ COLD struct http_error http_error_of(const struct op *op)
 {
     int status;
     switch ((enum op_status)op->status) {
+    case OP_FORBIDDEN: status = 403; break;
     case OP_NO_QUEUE:
     case OP_NO_SCHEDULE:
+    case OP_NO_REDRIVE:
     case OP_NO_MESSAGE: status = 404; break;
     case OP_NO_LEASE:
     case OP_SUPERSEDED:
@@ -97,6 +99,7 @@ static struct slice status_head(int status)
     case number: return SLICE("HTTP/1.1 " #number " " rest "\r\n")
         HEAD(200, "OK");
         HEAD(201, "Created");
+        HEAD(202, "Accepted");
         HEAD(204, "No Content");
         HEAD(400, "Bad Request");
         HEAD(401, "Unauthorized\r\nWWW-Authenticate: Bearer realm=\"saker\"");

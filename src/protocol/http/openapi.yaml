@@ -89,8 +89,12 @@ paths:
         default: {$ref: "#/components/responses/Error"}
     get:
       operationId: browse
-      summary: Read messages in order, without taking them
-      description: A page ends early rather than pass 32 MiB. Go on from `next` until it is null.
+      summary: Read or search messages in order, without taking them
+      description: |
+        A page ends early rather than pass 32 MiB. Go on from `next` until it is null.
+
+        With any of `contains`, `group`, `attribute`, `source` and `first_id` it gives only the messages that meet them
+        all. A page then looks through a bounded part of the queue, so it may be empty while `next` goes on.
       parameters:
         - name: state
           in: query
@@ -99,6 +103,11 @@ paths:
           schema: {type: array, items: {$ref: "#/components/schemas/State"}}
         - {name: after, in: query, description: A message's id, schema: {type: integer}}
         - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 10000, default: 100}}
+        - {name: contains, in: query, description: Bytes that the body has. Letter case counts, schema: {type: string}}
+        - {name: group, in: query, schema: {type: string}}
+        - {name: attribute, in: query, description: "`NAME:VALUE`", schema: {type: array, maxItems: 100, items: {type: string}}}
+        - {name: source, in: query, description: The queue that a dead letter came from, schema: {type: string}}
+        - {name: first_id, in: query, description: The id that its producer was given. It needs no scan, schema: {type: integer}}
       responses:
         "200":
           description: A page of messages
@@ -110,13 +119,21 @@ paths:
                 required: [messages, next]
                 properties:
                   messages: {type: array, items: {$ref: "#/components/schemas/Message"}}
-                  next: {type: [integer, "null"], description: The next page's `after`; null when this one is empty}
+                  next: {type: [integer, "null"], description: The next page's `after`; null at the end}
         default: {$ref: "#/components/responses/Error"}
 
   /v1/queues/{queue}/messages/{id}:
     parameters:
       - {$ref: "#/components/parameters/queue"}
       - {name: id, in: path, required: true, schema: {type: integer}}
+    get:
+      operationId: getMessage
+      summary: Read one message, in any state
+      responses:
+        "200":
+          description: The message
+          content: {application/json: {schema: {$ref: "#/components/schemas/Message"}}}
+        default: {$ref: "#/components/responses/Error"}
     patch:
       operationId: reschedule
       summary: Change the time or the priority of a ready or delayed message
@@ -289,12 +306,56 @@ paths:
     post:
       operationId: redrive
       summary: Send dead letters back
-      description: If some messages cannot go this is an error, though the others may have moved.
+      description: |
+        Moves the ready messages that are there now, one at a time and in order. One that cannot go is passed over, and a full
+        target stops it. Either is an error, whose `count` says how many did move.
       parameters:
         - {name: to, in: query, description: Without it each goes where it came from, schema: {type: string}}
+        - {name: create, in: query, description: "If false, a `to` that does not exist is refused", schema: {type: boolean, default: true}}
         - {name: count, in: query, description: Without it all go, schema: {type: integer, minimum: 1}}
-      responses: &counted
+        - {name: id, in: query, description: Only these messages. Not in the background, schema: {type: array, maxItems: 100, items: {type: integer}}}
+        - {name: source, in: query, description: Only those that came from this queue, schema: {type: string}}
+        - {name: rate, in: query, description: "No faster than this, as `50/s`, `300/m` or `1000/h`. It implies `background`", schema: {type: string}}
+        - name: background
+          in: query
+          description: |
+            Starts a task, which outlasts a restart and waits while its target is full. 409 if a running task covers
+            the same messages; 429 past 10 running on a queue or 1,000 on a server
+          schema: {type: boolean}
+      responses:
         "200": {$ref: "#/components/responses/Count"}
+        "202":
+          description: The task that has been started
+          content: &redrive {application/json: {schema: {$ref: "#/components/schemas/Redrive"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/queues/{queue}/redrives:
+    parameters: [{$ref: "#/components/parameters/queue"}]
+    get:
+      operationId: listRedrives
+      summary: List the queue's latest 10 redrive tasks, the newest first
+      responses:
+        "200":
+          description: The tasks
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [redrives]
+                properties: {redrives: {type: array, items: {$ref: "#/components/schemas/Redrive"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/queues/{queue}/redrives/{id}:
+    parameters:
+      - {$ref: "#/components/parameters/queue"}
+      - {name: id, in: path, required: true, schema: {type: integer}}
+    delete:
+      operationId: cancelRedrive
+      summary: Cancel a redrive task
+      description: What has moved stays moved. 409 if the task has ended.
+      responses:
+        "200": {description: The task as it ended, content: *redrive}
         default: {$ref: "#/components/responses/Error"}
 
   /v1/queues/{queue}/groups:
@@ -368,7 +429,9 @@ paths:
         - {name: group, in: query, description: "Only this group's. A crash may leave it part done: ask again",
            schema: {type: string}}
         - {name: source, in: query, description: "In place of group: only this queue's dead letters", schema: {type: string}}
-      responses: *counted
+      responses: &counted
+        "200": {$ref: "#/components/responses/Count"}
+        default: {$ref: "#/components/responses/Error"}
 
   /v1/queues/{queue}/count:
     parameters: [{$ref: "#/components/parameters/queue"}]
@@ -677,7 +740,7 @@ components:
         | 400 | `invalid`, `bad_queue_name`, `bad_request` |
         | 401 | `unauthorized` |
         | 403 | `forbidden` |
-        | 404 | `not_found`, `no_such_queue`, `no_such_message`, `no_such_schedule` |
+        | 404 | `not_found`, `no_such_queue`, `no_such_message`, `no_such_schedule`, `no_such_redrive` |
         | 405 | `method_not_allowed` |
         | 408 | `too_slow` |
         | 409 | `conflict`, `lease_ended`, `receipt_superseded` |
@@ -694,7 +757,9 @@ components:
             type: object
             additionalProperties: false
             required: [error]
-            properties: {error: {$ref: "#/components/schemas/Error"}}
+            properties:
+              error: {$ref: "#/components/schemas/Error"}
+              count: {type: integer, description: From a redrive. How many moved even so}
     Count:
       description: How many messages it concerned
       content:
@@ -795,6 +860,21 @@ components:
       properties:
         code: {type: string, description: For programs}
         message: {type: string, description: For people}
+    Redrive:
+      type: object
+      additionalProperties: false
+      required: [id, state, moved, total, started_at]
+      properties:
+        id: {type: integer}
+        state: {enum: [running, completed, cancelled, failed], description: A task that has left a message behind ends as failed}
+        moved: {type: integer}
+        total: {type: integer, description: About how many it had to move when it began}
+        rate: {type: string}
+        to: {type: string}
+        source: {type: string}
+        started_at: {type: integer}
+        ended_at: {type: integer}
+        error: {$ref: "#/components/schemas/Error", description: "Why it is held up, has failed or has passed over a message"}
     Put:
       type: object
       additionalProperties: false

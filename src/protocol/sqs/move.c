@@ -18,7 +18,7 @@ static bool remember(struct sqs *sqs, const struct op *redrive, struct op *next)
 {
     struct buffer text = {0};
     buffer_printf(&text, "%jd %jd %.*s", (intmax_t)clock_wall_ms(), (intmax_t)redrive->number,
-                  SLICE_ARGS(redrive->fetch.target));
+                  SLICE_ARGS(redrive->redrive.target));
     struct setting_pair *label = sqs->data;
     *label = (struct setting_pair){.name = SLICE(LAST_MOVE), .value = client_keep(sqs->client, &text)};
     *next = (struct op){
@@ -35,7 +35,7 @@ bool sqs_start_move(struct sqs *sqs, const struct param *params)
     sqs->data = client_alloc(sqs->client, sizeof(struct setting_pair));
     struct op *op = sqs->data ? sqs_add_op(sqs, OP_REDRIVE) : NULL;
     if (!op) return false;
-    op->fetch.target = sqs_last_part(param_text(params, "DestinationArn"), ':');
+    op->redrive.target = sqs_last_part(param_text(params, "DestinationArn"), ':');
     sqs->then = remember;
     return true;
 }

@@ -1,6 +1,7 @@
 #include "store/engine/codec.h"
 
 #include "queue/schedule_spec.h"
+#include "queue/search_terms.h"
 
 /* These structs travel as rows of numbers. */
 #define NUMBERS_FROM(type, first, end) ((offsetof(type, end) - offsetof(type, first)) / sizeof(int64_t))
@@ -134,6 +135,37 @@ static void code_group_change(struct codec *codec, struct op *op)
     CODE(codec, op->group.sets_paused);
 }
 
+static void code_redrive(struct codec *codec, struct op *op)
+{
+    code_text(codec, &op->redrive.target);
+    code_text(codec, &op->redrive.scope);
+    require(codec, scope_valid(op->redrive.scope));
+    struct redrive_options *options =
+        code_array(codec, redrive_options_of(op), &(uint32_t){1}, sizeof *options);
+    if (!options) return;
+    code_text(codec, &options->source);
+    CODE(codec, options->rate);
+    CODE(codec, options->id_count);
+    int64_t *ids = code_array(codec, options->ids, &options->id_count, sizeof *ids);
+    code_numbers(codec, ids, options->id_count);
+    if (codec->out) return;
+    options->ids = ids;
+    op->redrive.options = options;
+}
+
+static void code_browse(struct codec *codec, struct op *op)
+{
+    CODE(codec, op->browse.after);
+    CODE(codec, op->browse.states);
+    struct search_terms *terms =
+        op->kind == OP_SEARCH ? code_array(codec, op->browse.terms, &(uint32_t){1}, sizeof *terms) : NULL;
+    if (!terms) return;
+    op->browse.terms = terms;
+    struct slice *texts[] = {&terms->contains, &terms->attributes, &terms->group, &terms->source};
+    for (size_t i = 0; i < COUNT_OF(texts); i++) code_text(codec, texts[i]);
+    CODE(codec, terms->first_id);
+}
+
 static void code_request(struct codec *codec, struct op *op)
 {
     CODE(codec, op->kind);
@@ -141,7 +173,8 @@ static void code_request(struct codec *codec, struct op *op)
     CODE(codec, op->count);
     code_text(codec, &op->queue);
     require(codec, op->kind <= OP_END_SESSION);
-    if (op_is_delivery(op) || op->kind == OP_REDRIVE) code_fetch(codec, op);
+    if (op_is_delivery(op)) code_fetch(codec, op);
+    if (op_is_redrive(op)) code_redrive(codec, op);
     if (op_is_on_schedules(op)) code_schedule(codec, op);
     switch (op->kind) {
     case OP_PUT:
@@ -153,8 +186,11 @@ static void code_request(struct codec *codec, struct op *op)
     case OP_CONFIRM:
     case OP_RELEASE:
     case OP_EXTEND: code_receipt(codec, &op->lease.receipt), CODE(codec, op->lease.ms); break;
-    case OP_BROWSE: CODE(codec, op->browse.after), CODE(codec, op->browse.states); break;
+    case OP_BROWSE:
+    case OP_SEARCH: code_browse(codec, op); break;
     case OP_RANGE: CODE(codec, op->range.start), CODE(codec, op->range.stop); break;
+    case OP_GET_MESSAGE:
+    case OP_CANCEL_REDRIVE:
     case OP_REMOVE: CODE(codec, op->id); break;
     case OP_REMOVE_EQUAL: code_text(codec, &op->equal.body), CODE(codec, op->equal.limit); break;
     case OP_RESCHEDULE: code_reschedule(codec, op); break;
@@ -225,6 +261,16 @@ static void code_group_stats(struct codec *codec, struct group_stats *stats)
     code_numbers(codec, &stats->ready, NUMBERS_FROM(struct group_stats, ready, rules));
 }
 
+static void code_redrive_info(struct codec *codec, struct redrive_info *info)
+{
+    code_numbers(codec, &info->id, NUMBERS_FROM(struct redrive_info, id, state));
+    CODE(codec, info->state);
+    CODE(codec, info->refusal);
+    require(codec, info->state <= REDRIVE_FAILED && info->refusal <= OP_UNSUPPORTED);
+    struct slice *texts[] = {&info->cause, &info->target, &info->source};
+    for (size_t i = 0; i < COUNT_OF(texts); i++) code_text(codec, texts[i]);
+}
+
 static void code_outcome(struct codec *codec, struct op *op)
 {
     CODE(codec, op->found);
@@ -242,6 +288,9 @@ static void code_outcome(struct codec *codec, struct op *op)
     } else if (op->kind == OP_SET_GROUP || op->kind == OP_LIST_GROUPS) {
         op->groups = code_array(codec, op->groups, &op->found, sizeof *op->groups);
         for (size_t i = 0; i < op->found; i++) code_group_stats(codec, &op->groups[i]);
+    } else if (op_is_on_redrive_tasks(op)) {
+        op->redrives = code_array(codec, op->redrives, &op->found, sizeof *op->redrives);
+        for (size_t i = 0; i < op->found; i++) code_redrive_info(codec, &op->redrives[i]);
     } else if (op->found) {
         op->messages = code_array(codec, op->messages, &op->found, sizeof *op->messages);
         for (size_t i = 0; i < op->found; i++) code_message(codec, &op->messages[i]);

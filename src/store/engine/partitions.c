@@ -32,7 +32,8 @@ static int route_op(const struct op *op, unsigned partitions)
     if (op->kind == OP_LIST || op->kind == OP_MODE || op->kind == OP_END_SESSION || op->flags & OP_ALL_QUEUES)
         return ROUTE_EVERYWHERE;
     int home = partition_of(op->queue, partitions);
-    bool stays = (op->kind != OP_MOVE && op->kind != OP_REDRIVE) || is_in(op->fetch.target, home, partitions);
+    bool stays = op->kind != OP_MOVE || is_in(op->fetch.target, home, partitions);
+    if (op_is_redrive(op)) stays = is_in(op->redrive.target, home, partitions);
     struct error ignored;
     for (size_t i = 0; op_is_delivery(op) && i < op->fetch.other_count; i++)
         stays &= is_in(op->fetch.others[i], home, partitions);

@@ -50,9 +50,8 @@ static void add_options(struct buffer *out, const struct message *message)
     if (message->is_tenant) buffer_add(out, SLICE(",\"tenant\":true"));
 }
 
-HOT static void add_message(struct buffer *out, const struct message *message, enum op_kind kind)
+HOT void native_add_message(struct buffer *out, const struct message *message, enum op_kind kind)
 {
-    json_add_comma(out);
     buffer_add_char(out, '{');
     json_add_int_member(out, "id", message->receipt.id);
     if (message->origin && message->origin != message->receipt.id)
@@ -85,7 +84,10 @@ static void add_messages(struct buffer *out, const struct op *op)
 {
     json_add_key(out, "messages");
     buffer_add_char(out, '[');
-    for (size_t i = 0; i < found_by(op); i++) add_message(out, &op->messages[i], op->kind);
+    for (size_t i = 0; i < found_by(op); i++) {
+        json_add_comma(out);
+        native_add_message(out, &op->messages[i], op->kind);
+    }
     buffer_add_char(out, ']');
 }
 
@@ -253,7 +255,16 @@ void native_browse(struct http_call *call, const struct native_args *args)
     op->count = BROWSE_DEFAULT;
     op->browse.after = native_number(args, PARAM_AFTER, 0);
     op->browse.states = (unsigned)native_number(args, PARAM_STATE, 0);
-    native_count(call, args, PARAM_LIMIT, NATIVE_BATCH_MAX, &op->count);
+    if (native_count(call, args, PARAM_LIMIT, NATIVE_BATCH_MAX, &op->count) && args->given & SEARCH_PARAMS)
+        native_search(call, args, op);
+}
+
+void native_add_next(struct buffer *out, int64_t id)
+{
+    if (id)
+        json_add_int_member(out, "next", id);
+    else
+        buffer_add(out, SLICE(",\"next\":null"));
 }
 
 void native_reply_browse(struct client *client, struct request *request, const struct op *op,
@@ -263,15 +274,24 @@ void native_reply_browse(struct client *client, struct request *request, const s
     size_t mark = native_open(out, request, op);
     if (!mark) return;
     add_messages(out, op);
-    if (found_by(op))
-        json_add_int_member(out, "next", op->messages[op->found - 1].receipt.id);
-    else
-        buffer_add(out, SLICE(",\"next\":null"));
+    native_add_next(out, found_by(op) ? op->messages[op->found - 1].receipt.id : 0);
     native_close(out, request, mark);
 }
 
-void native_remove(struct http_call *call, const struct native_args *args)
+void native_reply_found(struct client *client, struct request *request, const struct op *op,
+                        struct buffer *out)
 {
-    struct op *op = http_add_op(call, OP_REMOVE, args->name);
+    (void)client;
+    const struct http_context *context = http_context_of(request);
+    if (http_write_failure(out, context, op)) return;
+    size_t mark = http_open_json(out, context, 200);
+    native_add_message(out, op->messages, OP_BROWSE);
+    buffer_add_char(out, '\n');
+    http_close_body(out, context, mark);
+}
+
+void native_on_message(struct http_call *call, const struct native_args *args)
+{
+    struct op *op = http_add_op(call, args->kind, args->name);
     if (op) native_read_id(call, args, &op->id);
 }

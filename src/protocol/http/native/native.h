@@ -12,14 +12,19 @@ enum native_param {
     PARAM_AFTER_NAME,
     PARAM_AT,
     PARAM_ATTRIBUTE,
+    PARAM_BACKGROUND,
+    PARAM_CONTAINS,
     PARAM_COUNT,
+    PARAM_CREATE,
     PARAM_CURSOR,
     PARAM_DEAD_LETTER_QUEUE,
     PARAM_DEDUPE_KEY,
     PARAM_DELAY,
     PARAM_DRY_RUN,
+    PARAM_FIRST_ID,
     PARAM_GROUP,
     PARAM_GROUP_CURSOR,
+    PARAM_ID,
     PARAM_LEASE,
     PARAM_LEASED,
     PARAM_LIMIT,
@@ -29,6 +34,7 @@ enum native_param {
     PARAM_OWN_RULES,
     PARAM_PREFIX,
     PARAM_PRIORITY,
+    PARAM_RATE,
     PARAM_RECEIPT,
     PARAM_SOURCE,
     PARAM_STATE,
@@ -37,7 +43,7 @@ enum native_param {
     PARAM_WAIT,
     PARAM_KINDS
 };
-#define PARAM_BIT(param) (UINT32_C(1) << (param))
+#define PARAM_BIT(param) (UINT64_C(1) << (param))
 
 struct native_repeat {
     struct slice value;
@@ -48,9 +54,10 @@ struct native_repeat {
 struct native_args {
     enum op_kind kind;     /* The route's, for handlers that serve several. */
     struct slice name, id; /* The path's variable segments. */
-    uint32_t given;        /* A PARAM_BIT for each value that is set. */
+    uint64_t given;        /* A PARAM_BIT for each value that is set. */
     union {
-        int64_t number; /* Also a duration or a time in ms, a switch, or a set of message states. */
+        int64_t number; /* Also a duration or a time in ms, a rate an hour, a switch, or a set of message
+                           states. */
         struct slice text;
         struct {
             struct native_repeat *first, *last;
@@ -61,7 +68,7 @@ struct native_args {
 
 /* `allowed` has a PARAM_BIT for each parameter that the route takes. False once the call has been rejected.
  */
-bool native_read_params(struct http_call *call, uint32_t allowed, struct native_args *args);
+bool native_read_params(struct http_call *call, uint64_t allowed, struct native_args *args);
 
 static inline bool native_given(const struct native_args *args, enum native_param param)
 {
@@ -82,6 +89,9 @@ static inline struct slice native_text(const struct native_args *args, enum nati
 /* A `count` or `limit`, which must be from 1 to `most`. `count` is left alone if it was not given. */
 bool native_count(struct http_call *call, const struct native_args *args, enum native_param param,
                   int64_t most, uint32_t *count);
+
+/* An empty value, as from an unset shell variable, must not come to mean every message. */
+bool native_check_not_empty(struct http_call *call, const struct native_args *args, enum native_param param);
 
 #define native_invalid(call, ...) http_reject(call, 400, "invalid", __VA_ARGS__)
 
@@ -110,6 +120,9 @@ bool native_read_at(struct http_call *call, const json_t *object, int64_t *at);
 bool native_read_priority(struct http_call *call, const json_t *object, int64_t *priority);
 /* Likewise a member that is a whole number, 0 or more. */
 bool native_read_milliseconds(struct http_call *call, const json_t *object, const char *name, int64_t *ms);
+/* Packs the query's attributes, and leaves the result alone if there are none. */
+bool native_read_query_attributes(struct http_call *call, const struct native_args *args,
+                                  struct slice *packed);
 native_handler native_put, native_put_lines, native_put_batch;
 reply_fn native_reply_put, native_reply_put_lines, native_reply_put_batch;
 #define NATIVE_DRAFT_MEMBERS                                                                                 \
@@ -119,20 +132,35 @@ reply_fn native_reply_put, native_reply_put_lines, native_reply_put_batch;
 bool native_read_draft(struct http_call *call, json_t *object, struct draft *draft);
 
 /* messages.c */
-native_handler native_fetch, native_settle, native_browse, native_remove;
-reply_fn native_reply_message, native_reply_browse, native_reply_done;
+native_handler native_fetch, native_settle, native_browse, native_on_message;
+reply_fn native_reply_message, native_reply_browse, native_reply_found, native_reply_done;
+/* An object, with the members that a request of this kind shows. */
+void native_add_message(struct buffer *out, const struct message *message, enum op_kind kind);
+/* The member "next", which is null for an id of 0. */
+void native_add_next(struct buffer *out, int64_t id);
 /* One member: as text if the bytes are UTF-8. */
 void native_add_bytes(struct buffer *out, const char *as_text, const char *as_base64, struct slice bytes);
 /* The member "attributes", which is not the first. */
 void native_add_attributes(struct buffer *out, struct slice packed);
+
+/* search.c */
+#define SEARCH_PARAMS                                                                                        \
+    (PARAM_BIT(PARAM_CONTAINS) | PARAM_BIT(PARAM_GROUP) | PARAM_BIT(PARAM_ATTRIBUTE) |                       \
+     PARAM_BIT(PARAM_FIRST_ID) | PARAM_BIT(PARAM_SOURCE))
+/* Turns the call's browse into a search by those. */
+void native_search(struct http_call *call, const struct native_args *args, struct op *browse);
 
 /* schedules.c */
 native_handler native_set_schedule, native_on_schedule, native_list_schedules;
 reply_fn native_reply_schedule, native_reply_schedules;
 
 /* queues.c */
-native_handler native_list, native_on_queue, native_count_matching, native_flush, native_redrive;
+native_handler native_list, native_on_queue, native_count_matching, native_flush;
 reply_fn native_reply_list, native_reply_queue, native_reply_count;
+
+/* redrive.c */
+native_handler native_redrive, native_cancel_redrive;
+reply_fn native_reply_redrive, native_reply_redrive_task, native_reply_redrive_tasks;
 
 /* reschedule.c */
 native_handler native_reschedule;

@@ -7,20 +7,25 @@
 
 static const struct {
     struct slice name; /* Of a literal, so it ends in NUL. */
-    enum { INTEGER, PRIORITY, DURATION, TIME, SWITCH, STATES, TEXT, LIST } type;
+    enum { INTEGER, PRIORITY, DURATION, TIME, RATE, SWITCH, STATES, BYTES, TEXT, LIST } type;
 } params[PARAM_KINDS] = {
     [PARAM_AFTER] = {SLICE_INIT("after"), INTEGER},
     [PARAM_AFTER_NAME] = {SLICE_INIT("after"), TEXT},
     [PARAM_AT] = {SLICE_INIT("at"), TIME},
     [PARAM_ATTRIBUTE] = {SLICE_INIT("attribute"), LIST},
+    [PARAM_BACKGROUND] = {SLICE_INIT("background"), SWITCH},
+    [PARAM_CONTAINS] = {SLICE_INIT("contains"), BYTES},
     [PARAM_COUNT] = {SLICE_INIT("count"), INTEGER},
+    [PARAM_CREATE] = {SLICE_INIT("create"), SWITCH},
     [PARAM_CURSOR] = {SLICE_INIT("cursor"), INTEGER},
     [PARAM_DEAD_LETTER_QUEUE] = {SLICE_INIT("dead_letter_queue"), TEXT},
     [PARAM_DEDUPE_KEY] = {SLICE_INIT("dedupe_key"), TEXT},
     [PARAM_DELAY] = {SLICE_INIT("delay"), DURATION},
     [PARAM_DRY_RUN] = {SLICE_INIT("dry_run"), SWITCH},
+    [PARAM_FIRST_ID] = {SLICE_INIT("first_id"), INTEGER},
     [PARAM_GROUP] = {SLICE_INIT("group"), TEXT},
     [PARAM_GROUP_CURSOR] = {SLICE_INIT("cursor"), TEXT},
+    [PARAM_ID] = {SLICE_INIT("id"), LIST},
     [PARAM_LEASE] = {SLICE_INIT("lease"), DURATION},
     [PARAM_LEASED] = {SLICE_INIT("leased"), SWITCH},
     [PARAM_LIMIT] = {SLICE_INIT("limit"), INTEGER},
@@ -30,6 +35,7 @@ static const struct {
     [PARAM_OWN_RULES] = {SLICE_INIT("own_rules"), SWITCH},
     [PARAM_PREFIX] = {SLICE_INIT("prefix"), TEXT},
     [PARAM_PRIORITY] = {SLICE_INIT("priority"), PRIORITY},
+    [PARAM_RATE] = {SLICE_INIT("rate"), RATE},
     [PARAM_RECEIPT] = {SLICE_INIT("receipt"), TEXT},
     [PARAM_SOURCE] = {SLICE_INIT("source"), TEXT},
     [PARAM_STATE] = {SLICE_INIT("state"), STATES},
@@ -111,6 +117,10 @@ static bool read_value(struct http_call *call, struct native_args *args, enum na
         if (parse_duration_with_unit(text, number)) return true;
         wanted = "a duration with a unit, such as 30s or 250ms";
         break;
+    case RATE:
+        if (parse_rate(text, number) && *number > 0) return true;
+        wanted = "a rate above 0, such as 50/s, 300/m or 1000/h";
+        break;
     case SWITCH:
         if (parse_switch(text, number)) return true;
         wanted = "true or false";
@@ -123,6 +133,7 @@ static bool read_value(struct http_call *call, struct native_args *args, enum na
         if (slice_is_utf8(text)) return add_repeat(call, args, param, text);
         wanted = "UTF-8";
         break;
+    case BYTES: args->values[param].text = text; return true;
     case TEXT:
         args->values[param].text = text;
         if (slice_is_utf8(text)) return true;
@@ -131,7 +142,7 @@ static bool read_value(struct http_call *call, struct native_args *args, enum na
     return native_invalid(call, "%s must be %s, not '%.*s'", name, wanted, HTTP_QUOTE(text));
 }
 
-static bool reject_unknown(struct http_call *call, uint32_t allowed, struct slice name)
+static bool reject_unknown(struct http_call *call, uint64_t allowed, struct slice name)
 {
     if (!allowed)
         return native_invalid(call, "unknown parameter '%.*s': this path takes none", HTTP_QUOTE(name));
@@ -142,14 +153,14 @@ static bool reject_unknown(struct http_call *call, uint32_t allowed, struct slic
 }
 
 /* PARAM_KINDS if it is none of those allowed. */
-static enum native_param find_param(uint32_t allowed, struct slice name)
+static enum native_param find_param(uint64_t allowed, struct slice name)
 {
     for (; allowed; allowed &= allowed - 1)
-        if (slice_equal(name, params[__builtin_ctz(allowed)].name)) return __builtin_ctz(allowed);
+        if (slice_equal(name, params[__builtin_ctzll(allowed)].name)) return __builtin_ctzll(allowed);
     return PARAM_KINDS;
 }
 
-bool native_read_params(struct http_call *call, uint32_t allowed, struct native_args *args)
+bool native_read_params(struct http_call *call, uint64_t allowed, struct native_args *args)
 {
     args->given = 0;
     struct slice query = call->request->query;
@@ -166,6 +177,13 @@ bool native_read_id(struct http_call *call, const struct native_args *args, int6
 {
     return slice_to_int(args->id, id) ||
            native_invalid(call, "a message's id is a whole number, not '%.*s'", HTTP_QUOTE(args->id));
+}
+
+bool native_check_not_empty(struct http_call *call, const struct native_args *args, enum native_param param)
+{
+    return !native_given(args, param) || native_text(args, param).size ||
+           native_invalid(call, "%s must name a %s", params[param].name.data,
+                          param == PARAM_GROUP ? "group" : "queue");
 }
 
 bool native_count(struct http_call *call, const struct native_args *args, enum native_param param,

@@ -29,6 +29,16 @@ static bool read_query_attributes(struct http_call *call, const struct native_re
     return true;
 }
 
+bool native_read_query_attributes(struct http_call *call, const struct native_args *args,
+                                  struct slice *packed)
+{
+    if (!native_given(args, PARAM_ATTRIBUTE)) return true;
+    struct buffer bytes = {0};
+    bool valid = read_query_attributes(call, args->values[PARAM_ATTRIBUTE].list.first, &bytes);
+    *packed = client_keep(call->client, &bytes);
+    return valid && !call->client->out_of_memory;
+}
+
 /* Leaves `result` NULL if the query has no options. */
 static bool read_query_options(struct http_call *call, const struct native_args *args,
                                const struct draft_options **result)
@@ -44,10 +54,7 @@ static bool read_query_options(struct http_call *call, const struct native_args 
                                       .group = native_text(args, PARAM_GROUP),
                                       .dedupe_key = native_text(args, PARAM_DEDUPE_KEY)};
     *result = options;
-    if (!native_given(args, PARAM_ATTRIBUTE)) return true;
-    struct buffer packed = {0};
-    bool valid = read_query_attributes(call, args->values[PARAM_ATTRIBUTE].list.first, &packed);
-    return keep_attributes(call, &packed, options) && valid;
+    return native_read_query_attributes(call, args, &options->attributes);
 }
 
 void native_put(struct http_call *call, const struct native_args *args)

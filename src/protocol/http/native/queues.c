@@ -32,15 +32,6 @@ void native_count_matching(struct http_call *call, const struct native_args *arg
                        "give older_than, above 0, or min_deliveries: the queue's own path has its depths");
 }
 
-void native_redrive(struct http_call *call, const struct native_args *args)
-{
-    struct op *op = http_add_op(call, OP_REDRIVE, args->name);
-    if (!op || !native_count(call, args, PARAM_COUNT, OP_COUNT_MAX, &op->count)) return;
-    op->fetch.target = native_text(args, PARAM_TO);
-    if (native_given(args, PARAM_TO) && op->fetch.target.size == 0)
-        native_invalid(call, "to must name a queue");
-}
-
 void native_reply_count(struct client *client, struct request *request, const struct op *op,
                         struct buffer *out)
 {

@@ -14,7 +14,7 @@ struct route {
     struct slice path;      /* A closing * is one segment. */
     native_handler *handle; /* Or NULL. */
     reply_fn *reply;
-    uint32_t params;
+    uint64_t params;
     enum op_kind kind;
 };
 
@@ -30,14 +30,19 @@ static const struct route queue_routes[] = {
     {HTTP_POST, PATH("/batch"), native_put_batch, native_reply_put_batch, BODY, OP_PUT},
     {HTTP_POST, PATH("/move"), native_fetch, native_reply_message, FETCH | P(TO), OP_MOVE},
     {HTTP_GET, PATH("/peek"), native_fetch, native_reply_message, FETCH, OP_PEEK},
-    {HTTP_GET, PATH("/messages"), native_browse, native_reply_browse, P(STATE) | P(AFTER) | P(LIMIT),
-     OP_BROWSE},
-    {HTTP_DELETE, PATH("/messages/*"), native_remove, native_reply_done, 0, OP_REMOVE},
+    {HTTP_GET, PATH("/messages"), native_browse, native_reply_browse,
+     P(STATE) | P(AFTER) | P(LIMIT) | SEARCH_PARAMS, OP_BROWSE},
+    {HTTP_GET, PATH("/messages/*"), native_on_message, native_reply_found, 0, OP_GET_MESSAGE},
+    {HTTP_DELETE, PATH("/messages/*"), native_on_message, native_reply_done, 0, OP_REMOVE},
     {HTTP_PATCH, PATH("/messages/*"), native_reschedule, native_reply_id, BODY, OP_RESCHEDULE},
     {HTTP_GET, PATH("/groups"), native_list_groups, native_reply_groups,
      P(LIMIT) | P(GROUP_CURSOR) | P(OWN_RULES), OP_LIST_GROUPS},
     {HTTP_PATCH, PATH("/groups/*"), native_set_group, native_reply_group, BODY, OP_SET_GROUP},
-    {HTTP_POST, PATH("/redrive"), native_redrive, native_reply_count, P(TO) | P(COUNT), OP_REDRIVE},
+    {HTTP_POST, PATH("/redrive"), native_redrive, native_reply_redrive,
+     P(TO) | P(CREATE) | P(COUNT) | P(ID) | P(SOURCE) | P(RATE) | P(BACKGROUND), OP_REDRIVE},
+    {HTTP_GET, PATH("/redrives"), native_on_queue, native_reply_redrive_tasks, 0, OP_LIST_REDRIVES},
+    {HTTP_DELETE, PATH("/redrives/*"), native_cancel_redrive, native_reply_redrive_task, 0,
+     OP_CANCEL_REDRIVE},
     {HTTP_POST, PATH("/flush"), native_flush, native_reply_count, P(LEASED) | P(GROUP) | P(SOURCE), OP_FLUSH},
     {HTTP_GET, PATH("/count"), native_count_matching, native_reply_count, P(OLDER_THAN) | P(MIN_DELIVERIES),
      OP_COUNT},

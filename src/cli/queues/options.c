@@ -1,0 +1,28 @@
+#include "cli/queues/options.h"
+
+#include <stdlib.h>
+
+json_t *fetch_queue_operand(const struct invocation *args, struct api *api)
+{
+    json_t *queue = api_call(api, "GET", args->operands[0], "");
+    if (api_refused_as(api, "no_such_queue"))
+        error_set(&api->error, "there is no queue '%s': see `saker ls`", args->operands[0]);
+    return queue;
+}
+
+int add_attribute_options(const struct invocation *args, int option, struct api *api)
+{
+    for (const struct option_use *use = args->uses; use < args->uses + args->use_count; use++) {
+        if (use->option != option) continue;
+        size_t name_size = strcspn(use->text, "=:");
+        if (name_size == 0 || use->text[name_size] != '=')
+            return command_fail(
+                EXIT_USAGE, "--attribute takes NAME=VALUE, with no colon in the name, not '%s'", use->text);
+        char *pair = strdup(use->text);
+        if (!pair) return command_fail(EXIT_FAILURE, "out of memory");
+        pair[name_size] = ':';
+        api_add_text(api, "attribute", slice_of(pair));
+        free(pair);
+    }
+    return EXIT_SUCCESS;
+}
