@@ -7,6 +7,7 @@
 /* What is about to arrive. */
 struct incoming {
     int64_t count, bytes, last_bytes, largest;
+    bool has_ttl; /* Some draft has. */
 };
 
 static inline void incoming_add(struct incoming *incoming, size_t size)

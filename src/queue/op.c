@@ -26,6 +26,7 @@ static const struct {
     [OP_NO_SCHEDULE] = {"no_such_schedule", "the queue has no schedule of that name"},
     [OP_NO_REDRIVE] = {"no_such_redrive", "the queue has no recent redrive with that id"},
     [OP_FORBIDDEN] = {"forbidden", "the token may not use the queue"},
+    [OP_UNDELIVERABLE] = {"undeliverable", "the message would expire before its delay ends"},
     [OP_UNSUPPORTED] = {"unsupported", "this store does not support the request"},
 };
 

@@ -137,6 +137,7 @@ enum op_status {
     OP_DISK_FULL,
     OP_UNAVAILABLE, /* Passing trouble in the store: try again. */
     OP_NO_SCHEDULE,
+    OP_UNDELIVERABLE, /* The message would expire before it falls due. */
     OP_NO_REDRIVE,
     OP_FORBIDDEN,   /* A redrive has left messages whose queue is outside `redrive.scope`. */
     OP_UNSUPPORTED, /* By this store. */
@@ -158,6 +159,7 @@ struct draft_options {
     struct slice group;
     bool is_tenant; /* Its group takes fair turns whatever the settings, and has no order or cap. */
     struct slice dedupe_key;
+    bool may_be_undeliverable; /* It is stored even so, as an import needs. */
     bool key_from_content;   /* The key is a digest of the body: OP_INVALID unless `content_dedupe` is set. */
     struct slice attributes; /* Built with attributes_add. */
     struct slice source; /* For a dead letter made by a client: the queue to redrive it to, if that exists. */

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "queue/expiry.h"
 #include "queue/groups.h"
 #include "queue/operations.h"
 
@@ -32,6 +33,7 @@ static bool add_up_drafts(struct queue *queue, struct op *op, struct incoming *i
             op_refuse(op, OP_INVALID, fault);
             return false;
         }
+        if (draft->options && draft->options->ttl) incoming->has_ttl = true;
         if (has_key(draft)) {
             struct dedupe_key key = dedupe_key_for(queue, draft->options);
             if (dedupe_find(model, &key)) continue;
@@ -127,10 +129,20 @@ static bool priorities_fit(struct queue *target, const struct op *op)
     return in_use <= PRIORITIES_IN_USE_MAX;
 }
 
+static bool drafts_are_deliverable(struct execution *exec, const struct queue *target)
+{
+    const struct op *op = exec->op;
+    for (const struct draft *draft = op->put.drafts; draft < op->put.drafts + op->count; draft++)
+        if ((draft->options || target->settings->delay) && !expiry_check_draft(exec, target, draft->options))
+            return false;
+    return true;
+}
+
 static bool check_target(struct execution *exec, struct queue *target, const struct incoming *incoming,
                          int64_t *memory_only, struct step *step)
 {
     const struct settings *settings = target->settings;
+    if ((incoming->has_ttl || settings->max_age) && !drafts_are_deliverable(exec, target)) return false;
     if (!incoming_fits(target, incoming)) expire_head(target, step);
     if (step_is_stopped(step)) return false;
     if (!settings->journal) *memory_only += incoming->bytes + incoming->count * (int64_t)sizeof(struct entry);

@@ -1,4 +1,5 @@
 /* reschedule.c: changing when a message becomes ready, or its priority. It keeps its id, and so its place. */
+#include "queue/expiry.h"
 #include "queue/operations.h"
 
 static struct draft_options options_of(const struct op *op)
@@ -25,6 +26,8 @@ bool prepare_reschedule(struct execution *exec, struct plan *plan, struct step *
         op_refuse(op, OP_CONFLICT, "the message is leased: only a ready or delayed one can be changed");
     else if (op->reschedule.sets_priority && !priority_fits(&plan->queue->priorities, options.priority))
         op_refuse(op, OP_LIMIT, TOO_MANY_PRIORITIES);
+    else if (op->reschedule.sets_time)
+        return expiry_check_delay(exec, plan->queue, plan->ref.entry, draft_delay(plan->queue, &options));
     return op->status == OP_OK;
 }
 

@@ -1,6 +1,7 @@
 /* schedule_ops.c: setting, reading, listing and deleting schedules. */
 #include <inttypes.h>
 
+#include "queue/expiry.h"
 #include "queue/operations.h"
 #include "queue/schedules.h"
 
@@ -67,9 +68,23 @@ static bool check_limits(struct execution *exec, struct model *model)
     return op->status == OP_OK;
 }
 
+/* Each tick's put is checked too, as settings may change and an alias leads to further queues. */
+static bool check_deliverable(struct execution *exec, struct model *model)
+{
+    const struct queue to_be_made = {.name = exec->op->queue, .model = model, .settings = &model->defaults};
+    const struct queue *queue = queue_find(model, exec->op->queue);
+    if (!queue) queue = &to_be_made;
+    struct draft_options options = schedule_spec_of(exec->op->schedule.definition).options;
+    const struct queue *child;
+    TAILQ_FOREACH (child, &queue->children, sibling)
+        if (!expiry_check_draft(exec, child, &options)) return false;
+    return expiry_check_draft(exec, queue, &options);
+}
+
 bool prepare_set_schedule(struct execution *exec, struct plan *plan, struct step *step)
 {
     return check_definition(exec) && check_limits(exec, step->model) &&
+           check_deliverable(exec, step->model) &&
            (plan->queue = queue_for(step->model, exec->op, exec->op->queue, true));
 }
 

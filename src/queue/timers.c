@@ -2,6 +2,7 @@
  *
  * Alarms are set on pages, not messages, so a delayed message costs no more memory than any other.
  * Something is due once `now` is past its time, so that rounding to milliseconds can never make it early. */
+#include "queue/expiry.h"
 #include "queue/redrive_tasks.h"
 #include "queue/rules.h"
 #include "queue/schedules.h"
@@ -51,16 +52,10 @@ NOINLINE void end_due_timers(struct page *page, struct step *step)
     schedule_sweep(queue);
 }
 
-static int64_t expiry_of(const struct queue *queue, const struct entry *entry)
-{
-    int64_t own = entry->expires_at ? entry->expires_at : INT64_MAX, max_age = queue->settings->max_age;
-    return max_age ? MIN(own, entry->put_at + max_age) : own;
-}
-
 NOINLINE bool drop_if_expired(struct entry_ref ref, struct step *step)
 {
     struct queue *queue = ref.page->queue;
-    if (expiry_of(queue, ref.entry) >= queue->model->now) return false;
+    if (entry_expiry(queue, ref.entry) >= queue->model->now) return false;
     if (is_named(queue->settings->move_expired_to)) {
         struct queue *target = prepare_divert(ref, queue->settings->move_expired_to, step);
         if (!target) return false;
@@ -109,7 +104,7 @@ static int64_t sweep_head(struct queue *queue, struct step *step)
     struct entry_ref head = expire_head(queue, step);
     if (step->obstacle == OBSTACLE_READ) step_start_waiting(step);
     if (step->obstacle) return step->obstacle >= OBSTACLE_UNREADABLE ? now + STUCK_RETRY_MS : now;
-    int64_t next = head.entry ? expiry_of(queue, head.entry) : INT64_MAX;
+    int64_t next = head.entry ? entry_expiry(queue, head.entry) : INT64_MAX;
     /* An expired message is left only if its target cannot take it. */
     return next < now ? now + STUCK_RETRY_MS : next;
 }

@@ -48,6 +48,8 @@ static void make_drafts(struct workload *workload, struct action *action, bool p
             draft->ttl = dice_one_in(dice, 2) ? some_time(workload) : 0;
         else if (dice_one_in(dice, 2))
             draft->group = 1 + dice_roll(dice, GROUPS + (has_tenants ? TENANTS : 0));
+        /* One that is undeliverable refuses its whole put, so large puts get none. */
+        if (draft->ttl && action->count >= 4) draft->ttl += draft->delay;
         if (action->queue >= RANKED && dice_one_in(dice, 2)) draft->priority = some_priority(dice);
     }
     action->drafts = drafts;

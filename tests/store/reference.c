@@ -133,6 +133,11 @@ static void put(struct reference *reference, const struct action *action, struct
     struct plain_queue *queue = &reference->queues[action->queue];
     size_t arriving = 0;
     for (size_t i = 0; i < action->count; i++) arriving += is_new(reference, queue, &action->drafts[i]);
+    for (size_t i = 0; i < action->count; i++) {
+        if (!action->drafts[i].ttl || action->drafts[i].delay < action->drafts[i].ttl) continue;
+        expected->status = OP_UNDELIVERABLE;
+        return;
+    }
     size_t in_copy = count_in(&reference->queues[COPY], MESSAGE_READY | MESSAGE_DELAYED);
     if (((action->queue == TOPIC || action->queue == COPY) && arriving && in_copy + arriving > COPY_ITEMS) ||
         (action->queue == BRIEF && arriving && count_in(queue, MESSAGE_DELAYED) + arriving > BRIEF_ITEMS)) {
@@ -370,6 +375,9 @@ static enum op_status reschedule(const struct reference *reference, const struct
                                  struct plain_message *message)
 {
     if (message->state == MESSAGE_LEASED) return OP_CONFLICT;
+    if (action->sets_time && action->ms && message->expires_at &&
+        reference->now + action->ms >= message->expires_at)
+        return OP_UNDELIVERABLE;
     if (action->sets_priority) message->priority = action->priority;
     if (action->sets_time) {
         message->state = action->ms ? MESSAGE_DELAYED : MESSAGE_READY;

@@ -34,6 +34,7 @@ static const struct draft_options options = {.delay = OP_FROM_SETTINGS,
                                              .group = SLICE_INIT("group"),
                                              .dedupe_key = SLICE_INIT("key"),
                                              .key_from_content = true,
+                                             .may_be_undeliverable = true,
                                              .attributes = SLICE_INIT("\0\1\2"),
                                              .source = SLICE_INIT("source")};
 static struct draft drafts[] = {{.body = SLICE_INIT("a\0b"), .options = &options, .checksum = UINT32_MAX},

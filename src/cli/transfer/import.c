@@ -37,6 +37,7 @@ static int report(const struct loader *loader, const struct error *failure, bool
     if (loader->keys_dropped)
         command_say("stored %s without the dedupe key that an earlier one had",
                     human_messages(loader->keys_dropped).text);
+    if (loader->has_undeliverable) command_say("some of the messages will expire before their delay ends");
     if (!failure)
         return loader->lossy
                    ? command_fail(EXIT_FAILURE, "imported all that could be read, but not the parts above")

@@ -21,6 +21,25 @@ static bool refuse(struct loader *loader, int64_t position, struct error *error)
                      loader->api->error.text);
 }
 
+static bool send_request(struct loader *loader, bool allow_undeliverable)
+{
+    struct api *api = loader->api;
+    api_begin(api, "POST", loader->queue, "/batch");
+    if (allow_undeliverable) api_add_text(api, "allow_undeliverable", SLICE("true"));
+    return loader->request.failed ? api_out_of_memory(api) != NULL
+                                  : api_send_unparsed(api, buffer_slice(&loader->request));
+}
+
+/* A message can come to be due after its expiry, as by a retry's back-off. It is stored as it was, since its
+ * queue may move expired messages on. */
+static bool send_even_if_undeliverable(struct loader *loader)
+{
+    if (send_request(loader, false)) return true;
+    if (!api_refused_as(loader->api, "undeliverable")) return false;
+    loader->has_undeliverable = true;
+    return send_request(loader, true);
+}
+
 /* The server takes a batch whole or not at all, so a refused one is halved down to the message at fault. */
 static bool send_part(struct loader *loader, size_t first, size_t count, struct error *error)
 {
@@ -32,8 +51,7 @@ static bool send_part(struct loader *loader, size_t first, size_t count, struct 
     buffer_add(request, SLICE("{\"messages\":["));
     buffer_add(request, (struct slice){loader->drafts.data + start, end - start});
     buffer_add(request, SLICE("]}"));
-    api_begin(api, "POST", loader->queue, "/batch");
-    if (request->failed ? api_out_of_memory(api) != NULL : api_send_unparsed(api, buffer_slice(request))) {
+    if (send_even_if_undeliverable(loader)) {
         int64_t duplicates = api_count_in_reply(api, SLICE("\"duplicate\":true"));
         loader->duplicates += duplicates;
         loader->stored += (int64_t)count - duplicates;

@@ -12,8 +12,9 @@ enum { LOADER_BATCH_MAX = 2000 };
 struct loader {
     struct sink sink;
     int64_t stored, duplicates, keys_dropped;
-    bool refused; /* The server refused or was unreachable. `api` has the exit status. */
-    bool lossy;   /* The source passed over input that may have held messages. */
+    bool refused;           /* The server refused or was unreachable. `api` has the exit status. */
+    bool has_undeliverable; /* Some message will expire before it falls due. */
+    bool lossy;             /* The source passed over input that may have held messages. */
 
     struct api *api;
     bool allow_fanout;

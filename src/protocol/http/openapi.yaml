@@ -191,6 +191,11 @@ paths:
     post:
       operationId: putBatch
       summary: Put several messages, all or none
+      parameters:
+        - name: allow_undeliverable
+          in: query
+          description: Also store messages that will expire before they fall due, as an import must
+          schema: {type: boolean, default: false}
       requestBody:
         required: true
         content:
@@ -737,7 +742,7 @@ components:
       description: |
         | Status | Codes |
         | --- | --- |
-        | 400 | `invalid`, `bad_queue_name`, `bad_request` |
+        | 400 | `invalid`, `undeliverable`, `bad_queue_name`, `bad_request` |
         | 401 | `unauthorized` |
         | 403 | `forbidden` |
         | 404 | `not_found`, `no_such_queue`, `no_such_message`, `no_such_schedule`, `no_such_redrive` |

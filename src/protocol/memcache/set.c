@@ -114,7 +114,7 @@ static NOINLINE const struct draft_options *options_for(struct client *client, i
 COLD static void write_not_stored(struct client *client, const struct op *put, bool no_reply,
                                   struct buffer *out)
 {
-    if (put->status == OP_FULL || put->status == OP_TOO_LARGE) {
+    if (put->status == OP_FULL || put->status == OP_TOO_LARGE || put->status == OP_UNDELIVERABLE) {
         client_log(client, "%s", op_cause(put));
         if (!no_reply) buffer_add(out, SLICE("NOT_STORED\r\n"));
     } else {

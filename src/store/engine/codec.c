@@ -63,6 +63,7 @@ static void code_draft(struct codec *codec, struct draft *draft)
     CODE(codec, options->priority);
     CODE(codec, options->is_tenant);
     CODE(codec, options->key_from_content);
+    CODE(codec, options->may_be_undeliverable);
     struct slice *texts[] = {&options->group, &options->dedupe_key, &options->attributes, &options->source};
     for (size_t i = 0; i < COUNT_OF(texts); i++) code_text(codec, texts[i]);
 }

@@ -11,6 +11,7 @@ static const struct {
 } params[PARAM_KINDS] = {
     [PARAM_AFTER] = {SLICE_INIT("after"), INTEGER},
     [PARAM_AFTER_NAME] = {SLICE_INIT("after"), TEXT},
+    [PARAM_ALLOW_UNDELIVERABLE] = {SLICE_INIT("allow_undeliverable"), SWITCH},
     [PARAM_AT] = {SLICE_INIT("at"), TIME},
     [PARAM_ATTRIBUTE] = {SLICE_INIT("attribute"), LIST},
     [PARAM_BACKGROUND] = {SLICE_INIT("background"), SWITCH},

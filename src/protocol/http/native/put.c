@@ -246,6 +246,17 @@ bool native_read_draft(struct http_call *call, json_t *object, struct draft *dra
     return keep_attributes(call, &packed, options) && valid;
 }
 
+static void allow_undeliverable(struct http_call *call, struct draft *drafts, size_t count)
+{
+    struct draft_options *options = client_alloc(call->client, count * sizeof *options);
+    for (size_t i = 0; options && i < count; i++) {
+        options[i] =
+            drafts[i].options ? *drafts[i].options : (struct draft_options){.delay = OP_FROM_SETTINGS};
+        options[i].may_be_undeliverable = true;
+        drafts[i].options = &options[i];
+    }
+}
+
 static void put_batch(struct http_call *call, const struct native_args *args, json_t *body)
 {
     static const char *const members[] = {NATIVE_DRAFT_MEMBERS, NULL};
@@ -266,6 +277,7 @@ static void put_batch(struct http_call *call, const struct native_args *args, js
         if (error) native_invalid(call, "messages[%zu]: %.*s", i, SLICE_ARGS(error->message));
         return;
     }
+    if (native_number(args, PARAM_ALLOW_UNDELIVERABLE, false)) allow_undeliverable(call, drafts, count);
     add_put(call, args, drafts, count);
 }
 
