@@ -1,5 +1,7 @@
 """Every command of every protocol against every kind of token."""
 
+import base64
+import json
 import re
 from pathlib import Path
 
@@ -62,6 +64,7 @@ MEMCACHE = {
 # Requests that are malformed are turned down before the check, so these are all well formed.
 RECEIPT = "{receipt}"
 ARN = "arn:aws:sqs:us-east-1:000000000000:q"
+TASK_HANDLE = base64.b64encode(json.dumps({"taskId": "a", "sourceArn": ARN}).encode()).decode()
 HTTP = {
     PRODUCE: [
         *["POST /v1/queues/q/messages a", "POST /v1/queues/q/lines a"],
@@ -127,8 +130,9 @@ SQS = {
         *["SetQueueAttributes Attribute.1.Name=DelaySeconds Attribute.1.Value=0", "PurgeQueue"],
         *["TagQueue Tag.1.Key=a Tag.1.Value=b", "UntagQueue TagKey.1=a", "DeleteQueue"],
         f"StartMessageMoveTask SourceArn={ARN}",
+        f"CancelMessageMoveTask TaskHandle={TASK_HANDLE}",
     ],
-    ANY_TOKEN: ["ListQueues", "CancelMessageMoveTask TaskHandle=a", "AddPermission", "RemovePermission"],
+    ANY_TOKEN: ["ListQueues", "AddPermission", "RemovePermission"],
 }
 
 

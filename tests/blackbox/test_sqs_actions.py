@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import time
 import uuid
 
@@ -12,12 +13,12 @@ from harness.api import Api
 from harness.sqs import Bridge, Sqs
 
 TRICKY = '<a>&amp; "é" ☃ 𝄞 +%20\\ \r\n\ttail '
+JSON_CLIENTS = ["javascript", pytest.param("current_boto3", marks=pytest.mark.current_clients)]
+# Debian's boto3 predates them. test_sqs_wire.py has their Query form.
+with_move_tasks = pytest.mark.parametrize("bridge", JSON_CLIENTS, indirect=True, scope="module")
 
 
-@pytest.fixture(
-    scope="module",
-    params=["debian_boto3", "javascript", pytest.param("current_boto3", marks=pytest.mark.current_clients)],
-)
+@pytest.fixture(scope="module", params=["debian_boto3", *JSON_CLIENTS])
 def bridge(request):
     bridge = Bridge(request.param)
     with bridge.process:
@@ -50,6 +51,20 @@ def digest_of(attributes):
 
 def redrive_policy(dead, count):
     return json.dumps({"deadLetterTargetArn": dead.attributes()["QueueArn"], "maxReceiveCount": count})
+
+
+def arn_of(source):
+    return {"SourceArn": source.attributes()["QueueArn"]}
+
+
+def wait_for_end(sqs, source):
+    """Gives the latest move task."""
+
+    def ended():
+        [task] = sqs("ListMessageMoveTasks", **source)["Results"]
+        return task["Status"] != "RUNNING" and task
+
+    return wait_until(ended, "the move task to end")
 
 
 def allow_policy(permission, *sources):
@@ -327,30 +342,66 @@ def test_dead_letters(sqs):
     assert letter["Attributes"] == {"DeadLetterQueueSourceArn": source, "ApproximateReceiveCount": "3"}
     queue("SetQueueAttributes", Attributes={"RedrivePolicy": ""})
     assert "RedrivePolicy" not in queue.attributes()
-    if sqs.bridge.name == "debian_boto3":
-        return  # It predates move tasks; test_sqs_wire.py has their Query form.
 
-    dead.hide(letter, 0)
-    arn = dead.attributes()["QueueArn"]
-    assert sqs("ListMessageMoveTasks", SourceArn=arn) == {"Results": []}
-    assert (
-        sqs.error("StartMessageMoveTask", SourceArn=arn, DestinationArn=arn + "x")
-        == "ResourceNotFoundException"
-    )
-    assert (
-        sqs.error("StartMessageMoveTask", SourceArn=arn, MaxNumberOfMessagesPerSecond=1)
-        == "UnsupportedOperation"
-    )
-    handle = sqs("StartMessageMoveTask", SourceArn=arn)["TaskHandle"]
-    assert queue.bodies() == ["poison"]
-    [task] = sqs("ListMessageMoveTasks", SourceArn=arn)["Results"]
-    assert (task["Status"], task["SourceArn"], task["ApproximateNumberOfMessagesMoved"]) == (
-        "COMPLETED",
-        arn,
-        1,
-    )
+
+@with_move_tasks
+def test_a_move_task_sends_dead_letters_back(sqs):
+    dead = sqs.create("dead")
+    queue, source = sqs.create("q", RedrivePolicy=redrive_policy(dead, 1)), arn_of(dead)
+    assert sqs("ListMessageMoveTasks", **source) == {"Results": []}
+    queue.send("poison")
+    for _ in range(3):
+        queue.hide(queue.receive(WaitTimeSeconds=20)[0], 0)
+        handle = sqs("StartMessageMoveTask", **source)["TaskHandle"]
+        task = wait_for_end(sqs, source)
+        assert abs(task.pop("StartedTimestamp") / 1000 - time.time()) < 600
+        counts = {"ApproximateNumberOfMessagesMoved": 1, "ApproximateNumberOfMessagesToMove": 1}
+        assert task == {"Status": "COMPLETED"} | source | counts
+    assert (queue.depths(), dead.depths()) == ((1, 0, 0), (0, 0, 0))
+    assert len(sqs("ListMessageMoveTasks", MaxResults=10, **source)["Results"]) == 3
     assert sqs.error("CancelMessageMoveTask", TaskHandle=handle) == "ResourceNotFoundException"
-    assert dead("ListQueueTags") == {}
+
+
+@with_move_tasks
+def test_a_slow_move_task_outlasts_a_restart_and_can_be_cancelled(saker, sqs):
+    dead, queue = sqs.create("dead"), sqs.create("q")
+    Api(saker).queue("dead").post("lines", "x\n" * 1000)
+    source = arn_of(dead)
+    slowly = source | {"DestinationArn": queue.attributes()["QueueArn"], "MaxNumberOfMessagesPerSecond": 1}
+    handle = sqs("StartMessageMoveTask", **slowly)
+    assert sqs.error("StartMessageMoveTask", **slowly) == "InvalidParameterValue"
+    wait_until(lambda: queue.depths()[0], "the first move")
+    saker.restart()
+    [task] = sqs("ListMessageMoveTasks", **source)["Results"]
+    assert (
+        task.items()
+        >= (slowly | handle | {"Status": "RUNNING", "ApproximateNumberOfMessagesToMove": 1000}).items()
+    )
+    moved = sqs("CancelMessageMoveTask", **handle)["ApproximateNumberOfMessagesMoved"]
+    assert wait_for_end(sqs, source)["Status"] == "CANCELLED"
+    assert (queue.depths()[0], dead.depths()[0]) == (moved, 1000 - moved) and moved < 1000
+
+    sqs("StartMessageMoveTask", **slowly)
+    queue("DeleteQueue")
+    task = wait_for_end(sqs, source)
+    assert (task["Status"], task["FailureReason"]) == ("FAILED", "the target does not exist")
+
+
+@with_move_tasks
+def test_a_move_task_needs_two_queues_of_one_kind(sqs):
+    for name in ("a", "b", "a.fifo"):
+        sqs.create(name)
+
+    def refusal(source, destination, **more):
+        answer = sqs.answer("StartMessageMoveTask", SourceArn=source, DestinationArn=destination, **more)
+        return answer["code"] + ": " + answer["message"]
+
+    assert re.match("ResourceNotFound.* SourceArn ", refusal("gone", "b"))
+    assert re.match("ResourceNotFound.* DestinationArn ", refusal("a", "gone"))
+    for pair in [("a", "a.fifo"), ("a.fifo", "a")]:
+        assert re.match("InvalidParameterValue.* both be FIFO", refusal(*pair))
+    assert "between 1 and 500" in refusal("a", "b", MaxNumberOfMessagesPerSecond=501)
+    assert sqs.error("CancelMessageMoveTask", TaskHandle="garbage") == "InvalidParameterValue"
 
 
 def test_a_fifo_group_is_locked_by_its_messages_in_flight_alone(sqs):

@@ -166,14 +166,13 @@ def test_query_forms_that_sdks_do_not_send(api):
     assert xml_text(response, "Body") == [str(n) for n in range(1, 11)]
     assert (xml_text(response, "StringValue"), xml_text(response, "Value")[0]) == (["b c"], "1")
 
-    api.queue("dead").put("x")
-    assert xml_text(
-        api.request("GET", "/?Action=StartMessageMoveTask&SourceArn=dead&DestinationArn=q"), "TaskHandle"
-    )
+    api.queue("dead").post("lines", "x\n" * 1000)
+    start = "/?Action=StartMessageMoveTask&SourceArn=dead&DestinationArn=q&MaxNumberOfMessagesPerSecond=1"
+    handle = xml_text(api.request("GET", start), "TaskHandle")
     tasks = api.request("GET", "/?Action=ListMessageMoveTasks&SourceArn=dead")
-    assert xml_text(tasks, "ApproximateNumberOfMessagesMoved") == ["1"]
-    cancel = api.request("GET", "/?Action=CancelMessageMoveTask&TaskHandle=x")
-    assert xml_text(cancel, "Code") == ["ResourceNotFoundException"]
+    assert (xml_text(tasks, "Status"), xml_text(tasks, "TaskHandle")) == (["RUNNING"], handle)
+    cancel = api.request("POST", "/", urlencode({"Action": "CancelMessageMoveTask", "TaskHandle": handle[0]}))
+    assert xml_text(cancel, "ApproximateNumberOfMessagesMoved") == [str(1000 - api.queue("dead").depths()[0])]
 
 
 def test_urls_name_the_host_that_the_client_used(api, start_saker):

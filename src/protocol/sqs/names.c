@@ -1,5 +1,5 @@
-/* names.c: queue names, URLs and ARNs. A queue is found by its name alone, whatever host, account or region
- * comes with it, and those are never stored. */
+/* names.c: queue names, URLs, ARNs and ids. A queue is found by its name alone, whatever host, account or
+ * region comes with it, and those are never stored. */
 #include <ctype.h>
 
 #include "protocol/sqs/sqs.h"
@@ -46,4 +46,11 @@ struct slice sqs_arn(struct sqs *sqs, struct slice queue)
     struct slice region = sqs_is_word(sqs->region) ? sqs->region : SLICE("us-east-1");
     buffer_printf(&arn, "arn:aws:sqs:%.*s:" SQS_ACCOUNT ":%.*s", SLICE_ARGS(region), SLICE_ARGS(queue));
     return client_keep(sqs->client, &arn);
+}
+
+struct slice sqs_uuid(const struct sqs *sqs, int64_t id, uint32_t generation, char text[UUID_TEXT_SIZE])
+{
+    uint32_t tag = atomic_load_explicit(&sqs->client->service->store->tag, memory_order_relaxed);
+    format_uuid((uint64_t)id, (uint64_t)generation << 32 | tag, text);
+    return (struct slice){text, UUID_TEXT_SIZE};
 }

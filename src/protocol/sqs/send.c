@@ -209,14 +209,6 @@ bool sqs_classify_send(struct sqs *sqs, const struct op *op, struct http_error *
     return true;
 }
 
-void sqs_write_message_id(const struct sqs *sqs, int64_t origin, struct writer *to)
-{
-    char id[UUID_TEXT_SIZE];
-    format_uuid((uint64_t)origin,
-                atomic_load_explicit(&sqs->client->service->store->tag, memory_order_relaxed), id);
-    write_word(to, "MessageId", (struct slice){id, sizeof id});
-}
-
 struct slice sqs_sequence_number(int64_t id, char text[SQS_SEQUENCE_SIZE])
 {
     /* Always 20 digits, so that they sort as text too. */
@@ -228,7 +220,8 @@ struct slice sqs_sequence_number(int64_t id, char text[SQS_SEQUENCE_SIZE])
 void sqs_write_sent(struct sqs *sqs, const struct op *op, struct writer *to)
 {
     const struct draft *draft = op->put.drafts;
-    sqs_write_message_id(sqs, draft->id, to);
+    char id[UUID_TEXT_SIZE];
+    write_word(to, "MessageId", sqs_uuid(sqs, draft->id, 0, id));
     write_body_digest(to, "MD5OfMessageBody", draft->body);
     if (!draft->options) return;
 

@@ -28,9 +28,9 @@ static const struct sqs_action actions[] = {
     {"TagQueue", .run = sqs_tag},
     {"UntagQueue", .run = sqs_untag},
     {"ListQueueTags", sqs_on_queue, sqs_write_tags, .kind = OP_CONFIGURE},
-    {"StartMessageMoveTask", sqs_start_move, sqs_write_move, sqs_classify_move, .no_queue = true},
+    {"StartMessageMoveTask", sqs_start_move, sqs_write_started_move, sqs_classify_move, .no_queue = true},
     {"ListMessageMoveTasks", sqs_list_moves, sqs_write_moves, sqs_classify_move, .no_queue = true},
-    {"CancelMessageMoveTask", sqs_cancel_move, .no_queue = true},
+    {"CancelMessageMoveTask", sqs_cancel_move, sqs_write_cancelled_move, sqs_classify_move, .no_queue = true},
     {"AddPermission", sqs_refuse_permissions, .no_queue = true},
     {"RemovePermission", sqs_refuse_permissions, .no_queue = true},
 };

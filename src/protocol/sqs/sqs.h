@@ -4,6 +4,7 @@
 #define PROTOCOL_SQS_SQS_H
 
 #include "protocol/http/call.h"
+#include "protocol/sqs/digest.h"
 #include "protocol/sqs/params.h"
 #include "protocol/sqs/writer.h"
 #include "queue/fifo.h"
@@ -107,6 +108,8 @@ struct slice sqs_last_part(struct slice text, char separator);
 /* Both last as long as the request, and are empty when out of memory. */
 struct slice sqs_url(struct sqs *sqs, struct slice queue);
 struct slice sqs_arn(struct sqs *sqs, struct slice queue);
+/* For one of the store's ids. Each `generation` gives it another. */
+struct slice sqs_uuid(const struct sqs *sqs, int64_t id, uint32_t generation, char text[UUID_TEXT_SIZE]);
 
 /* errors.c */
 http_error_fn sqs_write_json_error, sqs_write_xml_error;
@@ -122,7 +125,6 @@ action_run sqs_send;
 action_write sqs_write_sent;
 action_classify sqs_classify_send;
 size_t sqs_size_limit(const struct sqs *sqs);
-void sqs_write_message_id(const struct sqs *sqs, int64_t origin, struct writer *to);
 struct slice sqs_sequence_number(int64_t id, char text[SQS_SEQUENCE_SIZE]);
 
 /* receive.c */
@@ -156,7 +158,7 @@ action_classify sqs_classify_create, sqs_classify_attributes;
 
 /* move.c */
 action_run sqs_start_move, sqs_list_moves, sqs_cancel_move;
-action_write sqs_write_move, sqs_write_moves;
+action_write sqs_write_started_move, sqs_write_moves, sqs_write_cancelled_move;
 action_classify sqs_classify_move;
 
 #endif
