@@ -176,7 +176,7 @@ def http_refuses(saker, name, command):
 def sqs_refuses(saker, name, command):
     """With Bearer tokens; the tests of SQS itself show that a signature stands for one."""
     action, *pairs = command.split()
-    fields = dict(pair.replace("Entry.", f"{action}RequestEntry.1.").split("=") for pair in pairs)
+    fields = dict(pair.replace("Entry.", f"{action}RequestEntry.1.").split("=", 1) for pair in pairs)
     call(saker, "root", "PUT", "/v1/queues/q")
     fields |= {"Action": action, "QueueUrl": f"{saker.url}/000000000000/q"}
     return call(saker, name, "POST", "/", data=fields).status_code in (401, 403)
