@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import functools
 import http.client
 import json
 import os
@@ -25,7 +26,7 @@ UNTIL_DONE = "10m"
 BENCH_QUEUE = "bench-00000"
 SHRINK = int(
     os.environ.get("SHRINK", "1")
-)  # Divides the sizes in `scheduling` and `rates`, for a quick trial.
+)  # Divides the sizes in `scheduling`, `rates` and `search`, for a quick trial.
 LOAD_COLUMNS = ("Messages a second", "p99, ms", "p99.9, ms", "CPU, us a message")
 
 
@@ -240,6 +241,44 @@ def neighbours() -> None:
         }
         for name, work in cases.items():
             beside_a_neighbour(server, name, work)
+
+
+def search() -> None:
+    """Search: each goes through 10,000,000 messages for the last one, beside a client that asks for another
+    queue's length. The last row sends them all back."""
+    table("Request", "Takes, ms", "Other's slowest, ms", "Server's CPU in one wait, ms", "Memory, MiB")
+    with serve() as server:
+        server.fill("dead", 10 * MILLION // SHRINK, "group=many&attribute=kind:usual")
+        server.configure("jobs")
+        last = {"body": "a needle", "group": "one", "source": "jobs", "attributes": {"kind": "odd"}}
+        [put] = server.post("dead/batch", {"messages": [last]})["results"]
+
+        def find(terms: str) -> None:
+            found, after = [], 0
+            while after is not None:
+                page = json.loads(server.request("GET", f"/v1/queues/dead/messages?{terms}&after={after}"))
+                found += [message["id"] for message in page["messages"]]
+                after = page["next"]
+            if found != [put["id"]]:
+                raise SystemExit(f"{terms} found {found[:10]}")
+
+        def redrive() -> None:
+            server.post("dead/redrive?to=jobs&background=true")
+            while b'"running"' in (tasks := server.request("GET", "/v1/queues/dead/redrives")):
+                time.sleep(0.1)
+            if b'"completed"' not in tasks:
+                raise SystemExit(tasks.decode())
+
+        beside_a_neighbour(server, "None, for comparison", lambda: time.sleep(3))
+        for terms in (
+            "contains=needle",
+            "attribute=kind:odd",
+            "group=one",
+            "source=jobs",
+            f"first_id={put['id']}",
+        ):
+            beside_a_neighbour(server, f"`{terms.partition('=')[0]}`", functools.partial(find, terms))
+        beside_a_neighbour(server, "A redrive in the background", redrive)
 
 
 def relay() -> None:
@@ -519,7 +558,7 @@ SECTIONS = {
     section.__name__: section
     for section in (
         *(sizes, connections, reconnects, security, relay, queues),
-        *(neighbours, features, timers, groups, scheduling, rates, fanout, backlog, minute),
+        *(neighbours, search, features, timers, groups, scheduling, rates, fanout, backlog, minute),
     )
 }
 

@@ -10,7 +10,7 @@
 
 enum {
     PAGES_PER_ROUND = 16,
-    MOST_PAGES_PASSED = 4096, /* That hold nothing in the wanted states. */
+    MOST_PAGES_PASSED = 4096, /* That can hold no candidate. */
     BYTES_PER_ROUND = 256 << 10,
 };
 
@@ -51,6 +51,15 @@ static bool is_candidate(const struct filter *filter, const struct entry *entry)
            (!filter->needs_envelope || entry->envelope_size) && !payload_is_damaged(entry);
 }
 
+/* At most how many candidates the page has. */
+static int64_t most_candidates(const struct filter *filter, const struct page *page)
+{
+    const struct moved_entries *moved = &page->moved;
+    bool may_have_source =
+        moved->sourced && (moved->source == filter->source || moved->source == MIXED_SOURCES);
+    return !filter->source || may_have_source ? count_in(&page->counts, filter->states) : 0;
+}
+
 static struct window window_of(const struct queue *queue, const struct filter *filter)
 {
     struct window window = {0};
@@ -58,7 +67,7 @@ static struct window window_of(const struct queue *queue, const struct filter *f
     size_t end = MIN(at + MOST_PAGES_PASSED, queue->pages.size);
     for (; at < end && window.count < PAGES_PER_ROUND && bytes < BYTES_PER_ROUND; at++) {
         struct page *page = queue_page(queue, at);
-        int64_t count = count_in(&page->counts, filter->states);
+        int64_t count = most_candidates(filter, page);
         if (count) window.pages[window.count++] = page;
         /* Where most entries are candidates, pages past the round's bytes would be read for nothing. */
         if (count && !filter->group && !filter->source && page->first_id >= filter->from)

@@ -6,6 +6,7 @@ import pytest
 
 from harness import ROOT, wait_until
 from harness.api import Api, bodies_of
+from harness.nodes import owner_among
 
 
 def bury(api, source, *bodies):
@@ -110,6 +111,22 @@ def test_a_task_outlasts_a_crash(saker, api):
     task = ended(dead)
     assert (task["state"], task["moved"], "error" in task) == ("completed", 3000, False)
     assert jobs.take(4000) == bodies
+
+
+@pytest.mark.local_store
+def test_a_new_owner_takes_a_task_over(engine, start_saker):
+    nodes = [start_saker(store=engine.url) for _ in range(2)]
+    owner = owner_among(nodes)
+    api, bodies = Api(nodes[nodes[0] is owner]), [str(i) for i in range(300)]
+    dead, jobs = api.queue("dead"), api.queue("jobs", max_items=200)
+    bury(api, "jobs", *bodies)
+    dead.must("POST", "/redrive", rate="1000/s")
+    wait_until(lambda: tasks(dead)[0]["moved"], "the first move")
+    owner.kill()
+    wait_until(lambda: dead("GET").status == 200, "a new owner")
+    jobs.configure(max_items=0)
+    task = ended(dead)
+    assert (task["state"], task["moved"]) == ("completed", 300) and jobs.take(400) == bodies
 
 
 def test_no_message_goes_where_the_token_may_not(start_saker, tmp_path):

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "queue/attributes.h"
+#include "queue/search_terms.h"
 #include "store/workload.h"
 #include "support/rig.h"
 
@@ -98,12 +99,12 @@ static bool pick_lease(struct workload *workload, struct action *action)
 static enum op_kind some_kind(struct dice *dice)
 {
     static const uint32_t weights[] = {
-        [OP_PUT] = 280,         [OP_TAKE] = 110,      [OP_LEASE] = 130,      [OP_OPEN] = 70,
-        [OP_PEEK] = 20,         [OP_MOVE] = 30,       [OP_CONFIRM] = 70,     [OP_RELEASE] = 70,
-        [OP_EXTEND] = 20,       [OP_CLOSE] = 40,      [OP_ABORT] = 30,       [OP_REMOVE] = 30,
-        [OP_REMOVE_EQUAL] = 15, [OP_REDRIVE] = 10,    [OP_FLUSH] = 4,        [OP_DELETE] = 2,
-        [OP_COUNT] = 20,        [OP_CONFIGURE] = 10,  [OP_END_SESSION] = 10, [OP_RESCHEDULE] = 60,
-        [OP_SET_GROUP] = 40,    [OP_FLUSH_GROUP] = 15};
+        [OP_PUT] = 280,         [OP_TAKE] = 110,       [OP_LEASE] = 130,      [OP_OPEN] = 70,
+        [OP_PEEK] = 20,         [OP_MOVE] = 30,        [OP_CONFIRM] = 70,     [OP_RELEASE] = 70,
+        [OP_EXTEND] = 20,       [OP_CLOSE] = 40,       [OP_ABORT] = 30,       [OP_REMOVE] = 30,
+        [OP_REMOVE_EQUAL] = 15, [OP_REDRIVE] = 10,     [OP_FLUSH] = 4,        [OP_DELETE] = 2,
+        [OP_COUNT] = 20,        [OP_CONFIGURE] = 10,   [OP_END_SESSION] = 10, [OP_RESCHEDULE] = 60,
+        [OP_SET_GROUP] = 40,    [OP_FLUSH_GROUP] = 15, [OP_GET_MESSAGE] = 15, [OP_SEARCH] = 15};
     uint32_t total = 0, kind = 0;
     for (size_t i = 0; i < COUNT_OF(weights); i++) total += weights[i];
     for (uint32_t roll = dice_roll(dice, total); roll >= weights[kind]; kind++) roll -= weights[kind];
@@ -150,12 +151,20 @@ static bool make_action(struct workload *workload, struct action *action)
     case OP_EXTEND: return pick_lease(workload, action);
     case OP_CLOSE:
     case OP_ABORT: action->count = 1 + dice_roll(dice, 2); return may_open;
+    case OP_GET_MESSAGE:
     case OP_REMOVE:
     case OP_REMOVE_EQUAL: return pick_message(workload, action);
     case OP_RESCHEDULE: return make_reschedule(workload, action);
     case OP_SET_GROUP: action->group = 1 + dice_roll(dice, GROUPS + TENANTS); return action->queue >= RANKED;
     case OP_FLUSH_GROUP: action->group = 1 + dice_roll(dice, GROUPS + TENANTS); return action->queue != BRIEF;
-    case OP_REDRIVE: action->queue = DEAD; return true;
+    case OP_SEARCH:
+        action->group = 1 + dice_roll(dice, GROUPS + TENANTS);
+        action->count = 1 + dice_roll(dice, 3);
+        return action->queue != BRIEF;
+    case OP_REDRIVE:
+        action->queue = DEAD;
+        action->target = dice_one_in(dice, 2) ? NO_QUEUE : dice_one_in(dice, 4) ? PLAIN : JOBS;
+        return !action->on || pick_message(workload, action);
     case OP_CONFIGURE: return action->queue == PLAIN || action->queue == JOBS;
     default: return true;
     }
@@ -262,7 +271,21 @@ struct op workload_op(struct workload *workload, const struct action *action)
         op.lease.ms = action->ms;
         op.count = 0;
         break;
+    case OP_GET_MESSAGE:
     case OP_REMOVE: op.id = action->subject.id; break;
+    case OP_SEARCH: {
+        struct search_terms *terms = allocate(workload, sizeof *terms);
+        terms->group = numbered(workload, "", action->group);
+        op.browse.terms = terms;
+        break;
+    }
+    case OP_REDRIVE: {
+        struct redrive_options *options = allocate(workload, sizeof *options);
+        *options = (struct redrive_options){.ids = &action->subject.id, .id_count = action->on};
+        if (action->target != NO_QUEUE) options->source = slice_of(queue_names[action->target]);
+        op.redrive.options = options;
+        break;
+    }
     case OP_RESCHEDULE:
         op.reschedule.id = action->subject.id;
         op.reschedule.delay = action->ms;

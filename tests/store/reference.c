@@ -361,14 +361,29 @@ static void redrive(struct reference *reference, const struct action *action, st
 {
     struct plain_queue *queue = &reference->queues[DEAD];
     expected->number = 0;
-    for (size_t at = 0;
-         expected->number < (int64_t)action->count && (at = first_ready(queue, at)) < queue->count;) {
+    if (action->on) expected->status = OP_NO_MESSAGE;
+    for (size_t at = 0; expected->number < (int64_t)action->count && at < queue->count;) {
+        const struct plain_message *letter = &queue->messages[at];
+        bool is_wanted = (!action->on || letter->handle == action->subject.handle) &&
+                         (action->target == NO_QUEUE || letter->source == action->target);
+        if (is_wanted && action->on) expected->status = letter->state == MESSAGE_READY ? OP_OK : OP_CONFLICT;
+        if (!is_wanted || letter->state != MESSAGE_READY) {
+            at++;
+            continue;
+        }
         struct plain_message message = take_out(queue, at);
         message.source = NO_QUEUE;
         message.deliveries = 0;
         move(reference, message, JOBS);
         expected->number++;
     }
+}
+
+static void search(const struct plain_queue *queue, const struct action *action, struct expected *expected)
+{
+    for (size_t at = 0; at < queue->count && expected->found < action->count; at++)
+        if (queue->messages[at].group == action->group)
+            expected->messages[expected->found++] = queue->messages[at];
 }
 
 static enum op_status reschedule(const struct reference *reference, const struct action *action,
@@ -429,6 +444,13 @@ void reference_apply(struct reference *reference, const struct action *action, s
         else
             expected->status = OP_NO_MESSAGE;
         break;
+    case OP_GET_MESSAGE:
+        if (at < queue->count)
+            expected->messages[expected->found++] = queue->messages[at];
+        else
+            expected->status = OP_NO_MESSAGE;
+        break;
+    case OP_SEARCH: search(queue, action, expected); break;
     case OP_REMOVE_EQUAL: expected->number = drop_where(queue, MESSAGE_READY, 0, &action->subject); break;
     case OP_RESCHEDULE:
         expected->status =

@@ -81,15 +81,16 @@ struct plain_draft {
 
 struct action {
     enum op_kind kind;
-    enum queue_index queue, target;
+    enum queue_index queue, target; /* OP_REDRIVE: the only source, or NO_QUEUE. */
     size_t session, count;
     bool chained;
-    bool on; /* OP_CONFIGURE, OP_SET_GROUP: paused. Flushes: leased too. By receipt: lapsed too. */
+    bool on; /* OP_CONFIGURE, OP_SET_GROUP: paused. Flushes: leased too. By receipt: lapsed too. OP_REDRIVE:
+                the subject alone. */
     enum list_end end;
     int64_t ms;
     struct plain_message subject; /* The message that it names. */
     const struct plain_draft *drafts;
-    uint32_t group;                /* OP_SET_GROUP, OP_FLUSH_GROUP; otherwise 0. */
+    uint32_t group;                /* OP_SET_GROUP, OP_FLUSH_GROUP, OP_SEARCH; otherwise 0. */
     bool sets_time, sets_priority; /* OP_RESCHEDULE: to `ms` from now, and to `priority`. */
     int64_t priority;
 };

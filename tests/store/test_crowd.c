@@ -113,7 +113,7 @@ static struct op plan(struct crowd *crowd, struct caller *caller, bool filling)
                            .queue = caller->leased_from,
                            .lease.receipt = caller->receipt};
     if (choice == 0) {
-        op.kind = OP_REDRIVE;
+        op.kind = roll(crowd, 2) ? OP_REDRIVE : OP_START_REDRIVE;
         op.flags |= OP_CREATE;
         op.redrive.target = tracked_name(crowd);
         return op;
@@ -132,7 +132,7 @@ static void account(struct crowd *crowd, struct caller *caller)
 {
     const struct op *op = &caller->op;
     assert_int_not_equal(op->status, OP_UNAVAILABLE);
-    if (op->status == OP_DISK_FULL && op->kind != OP_PUT && op->kind != OP_REDRIVE)
+    if (op->status == OP_DISK_FULL && op->kind != OP_PUT && !op_is_redrive(op))
         fail_msg("seed %" PRIu64 ": a full disk refused an operation of kind %d", crowd->dice.seed, op->kind);
     if (op->status != OP_OK || !op->queue.size || op->queue.data[0] >= names[TRACKED][0]) return;
     for (uint32_t i = 0; op->kind == OP_PUT && i < op->count; i++)

@@ -66,14 +66,15 @@ static bool same_result(struct workload *workload, const struct action *action, 
     for (size_t i = 0; op->kind == OP_PUT && op->status == OP_OK && i < op->count; i++)
         if (op->put.drafts[i].duplicate != expected->duplicates[i])
             return error_set(&workload->error, "draft %zu was deduped wrongly", i);
-    if (!op_is_delivery(op)) return true;
+    if (!op_is_delivery(op) && op->kind != OP_GET_MESSAGE && op->kind != OP_SEARCH) return true;
     for (size_t i = 0; i < MIN(op->found, expected->found); i++) {
         if (!same_message(workload, &expected->messages[i], &op->messages[i])) return false;
         if (op->kind == OP_LEASE)
             workload->leases[workload->lease_count++ % KEPT_RECEIPTS] =
                 (struct held_lease){action->queue, expected->messages[i], op->messages[i].receipt};
     }
-    return op->found == expected->found ||
+    bool is_cut_short = op->kind == OP_SEARCH && op->position && op->found < expected->found;
+    return op->found == expected->found || is_cut_short ||
            error_set(&workload->error, "expected %zu messages, got %u", expected->found, op->found);
 }
 

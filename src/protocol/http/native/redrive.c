@@ -41,8 +41,8 @@ void native_reply_redrive(struct client *client, struct request *request, const 
     struct http_error error = op->status == OP_OK ? (struct http_error){.status = 200} : http_error_of(op);
     size_t mark = http_open_json(out, http_context_of(request), error.status);
     buffer_add_char(out, '{');
-    /* A request that was lost on its way may have moved any number. */
-    if (op->status != OP_UNAVAILABLE || op->number) json_add_int_member(out, "count", op->number);
+    /* A store that has gone away cannot say how many of its moves were stored. */
+    if (op->status != OP_UNAVAILABLE) json_add_int_member(out, "count", op->number);
     if (op->status != OP_OK) native_add_error(out, &error);
     native_close(out, request, mark);
 }
