@@ -47,10 +47,10 @@ bool store_page(struct storage *storage, struct page *page)
 
 int64_t manifest_estimate(const struct model *model)
 {
-    enum { PER_QUEUE = 40, PER_PAGE = 52, PER_KEY = 28, PER_KEY_CHUNK = 16, PER_RATE = 20 };
+    enum { PER_QUEUE = 40, PER_PAGE = 52, PER_KEY = 28, PER_KEY_CHUNK = 16, PER_RATE = 20, PER_BALANCE = 11 };
     return model->description_bytes + (model->has_group_rates ? PER_RATE * model->group_count : 0) +
            PER_QUEUE * (int64_t)model_queue_count(model) + PER_PAGE * model->page_count + model->patch_bytes +
-           PER_KEY * model->keys.unstored_count +
+           PER_KEY * model->keys.unstored_count + PER_BALANCE * model->balances.used +
            PER_KEY_CHUNK * (int64_t)(model->keys.chunks.size - model->keys.free_numbers.size);
 }
 
@@ -165,6 +165,7 @@ static void begin(struct journal *journal)
     checkpoint->dirtied_bytes = dirtied_bytes(journal);
     write_server(&checkpoint->manifest, journal->model, journal->model->next_id);
     if (journal->model->flush.number) write_flush(&checkpoint->manifest, &journal->model->flush);
+    write_balances(&checkpoint->manifest, &journal->model->balances);
     checkpoint->next_id = journal->model->next_id;
     live_bytes_reset(journal);
     maintenance_begin(journal, MAINTENANCE_SNAPSHOT);

@@ -86,6 +86,7 @@ enum record_type {
     RECORD_FORGET_KEYS,
     RECORD_REDRIVE,
     RECORD_REDRIVE_PROGRESS,
+    RECORD_BALANCE,
 };
 
 enum { UPDATE_HAS_HISTORY = 8 }; /* Added to the state in a RECORD_UPDATE. */

@@ -293,6 +293,7 @@ void write_select(struct buffer *out, const struct queue *queue);
 void write_description(struct buffer *out, const struct queue *queue);
 void write_configuration(struct buffer *out, const struct queue *queue);
 void write_key(struct buffer *out, const struct dedupe_key *key);
+void write_balances(struct buffer *out, const struct list_balances *balances);
 void write_flush(struct buffer *out, const struct long_flush *flush);
 void write_schedules(struct buffer *out, const struct queue *queue);
 void write_redrives(struct buffer *out, const struct queue *queue);

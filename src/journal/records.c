@@ -134,6 +134,21 @@ void write_scheduling(struct buffer *out, const struct queue *queue)
     }
 }
 
+static void write_balance(struct buffer *out, const struct list_balance *list)
+{
+    char key[sizeof list->queue_key];
+    wire_put_64(key, list->queue_key);
+    wire_add(out, RECORD_BALANCE);
+    buffer_add(out, (struct slice){key, sizeof key});
+    wire_add_signed(out, list->balance);
+}
+
+void write_balances(struct buffer *out, const struct list_balances *balances)
+{
+    for (size_t i = 0; i < BALANCE_CELLS && balances->used; i++)
+        if (balances->cells[i].balance) write_balance(out, &balances->cells[i]);
+}
+
 void write_flush(struct buffer *out, const struct long_flush *flush)
 {
     wire_add(out, RECORD_FLUSH);
@@ -252,6 +267,11 @@ static void on_rate_spent(struct storage *storage, struct queue *queue, uint64_t
     write_rate(begin_record(journal_of(storage), queue), group, paid_until);
 }
 
+static void on_balance_changed(struct storage *storage, const struct list_balance *list)
+{
+    write_balance(begin_record(journal_of(storage), NULL), list);
+}
+
 static void on_removed(struct storage *storage, struct queue *queue, int64_t first_id, int64_t last_id)
 {
     struct journal *journal = journal_of(storage);
@@ -338,6 +358,7 @@ void records_attach(struct storage *storage)
     storage->priority_set = on_priority_set;
     storage->group_rules_set = on_group_rules_set;
     storage->rate_spent = on_rate_spent;
+    storage->balance_changed = on_balance_changed;
     storage->removed = on_removed;
     storage->described = on_described;
     storage->configured = on_configured;

@@ -414,6 +414,13 @@ static void replay_redrive_progress(struct replay *replay)
     if (task) redrive_task_set_progress(task, &progress);
 }
 
+static void replay_balance(struct replay *replay)
+{
+    uint64_t queue_key = wire_get_64(&replay->in);
+    int64_t balance = read_between(replay, -BALANCE_MAX, BALANCE_MAX);
+    if (!replay->in.failed) list_restore_balance(&replay->model->balances, queue_key, balance);
+}
+
 static void replay_key_chunk(struct replay *replay)
 {
     struct extent extent = read_extent(&replay->in);
@@ -453,6 +460,7 @@ static void replay_record(struct replay *replay)
     case RECORD_PAGE_MOVED: replay_page_moved(replay); break;
     case RECORD_PRIORITY: replay_priority(replay); break;
     case RECORD_GROUP_RULES: replay_group_rules(replay); break;
+    case RECORD_BALANCE: replay_balance(replay); break;
     case RECORD_RATE: replay_rate(replay); break;
     case RECORD_PATCH: replay_patch(replay); break;
     case RECORD_SCHEDULE: replay_schedule(replay); break;

@@ -79,14 +79,11 @@ void discard_oldest(struct queue *queue, const struct incoming *incoming)
 }
 
 /* Says whether a push at this end goes to the head, and stores what a restart must know of the queue. */
-static bool note_arrival(struct queue *queue, const struct entry *entry, enum list_end end)
+static bool note_arrival(struct queue *queue, const struct entry *entry, int64_t count, enum list_end end)
 {
-    bool changed = !queue->described;
-    if (queue_waiting(queue) == 0 || (queue->consuming_end == END_ANY && end != END_ANY)) {
-        enum list_end consuming = end == END_ANY ? END_ANY : end == END_LEFT ? END_RIGHT : END_LEFT;
-        changed |= consuming != queue->consuming_end;
-        queue->consuming_end = consuming;
-    }
+    enum list_end consuming_end = list_count_pushes(queue, end, count);
+    bool changed = !queue->described || consuming_end != queue->consuming_end;
+    queue->consuming_end = consuming_end;
     if (entry->expires_at && !queue->may_expire) changed = queue->may_expire = true;
     if (changed) queue_describe(queue);
     return end != END_ANY && end == queue->consuming_end;
@@ -131,7 +128,7 @@ void queue_receive(struct queue *queue, const struct arrival *arrival, enum list
     struct model *model = queue->model;
     struct entry *entries = arrival->entries;
     int64_t count = (int64_t)arrival->count, first_id = model->next_id;
-    int64_t sign = note_arrival(queue, entries, end) ? -1 : 1;
+    int64_t sign = note_arrival(queue, entries, count, end) ? -1 : 1;
     for (int64_t i = 0; i < count; i++) entries[i].id = sign * (first_id + i);
     model->next_id += count;
     if (queue->settings->journal || !arrival->drafts)

@@ -21,8 +21,7 @@ static void reverse(struct message *messages, size_t count)
     }
 }
 
-/* A walk that starts at this place among the waiting messages, which it counts from the nearer end. */
-static struct walk walk_from_place(struct queue *queue, int64_t place)
+struct walk walk_from_place(struct queue *queue, int64_t place)
 {
     int64_t length = queue_waiting(queue);
     bool from_tail = place > length / 2;
@@ -39,16 +38,23 @@ static struct walk walk_from_place(struct queue *queue, int64_t place)
     }
 }
 
-/* Returns how many messages the range has. Redis counts them from the left, which may be the tail. */
-static int64_t range_walk(const struct op *op, struct queue *queue, struct walk *walk)
+/* Redis counts from the left, which may be the tail. */
+struct places range_places(const struct op *op, const struct queue *queue)
 {
     int64_t length = queue_waiting(queue), start = op->range.start, stop = op->range.stop;
     if (start < 0) start = MAX(start + length, 0);
     if (stop < 0) stop += length;
     stop = MIN(stop, length - 1);
-    if (start > stop) return 0;
-    *walk = walk_from_place(queue, queue->consuming_end == END_RIGHT ? length - 1 - stop : start);
-    return stop - start + 1;
+    if (start > stop) return (struct places){0};
+    return (struct places){queue->consuming_end == END_RIGHT ? length - 1 - stop : start, stop - start + 1};
+}
+
+/* Returns how many messages the range has. */
+static int64_t range_walk(const struct op *op, struct queue *queue, struct walk *walk)
+{
+    struct places places = range_places(op, queue);
+    if (places.count) *walk = walk_from_place(queue, places.first);
+    return places.count;
 }
 
 bool select_shown(struct op *op, struct queue *queue, struct selection *selection, struct step *step)

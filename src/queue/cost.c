@@ -128,6 +128,7 @@ size_t model_cost(struct model *model, const struct op *op)
     case OP_CLOSE: return least + REMOVAL_BYTES * most_closed(model, op);
     case OP_ABORT: return least + ENTRY_OVERHEAD * most_closed(model, op);
     case OP_CONFIGURE: return least + configure_cost(model, op);
+    case OP_TRIM: return least + (size_t)2 * RANGE_BYTES + trim_cost(queue_find(model, op->queue), op);
     case OP_REMOVE_EQUAL: return least + remove_equal_cost(model, op);
     case OP_FLUSH: /* A long one finds room for each queue as it comes to it. */
         return op->flags & OP_ALL_QUEUES && model_flush_is_long(model) ? 0 : least + flush_cost(model, op);
@@ -148,6 +149,7 @@ size_t model_cost(struct model *model, const struct op *op)
     case OP_GET_MESSAGE:
     case OP_SEARCH:
     case OP_RANGE:
+    case OP_FIND_EQUAL:
     case OP_COUNT:
     case OP_STATS:
     case OP_LIST:

@@ -48,12 +48,18 @@ static bool choose(struct execution *exec, struct plan *plan, uint32_t most, str
     size_t limit = exec->merged ? MERGED_BYTES_MAX : OP_REPLY_MAX, chosen_runs = 0, pages = 0;
     bool is_move = exec->op->kind == OP_MOVE, has_space = true;
     step->repeated_holds = most;
-    for (struct entry_ref ref = NO_ENTRY; (ref = next_to_choose(exec->op, plan->queue, ref, step)).entry;
-         chosen_runs++) {
+    struct walk from_tail;
+    if (selection->backward) from_tail = walk_from_tail(plan->queue, STATES_WAITING);
+    for (struct entry_ref ref = NO_ENTRY;; chosen_runs++) {
+        ref = selection->backward ? last_deliverable(&from_tail, step)
+                                  : next_to_choose(exec->op, plan->queue, ref, step);
+        if (!ref.entry) break;
         if (!(has_space = selection_has_space(selection, ref.entry, limit))) break;
         if (is_move && !add_to_move(exec->op, plan, ref.entry)) break;
         uint32_t left = most - selection->count;
-        uint32_t count = left == 1 || is_move ? 1 : deliverable_run(ref, left, limit - selection->bytes);
+        uint32_t count = left == 1 || is_move || selection->backward
+                             ? 1
+                             : deliverable_run(ref, left, limit - selection->bytes);
         if (!selection_add(selection, ref, count, step) || count == left) break;
         pages += !ref.page->chosen;
         if (pages > PAGES_PER_DELIVERY + selection->count / PAGES_PER_DELIVERY &&
@@ -108,11 +114,7 @@ static int64_t most_to_give(struct execution *exec, struct queue *queue)
 {
     struct op *op = exec->op;
     int64_t most = MIN(MAX(op->count, 1), delivery_limit(queue, leaves_them_out(op)));
-    /* With one message the two ends are the same. */
-    if (op->fetch.end != END_ANY && queue->consuming_end != END_ANY &&
-        op->fetch.end != queue->consuming_end && queue_waiting(queue) > 1) {
-        op_refuse(op, OP_WRONG_END, NULL);
-    } else if (op->kind == OP_OPEN) {
+    if (op->kind == OP_OPEN) {
         op->number = prune_and_count_reads(*exec->session, queue, queue->settings->max_open_reads);
         if (op->number >= queue->settings->max_open_reads) op_refuse(op, OP_TOO_MANY_OPEN, NULL);
         most = MIN(most, queue->settings->max_open_reads - op->number);
@@ -132,6 +134,7 @@ static bool select_to_give(struct execution *exec, struct plan *plan, struct ste
     int64_t most = step_is_stopped(step) ? 0 : most_to_give(exec, plan->queue);
     if (most <= 0) return false;
     selection_begin(selection, plan->queue);
+    if (is_tail(plan->queue, op->fetch.end)) selection->backward = !queue_is_scheduled(plan->queue);
     plan->incoming = (struct incoming){0};
     if (!choose(exec, plan, (uint32_t)most, step) && op->flags & OP_ALL_OR_NONE) {
         op_refuse(op, OP_TOO_LARGE, REPLY_TOO_LARGE);
@@ -286,6 +289,7 @@ HOT enum next_step apply_delivery(struct execution *exec, const struct plan *pla
     if (op->kind == OP_PEEK) return FINISHED;
 
     exec->independent = op->kind == OP_OPEN || !queue->settings->journal;
+    if (op->fetch.end != END_ANY) list_count_pops(queue, op->fetch.end, op->found);
     if (plan->target && plan->target != queue) discard_oldest(plan->target, &plan->incoming);
     const struct run *run = selection_runs(&plan->selection);
     for (uint32_t given = 0; given < op->found && !plan->model->failed; given += run++->count)
@@ -294,7 +298,8 @@ HOT enum next_step apply_delivery(struct execution *exec, const struct plan *pla
     if (queue->idle_group_count) groups_forget_idle(queue);
     op->position = queue->position - queue_waiting(queue) - queue->counts.count[ENTRY_DELAYED];
     if (op->kind == OP_OPEN) op->number += op->found;
-    if (queue->ahead.mark && op->messages[op->found - 1].receipt.id >= queue->ahead.mark)
+    if (queue->ahead.mark && !plan->selection.backward &&
+        op->messages[op->found - 1].receipt.id >= queue->ahead.mark)
         keep_reading_ahead(queue);
     schedule_sweep(queue);
     return FINISHED;

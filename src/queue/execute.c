@@ -61,6 +61,8 @@ static const struct kind {
     [OP_START_REDRIVE] = {prepare_start_redrive, apply_start_redrive, MODE_READ_ONLY},
     [OP_LIST_REDRIVES] = {.prepare = prepare_list_redrives},
     [OP_CANCEL_REDRIVE] = {.prepare = prepare_cancel_redrive, apply_cancel_redrive},
+    [OP_TRIM] = {.prepare = prepare_trim, apply_trim},
+    [OP_FIND_EQUAL] = {.prepare = prepare_find_equal},
     [OP_END_SESSION] = {.prepare = prepare_end_session, apply_end_session},
 };
 

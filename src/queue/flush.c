@@ -38,7 +38,7 @@ static unsigned kept_states(const struct op *op)
     return op->flags & OP_LEASED_TOO && !(op->flags & OP_ALL_QUEUES) ? 0 : STATES_OUT;
 }
 
-static bool is_cut_through(const struct page *page, unsigned kept)
+bool page_is_cut_through(const struct page *page, unsigned kept)
 {
     return count_in(&page->counts, kept) && count_in(&page->counts, STATES_ALL & ~kept);
 }
@@ -46,7 +46,7 @@ static bool is_cut_through(const struct page *page, unsigned kept)
 static bool open_cut_pages(struct queue *queue, unsigned kept, struct step *step)
 {
     for (size_t at = 0; at < queue->pages.size && count_in(&queue->counts, kept); at++)
-        if (is_cut_through(queue_page(queue, at), kept) &&
+        if (page_is_cut_through(queue_page(queue, at), kept) &&
             !index_open_page(queue_page(queue, at), kept, step))
             return false;
     return true;
@@ -78,15 +78,16 @@ static void keep_ids(struct gap *gap, int64_t first_id, int64_t last_id)
     *gap = (struct gap){gap->queue, last_id + 1, false};
 }
 
-static void flush_page(struct gap *gap, struct page *page, unsigned kept)
+static void flush_page(struct gap *gap, struct page *page, struct id_range ids, unsigned kept)
 {
     if (count_in(&page->counts, kept) == 0) {
         gap->has_messages |= count_in(&page->counts, STATES_ALL) > 0;
-    } else if (!is_cut_through(page, kept)) {
+    } else if (!page_is_cut_through(page, kept)) {
         keep_ids(gap, page->first_id, page->last_id);
     } else {
         for (const struct entry *entry = page->entries + page->start; entry < page->entries + page->end;
              entry++) {
+            if (entry->id < ids.first_id || entry->id > ids.last_id) continue;
             if (STATE_BIT(entry->state) & kept)
                 keep_ids(gap, entry->id, entry->id);
             else
@@ -95,12 +96,19 @@ static void flush_page(struct gap *gap, struct page *page, unsigned kept)
     }
 }
 
+void drop_id_range(struct queue *queue, struct id_range ids, unsigned kept)
+{
+    struct gap gap = {queue, ids.first_id, false};
+    for (size_t at = index_page_at(queue, ids.first_id);
+         at < queue->pages.size && queue_page(queue, at)->first_id <= ids.last_id; at++)
+        flush_page(&gap, queue_page(queue, at), ids, kept);
+    drop_gap(&gap, ids.last_id);
+}
+
 static void drop_messages(struct queue *queue, unsigned kept)
 {
-    struct gap gap = {queue, INT64_MIN, false};
     groups_forget_held(queue);
-    for (size_t at = 0; at < queue->pages.size; at++) flush_page(&gap, queue_page(queue, at), kept);
-    drop_gap(&gap, INT64_MAX);
+    drop_id_range(queue, (struct id_range){INT64_MIN, INT64_MAX}, kept);
     queue->position = 0;
 }
 

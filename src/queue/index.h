@@ -46,6 +46,11 @@ struct walk {
     size_t page_index, index;
 };
 
+static inline struct walk walk_from_tail(struct queue *queue, unsigned states)
+{
+    return (struct walk){.queue = queue, .states = states, .backward = true, .from = INT64_MAX};
+}
+
 /* Entries may be updated and removed on the way. */
 struct entry_ref walk_next(struct walk *walk, struct step *step);
 /* For a scan that will go on from where it stopped: counts the work, and pauses the step when that is due. */

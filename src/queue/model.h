@@ -12,6 +12,7 @@
 #include "base/slot_table.h"
 #include "queue/cache.h"
 #include "queue/dedupe.h"
+#include "queue/list_ends.h"
 #include "queue/op.h"
 #include "queue/priorities.h"
 #include "queue/rulebook.h"
@@ -57,10 +58,10 @@ struct queue {
     struct heap_node limit_timer;
 
     /* Stored when it is described. */
-    bool kept;       /* Otherwise it exists only while it has messages. */
-    bool subscribed; /* By its name, `parent+child`. */
-    bool may_expire; /* A message with its own expiry has come since it was last empty. */
-    enum list_end consuming_end;
+    bool kept;                   /* Otherwise it exists only while it has messages. */
+    bool subscribed;             /* By its name, `parent+child`. */
+    bool may_expire;             /* A message with its own expiry has come since it was last empty. */
+    enum list_end consuming_end; /* Its head, or END_ANY if no Redis push has named one: see list_ends.h. */
     int64_t created_at, position;
     bool described; /* The storage has these fields as they are. */
     bool has_plus;  /* Its name could subscribe it. */
@@ -186,6 +187,8 @@ struct model {
         struct heap due;        /* The tasks that are running. */
         struct heap_node alarm; /* In `sweeps`, for the top of `due`. */
     } redrives;
+
+    struct list_balances balances;
 };
 
 /* An operation while it runs, which may take several tries. Set the first six fields, and zero the rest. */
@@ -206,14 +209,14 @@ struct execution {
     uint32_t pages, work; /* How far it has got, as a step counts. */
     union {
         uint32_t redrive_fault; /* OP_REDRIVE: why it has passed over a message. */
-        uint32_t match_count;   /* OP_REMOVE_EQUAL */
+        uint32_t match_count;   /* Searches by body */
         struct {
             uint16_t closed, cold;
         } page_forms; /* OP_SEARCH */
     };
     union {
         int64_t wait_until;            /* Deliveries */
-        int64_t *matches;              /* OP_REMOVE_EQUAL */
+        int64_t *matches;              /* Searches by body */
         struct group_listing *listing; /* OP_LIST_GROUPS */
         size_t reply_bytes;            /* model_prefetch */
         struct scan *scan;             /* OP_LIST */

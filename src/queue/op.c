@@ -14,7 +14,6 @@ static const struct {
     [OP_FULL] = {"queue_full", "the queue is full"},
     [OP_TOO_LARGE] = {"too_large", "the message is larger than the queue allows"},
     [OP_TOO_MANY_OPEN] = {"too_many_open", "this connection must first close an open read on the queue"},
-    [OP_WRONG_END] = {"wrong_end", "the list is a queue: pop from the end opposite to the one pushed to"},
     [OP_UNBLOCKED] = {"unblocked", "client unblocked via CLIENT UNBLOCK"},
     [OP_BAD_NAME] = {"bad_queue_name", QUEUE_NAME_RULE},
     [OP_INVALID] = {"invalid", "the request is not valid"},

@@ -92,6 +92,10 @@ enum op_kind {
     OP_LIST_REDRIVES,  /* Up to `count` (0 means all), the newest first. */
     OP_CANCEL_REDRIVE, /* By `id`. OP_CONFLICT if it has ended. */
 
+    OP_TRIM,       /* Drops the ready messages outside `range`, as Redis's LTRIM. number: how many. */
+    OP_FIND_EQUAL, /* Where the ready messages with this body are, in `indexes`, as Redis's LPOS. number: how
+                      many messages it compared. */
+
     OP_END_SESSION, /* Returns the connection's open reads. Its last operation, needed if it has a session. */
 };
 
@@ -113,7 +117,8 @@ enum op_flag {
         1 << 9,          /* Deliveries: end in OP_TOO_LARGE rather than give fewer to keep to OP_REPLY_MAX. */
     OP_IF_NEW = 1 << 10, /* OP_CONFIGURE: if the queue exists, change nothing, and end in OP_CONFLICT should
                             any of the pairs, labels aside, differ from what is in effect. */
-    OP_IF_READY = 1 << 11,  /* OP_FLUSH: do nothing unless the queue has a ready message. */
+    OP_IF_READY = 1 << 11,  /* OP_FLUSH, OP_PUT: do nothing unless the queue has a ready message. Such a put
+                               ends in OP_EMPTY. */
     OP_NO_TOTALS = 1 << 12, /* OP_LIST: do not go over all queues to add them up for a first page. */
 };
 
@@ -127,7 +132,6 @@ enum op_status {
     OP_FULL,          /* The queue, or one that it feeds, is at its limit. */
     OP_TOO_LARGE,     /* A message or a reply. */
     OP_TOO_MANY_OPEN, /* Open reads. */
-    OP_WRONG_END,     /* A list used as a stack or a deque. */
     OP_UNBLOCKED,     /* Another client ended its wait, and asked for an error. */
     OP_BAD_NAME,
     OP_INVALID,
@@ -252,6 +256,7 @@ struct store_totals {
     int64_t stored;   /* By puts. Each fanout copy counts, and no move does. */
     int64_t finished; /* Taken for good, confirmed, or removed by id or body. */
     int64_t put_requests, fetch_requests, peek_requests, hits, misses;
+    int64_t ready_queues; /* Those that have a ready message. */
     int64_t queues_created, queues_deleted, queues_expired;
     int64_t dedupe_keys, dedupe_refusals;
     int64_t memory_bytes, memory_budget;
@@ -332,7 +337,8 @@ struct op {
         } range;
         struct {
             struct slice body;
-            int64_t limit; /* From the left if above 0, from the right if below, all if 0. */
+            int64_t limit;         /* From the left if above 0, from the right if below, all if 0. */
+            int64_t most_compared; /* OP_FIND_EQUAL; 0 for all. */
         } equal;
         struct {
             int64_t id;
@@ -386,6 +392,7 @@ struct op {
     union {
         struct message *messages;
         struct receipt *set_aside; /* Inside a store: the messages of an offer. */
+        int64_t *indexes;          /* From the left, in the order found. */
         struct queue_stats *queues;
         struct setting_pair *settings;
         struct schedule_info *schedules;

@@ -68,18 +68,44 @@ struct walk browse_walk(const struct op *op, struct queue *queue);
 /* Selects and loads what a peek, a browse or a range shows. False if that is nothing. */
 bool select_shown(struct op *op, struct queue *queue, struct selection *selection, struct step *step);
 
+/* Neighbouring waiting messages. The one at the head has place 0. */
+struct places {
+    int64_t first, count;
+};
+/* Those that `op->range` names. */
+struct places range_places(const struct op *op, const struct queue *queue);
+/* A walk over the waiting messages from this place on. It counts to there from the nearer end. */
+struct walk walk_from_place(struct queue *queue, int64_t place);
+
 /* search.c */
 prepare_fn prepare_search;
 
+/* trim.c */
+prepare_fn prepare_trim;
+apply_fn apply_trim;
+/* Opens the pages that the trim will cut through, or refuses it if they are too many. */
+bool open_pages_to_trim(struct op *op, struct queue *queue, struct step *step);
+/* Of its records. */
+size_t trim_cost(const struct queue *queue, const struct op *op);
+
+/* equal.c */
+prepare_fn prepare_remove_equal, prepare_find_equal;
+apply_fn apply_remove_equal;
+
 /* remove.c */
-prepare_fn prepare_remove, prepare_remove_equal, prepare_delete;
-apply_fn apply_remove, apply_remove_equal, apply_delete;
+prepare_fn prepare_remove, prepare_delete;
+apply_fn apply_remove, apply_delete;
 /* Sets the plan's queue and entry, or refuses the operation. */
 bool find_by_id(struct op *op, int64_t id, struct plan *plan, struct step *step);
 
 /* flush.c */
 prepare_fn prepare_flush, prepare_expire;
 apply_fn apply_flush;
+/* Whether the page has both messages in the `kept` states and others. */
+bool page_is_cut_through(const struct page *page, unsigned kept);
+/* Drops the messages with these ids, but for those in the `kept` states. The pages that this cuts through,
+ * or that reach past the ids, must be open. */
+void drop_id_range(struct queue *queue, struct id_range ids, unsigned kept);
 /* Opens the pages that the flush will cut through. */
 bool open_pages_to_flush(const struct op *op, struct queue *queue, struct step *step);
 

@@ -1,9 +1,9 @@
 /* order.c: which of a queue's messages is next, and whether it may go out.
  *
  * Every take, lease, open read and move, through every protocol, gets its messages from next_deliverable: the
- * highest priority first, and within that by id, or by turn where groups take turns. A rule that keeps some
- * messages from being delivered is a row of `delivery_rules`. One that limits a queue as a whole is in
- * limits.c. */
+ * highest priority first, and within that by id, or by turn where groups take turns. Only a Redis client can
+ * ask for the other end, which is last_deliverable. A rule that keeps some messages from being delivered is a
+ * row of `delivery_rules`. One that limits a queue as a whole is in limits.c. */
 #include "queue/fifo.h"
 #include "queue/groups.h"
 #include "queue/rules.h"
@@ -70,6 +70,18 @@ NOINLINE struct entry_ref next_deliverable_after(struct entry_ref chosen, struct
 {
     struct entry_ref next = fifo_next_of_group(chosen, step);
     return next.entry && passes_rules(next, step) ? next : next_deliverable(chosen.page->queue, step);
+}
+
+NOINLINE struct entry_ref last_deliverable(struct walk *walk, struct step *step)
+{
+    while (walk->states && !step_is_stopped(step)) {
+        struct entry_ref ref = walk_next(walk, step);
+        if (!ref.entry || ref.entry->group || ref.entry->state == ENTRY_HELD)
+            walk->states = 0;
+        else if (skips_rules(ref) || passes_rules(ref, step))
+            return ref;
+    }
+    return next_deliverable(walk->queue, step);
 }
 
 uint32_t deliverable_run(struct entry_ref first, uint32_t most, size_t most_bytes)

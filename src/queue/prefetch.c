@@ -5,11 +5,13 @@
  * now. A wrong guess affects only speed. */
 #include "queue/operations.h"
 
-/* Adds up the deliveries in a row from one queue, and returns the operation after them. */
+/* Adds up the deliveries in a row from one end of one queue, and returns the operation after them. */
 static const struct op *count_deliveries(const struct op *first, const struct op *end, int64_t *count)
 {
     const struct op *op = first;
-    for (; op < end && op_is_delivery(op) && slice_equal(op->queue, first->queue); op++)
+    for (; op < end && op_is_delivery(op) && slice_equal(op->queue, first->queue) &&
+           op->fetch.end == first->fetch.end;
+         op++)
         *count += MAX(op->count, 1);
     return op;
 }
@@ -22,11 +24,15 @@ static size_t prefetch_op(struct op op, struct queue *queue, int64_t deliveries,
     if (deliveries && (queue->priorities.messages || queue->groups)) {
         index_first_ready(queue, step); /* The rest are not in order of id. */
     } else if (deliveries) {
+        if (is_tail(queue, op.fetch.end)) ready = walk_from_tail(queue, ready.states);
         selection_walk(&selection, ready, deliveries, step);
+        selection.backward = ready.backward;
         if (!step_is_stopped(step) && step_limit_reply(step, selection.bytes))
             selection_load(&selection, ready.states, 0, step);
     } else if (op.kind == OP_BROWSE || op.kind == OP_RANGE) {
         select_shown(&op, queue, &selection, step);
+    } else if (op.kind == OP_TRIM) {
+        open_pages_to_trim(&op, queue, step);
     } else if (op.kind == OP_FLUSH) {
         open_pages_to_flush(&op, queue, step);
     } else if (op.kind == OP_REMOVE || op_has_receipt(&op)) {

@@ -275,7 +275,12 @@ static void store_drafts(const struct plan *plan, struct op *op)
 bool prepare_put(struct execution *exec, struct plan *plan, struct step *step)
 {
     struct op *op = exec->op;
-    plan->queue = queue_for(plan->model, op, op->queue, true);
+    bool needs_ready = op->flags & OP_IF_READY;
+    plan->queue = queue_for(plan->model, op, op->queue, !needs_ready);
+    if (needs_ready && op->status == OP_OK && !(plan->queue && queue_waiting(plan->queue))) {
+        op_refuse(op, OP_EMPTY, NULL);
+        return false;
+    }
     plan->incoming = (struct incoming){0};
     if (!plan->queue || !add_up_drafts(plan->queue, op, &plan->incoming) || !find_targets(exec, plan, step))
         return false;

@@ -37,6 +37,18 @@ void read_pages(struct page *page, unsigned states, struct step *step)
     if (states) want_pages(queue, index_page_at(queue, page->last_id) + 1, states, most, step);
 }
 
+static void want_pages_before(const struct page *page, unsigned states, size_t most, struct step *step)
+{
+    size_t at = index_page_at(page->queue, page->last_id), count = MIN(most, at);
+    want_pages(page->queue, at - count, states, count, step);
+}
+
+void read_pages_behind(struct page *page, unsigned states, struct step *step)
+{
+    if (step_wait_for_read(step, page->queue))
+        want_pages_before(page, states, MIN(step->pages - 1, MOST_PAGES_FOR_A_SCAN), step);
+}
+
 /* The payloads that are read although nobody has asked for them yet. */
 struct guess {
     unsigned states;
@@ -46,24 +58,36 @@ struct guess {
     int64_t next; /* The id to go on from. */
 };
 
-/* False once the guess is complete. */
-static bool guess_in_page(struct page *page, struct guess *guess, struct step *step)
+/* These two return false once the guess is complete. */
+static bool guess_entry(const struct entry *entry, struct guess *guess, struct step *step)
 {
     const struct cache *cache = &step->model->cache;
-    for (size_t i = page_search(page, guess->next); i < page->end; i++) {
-        const struct entry *entry = &page->entries[i];
-        if (!(STATE_BIT(entry->state) & guess->states) ||
-            (guess->priority && entry->priority != *guess->priority))
-            continue;
-        if (guess->left == 0 || guess->bytes > cache->size / 16) return false;
-        guess->left--;
-        guess->next = entry->id + 1;
-        if (payload_in_memory(step->model, entry) || !cache_admits(cache, entry_payload_size(entry)))
-            continue;
-        step_want(step, payload_item(entry));
-        guess->bytes += entry_payload_size(entry);
-    }
+    if (!(STATE_BIT(entry->state) & guess->states) ||
+        (guess->priority && entry->priority != *guess->priority))
+        return true;
+    if (guess->left == 0 || guess->bytes > cache->size / 16) return false;
+    guess->left--;
+    guess->next = entry->id + 1;
+    if (payload_in_memory(step->model, entry) || !cache_admits(cache, entry_payload_size(entry))) return true;
+    step_want(step, payload_item(entry));
+    guess->bytes += entry_payload_size(entry);
     return true;
+}
+
+static bool guess_in_page(struct page *page, struct guess *guess, struct step *step)
+{
+    for (size_t i = page_search(page, guess->next); i < page->end; i++)
+        if (!guess_entry(&page->entries[i], guess, step)) return false;
+    return true;
+}
+
+/* From the tail, a guess goes no further than the start of the last entry's page, and the page before that.
+ */
+static void guess_behind(struct entry_ref last, struct guess *guess, struct step *step)
+{
+    for (const struct entry *entry = last.entry; entry > last.page->entries + last.page->start;)
+        if (!guess_entry(--entry, guess, step)) return;
+    want_pages_before(last.page, guess->states, 1, step);
 }
 
 /* Returns whether the queue goes on past the guess. */
@@ -120,7 +144,7 @@ void read_payloads(const struct selection *selection, int64_t first_missing_id, 
     const struct entry *last = want_selection(selection, false, step);
     struct guess guess = {.states = states, .left = ahead, .next = last->id + 1};
     bool delivering = states == STATE_BIT(ENTRY_READY);
-    bool lost = queue->ahead.next && first_missing_id < queue->ahead.next;
+    bool lost = !selection->backward && queue->ahead.next && first_missing_id < queue->ahead.next;
     if (delivering) {
         queue->ahead.priority = last->priority;
         guess.priority = &queue->ahead.priority;
@@ -132,6 +156,10 @@ void read_payloads(const struct selection *selection, int64_t first_missing_id, 
     }
     /* A large selection leaves no space in the cache for a guess. */
     if (!cache_admits(&queue->model->cache, selection->bytes)) guess.left = 0;
+    if (selection->backward) {
+        guess_behind(selection_runs(selection)[selection_run_count(selection) - 1].first, &guess, step);
+        return;
+    }
     bool more = guess_in_queue(queue, &guess, step);
     if (!delivering) return;
     queue->ahead.mark = more && !lost && queue->ahead.window >= NARROWEST_EARLY_WINDOW ? first_missing_id : 0;

@@ -161,6 +161,7 @@ void queue_delete(struct queue *queue)
 {
     struct model *model = queue->model;
     model->totals.queues_deleted++;
+    list_forget_balance(queue);
     model->storage->deleted(model->storage, queue);
     queue_erase(queue);
     waiters_dismiss(queue);

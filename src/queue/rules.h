@@ -29,6 +29,17 @@ static inline int64_t queue_waiting(const struct queue *queue)
     return count_in(&queue->counts, STATES_WAITING);
 }
 
+static inline bool is_tail(const struct queue *queue, enum list_end end)
+{
+    return end != queue->consuming_end && end != END_ANY && queue->consuming_end != END_ANY;
+}
+
+/* Whether priorities or turns say which message is next. Both of Redis's ends then give that one. */
+static inline bool queue_is_scheduled(const struct queue *queue)
+{
+    return queue->priorities.messages || queue->settings->fair;
+}
+
 static inline bool is_named(const char *setting)
 {
     return setting && *setting;
@@ -84,6 +95,10 @@ struct entry_ref next_deliverable(struct queue *queue, struct step *step);
 struct entry_ref next_deliverable_after(struct entry_ref chosen, struct step *step);
 /* The length of the run that such an entry starts, of entries that need no rule: at least 1. */
 uint32_t deliverable_run(struct entry_ref first, uint32_t most, size_t most_bytes);
+/* For a delivery at the tail: as next_deliverable, but the last such entry. `walk` goes backward over the
+ * waiting entries. It ends at a message that has a group, whose order must hold, and next_deliverable takes
+ * over. */
+struct entry_ref last_deliverable(struct walk *walk, struct step *step);
 
 /* The delivery rules, besides that of groups.h. */
 bool drop_if_expired(struct entry_ref ref, struct step *step);          /* timers.c */
@@ -102,6 +117,8 @@ void limits_tick(struct model *model);
 /* read_ahead.c */
 /* Has the step wait for this cold page, and reads the next few that have entries in `states` with it. */
 void read_pages(struct page *page, unsigned states, struct step *step);
+/* Adds the pages before it to that read, for a step that goes backward. */
+void read_pages_behind(struct page *page, unsigned states, struct step *step);
 /* Has it wait for the selection's payloads, as for selection_load. */
 void read_payloads(const struct selection *selection, int64_t first_missing_id, unsigned states,
                    int64_t ahead, struct step *step);

@@ -16,7 +16,8 @@ struct run {
 struct selection {
     struct queue *queue;
     uint32_t count;
-    size_t bytes; /* Of the reply. */
+    bool backward; /* It goes from the tail, so what is read with it lies before it. */
+    size_t bytes;  /* Of the reply. */
     struct message *messages;
 };
 

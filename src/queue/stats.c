@@ -90,7 +90,7 @@ struct scan {
     size_t next_page; /* The slot of the first queue that did not fit, or 0. */
     uint32_t found, capacity;
     bool adds_up;
-    int64_t queue_count, ready, ready_bytes;
+    int64_t queue_count, ready_queues, ready, ready_bytes;
     struct store_totals totals;
     struct queue_stats queues[];
 };
@@ -126,6 +126,7 @@ static unsigned scan_queue(struct execution *exec, const struct queue *queue, st
     struct scan *scan = exec->scan;
     if (!queue_exists(queue)) return 1;
     scan->queue_count++;
+    scan->ready_queues += queue_waiting(queue) > 0;
     scan->ready += queue_waiting(queue);
     scan->ready_bytes += queue->counts.waiting_bytes;
     if (scan->next_page || !is_listed(queue, exec->op)) return 1;
@@ -143,6 +144,7 @@ static void end_scan(const struct model *model, struct scan *scan, struct op *op
     *totals = model->totals;
     if (scan->adds_up) {
         totals->queues = scan->queue_count;
+        totals->ready_queues = scan->ready_queues;
         totals->ready = scan->ready;
         totals->ready_bytes = scan->ready_bytes;
     }

@@ -11,6 +11,7 @@
 #include "queue/page.h"
 
 struct dedupe_key;
+struct list_balance;
 struct redrive_task;
 struct schedule;
 
@@ -82,6 +83,7 @@ struct storage {
                             const struct group_rules *rules);
     /* By a group, or by the queue itself if `group` is 0. */
     void (*rate_spent)(struct storage *storage, struct queue *queue, uint64_t group, int64_t paid_until);
+    void (*balance_changed)(struct storage *storage, const struct list_balance *list);
     /* An empty definition removes the schedule. */
     void (*schedule_defined)(struct storage *storage, struct queue *queue, struct slice name,
                              struct slice definition);

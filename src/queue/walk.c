@@ -21,7 +21,10 @@ static bool walk_enter_page(struct walk *walk, struct step *step)
             walk->skip -= count;
             continue;
         }
-        if (!index_open_page(page, walk->backward ? 0 : walk->states, step)) return false;
+        if (!index_open_page(page, walk->backward ? 0 : walk->states, step)) {
+            if (walk->backward && page_is_cold(page)) read_pages_behind(page, walk->states, step);
+            return false;
+        }
         walk->page = page;
         if (!walk->backward)
             walk->index = page_search(page, walk->from);

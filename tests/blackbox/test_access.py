@@ -35,12 +35,12 @@ OVERSEE = ANY_TOKEN - {"tenant", "neighbour"}
 RULE = frozenset({"root", "admin"})
 
 RESP = {
-    PRODUCE: ["RPUSH q a", "LPUSH r a"],
+    PRODUCE: ["RPUSH q a", "LPUSH r a", "RPUSHX q a", "LPUSHX r a"],
     CONSUME: [
         *["LPOP q", "RPOP q", "BLPOP q 0.001", "BRPOP q 0.001", "LMPOP 1 q LEFT", "BLMPOP 0.001 1 q LEFT"],
         *["LMOVE q r LEFT RIGHT", "BLMOVE q r LEFT RIGHT 0.001", "RPOPLPUSH q r", "BRPOPLPUSH q r 0.001"],
     ],
-    READ: ["LRANGE q 0 -1", "LINDEX q 0", "LREM q 1 a"],
+    READ: ["LRANGE q 0 -1", "LINDEX q 0", "LREM q 1 a", "LPOS q a", "LTRIM q 0 -1"],
     INSPECT: ["LLEN q", "EXISTS q", "TYPE q"],
     MANAGE: ["DEL q", "UNLINK q"],
     RULE: ["FLUSHDB", "FLUSHALL"],

@@ -74,12 +74,6 @@ def test_a_transaction_is_bounded(wire):
     wire.expect("+OK\r\n" + "+QUEUED\r\n" * 5 + "-ERR a transaction holds at most 65 MiB")
 
 
-def test_use_as_a_stack_is_refused_and_takes_nothing(wire):
-    wire.send("RPUSH q 1 2\r\nRPOP q\r\n").expect(":2\r\n-ERR the list is a queue")
-    wire.read_line()
-    wire.send("LLEN q\r\n").expect(":2\r\n")
-
-
 def test_other_databases_hold_no_data(wire):
     wire.send("SELECT 3\r\nRPUSH q 1\r\n").expect("+OK\r\n-ERR saker has only database 0")
     wire.read_line()
@@ -185,7 +179,7 @@ def test_lists_and_their_direction_survive_a_crash(saker, wire):
     wire.send("LPUSH q 1 2 3\r\nRPUSH q 0\r\nRPOPLPUSH q held\r\n").expect(":3\r\n:4\r\n$1\r\n0\r\n")
     wire = saker.restart().connect("resp")
     wire.send("LRANGE q 0 -1\r\n").expect("*3\r\n$1\r\n3\r\n$1\r\n2\r\n$1\r\n1\r\n")
-    wire.send("RPOP q\r\nLREM held 1 0\r\nLPOP q\r\n").expect("$1\r\n1\r\n:1\r\n-ERR the list is a queue")
+    wire.send("RPOP q\r\nLREM held 1 0\r\nLPOP q\r\n").expect("$1\r\n1\r\n:1\r\n$1\r\n3\r\n")
 
 
 def test_logging_in(start_saker):

@@ -1,4 +1,4 @@
-"""Random list commands go to saker and to a real Redis: whatever saker accepts gives the same reply."""
+"""Random list commands go to saker and to a real Redis: both give the same replies."""
 
 import collections
 import random
@@ -11,7 +11,6 @@ from harness.resp import ask, read_reply
 KEYS = ["a", "b", "ab", "job:1", "é[x]"]
 BODIES = [b"", b"x", b"y", b"z", b"two words", b"\r\n\x00\xff", b"L" * 3000]
 PATTERNS = ["*", "a*", "?", "*b", "[a-b]", "[^a]*", "job:?", r"*\[x\]", "[b-a]b", "a**", "[ab", "[!a]", ""]
-WRONG_END = b"-ERR the list is a queue"
 
 
 class Dice(random.Random):
@@ -34,12 +33,19 @@ class Dice(random.Random):
         keys = self.keys()
         return [len(keys), *keys, self.end(), *self.choice([[], ["COUNT", self.randint(1, 4)]])]
 
+    def position_options(self):
+        options = [("RANK", self.choice([-3, -2, -1, 1, 2])), ("COUNT", self.randint(0, 3))]
+        options.append(("MAXLEN", self.randint(0, 6)))
+        return [word for option in self.sample(options, self.randint(0, 3)) for word in option]
+
     def list_command(self):
         side, other = self.sample("LR", 2)
         return self.choice(
             [
                 [f"{side}PUSH", self.key(), *self.bodies()],
                 [f"{other}push", self.key(), *self.bodies()],
+                [f"{side}PUSH", self.key(), *self.bodies(), *self.bodies()],
+                [f"{side}PUSHX", self.key(), *self.bodies()],
                 [f"{side}POP", self.key()],
                 [f"{side}POP", self.key(), self.randint(0, 4)],
                 [f"B{side}POP", *self.keys(), 0],
@@ -51,6 +57,9 @@ class Dice(random.Random):
                 ["BRPOPLPUSH", self.key(), self.key(), 0],
                 ["LREM", self.key(), self.randint(-2, 2), self.choice(BODIES)],
                 ["LRANGE", self.key(), self.index(), self.index()],
+                ["LTRIM", self.key(), self.index(), self.index()],
+                ["LTRIM", self.key(), self.randint(0, 1), self.randint(-2, -1)],
+                ["LPOS", self.key(), self.choice(BODIES), *self.position_options()],
                 ["LINDEX", self.key(), self.index()],
                 ["LLEN", self.key()],
                 ["EXISTS", *self.keys()],
@@ -84,7 +93,7 @@ def run_pipeline(wire, commands):
 
 
 @pytest.mark.parametrize("seed", [1, 2])
-def test_whatever_is_accepted_gives_the_reply_of_redis(both, seed):
+def test_random_commands_at_both_ends_give_the_replies_of_redis(both, seed):
     ours, theirs = both
     dice = Dice(seed)
     accepted = collections.Counter()
@@ -94,16 +103,14 @@ def test_whatever_is_accepted_gives_the_reply_of_redis(both, seed):
         run = dice.choice([run_pipeline, run_transaction])
         commands = [command for command in commands if run is run_transaction or command[0][0] != "B"]
         commands += [["LRANGE", key, 0, -1] for key in KEYS]
-        replies = zip(commands, run(ours, commands), strict=True)
-        kept = [(command, reply) for command, reply in replies if not reply.startswith(WRONG_END)]
-        commands = [command for command, _ in kept]
-        assert kept == list(zip(commands, run(theirs, commands), strict=True))
+        for command, *replies in zip(commands, run(ours, commands), run(theirs, commands), strict=True):
+            assert replies[0] == replies[1] and not replies[0].startswith(b"-"), command
         accepted.update(command[0].upper() for command in commands)
 
         pattern = dice.choice(PATTERNS)
         listings = [sorted(ask(wire, "KEYS", pattern).split(b"\r\n")) for wire in both]
         assert listings[0] == listings[1], pattern
-    assert len(accepted) == 22 and min(accepted.values()) >= 10, accepted
+    assert len(accepted) == 26 and min(accepted.values()) >= 10, accepted
 
 
 def test_long_runs_of_pushes_and_pops_give_the_replies_of_redis(both):
@@ -120,6 +127,10 @@ def test_long_runs_of_pushes_and_pops_give_the_replies_of_redis(both):
             ["LPUSH", "a", *bodies[:300]],
             *[["LPOP", "a"]] * dice.randint(0, 300),
             ["LPOP", "a", dice.randint(2, 1500)],
+            *[["RPOP", "a"]] * dice.randint(0, 100),
+            ["RPOP", "a", dice.randint(2, 600)],
+            *(["LPOS", "a", dice.choice(bodies), "RANK", rank, "COUNT", 0] for rank in (1, -1)),
+            ["LTRIM", "a", dice.randint(0, 100), -dice.randint(1, 100)],
             ["LRANGE", "a", 0, -1],
         ]
         ours, theirs = (run_pipeline(wire, commands) for wire in both)
@@ -134,7 +145,10 @@ def test_waits_and_mistakes_end_as_in_redis(both):
         BLPOP a -1 | BLPOP a x | BLPOP a "" | BLPOP a " 1" | BLPOP a nan | LMOVE a b UP DOWN
         LRANGE a x 1 | LRANGE a 0 9223372036854775808 | LINDEX a 1.5 | LINDEX a -0 | LREM a x y
         LMPOP 0 a LEFT | LMPOP 2 a LEFT | LMPOP 1 a UP | LMPOP 1 a LEFT COUNT 0 | LMPOP 1 a LEFT COUNT
-        LMPOP 9223372036854775807 a LEFT
+        LMPOP 9223372036854775807 a LEFT | LTRIM a x 1 | LTRIM a 0 | LPUSHX a | RPUSHX nowhere x
+        LPOS a | LPOS a 5 RANK | LPOS a 5 RANK 0 | LPOS a 5 RANK x | LPOS a 5 COUNT -1 | LPOS a 5 COUNT x
+        LPOS a 5 MAXLEN -1 | LPOS a 5 UP 1 | LPOS a 5 RANK 9223372036854775807 COUNT 9223372036854775807
+        CLIENT UNBLOCK x | CLIENT UNBLOCK 999999 | CLIENT UNBLOCK 999999 SOON
         SCAN x | SCAN 0 COUNT 0 | SCAN 0 COUNT x | SCAN 0 MATCH | SCAN 0 MATCH b COUNT 1000
         SCAN 0 TYPE set COUNT 1000
         PING a | PING a b | SELECT x | SELECT 0 | HELLO 4 | HELLO x

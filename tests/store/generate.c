@@ -104,11 +104,18 @@ static enum op_kind some_kind(struct dice *dice)
         [OP_EXTEND] = 20,       [OP_CLOSE] = 40,       [OP_ABORT] = 30,       [OP_REMOVE] = 30,
         [OP_REMOVE_EQUAL] = 15, [OP_REDRIVE] = 10,     [OP_FLUSH] = 4,        [OP_DELETE] = 2,
         [OP_COUNT] = 20,        [OP_CONFIGURE] = 10,   [OP_END_SESSION] = 10, [OP_RESCHEDULE] = 60,
-        [OP_SET_GROUP] = 40,    [OP_FLUSH_GROUP] = 15, [OP_GET_MESSAGE] = 15, [OP_SEARCH] = 15};
+        [OP_SET_GROUP] = 40,    [OP_FLUSH_GROUP] = 15, [OP_GET_MESSAGE] = 15, [OP_SEARCH] = 15,
+        [OP_TRIM] = 25};
     uint32_t total = 0, kind = 0;
     for (size_t i = 0; i < COUNT_OF(weights); i++) total += weights[i];
     for (uint32_t roll = dice_roll(dice, total); roll >= weights[kind]; kind++) roll -= weights[kind];
     return kind;
+}
+
+/* Mostly near the end that the sign gives. */
+static int64_t some_index(struct dice *dice, int64_t sign)
+{
+    return (dice_one_in(dice, 10) ? -sign : sign) * (int64_t)dice_roll(dice, dice_one_in(dice, 6) ? 600 : 4);
 }
 
 static bool is_crowded(const struct workload *workload)
@@ -134,7 +141,13 @@ static bool make_action(struct workload *workload, struct action *action)
     /* Back-off is timed. */
     bool may_open = !workload->durable_only && action->queue != PACED && action->queue != BRIEF &&
                     action->queue != LIST && !(workload->timeless && action->queue == JOBS);
+    if (action->queue == LIST && (action->kind == OP_TAKE || action->kind == OP_MOVE))
+        action->end = dice_roll(dice, 3);
     switch (action->kind) {
+    case OP_TRIM:
+        action->start = some_index(dice, 1);
+        action->stop = some_index(dice, -1) - 1;
+        return true;
     case OP_PUT:
         if (action->queue == DEAD || is_crowded(workload)) return false;
         make_put(workload, action);
@@ -182,6 +195,16 @@ static void repeat_action(struct workload *workload, struct action action, size_
     }
 }
 
+/* Only a list that has a message can be deleted. */
+static void reset_balance(struct workload *workload, size_t session)
+{
+    struct action push = {.kind = OP_PUT, .queue = LIST, .session = session, .count = 1, .end = END_RIGHT};
+    make_drafts(workload, &push, true);
+    workload->actions[workload->action_count++] = push;
+    workload->actions[workload->action_count++] =
+        (struct action){.kind = OP_DELETE, .queue = LIST, .session = session};
+}
+
 /* When expired messages leave the head depends on a timer, so each action on BRIEF has them cleared at once.
  */
 void workload_generate(struct workload *workload)
@@ -193,7 +216,8 @@ void workload_generate(struct workload *workload)
     if (workload->rates_in_doubt)
         workload->actions[workload->action_count++] =
             (struct action){.kind = OP_DELETE, .queue = PACED, .session = session};
-    workload->rates_in_doubt = false;
+    if (workload->balance_in_doubt) reset_balance(workload, session);
+    workload->rates_in_doubt = workload->balance_in_doubt = false;
     while (workload->action_count < wanted) {
         struct action action = {.session = session};
         if (!make_action(workload, &action)) continue;
@@ -259,7 +283,10 @@ struct op workload_op(struct workload *workload, const struct action *action)
             op.put.drafts[i] = spell_draft(workload, &action->drafts[i]);
         break;
     case OP_LEASE: op.fetch.lease_ms = action->ms; break;
+    case OP_TAKE: op.fetch.end = (uint8_t)action->end; break;
+    case OP_TRIM: op.range.start = action->start, op.range.stop = action->stop; break;
     case OP_MOVE:
+        op.fetch.end = (uint8_t)action->end;
         op.fetch.target = slice_of(queue_names[action->target]);
         /* It writes the bodies that it moves, and without this may stop short at the end of a segment. */
         op.flags |= action->queue == MEMORY ? OP_ALL_OR_NONE : 0;

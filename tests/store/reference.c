@@ -4,7 +4,7 @@
 
 enum { BACKOFF_MS = 100, BRIEF_ITEMS = 40, COPY_ITEMS = 900, DEDUPE_MS = 3000 };
 enum { FAIR_GROUP_CAP = 2, FAIR_CAP = 30, PACED_MS = 20, PACED_GROUP_MS = 250, PACED_BURST = 4 };
-enum { LOOK_AHEAD = 500 };
+enum { MOST_POPS_COUNTED = 256, LOOK_AHEAD = 500 };
 
 const char *const queue_names[QUEUE_COUNT] = {"plain", "jobs",   "dead",   "brief",       "topic", "copy",
                                               "list",  "memory", "ranked", "ranked.fifo", "fair",  "paced"};
@@ -70,13 +70,22 @@ static struct plain_message take_out(struct plain_queue *queue, size_t at)
     return message;
 }
 
+static void count_pop(struct plain_queue *queue, enum list_end end)
+{
+    if (end == END_LEFT && queue->balance < MOST_POPS_COUNTED) queue->balance++;
+    if (end == END_RIGHT && queue->balance > -MOST_POPS_COUNTED) queue->balance--;
+}
+
 static void add(struct reference *reference, enum queue_index index, struct plain_message message,
                 enum list_end end)
 {
     struct plain_queue *queue = &reference->queues[index];
     assert(queue->count < COUNT_OF(queue->messages));
+    bool is_put_back = (end == END_LEFT && queue->balance > 0) || (end == END_RIGHT && queue->balance < 0);
+    enum list_end opposite = end == END_LEFT ? END_RIGHT : END_LEFT;
+    if (is_put_back) count_pop(queue, opposite);
     if (end != END_ANY && first_ready(queue, 0) == queue->count)
-        queue->consuming_end = end == END_LEFT ? END_RIGHT : END_LEFT;
+        queue->consuming_end = is_put_back ? end : opposite;
     size_t at = end != END_ANY && end == queue->consuming_end ? 0 : queue->count;
     memmove(&queue->messages[at + 1], &queue->messages[at], (queue->count++ - at) * sizeof message);
     message.handle = ++reference->handles;
@@ -315,6 +324,36 @@ static void deliver(struct reference *reference, const struct action *action, st
     if (expected->found == 0) expected->status = most ? OP_EMPTY : OP_TOO_MANY_OPEN;
 }
 
+/* LIST has only ready messages, and no rules. */
+static void pop(struct reference *reference, const struct action *action, struct expected *expected)
+{
+    struct plain_queue *queue = &reference->queues[LIST];
+    while (expected->found < action->count && queue->count) {
+        count_pop(queue, action->end);
+        size_t at = action->end == queue->consuming_end ? 0 : queue->count - 1;
+        hand_over(reference, action, at, &expected->messages[expected->found++]);
+    }
+    if (expected->found == 0) expected->status = OP_EMPTY;
+}
+
+static int64_t trim(struct plain_queue *queue, const struct action *action)
+{
+    int64_t length = (int64_t)count_in(queue, MESSAGE_READY), place = 0, dropped = 0;
+    int64_t start = action->start + (action->start < 0 ? length : 0);
+    int64_t stop = action->stop + (action->stop < 0 ? length : 0);
+    enum list_end head = queue->consuming_end == END_RIGHT ? END_RIGHT : END_LEFT;
+    for (size_t at = 0; (at = first_ready(queue, at)) < queue->count; place++) {
+        int64_t index = head == END_LEFT ? place : length - 1 - place;
+        if (index >= start && index <= stop) {
+            at++;
+            continue;
+        }
+        if (dropped++ == place) count_pop(queue, head);
+        take_out(queue, at);
+    }
+    return dropped;
+}
+
 static void peek(const struct plain_queue *queue, const struct action *action, struct expected *expected)
 {
     for (size_t at = 0; expected->found < action->count && (at = first_ready(queue, at)) < queue->count; at++)
@@ -451,6 +490,7 @@ void reference_apply(struct reference *reference, const struct action *action, s
             expected->status = OP_NO_MESSAGE;
         break;
     case OP_SEARCH: search(queue, action, expected); break;
+    case OP_TRIM: expected->number = trim(queue, action); break;
     case OP_REMOVE_EQUAL: expected->number = drop_where(queue, MESSAGE_READY, 0, &action->subject); break;
     case OP_RESCHEDULE:
         expected->status =
@@ -467,6 +507,7 @@ void reference_apply(struct reference *reference, const struct action *action, s
             drop_where(queue, action->on ? ANY_STATE : MESSAGE_READY | MESSAGE_DELAYED, action->group, NULL);
         break;
     case OP_DELETE:
+        if (queue->count) queue->balance = 0; /* An empty LIST does not exist. */
         queue->count = queue->paused = 0;
         queue->paid_until = 0;
         memset(queue->groups, 0, sizeof queue->groups);
@@ -474,7 +515,7 @@ void reference_apply(struct reference *reference, const struct action *action, s
         break;
     case OP_COUNT: expected->number = (int64_t)count_in(queue, MESSAGE_READY); break;
     case OP_CONFIGURE: queue->paused = action->on; break;
-    default: deliver(reference, action, expected);
+    default: (action->end == END_ANY ? deliver : pop)(reference, action, expected);
     }
 }
 

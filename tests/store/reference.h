@@ -13,7 +13,7 @@ enum queue_index {
     BRIEF,  /* Short, discards its oldest, and has messages that expire. */
     TOPIC,  /* Feeds COPY. */
     COPY,   /* Short, and refuses when full. */
-    LIST,   /* Pushed to at both ends. */
+    LIST,   /* Pushed to and popped at both ends. */
     MEMORY, /* Has no journal. */
     RANKED, /* Has priorities and tenants. So do the next three. */
     FIFO,   /* A lease fills up from one group. */
@@ -53,6 +53,7 @@ struct plain_queue {
     struct plain_message messages[MOST_MESSAGES + MOST_DRAFTS];
     size_t count;
     enum list_end consuming_end;
+    int64_t balance; /* Pops at the left less those at the right, less those put back. */
     bool paused;
     int64_t key_expiry[KEY_COUNT];
     int64_t paid_until;
@@ -87,6 +88,7 @@ struct action {
     bool on; /* OP_CONFIGURE, OP_SET_GROUP: paused. Flushes: leased too. By receipt: lapsed too. OP_REDRIVE:
                 the subject alone. */
     enum list_end end;
+    int64_t start, stop; /* OP_TRIM: what stays, counted from the left. */
     int64_t ms;
     struct plain_message subject; /* The message that it names. */
     const struct plain_draft *drafts;

@@ -85,8 +85,8 @@ static struct queue_stats stats = {SLICE_INIT("name"),
                                    true,
                                    SLICE_INIT("a,b"),
                                    SLICE_INIT("dead")};
-static struct store_totals totals = {1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13, 14,
-                                     15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, true};
+static struct store_totals totals = {1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13, 14,  15,
+                                     16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, true};
 static struct schedule_info schedule = {SLICE_INIT("name"), SLICE_INIT("\0\1"), 1, -2, 3, OP_FULL, true};
 
 static struct group_stats group = {SLICE_INIT("group"), 1, 2, 3, 4, {5, OP_FROM_SETTINGS, true}};
@@ -105,6 +105,8 @@ static struct redrive_info redrive = {1,
                                       SLICE_INIT("cause"),
                                       SLICE_INIT("target"),
                                       SLICE_INIT("source")};
+
+static int64_t indexes[] = {0, 7, INT64_MAX};
 
 static void make_request(struct op *op, enum op_kind kind)
 {
@@ -137,6 +139,7 @@ static void make_request(struct op *op, enum op_kind kind)
     case OP_EXTEND: op->lease.receipt = messages[0].receipt, op->lease.ms = OP_TIME_MAX; break;
     case OP_BROWSE: op->browse.after = -3, op->browse.states = MESSAGE_DELAYED | MESSAGE_LEASED; break;
     case OP_SEARCH: op->browse.after = 3, op->browse.states = MESSAGE_READY, op->browse.terms = &terms; break;
+    case OP_TRIM:
     case OP_RANGE: op->range.start = -5, op->range.stop = INT64_MAX; break;
     case OP_REDRIVE:
     case OP_START_REDRIVE:
@@ -146,6 +149,7 @@ static void make_request(struct op *op, enum op_kind kind)
     case OP_GET_MESSAGE:
     case OP_CANCEL_REDRIVE:
     case OP_REMOVE: op->id = INT64_MIN; break;
+    case OP_FIND_EQUAL: op->equal.most_compared = 9; __attribute__((fallthrough));
     case OP_REMOVE_EQUAL: op->equal.body = SLICE("equal"), op->equal.limit = -2; break;
     case OP_LIST: op->cursor = 77, op->sources_of = SLICE("dead"); break;
     case OP_CONFIGURE: op->pairs = pairs, op->count = COUNT_OF(pairs), op->is_dry_run = true; break;
@@ -200,6 +204,7 @@ static void add_results(struct op *op)
     if (gives_messages(op)) op->messages = messages, op->found = COUNT_OF(messages);
     if (op_is_delivery(op)) op->queue = others[1];
     if (op->kind == OP_STATS || op->kind == OP_LIST) op->queues = &stats, op->found = 1;
+    if (op->kind == OP_FIND_EQUAL) op->indexes = indexes, op->found = COUNT_OF(indexes);
     if (op->kind == OP_LIST) op->totals = &totals;
     if (op->kind == OP_SET_GROUP || op->kind == OP_LIST_GROUPS) op->groups = &group, op->found = 1;
     if (op->kind == OP_CONFIGURE) op->settings = pairs, op->found = COUNT_OF(pairs);
@@ -327,7 +332,12 @@ static void match_op(struct op *got, const struct op *sent)
     if (sent->kind == OP_SEARCH) got->browse.terms = match_terms((struct search_terms *)got->browse.terms);
     if (op_is_redrive(sent)) match_redrive(got, sent);
     if (op_is_on_redrive_tasks(sent) && sent->found) got->redrives = match_redrive_info(got->redrives);
-    if (sent->kind == OP_REMOVE_EQUAL) match_text(&got->equal.body, sent->equal.body);
+    if (sent->kind == OP_FIND_EQUAL && sent->found) {
+        assert_memory_equal(got->indexes, indexes, sizeof indexes);
+        got->indexes = indexes;
+    }
+    if (sent->kind == OP_REMOVE_EQUAL || sent->kind == OP_FIND_EQUAL)
+        match_text(&got->equal.body, sent->equal.body);
     if (sent->kind == OP_FLUSH_GROUP) match_text(&got->group.source, sent->group.source);
     if (sent->kind == OP_LIST) match_text(&got->sources_of, sent->sources_of);
     if (sent->kind == OP_CONFIGURE) got->pairs = match_pairs((struct setting_pair *)got->pairs);

@@ -211,6 +211,7 @@ static void retire_doubtful_keys(struct workload *workload)
     bool doubtful = false;
     for (const struct action *action = workload->actions + workload->acknowledged;
          action < workload->actions + workload->action_count; action++) {
+        workload->balance_in_doubt |= action->queue == LIST;
         workload->rates_in_doubt |= action->queue == PACED;
         doubtful |= action->kind == OP_DELETE;
         for (size_t i = 0; action->kind == OP_PUT && i < action->count; i++)

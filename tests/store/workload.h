@@ -21,7 +21,8 @@ struct workload {
     struct reference reference;
     struct error error; /* The disagreement. */
     uint32_t serials, key_generation;
-    bool rates_in_doubt; /* After a crash, until PACED has been deleted. */
+    bool rates_in_doubt;   /* After a crash, until PACED has been deleted. */
+    bool balance_in_doubt; /* Likewise for LIST. */
     struct arena arena;
     /* The latest batch. Those from `acknowledged` on were not answered. */
     struct action actions[2 * MOST_ACTIONS];

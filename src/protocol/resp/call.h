@@ -26,6 +26,7 @@ struct answer {
     answer_fn *write;
     union {
         struct slice text;
+        uint64_t skipped; /* Of LPOS: the matches before its rank. */
         struct {
             const struct answer *parts; /* Of EXEC. */
             size_t part_count;

@@ -33,7 +33,8 @@ COLD void reply_unknown_command(struct call *call);
 
 /* lists.c */
 command_fn run_lpush, run_rpush, run_lpop, run_rpop, run_blpop, run_brpop, run_lmpop, run_blmpop, run_lmove,
-    run_blmove, run_rpoplpush, run_brpoplpush, run_llen, run_lrange, run_lindex, run_lrem;
+    run_blmove, run_rpoplpush, run_brpoplpush, run_llen, run_lrange, run_lindex, run_lrem, run_ltrim,
+    run_lpushx, run_rpushx, run_lpos;
 /* keys.c */
 command_fn run_del, run_exists, run_type, run_keys, run_scan, run_dbsize, run_flushdb;
 /* connection_commands.c */

@@ -104,8 +104,8 @@ static void write_with_keyspace(const struct answer *answer, const struct op *op
 {
     struct buffer text = {0};
     buffer_add(&text, answer->text);
-    if (op->status == OP_OK && op->totals && op->totals->queues)
-        buffer_printf(&text, "db0:keys=%" PRId64 ",expires=0,avg_ttl=0\r\n", op->totals->queues);
+    if (op->status == OP_OK && op->totals && op->totals->ready_queues)
+        buffer_printf(&text, "db0:keys=%" PRId64 ",expires=0,avg_ttl=0\r\n", op->totals->ready_queues);
     resp_add_text(out, buffer_slice(&text), answer->resp3);
     out->failed |= text.failed;
     buffer_free(&text);

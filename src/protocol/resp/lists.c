@@ -1,5 +1,5 @@
-/* lists.c: the list commands. They pass on the ends that the client named; whether a queue can be used that
- * way round is for the store to say. */
+/* lists.c: the list commands. They pass on the ends that the client named; the store knows which is the head.
+ */
 #include <stdlib.h>
 
 #include "protocol/resp/commands.h"
@@ -94,14 +94,14 @@ static struct op *add_op(struct call *call, enum op_kind kind, answer_fn *write)
     return op;
 }
 
-static void push(struct call *call, enum list_end end)
+static void push(struct call *call, enum list_end end, enum op_flag creation)
 {
     size_t count = call->count - 2;
     struct draft *drafts = client_alloc(call->client, count * sizeof *drafts);
     struct op *op = drafts ? add_op(call, OP_PUT, resp_write_number) : NULL;
     if (!op) return;
     for (size_t i = 0; i < count; i++) drafts[i] = (struct draft){.body = call->words[i + 2]};
-    op->flags = OP_TRANSIENT;
+    op->flags = (uint16_t)creation;
     op->count = (uint32_t)count;
     op->put.drafts = drafts;
     op->put.end = end;
@@ -109,12 +109,22 @@ static void push(struct call *call, enum list_end end)
 
 HOT void run_lpush(struct call *call)
 {
-    push(call, END_LEFT);
+    push(call, END_LEFT, OP_TRANSIENT);
 }
 
 HOT void run_rpush(struct call *call)
 {
-    push(call, END_RIGHT);
+    push(call, END_RIGHT, OP_TRANSIENT);
+}
+
+void run_lpushx(struct call *call)
+{
+    push(call, END_LEFT, OP_IF_READY);
+}
+
+void run_rpushx(struct call *call)
+{
+    push(call, END_RIGHT, OP_IF_READY);
 }
 
 /* `count` is 0 when the command has none. */
@@ -261,11 +271,11 @@ void run_llen(struct call *call)
     add_op(call, OP_COUNT, resp_write_number);
 }
 
-static void range(struct call *call, size_t stop_at, answer_fn *write)
+static void range(struct call *call, enum op_kind kind, size_t stop_at, answer_fn *write)
 {
     int64_t start = 0, stop = 0;
     if (!call_int(call, 2, &start) || !call_int(call, stop_at, &stop)) return;
-    struct op *op = add_op(call, OP_RANGE, write);
+    struct op *op = add_op(call, kind, write);
     if (!op) return;
     op->range.start = start;
     op->range.stop = stop;
@@ -273,12 +283,18 @@ static void range(struct call *call, size_t stop_at, answer_fn *write)
 
 void run_lrange(struct call *call)
 {
-    range(call, 3, write_bodies);
+    range(call, OP_RANGE, 3, write_bodies);
 }
 
 void run_lindex(struct call *call)
 {
-    range(call, 2, write_body);
+    range(call, OP_RANGE, 2, write_body);
+}
+
+void run_ltrim(struct call *call)
+{
+    call->answer->text = SLICE("+OK\r\n");
+    range(call, OP_TRIM, 3, resp_write_text);
 }
 
 void run_lrem(struct call *call)
@@ -288,4 +304,66 @@ void run_lrem(struct call *call)
     if (!op) return;
     op->equal.body = call->words[3];
     op->equal.limit = MAX(limit, -INT64_MAX);
+}
+
+static void write_index(const struct answer *answer, const struct op *op, struct buffer *out)
+{
+    if (op->found > answer->skipped)
+        resp_add_int(out, op->indexes[answer->skipped]);
+    else
+        resp_add_null(out, answer->resp3);
+}
+
+static void write_indexes(const struct answer *answer, const struct op *op, struct buffer *out)
+{
+    resp_add_array(out, op->found - MIN(answer->skipped, op->found));
+    for (size_t i = answer->skipped; i < op->found; i++) resp_add_int(out, op->indexes[i]);
+}
+
+static bool read_rank(struct call *call, size_t index, int64_t *rank)
+{
+    if (!call_int(call, index, rank)) return false;
+    if (*rank == INT64_MIN)
+        return call_error(call, "ERR value is out of range, value must between -9223372036854775807 and "
+                                "9223372036854775807");
+    return *rank != 0 ||
+           call_error(call, "ERR RANK can't be zero: use 1 to start from the first match, 2 from "
+                            "the second ... or use negative to start from the end of the list");
+}
+
+static bool read_bound(struct call *call, size_t index, const char *name, int64_t *bound)
+{
+    return (resp_to_int(call->words[index], bound) && *bound >= 0) ||
+           call_error(call, "ERR %s can't be negative", name);
+}
+
+struct position_options {
+    int64_t rank, most_compared;
+    int64_t count; /* 0 for all, and -1 if there is no such option. */
+};
+
+static bool read_position_option(struct call *call, size_t index, struct position_options *options)
+{
+    if (index + 1 == call->count) return call_syntax_error(call);
+    if (call_word_is(call, index, "RANK")) return read_rank(call, index + 1, &options->rank);
+    if (call_word_is(call, index, "COUNT")) return read_bound(call, index + 1, "COUNT", &options->count);
+    if (call_word_is(call, index, "MAXLEN"))
+        return read_bound(call, index + 1, "MAXLEN", &options->most_compared);
+    return call_syntax_error(call);
+}
+
+/* LPOS key element [RANK rank] [COUNT count] [MAXLEN length] */
+void run_lpos(struct call *call)
+{
+    struct position_options options = {.rank = 1, .count = -1};
+    for (size_t i = 3; i < call->count; i += 2)
+        if (!read_position_option(call, i, &options)) return;
+    int64_t skipped = llabs(options.rank) - 1, wanted = options.count ? llabs(options.count) : INT64_MAX;
+    int64_t most = skipped + MIN(wanted, INT64_MAX - skipped);
+    call->answer->skipped = (uint64_t)skipped;
+    struct op *op = add_op(call, OP_FIND_EQUAL, options.count < 0 ? write_index : write_indexes);
+    if (!op) return;
+    op->equal.body = call->words[2];
+    op->equal.limit = options.rank < 0 ? -most : most;
+    op->equal.most_compared = options.most_compared;
 }

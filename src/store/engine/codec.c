@@ -9,7 +9,7 @@ enum {
     STATS_NUMBERS = NUMBERS_FROM(struct queue_stats, ready, paused),
     TOTALS_NUMBERS = NUMBERS_FROM(struct store_totals, queues, disk_full),
 };
-_Static_assert(STATS_NUMBERS == 32 && TOTALS_NUMBERS == 27, "raise FORWARDING_VERSION");
+_Static_assert(STATS_NUMBERS == 32 && TOTALS_NUMBERS == 28, "raise FORWARDING_VERSION");
 
 #define CODE(codec, field)                                                                                   \
     ((codec)->out ? wire_add_signed((codec)->out, (int64_t)(field))                                          \
@@ -189,10 +189,12 @@ static void code_request(struct codec *codec, struct op *op)
     case OP_EXTEND: code_receipt(codec, &op->lease.receipt), CODE(codec, op->lease.ms); break;
     case OP_BROWSE:
     case OP_SEARCH: code_browse(codec, op); break;
+    case OP_TRIM:
     case OP_RANGE: CODE(codec, op->range.start), CODE(codec, op->range.stop); break;
     case OP_GET_MESSAGE:
     case OP_CANCEL_REDRIVE:
     case OP_REMOVE: CODE(codec, op->id); break;
+    case OP_FIND_EQUAL: CODE(codec, op->equal.most_compared); __attribute__((fallthrough));
     case OP_REMOVE_EQUAL: code_text(codec, &op->equal.body), CODE(codec, op->equal.limit); break;
     case OP_RESCHEDULE: code_reschedule(codec, op); break;
     case OP_SET_GROUP: code_group_change(codec, op); break;
@@ -278,6 +280,9 @@ static void code_outcome(struct codec *codec, struct op *op)
     if (op->kind == OP_PUT) {
         for (size_t i = 0; i < op->count; i++)
             CODE(codec, op->put.drafts[i].id), CODE(codec, op->put.drafts[i].duplicate);
+    } else if (op->kind == OP_FIND_EQUAL) {
+        op->indexes = code_array(codec, op->indexes, &op->found, sizeof *op->indexes);
+        code_numbers(codec, op->indexes, op->found);
     } else if (op->kind == OP_CONFIGURE) {
         op->settings = code_pairs(codec, op->settings, &op->found);
     } else if (op->kind == OP_STATS || op->kind == OP_LIST) {
