@@ -15,7 +15,7 @@ enum {
 
 struct action {
     const char *name;
-    bool has_count;  /* The operation's `number` is how many messages it affected. */
+    int64_t (*count)(const struct op *op); /* Of the messages that it affected; or NULL. */
     bool is_routine; /* Programs do it in ordinary work. It is logged only if it affects a message. */
     void (*add_details)(struct buffer *line, const struct op *op);
 };
@@ -47,6 +47,26 @@ static void add_number(struct buffer *line, const char *field, int64_t number)
     buffer_printf(line, " %s=%" PRId64, field, number);
 }
 
+static int64_t by_number(const struct op *op)
+{
+    return op->number;
+}
+
+static int64_t in_any_state(const struct op *op)
+{
+    return op->position;
+}
+
+static int64_t to_be_moved(const struct op *op)
+{
+    return op->found ? op->redrives->total : 0;
+}
+
+static int64_t moved_so_far(const struct op *op)
+{
+    return op->found ? op->redrives->moved : 0;
+}
+
 static void add_flush(struct buffer *line, const struct op *op)
 {
     if (op->kind == OP_FLUSH_GROUP && op->group.source.size)
@@ -64,6 +84,11 @@ static void add_redrive(struct buffer *line, const struct op *op)
     if (options->source.size) add_text(line, "source", options->source);
     if (options->rate) add_number(line, "rate_per_hour", options->rate);
     for (size_t i = 0; i < options->id_count; i++) add_number(line, "id", options->ids[i]);
+}
+
+static void add_cancelled(struct buffer *line, const struct op *op)
+{
+    add_number(line, "redrive", op->id);
 }
 
 /* A label is free text that may be private, so only its name is given. */
@@ -107,11 +132,13 @@ static void add_mode(struct buffer *line, const struct op *op)
 }
 
 static const struct action actions[OP_END_SESSION + 1] = {
-    [OP_FLUSH] = {"flush", .has_count = true, .add_details = add_flush},
-    [OP_FLUSH_GROUP] = {"flush", .has_count = true, .add_details = add_flush},
-    [OP_EXPIRE] = {"expire", .has_count = true, .is_routine = true},
-    [OP_DELETE] = {"delete", .has_count = true},
-    [OP_REDRIVE] = {"redrive", .has_count = true, .add_details = add_redrive},
+    [OP_FLUSH] = {"flush", by_number, .add_details = add_flush},
+    [OP_FLUSH_GROUP] = {"flush", by_number, .add_details = add_flush},
+    [OP_EXPIRE] = {"expire", by_number, .is_routine = true},
+    [OP_DELETE] = {"delete", in_any_state},
+    [OP_START_REDRIVE] = {"start_redrive", to_be_moved, .add_details = add_redrive},
+    [OP_CANCEL_REDRIVE] = {"cancel_redrive", moved_so_far, .add_details = add_cancelled},
+    [OP_REDRIVE] = {"redrive", by_number, .add_details = add_redrive},
     [OP_CONFIGURE] = {"settings", .add_details = add_settings},
     [OP_SET_GROUP] = {"group_rules", .add_details = add_group_rules},
     [OP_SET_SCHEDULE] = {"set_schedule", .add_details = add_schedule},
@@ -126,13 +153,13 @@ bool audit_covers(const struct op *op)
 
 static const struct action *action_of(const struct op *op)
 {
-    static const struct action redis_del = {"del", .has_count = true, .is_routine = true};
+    static const struct action redis_del = {"del", by_number, .is_routine = true};
     return op->flags & OP_IF_READY ? &redis_del : &actions[op->kind];
 }
 
 static int64_t count_of(const struct op *op)
 {
-    return op->kind == OP_DELETE ? op->position : action_of(op)->has_count ? op->number : 0;
+    return action_of(op)->count ? action_of(op)->count(op) : 0;
 }
 
 /* Whether it has changed something, or may have: a store that went away does not say. */
@@ -193,7 +220,7 @@ static void audit_op(struct pipeline *pipeline, const struct token *token, const
         buffer_add(&line, SLICE(" queue=*"));
     else if (op->kind != OP_MODE)
         add_text(&line, "queue", op->queue);
-    if (action->has_count) add_number(&line, "count", count_of(op));
+    if (action->count) add_number(&line, "count", count_of(op));
     if (op->status != OP_OK) buffer_printf(&line, " error=%s", op_status_name(op->status));
     if (action->add_details) action->add_details(&line, op);
     pipeline_log(pipeline, LOG_LEVEL_INFO, buffer_slice(&line));

@@ -86,6 +86,19 @@ def test_each_change_through_the_native_api_leaves_one_line(saker, api):
     assert "private" not in saker.log and "secret-of" not in saker.log
 
 
+def test_a_background_redrive_is_logged_as_it_starts_and_is_cancelled(saker, api):
+    dead, jobs = api.queue("dead"), api.queue("jobs")
+    dead.put("a", "b", "c")
+    jobs.put("x")
+    task = dead.must("POST", "/redrive", to="jobs", rate="1/h")["id"]
+    wait_until(lambda: jobs.stats()["ready"] == 2, "the first move")
+    dead.must("DELETE", f"/redrives/{task}")
+    assert [line for _, line in audit(saker)] == [
+        f'action=start_redrive token="ann" queue="dead" count=3 redrive={task} to="jobs" rate_per_hour=1',
+        f'action=cancel_redrive token="ann" queue="dead" count=1 redrive={task}',
+    ]
+
+
 def test_every_other_protocol_leaves_the_same_lines(saker, api):
     for name in "abcde":
         api.queue(name).put("1", "2")
