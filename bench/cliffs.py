@@ -281,6 +281,38 @@ def search() -> None:
         beside_a_neighbour(server, "A redrive in the background", redrive)
 
 
+def crowds() -> None:
+    """One event that touches a crowd: each beside a client that asks for one queue's length."""
+    table("Event", "Takes, ms", "Other's slowest, ms", "Server's CPU in one wait, ms", "Memory, MiB")
+    with serve() as server, socket.create_connection(("127.0.0.1", server.ports["memcache"])) as holder:
+        with holder.makefile("rb") as replies:
+            for first in range(0, 200_000, 1000):
+                names = [b"q%d" % number for number in range(first, first + 1000)]
+                holder.sendall(b"".join(b"set %s 0 0 1\r\nx\r\nget %s/open\r\n" % (q, q) for q in names))
+                for _ in range(4 * len(names)):
+                    replies.readline()
+
+        def hang_up() -> None:
+            holder.shutdown(socket.SHUT_WR)
+            holder.recv(1)
+
+        beside_a_neighbour(server, "A client leaves open reads on 200,000 queues", hang_up)
+
+    with serve() as server, contextlib.ExitStack() as stack:
+        address = "127.0.0.1", server.ports["resp"]
+        waiters = [stack.enter_context(socket.create_connection(address)) for _ in range(19_000)]
+        for waiter in waiters:
+            waiter.sendall(b"BLPOP jobs 0\r\n")
+        while server.metric("waiters") < len(waiters):
+            time.sleep(0.01)
+
+        def wake() -> None:
+            server.fill("jobs", len(waiters))
+            waiters[-1].recv(1)
+
+        beside_a_neighbour(server, "A put wakes 19,000 waiters", wake)
+
+
 def relay() -> None:
     """Waiting consumers: each producer puts a message once its last one has been delivered. CPU includes
     making the connections."""
@@ -558,7 +590,7 @@ SECTIONS = {
     section.__name__: section
     for section in (
         *(sizes, connections, reconnects, security, relay, queues),
-        *(neighbours, search, features, timers, groups, scheduling, rates, fanout, backlog, minute),
+        *(neighbours, crowds, search, features, timers, groups, scheduling, rates, fanout, backlog, minute),
     )
 }
 

@@ -2,9 +2,13 @@
  *
  * A read that has ended behind the connection's back (timed out, flushed, its queue deleted) keeps its place,
  * so that the close meant for it cannot confirm the next one. */
+#include "queue/session.h"
+
 #include <stdlib.h>
 
 #include "queue/operations.h"
+
+enum { READS_AT_ONCE = 5000, WORK_TO_RETURN = 4 };
 
 /* One session's reads on one queue. */
 struct open_reads {
@@ -22,6 +26,7 @@ struct session {
     struct open_reads
         *recent; /* The only one that may be empty: most sessions use one queue over and over. */
     LIST_ENTRY(session) link;
+    bool is_ending;
 };
 
 static size_t read_count(const struct open_reads *reads)
@@ -184,12 +189,26 @@ static struct open_reads *next_reads(struct model *model, struct session *sessio
     return reads;
 }
 
+bool session_end_is_long(const struct session *session)
+{
+    if (!session) return false;
+    size_t count = 0;
+    for (const struct open_reads *reads = LIST_FIRST(&session->queues); reads && count <= READS_AT_ONCE;
+         reads = LIST_NEXT(reads, link))
+        count += read_count(reads);
+    /* One that has begun to end outside a transaction goes on so, however few reads are left. */
+    return count > READS_AT_ONCE || session->is_ending;
+}
+
 bool prepare_end_session(struct execution *exec, struct plan *plan, struct step *step)
 {
     exec->independent = true;
     if (!*exec->session) return false;
+    (*exec->session)->is_ending = true;
     if (!(plan->reads = next_reads(plan->model, *exec->session))) return true;
     plan->queue = queue_find_by_key(plan->model, plan->reads->key.queue);
+    if (plan->queue && step_pause_if_due(step, plan->queue)) return false;
+    step->work += WORK_TO_RETURN;
     prepare_return(plan, step);
     plan->stores = true;
     if (plan->ref.entry && !plan->target && !step_is_stopped(step))

@@ -6,6 +6,9 @@ import pytest
 import redis
 import requests
 
+from harness import resp_command
+from harness.nodes import wait_for_waiters
+
 COUNT = 12_000
 
 
@@ -49,3 +52,14 @@ def test_list_queues_without_max_results_says_where_to_go_on(saker, client):
     rest = requests.get(saker.url, {"Action": "ListQueues", "NextToken": token}).text
     assert first.count("<QueueUrl>") == 10_000 and "NextToken" not in rest
     assert len(set(re.findall("<QueueUrl>(.*?)</QueueUrl>", first + rest))) == COUNT
+
+
+@pytest.mark.parametrize("stops", [False, pytest.param(True, marks=pytest.mark.local_store)])
+def test_a_put_that_wakes_more_waiters_than_one_turn_answers_reaches_them_all(saker, stops):
+    waiters = [saker.connect("resp").send("BLPOP q 0\r\n") for _ in range(700)]
+    wait_for_waiters(saker, len(waiters))
+    saker.connect("resp").send(resp_command("RPUSH", "q", *["a"] * len(waiters))).expect(":700\r\n")
+    if stops:
+        saker.stop()
+    for waiter in waiters:
+        waiter.expect("*2\r\n$1\r\nq\r\n$1\r\na\r\n")

@@ -295,6 +295,27 @@ static void a_request_overtakes_delays_that_end_in_every_queue(void **state)
     assert_int_equal(rig_do(rig, take).status, OP_OK);
 }
 
+static void the_end_of_a_session_with_reads_on_them_all_lets_a_later_request_overtake_it(void **state)
+{
+    struct rig *rig = *state;
+    static struct op opens[AT_ONCE];
+    for (int first = 0; first < MANY; first += AT_ONCE) {
+        for (int i = 0; i < AT_ONCE; i++)
+            opens[i] = (struct op){.kind = OP_OPEN, .queue = name_of(first + i)};
+        rig_send(rig, 1, opens, AT_ONCE);
+        rig_await(rig, 1);
+    }
+    /* The queue that was opened first is returned to last. */
+    struct op end = {.kind = OP_END_SESSION}, count = {.kind = OP_COUNT, .queue = name_of(0)};
+    rig_send(rig, 1, &end, 1);
+    rig_send(rig, 0, &count, 1);
+    rig_await(rig, 0);
+    rig_await(rig, 1);
+    assert_int_equal(count.number, 0);
+    assert_null(rig->clients[1].batch.session);
+    assert_int_equal(rig_totals(rig).ready, MANY);
+}
+
 #define WITH_MANY(test) cmocka_unit_test_setup_teardown(test, setup, rig_teardown)
 
 int main(void)
@@ -311,6 +332,7 @@ int main(void)
         WITH_MANY(a_reload_reaches_the_last_queue_after_later_requests),
         WITH_MANY(every_queue_is_found_while_the_table_grows_and_others_go),
         WITH_MANY(a_request_overtakes_a_run_of_puts_with_many_copies),
+        WITH_MANY(the_end_of_a_session_with_reads_on_them_all_lets_a_later_request_overtake_it),
         WITH_MANY(a_wait_on_too_many_queues_is_refused),
         WITH_MANY(a_request_overtakes_delays_that_end_in_every_queue),
     };

@@ -8,6 +8,7 @@
  * batches then wait, but the actor's thread is still never blocked. */
 #include "base/log.h"
 #include "queue/merge.h"
+#include "queue/session.h"
 #include "store/local/state.h"
 
 enum { RESULTS_PER_CHAIN = 4 * OP_REPLY_MAX, LIMIT_LOG_MS = 10000 };
@@ -20,14 +21,32 @@ void batch_accept(struct local_store *local, struct batch *batch)
     STAILQ_INSERT_TAIL(&local->runnable, batch, link);
 }
 
+static void send_back(struct batch *batch)
+{
+    LIST_REMOVE(batch, set_link);
+    batch_return(batch);
+}
+
+/* One put can wake thousands of waiters. Their replies go out some at a time, or every other client of the
+ * worker would wait until all were sent. */
 static void return_when_settled(struct local_store *local, struct batch *batch)
 {
     if (batch->required_commit > local->marks->settled) {
         STAILQ_INSERT_TAIL(&local->awaiting_commit, batch, link);
-        return;
+    } else if (batch->has_waited && (!local->wakes_left || !STAILQ_EMPTY(&local->woken))) {
+        STAILQ_INSERT_TAIL(&local->woken, batch, link);
+    } else {
+        local->wakes_left -= batch->has_waited;
+        send_back(batch);
     }
-    LIST_REMOVE(batch, set_link);
-    batch_return(batch);
+}
+
+void batches_return_woken(struct local_store *local, size_t most)
+{
+    for (struct batch *batch; most && (batch = STAILQ_FIRST(&local->woken)); most--) {
+        STAILQ_REMOVE_HEAD(&local->woken, link);
+        send_back(batch);
+    }
 }
 
 void batches_release(struct local_store *local)
@@ -134,9 +153,9 @@ static enum progress park(struct local_store *local, struct batch *batch, const 
         return BATCH_GOES_BACK;
     }
     if (!make_pending(batch, exec) || local->model->failed) {
-        /* Half of a transaction must not be stored, and a long flush must not be left half done. */
-        model_check(local->model,
-                    !local->transaction.is_open && !(exec->op->kind == OP_FLUSH && exec->end_id));
+        /* Half of a transaction must not be stored, nor a long flush or a session's end left half done. */
+        bool must_finish = exec->op->kind == OP_END_SESSION || (exec->op->kind == OP_FLUSH && exec->end_id);
+        model_check(local->model, !local->transaction.is_open && !must_finish);
         set_exclusive(local, NULL);
         return refuse(local, batch, end, OP_UNAVAILABLE);
     }
@@ -253,6 +272,13 @@ static uint32_t run_merged(struct local_store *local, struct batch *batch)
     return served > 1 ? batch->done : end;
 }
 
+static bool begins_transaction(const struct local_store *local, const struct batch *batch)
+{
+    const struct op *op = &batch->ops[batch->done];
+    return op_begins_transaction(local->model, op) &&
+           !(op->kind == OP_END_SESSION && session_end_is_long(batch->session));
+}
+
 void batch_run(struct local_store *local, struct batch *batch)
 {
     /* A batch that goes on after a read or a wait gets no new allowance. */
@@ -264,7 +290,7 @@ void batch_run(struct local_store *local, struct batch *batch)
         const struct op *op = &batch->ops[batch->done];
         if (local->transaction.is_open)
             progress = run_in_transaction(local, batch);
-        else if (op_begins_transaction(local->model, op))
+        else if (begins_transaction(local, batch))
             progress = begin_transaction(local, batch);
         else if (batch->done >= merge_from && may_merge(op, batch->count - batch->done))
             merge_from = run_merged(local, batch);
@@ -317,6 +343,7 @@ void batches_run(struct local_store *local)
 
 void batches_abandon(struct local_store *local)
 {
+    batches_return_woken(local, SIZE_MAX);
     waits_end_all(local);
     for (struct batch *batch; (batch = LIST_FIRST(&local->active));) {
         LIST_REMOVE(batch, set_link);

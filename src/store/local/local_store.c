@@ -12,7 +12,7 @@
 #include "base/random.h"
 #include "store/local/state.h"
 
-enum { COMMIT = STORE_MESSAGE_END, DISK_TASK_DONE };
+enum { COMMIT = STORE_MESSAGE_END, DISK_TASK_DONE, WAKE_MORE };
 enum timer { TICK_TIMER, SYNC_TIMER, RETRY_TIMER, RESUBMIT_TIMER };
 
 enum {
@@ -172,6 +172,7 @@ static void dispatch(saker_actor *self, struct local_store *local, saker_msg *ms
     case SAKER_MSG_TIMER: on_timer(local, (enum timer)CONTAINER_OF(msg, saker_timer_event, msg)->key); break;
     case STORE_STOP_WAITING: waits_stop(local, saker_number(msg)); break;
     case STORE_ACCEPT_OFFER: waits_accept_offer(local, saker_number(msg)); break;
+    case WAKE_MORE: batches_return_woken(local, WAKES_A_TURN); break;
     case STORE_RULEBOOK: take_rulebook(local, CONTAINER_OF(msg, struct rulebook_message, msg)); break;
     case STORE_CLOSE:
         local->closing = true;
@@ -200,6 +201,13 @@ static bool schedule_commit(saker_actor *self, struct local_store *local)
     return local->commit_due;
 }
 
+static void wake_more_when_idle(saker_actor *self, struct local_store *local)
+{
+    local->wake_due = true;
+    saker_msg_init(&local->wake_msg, WAKE_MORE, NULL);
+    saker_send_when_idle(self, &local->wake_msg);
+}
+
 /* The actor outlasts all that is on its way to it, so that the store can be destroyed once it has stopped. */
 static saker_status end(struct local_store *local)
 {
@@ -208,7 +216,7 @@ static saker_status end(struct local_store *local)
         STAILQ_REMOVE_HEAD(&local->refused_tasks, link);
     local->ended = true;
     local->store.ready = false;
-    return local->tasks_out || local->commit_due ? SAKER_OK : SAKER_STOP;
+    return local->tasks_out || local->commit_due || local->wake_due ? SAKER_OK : SAKER_STOP;
 }
 
 static bool is_from_outside(const saker_msg *msg)
@@ -221,12 +229,14 @@ static void handle(saker_actor *self, struct local_store *local, saker_msg *msg)
     bool is_task_done = msg->type == DISK_TASK_DONE;
     if (!local->exclusive) read_clock(local);
     journal_note_loss(local->journal);
+    local->wakes_left = WAKES_A_TURN;
     if (local->exclusive && is_from_outside(msg))
         local->has_stashed = model_check(local->model, saker_stash(self) == SAKER_OK);
     else
         dispatch(self, local, msg);
     batches_run(local);
     if (is_task_done) journal_release_read(local->journal);
+    if (!STAILQ_EMPTY(&local->woken) && !local->wake_due) wake_more_when_idle(self, local);
     if (local->has_stashed && !local->exclusive) {
         local->has_stashed = false;
         saker_unstash_all(self);
@@ -238,6 +248,7 @@ static saker_status receive(saker_actor *self, void *state, saker_msg *msg)
     struct local_store *local = state;
     bool commit_now = msg->type == COMMIT, is_batch = msg->type == STORE_BATCH;
     local->commit_due &= !commit_now;
+    local->wake_due &= msg->type != WAKE_MORE;
     if (msg->type == DISK_TASK_DONE) count_task_done(self, local, CONTAINER_OF(msg, struct disk_task, done));
     if (local->ended) return end(local); /* Releasing a batch sends it back unserved. */
     /* The message that starts a commit brings nothing to run. */
@@ -375,6 +386,7 @@ struct store *local_store_open(saker_runtime *runtime, const struct local_store_
     STAILQ_INIT(&local->runnable);
     STAILQ_INIT(&local->stalled);
     STAILQ_INIT(&local->awaiting_commit);
+    STAILQ_INIT(&local->woken);
     if (open_journal(local, book, error) && start_actor(local, error)) return &local->store;
     destroy(&local->store);
     return NULL;

@@ -10,7 +10,7 @@
 STAILQ_HEAD(batch_list, batch);
 LIST_HEAD(batch_set, batch);
 
-enum { WAITING_BUCKETS = 1 << 12 };
+enum { WAITING_BUCKETS = 1 << 12, WAKES_A_TURN = 256 };
 
 struct local_store {
     struct store store;
@@ -30,6 +30,8 @@ struct local_store {
     struct batch_list runnable;
     struct batch_list stalled;         /* For room in the journal. */
     struct batch_list awaiting_commit; /* Run, and waiting to be durable. */
+    struct batch_list woken;           /* Finished after a wait, and waiting their turn to go back. */
+    unsigned wakes_left;               /* That may go back in this turn. */
 
     /* The batch that has the store to itself, and is in none of those lists: see batches.c. */
     struct batch *exclusive;
@@ -41,8 +43,8 @@ struct local_store {
         size_t arena_limit; /* Operations that return messages are refused past this. */
     } transaction;
 
-    saker_msg commit_msg;
-    bool commit_due; /* That message is on its way. */
+    saker_msg commit_msg, wake_msg;
+    bool commit_due, wake_due; /* That message is on its way. */
     bool tick_due;
     bool tick_stalled; /* For room, which only a task or a retry can bring: no timer is set for it. */
     bool draining, closing;
@@ -84,6 +86,8 @@ void batch_finish_ops(struct local_store *local, struct batch *batch, uint32_t c
 void batches_run(struct local_store *local);
 /* Returns those whose changes have become durable. */
 void batches_release(struct local_store *local);
+/* Returns up to `most` of the `woken`. */
+void batches_return_woken(struct local_store *local, size_t most);
 void batches_abandon(struct local_store *local);
 
 /* clock.c */
