@@ -135,6 +135,7 @@ static const struct action actions[OP_END_SESSION + 1] = {
     [OP_FLUSH] = {"flush", by_number, .add_details = add_flush},
     [OP_FLUSH_GROUP] = {"flush", by_number, .add_details = add_flush},
     [OP_EXPIRE] = {"expire", by_number, .is_routine = true},
+    [OP_TRIM] = {"trim", by_number, .is_routine = true},
     [OP_DELETE] = {"delete", in_any_state},
     [OP_START_REDRIVE] = {"start_redrive", to_be_moved, .add_details = add_redrive},
     [OP_CANCEL_REDRIVE] = {"cancel_redrive", moved_so_far, .add_details = add_cancelled},

@@ -104,6 +104,7 @@ def test_every_other_protocol_leaves_the_same_lines(saker, api):
         api.queue(name).put("1", "2")
     memcache_as(saker, "bob").send("flush a\r\nreload\r\n").expect("END\r\nReloaded config.\r\n")
     assert ask(redis_as(saker, "bob"), "DEL", "b", "absent") == b":1\r\n"
+    assert ask(redis_as(saker, "bob"), "LTRIM", "e", 0, 0) == b"+OK\r\n"
     assert sqs(api, "PurgeQueue", QueueUrl=f"{saker.url}/000000000000/c").status == 200
     assert api.request("GET", "/?name=d&opt=reset").body == b"HTTPSQS_RESET_OK"
     assert ask(redis_as(saker, "ann"), "FLUSHALL") == b"+OK\r\n"
@@ -111,10 +112,11 @@ def test_every_other_protocol_leaves_the_same_lines(saker, api):
         ("memcache", 'action=flush token="bob" queue="a" count=2'),
         ("memcache", 'action=reload token="bob"'),
         ("resp", 'action=del token="bob" queue="b" count=2'),
+        ("resp", 'action=trim token="bob" queue="e" count=1'),
         ("http", 'action=flush token="ann" queue="c" count=2 leased=true'),
         ("http", 'action=flush token="ann" queue="d" count=2'),
         ("http", 'action=settings token="ann" queue="d" unset="max_items"'),
-        ("resp", 'action=flush token="ann" queue=* count=2'),
+        ("resp", 'action=flush token="ann" queue=* count=1'),
     ]
 
 
