@@ -8,7 +8,7 @@ enum { MOST_DELIVERIES = 1000, PIPELINE = 64 };
 
 static void pretend(struct op *op, int *deliveries_left)
 {
-    static struct message message = {.receipt = {1, 1, 1}, .body = {"body", 4}, .state = MESSAGE_READY};
+    static struct message message = {.receipt = {1, 1, 1, 1}, .body = {"body", 4}, .state = MESSAGE_READY};
     static struct queue_stats stats = {.name = {"queue", 5}, .ready = 1};
     static struct store_totals totals = {.queues = 1};
     static struct group_stats group = {.name = {"group", 5}, .ready = 1};

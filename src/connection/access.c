@@ -127,8 +127,19 @@ static bool allows_on_server(struct check *check, unsigned rights)
     return (check->token->rights & rights) && !check->token->patterns.size;
 }
 
+/* To name a message's dead-letter queue is as good as a put there. */
+static bool allows_dead_letter_queue(struct check *check, const struct op *op)
+{
+    if (op->kind != OP_RELEASE || !op->lease.failure || !op->lease.failure->dead_letter_queue.size)
+        return true;
+    check->rights = RIGHT_PRODUCE;
+    check->queue = op->lease.failure->dead_letter_queue;
+    return check->token->rights & RIGHT_PRODUCE && covers_name(check, check->queue);
+}
+
 static bool allows(struct check *check, const struct op *op)
 {
+    if (!allows_dead_letter_queue(check, op)) return false;
     unsigned rights = op->kind < COUNT_OF(rights_for) ? rights_for[op->kind] : 0;
     if (op->kind == OP_CONFIGURE && op->count && !only_creates(op)) rights = RIGHT_ADMIN;
     if (op->kind == OP_MODE) return op->mode == MODE_UNCHANGED || allows_on_server(check, RIGHT_ADMIN);

@@ -20,11 +20,13 @@ void write_description(struct buffer *out, const struct queue *queue)
     bool is_flushing = queue->model->flush.state == FLUSH_UNDER_WAY;
     wire_add(out, RECORD_DESCRIBE);
     wire_add(out, (unsigned)queue->kept | (unsigned)queue->subscribed << 1 |
-                      (unsigned)queue->may_expire << 2 | (unsigned)is_flushing << 3);
+                      (unsigned)queue->may_expire << 2 | (unsigned)is_flushing << 3 |
+                      (unsigned)(queue->other_dead_letter_queue != 0) << 4);
     wire_add(out, queue->consuming_end);
     wire_add_signed(out, queue->created_at);
     wire_add_signed(out, queue->position);
     if (is_flushing) wire_add(out, queue->flush_number);
+    if (queue->other_dead_letter_queue) wire_add(out, queue->other_dead_letter_queue);
 }
 
 void write_configuration(struct buffer *out, const struct queue *queue)
@@ -249,6 +251,18 @@ static void on_updated(struct storage *storage, struct queue *queue, const struc
     if (at) out->size += (size_t)(history_pack(at, &entry->history, entry->until) - at);
 }
 
+static void on_rewritten(struct storage *storage, struct queue *queue, struct entry *entry,
+                         struct slice payload)
+{
+    struct journal *journal = journal_of(storage);
+    struct buffer *out = begin_record(journal, queue);
+    write_id(journal, out, RECORD_REWRITE, entry->id);
+    wire_add(out, entry->checksum);
+    wire_add(out, payload.size);
+    entry->location = journal_tail(journal);
+    buffer_add(out, payload);
+}
+
 static void on_priority_set(struct storage *storage, struct queue *queue, const struct entry *entry)
 {
     struct buffer *out = begin_record(journal_of(storage), queue);
@@ -355,6 +369,7 @@ void records_attach(struct storage *storage)
     storage->put = on_put;
     storage->added = on_added;
     storage->updated = on_updated;
+    storage->rewritten = on_rewritten;
     storage->priority_set = on_priority_set;
     storage->group_rules_set = on_group_rules_set;
     storage->rate_spent = on_rate_spent;

@@ -135,6 +135,19 @@ static void replay_update(struct replay *replay)
     index_update(ref, state, until, deliveries);
 }
 
+static void replay_rewrite(struct replay *replay)
+{
+    read_id(replay);
+    uint32_t checksum = (uint32_t)read_at_most(replay, UINT32_MAX);
+    size_t size = read_at_most(replay, UINT32_MAX);
+    uint64_t location = current_position(replay);
+    wire_get_bytes(&replay->in, size);
+    struct entry_ref ref = find_entry(replay);
+    if (!ref.entry || (replay->in.failed |= size < ref.entry->size)) return;
+    index_set_envelope(ref, (uint32_t)size - ref.entry->size, checksum);
+    ref.entry->location = location;
+}
+
 static void replay_remove(struct replay *replay)
 {
     read_id(replay);
@@ -153,12 +166,14 @@ static void replay_remove_range(struct replay *replay)
 
 static void replay_description(struct replay *replay)
 {
-    uint64_t flags = read_at_most(replay, 15);
+    uint64_t flags = read_at_most(replay, 31);
     enum list_end consuming_end = (enum list_end)read_at_most(replay, END_RIGHT);
     int64_t created_at = read_number(replay), position = read_number(replay);
     uint32_t flush_number = flags & 8 ? (uint32_t)read_at_most(replay, UINT32_MAX) : 0;
+    uint64_t other_dead_letter_queue = flags & 16 ? wire_get(&replay->in) : 0;
     struct queue *queue = resolve_queue(replay, true);
     if (!queue) return;
+    queue->other_dead_letter_queue = other_dead_letter_queue;
     if (flags & 8) queue->flush_number = flush_number;
     queue->kept = flags & 1;
     queue->subscribed = flags & 2;
@@ -443,6 +458,7 @@ static void replay_record(struct replay *replay)
     case RECORD_PUT:
     case RECORD_ADD: replay_arrival(replay, type == RECORD_PUT); break;
     case RECORD_UPDATE: replay_update(replay); break;
+    case RECORD_REWRITE: replay_rewrite(replay); break;
     case RECORD_REMOVE: replay_remove(replay); break;
     case RECORD_REMOVE_RANGE: replay_remove_range(replay); break;
     case RECORD_DESCRIBE: replay_description(replay); break;

@@ -22,7 +22,7 @@ static size_t put_cost(struct model *model, const struct op *op)
         cost += draft->body.size;
         if (options)
             cost += options->group.size + options->dedupe_key.size + options->attributes.size +
-                    2 * (size_t)ENTRY_OVERHEAD;
+                    options->failures.size + 2 * (size_t)ENTRY_OVERHEAD;
     }
     return cost;
 }

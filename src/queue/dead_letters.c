@@ -1,26 +1,33 @@
-/* dead_letters.c: moving a message that has run out of deliveries, or has expired, to the queue that a
- * setting names. If that queue cannot take it, the message stays where it is. */
+#include "queue/dead_letters.h"
+
 #include "queue/arrive.h"
+#include "queue/moved.h"
 
-static bool is_named_by_api(const struct queue *queue, const char *name)
-{
-    const struct settings *layers[] = {queue->api, queue->parent ? queue->parent->api : NULL};
-    for (size_t i = 0; i < COUNT_OF(layers); i++)
-        if (layers[i] && (layers[i]->dead_letter_queue == name || layers[i]->move_expired_to == name))
-            return true;
-    return false;
-}
+enum { HELD_BACK_MS = 10000 };
 
-struct queue *prepare_divert(struct entry_ref ref, const char *target_name, struct step *step)
+struct queue *prepare_divert(struct entry_ref ref, struct slice target_name, struct op *verdict,
+                             struct step *step)
 {
     struct queue *queue = ref.page->queue;
-    if (!is_named(target_name) || step_pause_if_due(step, queue)) return NULL;
-    size_t cost = move_cost(ref, strlen(target_name));
-    if (!step_try_reserve(step, cost, FOR_OPTIONAL)) return NULL;
-    /* A target that the settings file names is always there; one that an API named can have been deleted. */
-    struct op lookup = {.flags = is_named_by_api(queue, target_name) ? OP_MUST_EXIST : 0};
-    struct queue *target = queue_for(queue->model, &lookup, slice_of(target_name), true);
-    if (!target || target == queue || prepare_move(ref, target, cost, step) != OP_OK) return NULL;
+    struct op unread = {0};
+    if (!verdict) verdict = &unread;
+    if (step_pause_if_due(step, queue)) return NULL;
+    size_t cost = move_cost(ref, target_name.size);
+    if (!step_try_reserve(step, cost, FOR_OPTIONAL)) {
+        if (!step_is_stopped(step)) op_refuse(verdict, OP_DISK_FULL, NULL);
+        return NULL;
+    }
+    struct queue *target = queue_admit(queue->model, verdict, target_name);
+    if (!target) return NULL;
+    if (target == queue || is_named(target->settings->alias_for)) {
+        op_refuse(verdict, OP_INVALID, "a dead letter cannot go to its own queue, or to an alias");
+        return NULL;
+    }
+    queue_keep(target);
+    struct incoming incoming = {0};
+    incoming_add(&incoming, ref.entry->size);
+    if (!prepare_discards(target, &incoming, &cost, step)) return NULL;
+    step->has_room = false;
     step->work++;
     return target;
 }
@@ -36,16 +43,50 @@ void divert_entry(struct entry_ref ref, struct queue *target, bool restart_age)
     move_one(ref, target, moved);
 }
 
-struct queue *prepare_dead_letter(struct entry_ref ref, struct step *step)
+/* As [defaults] makes of the queue that it names. The line ends there. */
+static bool is_own_dead_letter_queue(const struct queue *queue)
 {
-    const struct settings *settings = ref.page->queue->settings;
-    if (!settings->max_deliveries || ref.entry->deliveries < settings->max_deliveries) return NULL;
-    return prepare_divert(ref, settings->dead_letter_queue, step);
+    return slice_equal(slice_of(queue->settings->dead_letter_queue), queue->name);
 }
 
-void dead_letter_entry(struct entry_ref ref, struct queue *target)
+struct slice dead_letter_name(const struct queue *queue, char room[QUEUE_NAME_MAX])
 {
-    ref.page->queue->counters.dead_lettered++;
+    const char *setting = queue->settings->dead_letter_queue;
+    return is_named(setting) && !is_own_dead_letter_queue(queue)
+               ? slice_of(setting)
+               : default_dead_letter_name(queue->name, room);
+}
+
+struct queue *prepare_death(struct entry_ref ref, struct slice named, struct op *verdict, struct step *step)
+{
+    char room[QUEUE_NAME_MAX];
+    return prepare_divert(ref, named.size ? named : dead_letter_name(ref.page->queue, room), verdict, step);
+}
+
+bool is_exhausted(struct entry_ref ref)
+{
+    const struct queue *queue = ref.page->queue;
+    int64_t limit = queue->settings->max_deliveries;
+    return limit && ref.entry->deliveries >= limit && !is_own_dead_letter_queue(queue);
+}
+
+NOINLINE struct queue *prepare_dead_letter(struct entry_ref ref, struct step *step)
+{
+    return is_exhausted(ref) ? prepare_death(ref, (struct slice){0}, NULL, step) : NULL;
+}
+
+NOINLINE void dead_letter_entry(struct entry_ref ref, struct queue *target)
+{
+    struct queue *queue = ref.page->queue;
+    char room[QUEUE_NAME_MAX];
+    if (target->key != queue->other_dead_letter_queue &&
+        !slice_equal(target->name, dead_letter_name(queue, room))) {
+        queue->other_dead_letter_queue = target->key;
+        queue_describe(queue);
+    }
+    queue->counters.dead_lettered++;
+    history_count(&ref.entry->history.counts.deaths);
+    change_lease_mark(queue->model, ref.entry); /* A redrive will count its deliveries from 0 again. */
     /* As in SQS, where a FIFO queue's dead letter starts its retention anew. */
     divert_entry(ref, target, ref.entry->group & GROUP_IS_ORDERED);
 }
@@ -53,7 +94,51 @@ void dead_letter_entry(struct entry_ref ref, struct queue *target)
 NOINLINE bool dead_letter_if_exhausted(struct entry_ref ref, struct step *step)
 {
     /* One that was moved here gets a delivery first, so that two queues cannot pass it back and forth. */
-    struct queue *target = ref.entry->source ? NULL : prepare_dead_letter(ref, step);
-    if (target) dead_letter_entry(ref, target);
-    return target != NULL;
+    if (ref.entry->source || !is_exhausted(ref)) return false;
+    struct queue *target = prepare_dead_letter(ref, step);
+    if (step_is_stopped(step)) return false;
+    if (target) {
+        dead_letter_entry(ref, target);
+        return true;
+    }
+    /* It waits for another try. That is not stored, as the disk may be full. */
+    int64_t retry_at = step->model->now + HELD_BACK_MS;
+    history_set_ready_at(index_edit_history(ref), retry_at);
+    index_update(ref, ENTRY_DELAYED, retry_at, ref.entry->deliveries);
+    step->work++;
+    return true;
+}
+
+void find_holders(const struct queue *queue, struct queue *holders[2])
+{
+    char room[QUEUE_NAME_MAX];
+    struct model *model = queue->model;
+    uint64_t usual = queue_key(model, dead_letter_name(queue, room)), other = queue->other_dead_letter_queue;
+    holders[0] = queue_find_by_key(model, usual);
+    holders[1] = other && other != usual ? queue_find_by_key(model, other) : NULL;
+}
+
+struct dead_letters count_dead_letters(const struct queue *queue, struct step *step)
+{
+    struct queue *holders[2];
+    struct dead_letters dead = {0};
+    find_holders(queue, holders);
+    for (size_t i = 0; i < COUNT_OF(holders) && !step_is_stopped(step); i++) {
+        int64_t count = holders[i] ? count_from_source(holders[i], queue->key, step) : 0;
+        if (count && !dead.holder) dead.holder = holders[i];
+        dead.count += count;
+    }
+    return dead;
+}
+
+struct entry_ref find_dead_letter(const struct queue *queue, int64_t first_id, struct execution *exec,
+                                  struct step *step)
+{
+    struct queue *holders[2];
+    int64_t *cursors[] = {&exec->cursor, &exec->end_id};
+    struct entry_ref ref = NO_ENTRY;
+    find_holders(queue, holders);
+    for (size_t i = 0; i < COUNT_OF(holders) && !ref.entry && !step_is_stopped(step); i++)
+        if (holders[i]) ref = find_by_first_id(holders[i], first_id, queue->key, cursors[i], step);
+    return ref;
 }

@@ -227,7 +227,8 @@ static void open_entry(struct execution *exec, struct entry_ref ref)
     const struct entry *entry = ref.entry;
     /* An open read is not stored, so its reply need only wait for the put to be durable. A message that has
      * been delivered, delayed or held may depend on any later change. */
-    if (entry->deliveries || entry->group || entry->until || MAX(entry->id, -entry->id) >= model->durable_id)
+    if (entry_was_delivered(entry) || entry->group || entry->until ||
+        MAX(entry->id, -entry->id) >= model->durable_id)
         exec->independent &= !entry->location;
     int64_t timeout = queue->settings->open_read_timeout;
     index_update(ref, ENTRY_OPEN, timeout ? model->now + timeout : 0, entry->deliveries + 1);
@@ -254,7 +255,7 @@ static void lease_or_open_entry(struct execution *exec, struct entry_ref ref, st
 static void give_run(struct execution *exec, const struct plan *plan, struct run run,
                      struct message *messages)
 {
-    plan->queue->last_wait = plan->model->now - run.first.entry[run.count - 1].put_at;
+    plan->queue->last_wait = plan->model->now - entry_ready_at(&run.first.entry[run.count - 1]);
     if (run.first.entry->group || plan->queue->settings->fair)
         groups_count_delivered(plan->queue, run.first.entry);
     if (exec->op->kind == OP_TAKE || exec->op->kind == OP_MOVE) {

@@ -4,6 +4,7 @@
  * listing therefore scans the index and tallies the groups by key, picks the page's groups with a heap, and
  * scans again until it has read each one's name from a message's envelope. Every phase pauses for other
  * requests, so the counts are not of one instant. */
+#include "queue/envelope.h"
 #include "queue/groups.h"
 #include "queue/operations.h"
 
@@ -221,10 +222,10 @@ static bool read_name(struct execution *exec, struct group_stats *row, struct en
     selection_begin(&selection, ref.page->queue);
     if (!selection_add(&selection, ref, 1, step) || !selection_load(&selection, STATES_ALL, ahead, step))
         return false;
-    struct wire envelope = {
-        .rest = {payload_in_memory(step->model, ref.entry) + ref.entry->size, ref.entry->envelope_size}};
+    struct slice envelope = {payload_in_memory(step->model, ref.entry) + ref.entry->size,
+                             ref.entry->envelope_size};
     step->work += WORK_PER_NAME;
-    return set_name(exec, row, wire_get_slice(&envelope));
+    return set_name(exec, row, envelope_read(envelope).group);
 }
 
 static bool name_groups(struct execution *exec, struct queue *queue, struct step *step)

@@ -307,6 +307,14 @@ void index_update(struct entry_ref ref, enum entry_state state, int64_t until, u
     if (had_lock) group_count_lock(page->queue, entry->group, old_state, -1);
 }
 
+void index_set_envelope(struct entry_ref ref, uint32_t envelope_size, uint32_t checksum)
+{
+    if (ref.entry->location) ref.page->queue->model->freed_bytes += (int64_t)entry_payload_size(ref.entry);
+    ref.entry->envelope_size = envelope_size;
+    ref.entry->checksum = checksum;
+    page_invalidate(ref.page);
+}
+
 void index_set_priority(struct entry_ref ref, int64_t priority)
 {
     struct entry *entry = ref.entry;

@@ -71,6 +71,8 @@ static inline struct history *index_edit_history(struct entry_ref ref)
     return &ref.entry->history;
 }
 
+/* For a payload that is being stored anew. The caller then sets its location. */
+void index_set_envelope(struct entry_ref ref, uint32_t envelope_size, uint32_t checksum);
 void index_set_priority(struct entry_ref ref, int64_t priority);
 /* Removes the run that starts at `first`. */
 void index_remove(struct entry_ref first, size_t count);

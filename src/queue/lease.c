@@ -1,4 +1,6 @@
-/* lease.c: how a lease begins and ends: confirmed, extended or returned. */
+/* lease.c: how a lease begins and ends: confirmed, extended, returned or failed. */
+#include "queue/dead_letters.h"
+#include "queue/failures.h"
 #include "queue/operations.h"
 
 enum { LONGEST_DOUBLING = 40 };
@@ -18,14 +20,13 @@ void lease_entry(struct entry_ref ref, int64_t length, uint32_t deliveries)
     update_entry(ref, ENTRY_LEASED, queue->model->now + (length ? length : -1), deliveries);
 }
 
-void confirm_entry(struct entry_ref ref)
+void confirm_entry(struct queue *queue, struct entry_ref ref)
 {
-    struct queue *queue = ref.page->queue;
     queue->counters.confirms++;
     queue->model->totals.finished++;
     queue->used_at = queue->model->now;
     remove_entry(ref);
-    schedule_sweep(queue);
+    schedule_sweep(ref.page->queue);
 }
 
 static int64_t back_off(const struct settings *settings, uint32_t deliveries)
@@ -36,16 +37,30 @@ static int64_t back_off(const struct settings *settings, uint32_t deliveries)
     return MIN(delay, MAX(settings->retry_backoff_max, settings->retry_backoff));
 }
 
-void return_entry(struct entry_ref ref, struct queue *dead_letter_queue, int64_t since, int64_t delay)
+static void note_setback(struct history *history, enum setback setback, int64_t time, bool dies)
+{
+    if (setback == SETBACK_LAPSE)
+        history_count(&history->counts.lapses);
+    else if (setback != SETBACK_DISCONNECT && !dies)
+        history_count(&history->counts.releases);
+    /* A release need be no failure, and should not push out the reasons of those that were. */
+    if (setback && (setback != SETBACK_RELEASE || dies)) history_add_setback(history, setback, time);
+}
+
+void return_entry(struct entry_ref ref, struct queue *dead_letter_queue, enum setback setback, int64_t delay)
 {
     struct queue *queue = ref.page->queue;
+    struct history *history = index_edit_history(ref);
+    int64_t since = setback == SETBACK_LAPSE ? ref.entry->until : queue->model->now;
     queue->counters.releases++;
+    note_setback(history, setback, since, dead_letter_queue != NULL);
     if (dead_letter_queue) {
         dead_letter_entry(ref, dead_letter_queue);
         return;
     }
     if (delay == OP_FROM_SETTINGS) delay = back_off(queue->settings, ref.entry->deliveries);
     bool delayed = delay > 0 && since + delay >= queue->model->now;
+    history_set_ready_at(history, since + delay);
     update_entry(ref, delayed ? ENTRY_DELAYED : ENTRY_READY, delayed ? since + delay : 0,
                  ref.entry->deliveries);
     queue_notify(queue);
@@ -67,29 +82,79 @@ static enum op_status check_receipt(const struct model *model, const struct op *
                : OP_NO_LEASE;
 }
 
+/* A job that is finished late wins even if its message has died meanwhile, unless somebody has had it since.
+ */
+static NOINLINE bool prepare_late_confirm(struct execution *exec, struct plan *plan, struct step *step)
+{
+    struct op *op = exec->op;
+    plan->ref = find_dead_letter(plan->queue, op->lease.receipt.first_id, exec, step);
+    if (step_is_stopped(step)) return false;
+    if (check_receipt(plan->model, op, plan->ref.entry) != OP_OK) op_refuse(op, OP_NO_MESSAGE, NULL);
+    plan->cost += QUEUE_NAME_MAX;
+    step->has_room = false;
+    return op->status == OP_OK;
+}
+
+/* Sets plan.target if the message is to die, and plan.stores if the reason is to be kept. A reason for which
+ * there is no room is left out, as the lease should end all the same. */
+static NOINLINE bool prepare_release(struct op *op, struct plan *plan, struct step *step)
+{
+    const struct failure_report *failure = op->lease.failure;
+    if (failure && failure->is_final)
+        plan->target = prepare_death(plan->ref, failure->dead_letter_queue, op, step);
+    else
+        plan->target = op->lease.refunds_try ? NULL : prepare_dead_letter(plan->ref, step);
+    if (op->status != OP_OK || step_is_stopped(step)) return false;
+    plan->stores = failure && prepare_reason(plan, failure->reason, step);
+    return true;
+}
+
+static bool check_request(struct op *op)
+{
+    if (op->kind != OP_CONFIRM && (op->lease.ms > OP_TIME_MAX || op->lease.ms < OP_FROM_SETTINGS))
+        op_refuse(op, OP_INVALID, "a lease or a delay lasts from 0 to 366 days");
+    else if (op->lease.failure && op->lease.failure->reason.size > FAILURE_REASON_MAX)
+        op_refuse(op, OP_TOO_LARGE, "the reason for a failure is at most 4,096 bytes");
+    return op->status == OP_OK;
+}
+
 bool prepare_by_receipt(struct execution *exec, struct plan *plan, struct step *step)
 {
     struct op *op = exec->op;
-    if (op->kind != OP_CONFIRM && (op->lease.ms > OP_TIME_MAX || op->lease.ms < OP_FROM_SETTINGS)) {
-        op_refuse(op, OP_INVALID, "a lease or a delay lasts from 0 to 366 days");
-        return false;
-    }
-    struct queue *queue = queue_for(plan->model, op, op->queue, false);
-    plan->ref = queue ? index_find(queue, op->lease.receipt.id, step) : NO_ENTRY;
+    if (!check_request(op)) return false;
+    plan->queue = queue_for(plan->model, op, op->queue, false);
+    plan->ref = plan->queue ? index_find(plan->queue, op->lease.receipt.id, step) : NO_ENTRY;
     if (op->status != OP_OK || step_is_stopped(step)) return false;
+    if (!plan->ref.entry && plan->queue && op->kind == OP_CONFIRM && op->flags & OP_LAPSED_TOO)
+        return prepare_late_confirm(exec, plan, step);
     if ((op->status = check_receipt(plan->model, op, plan->ref.entry)) != OP_OK) return false;
-    plan->target = op->kind == OP_RELEASE ? prepare_dead_letter(plan->ref, step) : NULL;
-    return true;
+    return op->kind != OP_RELEASE || prepare_release(op, plan, step);
+}
+
+void change_lease_mark(struct model *model, const struct entry *entry)
+{
+    do model->lease_mark++;
+    while (model->lease_mark == 0 || model->lease_mark == entry_lease_mark(entry));
+}
+
+static NOINLINE void apply_release(const struct op *op, const struct plan *plan)
+{
+    if (plan->stores) apply_reason(plan);
+    if (op->lease.refunds_try) {
+        plan->ref.entry->deliveries--;
+        change_lease_mark(plan->model, plan->ref.entry);
+    }
+    return_entry(plan->ref, plan->target, plan->stores ? SETBACK_NONE : SETBACK_RELEASE, op->lease.ms);
 }
 
 enum next_step apply_by_receipt(struct execution *exec, const struct plan *plan)
 {
     const struct op *op = exec->op;
-    exec->independent = !plan->ref.entry->location;
+    exec->independent = !plan->ref.entry->location && !(op->kind == OP_RELEASE && plan->target);
     if (op->kind == OP_CONFIRM)
-        confirm_entry(plan->ref);
+        confirm_entry(plan->queue, plan->ref);
     else if (op->kind == OP_RELEASE)
-        return_entry(plan->ref, plan->target, plan->model->now, op->lease.ms);
+        apply_release(op, plan);
     else
         lease_entry(plan->ref, op->lease.ms, plan->ref.entry->deliveries);
     return FINISHED;

@@ -1,5 +1,9 @@
 #include "queue/op.h"
 
+#include "base/hash.h"
+#include "base/hex.h"
+#include "queue/failures.h"
+
 #include <fnmatch.h>
 
 static const struct {
@@ -70,8 +74,28 @@ bool queue_name_in_scope(struct slice name, struct slice scope)
     return false;
 }
 
+struct slice default_dead_letter_name(struct slice name, char room[QUEUE_NAME_MAX])
+{
+    const struct slice suffix = SLICE("-dead");
+    char *end = room;
+    if (name.size + suffix.size <= QUEUE_NAME_MAX) {
+        end = put_slice(end, name);
+    } else {
+        char digest[sizeof(uint64_t)];
+        wire_put_64(digest, hash_bytes(name, 0));
+        struct slice start = slice_prefix(name, QUEUE_NAME_MAX - suffix.size - 2 * sizeof digest);
+        while (!slice_is_utf8(start)) start.size--;
+        end = put_slice(end, start);
+        hex_put(end, digest, sizeof digest);
+        end += 2 * sizeof digest;
+    }
+    return (struct slice){room, (size_t)(put_slice(end, suffix) - room)};
+}
+
 const char *draft_options_fault(const struct draft_options *options)
 {
+    if (options->failures.size > FAILURES_SIZE_MAX)
+        return "a message carries at most 3 failures of 4,096 bytes";
     if (options->delay > OP_TIME_MAX || options->delay < OP_FROM_SETTINGS)
         return "a delay is from 0 to 366 days";
     if (!priority_valid(options->priority)) return "priority must be " PRIORITY_RULE;

@@ -9,6 +9,7 @@
 #include "base/buffer.h"
 #include "base/clock.h"
 #include "base/slice.h"
+#include "queue/history.h"
 
 enum {
     QUEUE_NAME_MAX = 200,
@@ -38,7 +39,8 @@ enum op_kind {
 
     /* By receipt. */
     OP_CONFIRM,
-    OP_RELEASE, /* After `lease.ms`; OP_FROM_SETTINGS applies the queue's back-off. */
+    OP_RELEASE, /* After `lease.ms`; OP_FROM_SETTINGS applies the queue's back-off. It may report a failure.
+                 */
     OP_EXTEND,  /* To `lease.ms` from now, or OP_FROM_SETTINGS. */
 
     /* This connection's oldest `count` open reads on the queue (0 means 1). With fewer: OP_NO_LEASE. */
@@ -110,7 +112,8 @@ enum op_flag {
     OP_SUBSCRIBE = 1 << 4,  /* A queue `a+b` named here gets a copy of each later put to `a`. */
     OP_ALL_QUEUES = 1 << 5, /* OP_FLUSH, OP_EXPIRE: every queue, in place of `queue`. */
     OP_LEASED_TOO = 1 << 6, /* A flush of one queue or group: drop leased messages as well. */
-    OP_LAPSED_TOO = 1 << 7, /* Accept a receipt whose lease has ended, if nobody has had the message since. */
+    OP_LAPSED_TOO = 1 << 7, /* Accept a receipt whose lease has ended, if nobody has had the message since. A
+                               confirm then finds it as a dead letter too. */
     OP_NOTHING_OPEN =
         1 << 8, /* OP_TAKE: end in OP_TOO_MANY_OPEN if this connection has an open read there. */
     OP_ALL_OR_NONE =
@@ -166,6 +169,7 @@ struct draft_options {
     bool may_be_undeliverable; /* It is stored even so, as an import needs. */
     bool key_from_content;   /* The key is a digest of the body: OP_INVALID unless `content_dedupe` is set. */
     struct slice attributes; /* Built with attributes_add. */
+    struct slice failures;   /* For a message from another server: built with failures_add. */
     struct slice source; /* For a dead letter made by a client: the queue to redrive it to, if that exists. */
 };
 
@@ -182,7 +186,15 @@ struct draft {
 struct receipt {
     int64_t id;
     uint32_t delivery;
-    uint32_t store; /* The store's tag XOR the entry's lease mark. */
+    uint32_t store;   /* The store's tag XOR the entry's lease mark. */
+    int64_t first_id; /* The id that its producer was given. A move gives it another. */
+};
+
+/* Why a consumer gives a message back. */
+struct failure_report {
+    struct slice reason;
+    bool is_final;                  /* The message is dead at once. */
+    struct slice dead_letter_queue; /* If so: where it goes, in place of the queue's own. */
 };
 
 /* A message as delivered. Fields that do not apply are 0 or empty. */
@@ -190,14 +202,16 @@ struct message {
     /* `receipt.id` is the message's id: never 0, never reused, rising along the queue, and negative for one
      * put at the head. `receipt.delivery` counts its deliveries, this one included. */
     struct receipt receipt;
-    int64_t origin; /* Its first id: a move gives it a new one. */
     struct slice body, group, dedupe_key, attributes;
-    struct slice source; /* The queue that it was dead-lettered or expired from, while that exists. */
+    struct slice failures; /* The latest: see failures.h. */
+    struct slice source;   /* The queue that it was dead-lettered or expired from, while that exists. */
     int64_t put_at, first_delivered_at, expires_at;
-    int64_t until; /* When its delay or lease ends. */
+    int64_t until;    /* When its delay or lease ends. */
+    int64_t ready_at; /* When it last became ready, or will, unless that was at its put. */
     int64_t priority;
-    enum message_state state;
+    uint8_t state; /* enum message_state */
     bool is_tenant;
+    struct history_counts counts;
 };
 
 /* Added up over all queues, `puts` counts a message once however it travels, and so do `takes`, `confirms`
@@ -214,9 +228,10 @@ struct queue_counters {
 struct queue_stats {
     struct slice name;
     int64_t ready, delayed, leased, waiters;
+    int64_t dead;                       /* Its messages that lie in `dead_letter_queue`. */
     int64_t ready_bytes, bytes;         /* Of bodies: those ready, and all. */
     int64_t memory_items, memory_bytes; /* Ready messages whose index is in memory, and their bodies' size. */
-    int64_t oldest_age;                 /* Of the first ready message. */
+    int64_t oldest_age;                 /* How long its oldest ready message has been ready. */
     int64_t last_wait;                  /* How long the last message delivered had waited. */
     int64_t created_at, configured_at;
     int64_t position; /* Messages put since it was created or last flushed. Survives a restart. */
@@ -228,9 +243,9 @@ struct queue_stats {
     bool full;   /* At max_items or max_size. */
     bool capped; /* At max_leased. */
     bool in_settings_file;
-    bool fed_others;       /* It has, or has had, subscribers or alias targets. */
-    struct slice children; /* Their names, joined by commas. */
-    struct slice dead_letter_queue;
+    bool fed_others;                /* It has, or has had, subscribers or alias targets. */
+    struct slice children;          /* Their names, joined by commas. */
+    struct slice dead_letter_queue; /* Empty if no setting asks for one, and it has no dead letters. */
 };
 
 /* One group's own rules, in place of the queue's settings. */
@@ -326,6 +341,9 @@ struct op {
         struct {
             struct receipt receipt;
             int64_t ms;
+            const struct failure_report *failure; /* OP_RELEASE: or NULL. */
+            bool refunds_try; /* OP_RELEASE with no failure: the job was not attempted, so this delivery does
+                                 not count. */
         } lease;
         struct {
             int64_t after;                    /* An id; 0 starts at the head. */
@@ -467,6 +485,8 @@ const char *draft_options_fault(const struct draft_options *options);
 #define QUEUE_NAME_RULE "a queue name is 1 to 200 bytes of UTF-8 without control characters"
 /* Stores check this themselves. */
 bool queue_name_valid(struct slice name);
+/* NAME-dead. A name that is too long for that is shortened, and keeps a digest. The result lies in `room`. */
+struct slice default_dead_letter_name(struct slice name, char room[QUEUE_NAME_MAX]);
 /* A scope is a series of shell patterns, each ending in NUL. An empty one has every queue. */
 bool queue_name_in_scope(struct slice name, struct slice scope);
 

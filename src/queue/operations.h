@@ -48,6 +48,11 @@ apply_fn apply_delivery;
 prepare_fn prepare_by_receipt;
 apply_fn apply_by_receipt;
 
+/* reasons.c */
+/* For plan.ref, and after plan.target has been prepared. False, with no obstacle, if there is no room. */
+bool prepare_reason(struct plan *plan, struct slice reason, struct step *step);
+void apply_reason(const struct plan *plan);
+
 /* redrive.c */
 prepare_fn prepare_redrive;
 apply_fn apply_redrive;

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "queue/envelope.h"
 #include "queue/expiry.h"
 #include "queue/groups.h"
 #include "queue/operations.h"
@@ -168,11 +169,8 @@ struct slice pack_envelope(struct model *model, const struct draft_options *opti
     entry->priority = options->priority;
     struct buffer *envelope = &model->scratch;
     envelope->size = 0;
-    if (options->group.size || options->dedupe_key.size || options->attributes.size) {
-        wire_add_slice(envelope, options->group);
-        wire_add_slice(envelope, options->dedupe_key);
-        buffer_add(envelope, options->attributes);
-    }
+    envelope_write(envelope, &(struct envelope){options->failures, options->group, options->dedupe_key,
+                                                options->attributes});
     model_check(model, !envelope->failed);
     entry->envelope_size = (uint32_t)envelope->size;
     entry->checksum = payload_checksum(entry->checksum, buffer_slice(envelope));

@@ -4,10 +4,11 @@
 
 #include "queue/op.h"
 
-enum { RECEIPT_TEXT_SIZE = 40 };
+/* It is the longer for a message that has moved, whose first id it then holds too. */
+enum { RECEIPT_TEXT_SIZE = 40, RECEIPT_TEXT_MAX = 56 };
 
-/* Writes no closing NUL. */
-void receipt_format(struct receipt receipt, char text[RECEIPT_TEXT_SIZE]);
+/* The result lies in `text`, with no closing NUL. */
+struct slice receipt_format(struct receipt receipt, char text[RECEIPT_TEXT_MAX]);
 /* False for any text that receipt_format did not make. */
 bool receipt_parse(struct slice text, struct receipt *receipt);
 

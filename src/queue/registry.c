@@ -151,6 +151,7 @@ void queue_erase(struct queue *queue)
     dedupe_delete_keys(queue);
     queue->kept = queue->subscribed = queue->may_expire = queue->described = false;
     queue->position = queue->configured_at = queue->last_wait = queue->ahead.mark = 0;
+    queue->other_dead_letter_queue = 0;
     queue->counters = (struct queue_counters){0};
     struct error unused;
     model_check(queue->model, queue_set_configuration(queue, (struct slice){0}, &unused));

@@ -7,6 +7,8 @@
 
 /* About what the storage spends on a message besides its payload, on removing one, and on removing a run. */
 enum { ENTRY_OVERHEAD = 40, REMOVAL_BYTES = 8, RANGE_BYTES = 24 };
+/* Likewise on the history of one that has failed. */
+enum { HISTORY_OVERHEAD = 16 };
 /* Likewise on noting that a rate has been spent. */
 enum { RATE_BYTES = 20 };
 /* Of the bodies that merged requests put, or of the reply to those that take, unless there is just one. */
@@ -145,19 +147,13 @@ struct slice pack_envelope(struct model *model, const struct draft_options *opti
 void update_entry(struct entry_ref ref, enum entry_state state, int64_t until, uint32_t deliveries);
 /* `length` may be OP_FROM_SETTINGS. */
 void lease_entry(struct entry_ref ref, int64_t length, uint32_t deliveries);
-void confirm_entry(struct entry_ref ref);
-/* Ends a lease without confirming it. `dead_letter_queue` is what prepare_dead_letter gave. `delay` counts
- * from `since`, and may be OP_FROM_SETTINGS. */
-void return_entry(struct entry_ref ref, struct queue *dead_letter_queue, int64_t since, int64_t delay);
-
-/* dead_letters.c */
-/* The queue of that name, ready to take the entry; or NULL if the entry has to stay. */
-struct queue *prepare_divert(struct entry_ref ref, const char *target_name, struct step *step);
-/* Moves it there, noting where it came from. */
-void divert_entry(struct entry_ref ref, struct queue *target, bool restart_age);
-/* As those two, for the dead-letter queue and an entry that has had all its deliveries. */
-struct queue *prepare_dead_letter(struct entry_ref ref, struct step *step);
-void dead_letter_entry(struct entry_ref ref, struct queue *target);
+/* So that the entry's next lease differs from its last, even with the same count of deliveries. */
+void change_lease_mark(struct model *model, const struct entry *entry);
+/* `queue` is the one that it was delivered from. */
+void confirm_entry(struct queue *queue, struct entry_ref ref);
+/* Ends a lease or an open read without confirming it. `dead_letter_queue` is what prepare_dead_letter gave.
+ * `setback` is SETBACK_NONE if a reason has been kept instead. `delay` may be OP_FROM_SETTINGS. */
+void return_entry(struct entry_ref ref, struct queue *dead_letter_queue, enum setback setback, int64_t delay);
 
 /* session.c */
 /* How many open reads the session has there. Those that have ended count only while it is below `limit`. */

@@ -1,5 +1,7 @@
 #include "queue/selection.h"
 
+#include "queue/envelope.h"
+#include "queue/failures.h"
 #include "queue/rules.h"
 
 const char *payload_in_memory(const struct model *model, const struct entry *entry)
@@ -114,12 +116,14 @@ static int64_t wall_time(const struct model *model, int64_t time)
 void message_describe(const struct model *model, const struct entry *entry, struct message *message)
 {
     unsigned state = STATE_BIT(entry->state);
-    message->receipt = (struct receipt){.id = entry->id, .delivery = entry->deliveries};
-    message->origin = entry->origin ? entry->origin : entry->id;
+    message->receipt =
+        (struct receipt){.id = entry->id, .delivery = entry->deliveries, .first_id = entry_first_id(entry)};
     message->put_at = wall_time(model, entry->put_at);
     message->first_delivered_at = wall_time(model, entry_first_delivered_at(entry));
     message->expires_at = wall_time(model, entry->expires_at);
     message->until = wall_time(model, entry->until);
+    message->ready_at = wall_time(model, entry->history.ready_at);
+    message->counts = entry->history.counts;
     message->priority = entry->priority;
     message->is_tenant = is_tenant_key(entry->group);
     message->state = state & STATES_WAITING ? MESSAGE_READY
@@ -127,17 +131,28 @@ void message_describe(const struct model *model, const struct entry *entry, stru
                                             : MESSAGE_DELAYED;
 }
 
+static NOINLINE void add_setbacks(struct model *model, const struct entry *entry, struct arena *arena,
+                                  struct message *message)
+{
+    model->scratch.size = 0;
+    failures_merge(&model->scratch, message->failures, &entry->history, model->clock_offset);
+    message->failures = arena_copy(arena, buffer_slice(&model->scratch));
+    model_check(model, message->failures.data && !model->scratch.failed);
+}
+
 static void fill_message(struct model *model, const struct entry *entry, const char *payload,
                          struct arena *arena, struct message *message)
 {
+    struct envelope envelope = {0};
+    if (entry->envelope_size)
+        envelope = envelope_read((struct slice){payload + entry->size, entry->envelope_size});
     message->body = (struct slice){payload, entry->size};
-    message->group = message->dedupe_key = message->attributes = message->source = (struct slice){0};
-    if (entry->envelope_size) {
-        struct wire envelope = {.rest = {payload + entry->size, entry->envelope_size}};
-        message->group = wire_get_slice(&envelope);
-        message->dedupe_key = wire_get_slice(&envelope);
-        message->attributes = envelope.rest;
-    }
+    message->group = envelope.group;
+    message->dedupe_key = envelope.dedupe_key;
+    message->attributes = envelope.attributes;
+    message->failures = envelope.failures;
+    if (entry->history.setbacks[0]) add_setbacks(model, entry, arena, message);
+    message->source = (struct slice){0};
     const struct queue *source = entry->source ? queue_find_by_key(model, entry->source) : NULL;
     if (source && queue_exists(source))
         model_check(model, (message->source = arena_copy(arena, source->name)).data != NULL);

@@ -6,6 +6,7 @@
 
 #include <stdlib.h>
 
+#include "queue/dead_letters.h"
 #include "queue/operations.h"
 
 enum { READS_AT_ONCE = 5000, WORK_TO_RETURN = 4 };
@@ -141,21 +142,21 @@ enum next_step apply_close(struct execution *exec, const struct plan *plan)
     size_t count = MAX(exec->op->count, 1);
     for (size_t i = 0; i < count && !plan->model->failed; i++) {
         struct entry_ref ref = find_read(plan->queue, plan->reads, i);
-        if (ref.entry) confirm_entry(ref);
+        if (ref.entry) confirm_entry(plan->queue, ref);
     }
     deque_remove(&plan->reads->pairs, 0, 2 * count);
     return FINISHED;
 }
 
-static void return_oldest(const struct plan *plan)
+static void return_oldest(const struct plan *plan, enum setback setback)
 {
-    if (plan->ref.entry) return_entry(plan->ref, plan->target, plan->model->now, OP_FROM_SETTINGS);
+    if (plan->ref.entry) return_entry(plan->ref, plan->target, setback, OP_FROM_SETTINGS);
     deque_remove(&plan->reads->pairs, 0, 2);
 }
 
 enum next_step apply_abort(struct execution *exec, const struct plan *plan)
 {
-    return_oldest(plan);
+    return_oldest(plan, SETBACK_RELEASE);
     return ++exec->cursor < exec->op->count ? GOES_ON : FINISHED;
 }
 
@@ -229,7 +230,7 @@ enum next_step apply_end_session(struct execution *exec, const struct plan *plan
         return FINISHED;
     }
     if (plan->stores) {
-        return_oldest(plan);
+        return_oldest(plan, SETBACK_DISCONNECT);
         return GOES_ON;
     }
     index_update(plan->ref, ENTRY_READY, 0, plan->ref.entry->deliveries);

@@ -1,5 +1,7 @@
-/* stats.c: figures about queues. They come from the pages' counts, so asking reads and changes nothing. */
+/* stats.c: figures about queues. They come from the pages' counts, so asking changes nothing. Only dead
+ * letters may need a read to be counted: see moved.h. */
 #include "queue/arrive.h"
+#include "queue/dead_letters.h"
 #include "queue/operations.h"
 
 /* The first messages may have been delayed or retried, and so have waited less than those behind them. */
@@ -32,9 +34,23 @@ static struct slice children_of(const struct queue *queue, struct arena *arena)
     return arena_copy(arena, buffer_slice(names));
 }
 
-static void measure(const struct queue *queue, struct arena *arena, struct queue_stats *stats,
+/* The dead-letter queue that its settings give it, if any. The result may lie in `room`. */
+static struct slice target_by_settings(const struct queue *queue, char room[QUEUE_NAME_MAX])
+{
+    const char *named = queue->settings->dead_letter_queue;
+    return !is_named(named) && queue->settings->max_deliveries ? dead_letter_name(queue, room)
+                                                               : slice_of(named);
+}
+
+/* False at an obstacle. */
+static bool measure(const struct queue *queue, struct arena *arena, struct queue_stats *stats,
                     struct step *step)
 {
+    struct dead_letters dead = count_dead_letters(queue, step);
+    /* The other figures are wanted most when the disk is failing. */
+    if (step->obstacle == OBSTACLE_UNREADABLE) step_forget_obstacle(step);
+    if (step_is_stopped(step)) return false;
+    char room[QUEUE_NAME_MAX];
     struct model *model = queue->model;
     const struct settings *settings = queue->settings;
     *stats = (struct queue_stats){
@@ -42,6 +58,7 @@ static void measure(const struct queue *queue, struct arena *arena, struct queue
         .ready = queue_waiting(queue),
         .delayed = queue->counts.count[ENTRY_DELAYED],
         .leased = count_in(&queue->counts, STATES_OUT),
+        .dead = dead.count,
         .waiters = queue->waiter_count,
         .ready_bytes = queue->counts.waiting_bytes,
         .bytes = queue->counts.bytes,
@@ -63,11 +80,13 @@ static void measure(const struct queue *queue, struct arena *arena, struct queue
         .in_settings_file = queue->in_rulebook,
         .fed_others = queue->fed_others || is_named(settings->alias_for),
         .children = children_of(queue, arena),
-        .dead_letter_queue = arena_copy(arena, slice_of(settings->dead_letter_queue)),
+        .dead_letter_queue =
+            arena_copy(arena, dead.holder ? dead.holder->name : target_by_settings(queue, room)),
     };
     if (!stats->name.data || !stats->children.data || !stats->dead_letter_queue.data || model->scratch.failed)
         step->obstacle = OBSTACLE_NO_MEMORY;
     model->scratch.failed = false;
+    return !step->obstacle;
 }
 
 bool prepare_stats(struct execution *exec, struct plan *plan, struct step *step)
@@ -76,8 +95,7 @@ bool prepare_stats(struct execution *exec, struct plan *plan, struct step *step)
     if (!(plan->queue = queue_for(step->model, op, op->queue, false))) {
         if (op->status == OP_OK) op_refuse(op, OP_NO_QUEUE, NULL);
     } else if ((op->queues = arena_alloc(exec->arena, sizeof *op->queues))) {
-        measure(plan->queue, exec->arena, op->queues, step);
-        op->found = 1;
+        op->found = measure(plan->queue, exec->arena, op->queues, step);
     } else {
         step->obstacle = OBSTACLE_NO_MEMORY;
     }
@@ -97,9 +115,9 @@ struct scan {
 
 static bool is_listed(const struct queue *queue, const struct op *op)
 {
+    char room[QUEUE_NAME_MAX];
     return slice_starts_with(queue->name, op->queue) &&
-           (!op->sources_of.size ||
-            slice_equal(slice_of(queue->settings->dead_letter_queue), op->sources_of));
+           (!op->sources_of.size || slice_equal(target_by_settings(queue, room), op->sources_of));
 }
 
 static struct scan *begin_scan(struct execution *exec, struct step *step)
@@ -119,23 +137,23 @@ static struct scan *begin_scan(struct execution *exec, struct step *step)
     return scan;
 }
 
-/* Returns the work that it took. */
-static unsigned scan_queue(struct execution *exec, const struct queue *queue, struct step *step)
+/* False at an obstacle, when it must be called again. */
+static bool scan_queue(struct execution *exec, const struct queue *queue, struct step *step)
 {
-    enum { WORK_TO_MEASURE = 4 };
+    enum { WORK_TO_MEASURE = 5 };
     struct scan *scan = exec->scan;
-    if (!queue_exists(queue)) return 1;
+    bool is_wanted = !scan->next_page && is_listed(queue, exec->op);
+    if (is_wanted && scan->found == scan->capacity) {
+        scan->next_page = queue->slot;
+    } else if (is_wanted) {
+        if (!measure(queue, exec->arena, &scan->queues[scan->found], step)) return false;
+        scan->found++;
+        step->work += WORK_TO_MEASURE + queue->child_count;
+    }
     scan->queue_count++;
-    scan->ready_queues += queue_waiting(queue) > 0;
     scan->ready += queue_waiting(queue);
     scan->ready_bytes += queue->counts.waiting_bytes;
-    if (scan->next_page || !is_listed(queue, exec->op)) return 1;
-    if (scan->found == scan->capacity) {
-        scan->next_page = queue->slot;
-        return 1;
-    }
-    measure(queue, exec->arena, &scan->queues[scan->found++], step);
-    return WORK_TO_MEASURE + queue->child_count;
+    return true;
 }
 
 static void end_scan(const struct model *model, struct scan *scan, struct op *op)
@@ -168,8 +186,9 @@ bool prepare_list(struct execution *exec, struct plan *plan, struct step *step)
         struct queue *queue = model_slot(plan->model, scan->slot);
         if (!queue) continue;
         if (step_pause_if_due(step, queue)) return false;
-        step->work += scan_queue(exec, last = queue, step);
-        if (step->obstacle) return false;
+        if (queue_exists(queue) && !scan_queue(exec, queue, step)) return false;
+        step->work++;
+        last = queue;
     }
     /* Writing the reply takes longer still, and more listings may follow, so others go first. */
     if (step->work >= WORK_PER_TURN / 16 && last && !exec->chained)

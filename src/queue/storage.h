@@ -71,6 +71,9 @@ struct storage {
     /* For an entry whose payload is stored already. */
     void (*added)(struct storage *storage, struct queue *queue, const struct entry *entry);
     void (*updated)(struct storage *storage, struct queue *queue, const struct entry *entry);
+    /* Stores a new payload for the entry, and sets its location. */
+    void (*rewritten)(struct storage *storage, struct queue *queue, struct entry *entry,
+                      struct slice payload);
     void (*priority_set)(struct storage *storage, struct queue *queue, const struct entry *entry);
     void (*removed)(struct storage *storage, struct queue *queue, int64_t first_id, int64_t last_id);
     /* The queue's metadata: whether it is kept, its list direction, and so on. */

@@ -2,6 +2,7 @@
  *
  * Alarms are set on pages, not messages, so a delayed message costs no more memory than any other.
  * Something is due once `now` is past its time, so that rounding to milliseconds can never make it early. */
+#include "queue/dead_letters.h"
 #include "queue/expiry.h"
 #include "queue/redrive_tasks.h"
 #include "queue/rules.h"
@@ -27,9 +28,10 @@ static bool end_timer(struct entry_ref ref, struct step *step)
         return true;
     }
     struct queue *target = prepare_dead_letter(ref, step);
-    if (step_is_stopped(step) || (!target && !step_reserve_side_effect(step, queue, ENTRY_OVERHEAD)))
+    if (step_is_stopped(step) ||
+        (!target && !step_reserve_side_effect(step, queue, ENTRY_OVERHEAD + HISTORY_OVERHEAD)))
         return false;
-    return_entry(ref, target, ref.entry->until, OP_FROM_SETTINGS);
+    return_entry(ref, target, SETBACK_LAPSE, OP_FROM_SETTINGS);
     return true;
 }
 
@@ -57,7 +59,7 @@ NOINLINE bool drop_if_expired(struct entry_ref ref, struct step *step)
     struct queue *queue = ref.page->queue;
     if (entry_expiry(queue, ref.entry) >= queue->model->now) return false;
     if (is_named(queue->settings->move_expired_to)) {
-        struct queue *target = prepare_divert(ref, queue->settings->move_expired_to, step);
+        struct queue *target = prepare_divert(ref, slice_of(queue->settings->move_expired_to), NULL, step);
         if (!target) return false;
         divert_entry(ref, target, true);
     } else {

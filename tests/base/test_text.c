@@ -164,15 +164,18 @@ static void a_name_is_suggested_only_if_it_is_close(void **state)
 static void a_mistyped_receipt_is_refused(void **state)
 {
     (void)state;
-    struct receipt receipt = {-77, 3, 0xfedcba98}, parsed;
-    char text[RECEIPT_TEXT_SIZE];
-    receipt_format(receipt, text);
-    assert_true(receipt_parse((struct slice){text, sizeof text}, &parsed));
-    assert_memory_equal(&parsed, &receipt, sizeof receipt);
-    for (size_t at = 0; at < sizeof text; at++) {
-        receipt_format(receipt, text);
-        text[at] = text[at] == '0' ? '1' : '0';
-        assert_false(receipt_parse((struct slice){text, sizeof text}, &parsed));
+    const struct receipt receipts[] = {{-77, 3, 0xfedcba98, -77}, {91, 1, 7, -77}};
+    for (const struct receipt *receipt = receipts; receipt < receipts + COUNT_OF(receipts); receipt++) {
+        struct receipt parsed;
+        char room[RECEIPT_TEXT_MAX];
+        struct slice text = receipt_format(*receipt, room);
+        assert_true(receipt_parse(text, &parsed));
+        assert_memory_equal(&parsed, receipt, sizeof parsed);
+        for (size_t at = 0; at < text.size; at++) {
+            assert_false(receipt_parse(slice_prefix(receipt_format(*receipt, room), at), &parsed));
+            room[at] = room[at] == '0' ? '1' : '0';
+            assert_false(receipt_parse(text, &parsed));
+        }
     }
 }
 

@@ -36,6 +36,7 @@ static const struct draft_options options = {.delay = OP_FROM_SETTINGS,
                                              .key_from_content = true,
                                              .may_be_undeliverable = true,
                                              .attributes = SLICE_INIT("\0\1\2"),
+                                             .failures = SLICE_INIT("\3\4"),
                                              .source = SLICE_INIT("source")};
 static struct draft drafts[] = {{.body = SLICE_INIT("a\0b"), .options = &options, .checksum = UINT32_MAX},
                                 {.body = SLICE_INIT(""), .checksum = 1}};
@@ -43,23 +44,27 @@ static const struct slice others[] = {SLICE_INIT("second"), SLICE_INIT("third")}
 static struct setting_pair pairs[] = {{SLICE_INIT("paused"), SLICE_INIT("true"), true},
                                       {SLICE_INIT("emptied"), SLICE_INIT(""), false},
                                       {SLICE_INIT("removed"), {0}, false}};
-static struct message messages[] = {{{INT64_MIN, 2, UINT32_MAX},
-                                     4,
+static struct message messages[] = {{{INT64_MIN, 2, UINT32_MAX, 4},
                                      SLICE_INIT("body"),
                                      SLICE_INIT("group"),
                                      SLICE_INIT("key"),
                                      SLICE_INIT("attributes"),
+                                     SLICE_INIT("failures"),
                                      SLICE_INIT("source"),
+                                     4,
                                      5,
                                      6,
                                      7,
                                      INT64_MAX,
                                      -8,
                                      MESSAGE_LEASED,
-                                     true},
+                                     true,
+                                     {1, 2, 3, 255}},
                                     {.receipt.id = 9, .body = SLICE_INIT(""), .state = MESSAGE_READY}};
+static const struct failure_report failure = {SLICE_INIT("reason"), true, SLICE_INIT("target")};
 /* Without names, so that the compiler warns of a new field. */
 static struct queue_stats stats = {SLICE_INIT("name"),
+                                   99,
                                    1,
                                    2,
                                    3,
@@ -136,7 +141,11 @@ static void make_request(struct op *op, enum op_kind kind)
         break;
     case OP_CONFIRM:
     case OP_RELEASE:
-    case OP_EXTEND: op->lease.receipt = messages[0].receipt, op->lease.ms = OP_TIME_MAX; break;
+    case OP_EXTEND:
+        op->lease.receipt = messages[0].receipt, op->lease.ms = OP_TIME_MAX;
+        op->lease.refunds_try = op->kind == OP_EXTEND;
+        op->lease.failure = op->kind == OP_RELEASE ? &failure : NULL;
+        break;
     case OP_BROWSE: op->browse.after = -3, op->browse.states = MESSAGE_DELAYED | MESSAGE_LEASED; break;
     case OP_SEARCH: op->browse.after = 3, op->browse.states = MESSAGE_READY, op->browse.terms = &terms; break;
     case OP_TRIM:
@@ -230,6 +239,7 @@ static void match_draft(struct draft *got, const struct draft *sent)
         match_text(&decoded->group, options.group);
         match_text(&decoded->dedupe_key, options.dedupe_key);
         match_text(&decoded->attributes, options.attributes);
+        match_text(&decoded->failures, options.failures);
         match_text(&decoded->source, options.source);
         assert_memory_equal(decoded, &options, sizeof options);
         got->options = sent->options;
@@ -254,6 +264,7 @@ static struct message *match_messages(struct message *got)
         match_text(&got[i].group, messages[i].group);
         match_text(&got[i].dedupe_key, messages[i].dedupe_key);
         match_text(&got[i].attributes, messages[i].attributes);
+        match_text(&got[i].failures, messages[i].failures);
         match_text(&got[i].source, messages[i].source);
     }
     assert_memory_equal(got, messages, sizeof messages);
@@ -267,6 +278,15 @@ static struct queue_stats *match_stats(struct queue_stats *got)
     match_text(&got->dead_letter_queue, stats.dead_letter_queue);
     assert_memory_equal(got, &stats, sizeof stats);
     return &stats;
+}
+
+static const struct failure_report *match_failure(struct failure_report *got)
+{
+    if (got == &failure) return got;
+    match_text(&got->reason, failure.reason);
+    match_text(&got->dead_letter_queue, failure.dead_letter_queue);
+    assert_memory_equal(got, &failure, sizeof failure);
+    return &failure;
 }
 
 static void match_schedule(struct op *got)
@@ -328,6 +348,8 @@ static void match_op(struct op *got, const struct op *sent)
             assert_true(slice_equal(got->fetch.others[i], others[i]));
         got->fetch.others = others;
     }
+    if (sent->kind == OP_RELEASE)
+        got->lease.failure = match_failure((struct failure_report *)got->lease.failure);
     if (op_is_on_schedules(sent)) match_schedule(got);
     if (sent->kind == OP_SEARCH) got->browse.terms = match_terms((struct search_terms *)got->browse.terms);
     if (op_is_redrive(sent)) match_redrive(got, sent);

@@ -149,22 +149,20 @@ static void a_step_of_the_wall_clock_moves_no_deadline(void **state)
     }
 }
 
-static void a_message_stays_when_its_target_is_full_or_missing(void **state)
+static void a_target_that_is_full_or_missing_takes_an_expired_message(void **state)
 {
     struct rig *rig = *state;
-    set(rig, "q", "max_deliveries", "1");
-    set(rig, "q", "dead_letter_queue", "dead");
-    set(rig, "q", "move_expired_to", "dead");
-    set(rig, "dead", "max_items", "1");
-    put(rig, "dead", "filler", PLAIN);
+    set(rig, "q", "move_expired_to", "old");
+    set(rig, "old", "max_items", "1");
+    put(rig, "old", "filler", PLAIN);
     put(rig, "q", "a", (struct draft_options){.ttl = 10});
     rig_advance(rig, 3000);
-    assert_int_equal(settle(rig, OP_RELEASE, expect(rig, OP_LEASE, "q", "a").receipt), OP_OK);
-    assert_int_equal(rig_do(rig, (struct op){.kind = OP_DELETE, .queue = SLICE("dead")}).status, OP_OK);
-    assert_int_equal(settle(rig, OP_RELEASE, expect(rig, OP_LEASE, "q", "a").receipt), OP_OK);
-    set(rig, "dead", "max_items", "1");
+    expect(rig, OP_TAKE, "old", "filler");
+    assert_slice_equal(expect(rig, OP_TAKE, "old", "a").source, "q");
+    assert_int_equal(rig_do(rig, (struct op){.kind = OP_DELETE, .queue = SLICE("old")}).status, OP_OK);
+    put(rig, "q", "b", (struct draft_options){.ttl = 10});
     rig_advance(rig, 3000);
-    assert_slice_equal(expect(rig, OP_TAKE, "dead", "a").source, "q");
+    assert_slice_equal(expect(rig, OP_TAKE, "old", "b").source, "q");
 }
 
 static void an_alias_stores_every_copy_or_none(void **state)
@@ -482,7 +480,7 @@ int main(void)
         TEST(a_stuck_group_holds_up_no_other),
         TEST(a_stuck_group_gives_what_was_not_discarded),
         TEST(a_step_of_the_wall_clock_moves_no_deadline),
-        TEST(a_message_stays_when_its_target_is_full_or_missing),
+        TEST(a_target_that_is_full_or_missing_takes_an_expired_message),
         TEST(an_alias_stores_every_copy_or_none),
         TEST(settings_overlay_from_built_in_to_api),
         TEST(an_idle_queue_expires_only_when_empty_and_unused),

@@ -287,12 +287,34 @@ paths:
       summary: End leases and return their messages to their places
       parameters:
         - {$ref: "#/components/parameters/receipt"}
-        - name: delay
+        - &retryDelay
+          name: delay
           in: query
           description: Without it, the queue's back-off applies
           schema: {$ref: "#/components/schemas/Duration"}
+        - name: spend_try
+          in: query
+          description: If false, the job was not attempted, and this delivery does not count
+          schema: {type: boolean, default: true}
       requestBody: {$ref: "#/components/requestBodies/Receipts"}
       responses: *settlements
+
+  /v1/queues/{queue}/fail:
+    parameters: [{$ref: "#/components/parameters/queue"}]
+    post:
+      operationId: fail
+      summary: Release a message, and keep the reason why it failed
+      parameters:
+        - {name: receipt, in: query, required: true, schema: {type: string}}
+        - *retryDelay
+        - {name: retry, in: query, description: "If false, the message is dead at once", schema: {type: boolean, default: true}}
+        - {name: to, in: query, description: "With `retry=false`, a dead-letter queue in place of the queue's own", schema: {type: string}}
+      requestBody:
+        description: The reason, of up to 4,096 bytes
+        content: {text/plain: {schema: {type: string}}}
+      responses:
+        "204": {description: Done}
+        default: {$ref: "#/components/responses/Error"}
 
   /v1/queues/{queue}/extend:
     parameters: [{$ref: "#/components/parameters/queue"}]
@@ -904,23 +926,25 @@ components:
       type: object
       additionalProperties: false
       oneOf: &oneBody [{required: [body]}, {required: [body_base64]}]
-      properties: &draftMembers
-        body: {type: string}
-        body_base64: {type: string}
-        delay_ms: {type: integer, minimum: 0}
-        at:
-          description: When it becomes ready, in place of `delay_ms`. A number is milliseconds since 1970
-          oneOf: [{$ref: "#/components/schemas/Time"}, {type: integer, minimum: 0}]
-        ttl_ms: {type: integer, minimum: 0}
-        priority: {$ref: "#/components/schemas/Priority"}
-        group: {type: string}
-        tenant: {type: boolean, description: "Its group takes fair turns whatever the settings, with no order or cap"}
-        dedupe_key: {type: string}
-        source: {type: string, description: "The queue that a redrive sends it to. Ignored unless it exists"}
-        attributes: {$ref: "#/components/schemas/Attributes"}
+      properties:
+        failures: {$ref: "#/components/schemas/Failures", description: For a message that comes from another server}
+        <<: &draftMembers
+          body: {type: string}
+          body_base64: {type: string}
+          delay_ms: {type: integer, minimum: 0}
+          at:
+            description: When it becomes ready, in place of `delay_ms`. A number is milliseconds since 1970
+            oneOf: [{$ref: "#/components/schemas/Time"}, {type: integer, minimum: 0}]
+          ttl_ms: {type: integer, minimum: 0}
+          priority: {$ref: "#/components/schemas/Priority"}
+          group: {type: string}
+          tenant: {type: boolean, description: "Its group takes fair turns whatever the settings, with no order or cap"}
+          dedupe_key: {type: string}
+          source: {type: string, description: "The queue that a redrive sends it to. Ignored unless it exists"}
+          attributes: {$ref: "#/components/schemas/Attributes"}
     ScheduleDraft:
       type: object
-      description: When to put, and any member of a Draft.
+      description: When to put, and any member of a Draft but `failures`.
       additionalProperties: false
       allOf: &oneTiming [{oneOf: [{required: [cron]}, {required: [every]}]}, {oneOf: *oneBody}]
       properties: &scheduleMembers
@@ -950,13 +974,14 @@ components:
       oneOf: [{required: [body]}, {required: [body_base64]}]
       properties:
         id: {type: integer, description: "Rises along the queue. A move gives a new one"}
-        origin: {type: integer, description: "The first id, after a move"}
+        first_id: {type: integer, description: "After a move, the id that its producer was given"}
         body: {type: string}
         body_base64: {type: string, description: For a body that is not UTF-8}
         receipt: {type: string, description: From a lease}
         state: {$ref: "#/components/schemas/State", description: From browsing}
         deliveries: {type: integer}
         put_at: {type: integer}
+        ready_at: {type: integer, description: "When it last became ready, or will, unless that was at its put"}
         first_delivered_at: {type: integer}
         expires_at: {type: integer}
         until_at: {type: integer, description: When its delay or lease ends}
@@ -966,6 +991,18 @@ components:
         dedupe_key: {type: string}
         source: {type: string, description: The queue that it was dead-lettered or expired from}
         attributes: {$ref: "#/components/schemas/Attributes"}
+        failures: {$ref: "#/components/schemas/Failures"}
+    Failures:
+      type: array
+      description: A message's latest, the oldest first
+      maxItems: 3
+      items:
+        type: object
+        additionalProperties: false
+        required: [at, reason]
+        properties:
+          at: {type: integer}
+          reason: {type: string}
     SettingsChange:
       type: object
       description: Null removes what was set through an API.
@@ -979,7 +1016,7 @@ components:
     Queue:
       type: object
       additionalProperties: false
-      required: [name, ready, delayed, leased, waiters, bytes, oldest_age_ms, paused, counters]
+      required: [name, ready, delayed, leased, dead, waiters, bytes, oldest_age_ms, paused, counters]
       properties:
         name: {type: string}
         ready: {type: integer}
@@ -989,7 +1026,8 @@ components:
         bytes: {type: integer, description: Of all bodies}
         ready_bytes: {type: integer}
         memory_bytes: {type: integer}
-        oldest_age_ms: {type: integer, description: Of the first ready message}
+        dead: {type: integer, description: Its messages that lie in its dead-letter queue}
+        oldest_age_ms: {type: integer, description: How long its oldest ready message has been ready}
         last_wait_ms: {type: integer, description: How long the last message delivered had waited}
         max_items: {type: integer, description: 0 is no limit}
         created_at: {type: integer}
@@ -1001,7 +1039,7 @@ components:
         schedules: {type: integer, description: "How many it has, if any"}
         rate: {type: string, description: "Its setting, if it has one"}
         feeds: {type: string, description: "Its subscribers or alias targets, joined by commas"}
-        dead_letter_queue: {type: string}
+        dead_letter_queue: {type: string, description: "Where its dead letters are, or will go"}
         counters:
           description: >-
             Since the server started. Added up over queues, `puts` counts each message once, and so do `takes`,

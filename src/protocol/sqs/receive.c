@@ -257,7 +257,7 @@ static void write_message(struct sqs *sqs, const struct message *message, struct
                           struct writer *to)
 {
     const struct receive *receive = sqs->data;
-    char handle[SQS_HANDLE_SIZE], id[UUID_TEXT_SIZE];
+    char handle[SQS_HANDLE_MAX], id[UUID_TEXT_SIZE];
     struct buffer base64 = {0};
     bool encoded = !sqs_text_valid(message->body);
     if (encoded) base64_add(&base64, message->body);
@@ -265,8 +265,7 @@ static void write_message(struct sqs *sqs, const struct message *message, struct
     struct slice body = encoded ? buffer_slice(&base64) : message->body;
 
     write_item_start(to, "Message");
-    write_word(to, "MessageId",
-               sqs_uuid(sqs, message->origin ? message->origin : message->receipt.id, 0, id));
+    write_word(to, "MessageId", sqs_uuid(sqs, message->receipt.first_id, 0, id));
     write_word(to, "ReceiptHandle", sqs_handle(sqs, receipt, handle));
     write_body_digest(to, "MD5OfBody", body);
     write_valid_text(to, "Body", body);

@@ -4,13 +4,15 @@
 #include "base/wire.h"
 #include "protocol/sqs/sqs.h"
 
-struct slice sqs_handle(const struct sqs *sqs, struct receipt receipt, char text[SQS_HANDLE_SIZE])
+enum { DIGEST_DIGITS = SQS_HANDLE_MAX - RECEIPT_TEXT_MAX };
+
+struct slice sqs_handle(const struct sqs *sqs, struct receipt receipt, char text[SQS_HANDLE_MAX])
 {
-    char digest[(SQS_HANDLE_SIZE - RECEIPT_TEXT_SIZE) / 2];
+    char digest[DIGEST_DIGITS / 2];
     wire_put_32(digest, (uint32_t)hash_bytes(sqs->queue, 0));
-    receipt_format(receipt, text);
-    hex_put(text + RECEIPT_TEXT_SIZE, digest, sizeof digest);
-    return (struct slice){text, SQS_HANDLE_SIZE};
+    size_t size = receipt_format(receipt, text).size;
+    hex_put(text + size, digest, sizeof digest);
+    return (struct slice){text, size + DIGEST_DIGITS};
 }
 
 /* A store cannot tell another queue's receipt from one for a message that is gone, whose deletion succeeds. A
@@ -18,10 +20,10 @@ struct slice sqs_handle(const struct sqs *sqs, struct receipt receipt, char text
 static bool read_handle(struct sqs *sqs, const struct param *params, struct receipt *receipt)
 {
     struct slice handle;
-    char own[SQS_HANDLE_SIZE];
+    char own[SQS_HANDLE_MAX];
     if (!sqs_require(sqs, params, "ReceiptHandle", &handle)) return false;
-    bool names_queue = handle.size == SQS_HANDLE_SIZE;
-    if (!receipt_parse(names_queue ? slice_prefix(handle, RECEIPT_TEXT_SIZE) : handle, receipt))
+    bool names_queue = handle.size == SQS_HANDLE_MAX || handle.size == RECEIPT_TEXT_SIZE + DIGEST_DIGITS;
+    if (!receipt_parse(names_queue ? slice_prefix(handle, handle.size - DIGEST_DIGITS) : handle, receipt))
         return sqs_fail(sqs, "ReceiptHandleIsInvalid",
                         "The input receipt handle \"%.*s\" is not a valid receipt handle.",
                         HTTP_QUOTE(handle));
@@ -32,7 +34,7 @@ static bool read_handle(struct sqs *sqs, const struct param *params, struct rece
 
 static bool reword_as_stale(struct sqs *sqs, const struct op *op, struct http_error *error)
 {
-    char text[SQS_HANDLE_SIZE];
+    char text[SQS_HANDLE_MAX];
     struct slice handle = sqs_handle(sqs, op->lease.receipt, text);
     return sqs_reword(sqs, error, SQS_BAD_VALUE, SQS_INVALID_VALUE "%s", SLICE_ARGS(handle), "ReceiptHandle",
                       op->status == OP_NO_MESSAGE

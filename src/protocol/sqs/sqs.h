@@ -25,7 +25,7 @@ enum {
     SQS_BATCH_MAX = 10,
     SQS_NAME_MAX = 80,
     SQS_SEQUENCE_SIZE = 20,
-    SQS_HANDLE_SIZE = RECEIPT_TEXT_SIZE + 8,
+    SQS_HANDLE_MAX = RECEIPT_TEXT_MAX + 8,
     SQS_VISIBILITY_MAX = 43200,
     SQS_WAIT_MAX = 20
 };
@@ -138,7 +138,7 @@ bool sqs_asks_for(const struct param *names, struct slice name);
 action_run sqs_delete, sqs_change_visibility;
 action_classify sqs_classify_delete, sqs_classify_visibility;
 /* A receipt handle is a receipt and a digest of the queue's name. */
-struct slice sqs_handle(const struct sqs *sqs, struct receipt receipt, char text[SQS_HANDLE_SIZE]);
+struct slice sqs_handle(const struct sqs *sqs, struct receipt receipt, char text[SQS_HANDLE_MAX]);
 
 /* queues.c */
 action_run sqs_get_url, sqs_list, sqs_list_sources, sqs_on_queue;

@@ -9,7 +9,7 @@ enum {
     STATS_NUMBERS = NUMBERS_FROM(struct queue_stats, ready, paused),
     TOTALS_NUMBERS = NUMBERS_FROM(struct store_totals, queues, disk_full),
 };
-_Static_assert(STATS_NUMBERS == 32 && TOTALS_NUMBERS == 28, "raise FORWARDING_VERSION");
+_Static_assert(STATS_NUMBERS == 33 && TOTALS_NUMBERS == 28, "raise FORWARDING_VERSION");
 
 #define CODE(codec, field)                                                                                   \
     ((codec)->out ? wire_add_signed((codec)->out, (int64_t)(field))                                          \
@@ -64,7 +64,8 @@ static void code_draft(struct codec *codec, struct draft *draft)
     CODE(codec, options->is_tenant);
     CODE(codec, options->key_from_content);
     CODE(codec, options->may_be_undeliverable);
-    struct slice *texts[] = {&options->group, &options->dedupe_key, &options->attributes, &options->source};
+    struct slice *texts[] = {&options->group, &options->dedupe_key, &options->attributes, &options->source,
+                             &options->failures};
     for (size_t i = 0; i < COUNT_OF(texts); i++) code_text(codec, texts[i]);
 }
 
@@ -88,6 +89,23 @@ static void code_receipt(struct codec *codec, struct receipt *receipt)
     CODE(codec, receipt->id);
     CODE(codec, receipt->delivery);
     CODE(codec, receipt->store);
+    CODE(codec, receipt->first_id);
+}
+
+static void code_lease(struct codec *codec, struct op *op)
+{
+    code_receipt(codec, &op->lease.receipt);
+    CODE(codec, op->lease.ms);
+    CODE(codec, op->lease.refunds_try);
+    bool has_failed = op->lease.failure;
+    CODE(codec, has_failed);
+    struct failure_report *failure =
+        has_failed ? code_array(codec, op->lease.failure, &(uint32_t){1}, sizeof *failure) : NULL;
+    if (!failure) return;
+    op->lease.failure = failure;
+    code_text(codec, &failure->reason);
+    CODE(codec, failure->is_final);
+    code_text(codec, &failure->dead_letter_queue);
 }
 
 static struct setting_pair *code_pairs(struct codec *codec, const struct setting_pair *given, uint32_t *count)
@@ -186,7 +204,7 @@ static void code_request(struct codec *codec, struct op *op)
         break;
     case OP_CONFIRM:
     case OP_RELEASE:
-    case OP_EXTEND: code_receipt(codec, &op->lease.receipt), CODE(codec, op->lease.ms); break;
+    case OP_EXTEND: code_lease(codec, op); break;
     case OP_BROWSE:
     case OP_SEARCH: code_browse(codec, op); break;
     case OP_TRIM:
@@ -224,13 +242,16 @@ void code_requests(struct codec *codec, struct op **ops, uint32_t *count)
 static void code_message(struct codec *codec, struct message *message)
 {
     code_receipt(codec, &message->receipt);
-    CODE(codec, message->origin);
     code_numbers(codec, &message->put_at, NUMBERS_FROM(struct message, put_at, state));
     CODE(codec, message->state);
     CODE(codec, message->is_tenant);
+    CODE(codec, message->counts.lapses);
+    CODE(codec, message->counts.releases);
+    CODE(codec, message->counts.deaths);
+    CODE(codec, message->counts.revivals);
     require(codec, message->state <= MESSAGE_LEASED);
-    struct slice *texts[] = {&message->body, &message->group, &message->dedupe_key, &message->attributes,
-                             &message->source};
+    struct slice *texts[] = {&message->body,       &message->group,  &message->dedupe_key,
+                             &message->attributes, &message->source, &message->failures};
     for (size_t i = 0; i < COUNT_OF(texts); i++) code_text(codec, texts[i]);
 }
 

@@ -1,17 +1,17 @@
-/* messages.c: delivering, settling, browsing and removing messages. */
+/* messages.c: delivering, browsing and removing messages. */
 #include "base/base64.h"
 #include "protocol/http/native/native.h"
 #include "protocol/http/url.h"
 #include "queue/attributes.h"
+#include "queue/failures.h"
 #include "queue/receipt.h"
 
 enum { BROWSE_DEFAULT = 100 };
 
 static void add_receipt(struct buffer *out, struct receipt receipt)
 {
-    char text[RECEIPT_TEXT_SIZE];
-    receipt_format(receipt, text);
-    buffer_add(out, (struct slice){text, sizeof text});
+    char text[RECEIPT_TEXT_MAX];
+    buffer_add(out, receipt_format(receipt, text));
 }
 
 void native_add_bytes(struct buffer *out, const char *as_text, const char *as_base64, struct slice bytes)
@@ -42,6 +42,19 @@ COLD void native_add_attributes(struct buffer *out, struct slice packed)
     buffer_add_char(out, '}');
 }
 
+static COLD void add_failures(struct buffer *out, struct slice packed)
+{
+    buffer_add(out, SLICE(",\"failures\":["));
+    for (struct failure failure; failures_next(&packed, &failure);) {
+        json_add_comma(out);
+        buffer_add_char(out, '{');
+        json_add_int_member(out, "at", failure.at);
+        json_add_string_member(out, "reason", failure.reason);
+        buffer_add_char(out, '}');
+    }
+    buffer_add_char(out, ']');
+}
+
 static void add_options(struct buffer *out, const struct message *message)
 {
     if (message->expires_at) json_add_int_member(out, "expires_at", message->expires_at);
@@ -54,8 +67,8 @@ HOT void native_add_message(struct buffer *out, const struct message *message, e
 {
     buffer_add_char(out, '{');
     json_add_int_member(out, "id", message->receipt.id);
-    if (message->origin && message->origin != message->receipt.id)
-        json_add_int_member(out, "origin", message->origin);
+    if (message->receipt.first_id != message->receipt.id)
+        json_add_int_member(out, "first_id", message->receipt.first_id);
     native_add_bytes(out, "body", "body_base64", message->body);
     if (kind == OP_LEASE) {
         buffer_add(out, SLICE(",\"receipt\":\""));
@@ -65,6 +78,7 @@ HOT void native_add_message(struct buffer *out, const struct message *message, e
     if (kind == OP_BROWSE) json_add_string_member(out, "state", slice_of(native_state_name(message->state)));
     json_add_int_member(out, "deliveries", message->receipt.delivery);
     json_add_int_member(out, "put_at", message->put_at);
+    if (message->ready_at) json_add_int_member(out, "ready_at", message->ready_at);
     if (message->first_delivered_at)
         json_add_int_member(out, "first_delivered_at", message->first_delivered_at);
     if (message->until) json_add_int_member(out, "until_at", message->until);
@@ -72,6 +86,7 @@ HOT void native_add_message(struct buffer *out, const struct message *message, e
     if (message->dedupe_key.size) json_add_string_member(out, "dedupe_key", message->dedupe_key);
     if (message->source.size) json_add_string_member(out, "source", message->source);
     if (message->attributes.size) native_add_attributes(out, message->attributes);
+    if (message->failures.size) add_failures(out, message->failures);
     buffer_add_char(out, '}');
 }
 
@@ -184,68 +199,6 @@ void native_fetch(struct http_call *call, const struct native_args *args)
         native_invalid(call, "a move needs the parameter to");
     else if (op->fetch.wait > 0 || native_given(args, PARAM_OR))
         detach_names(call, args, op);
-}
-
-HOT void native_reply_done(struct client *client, struct request *request, const struct op *op,
-                           struct buffer *out)
-{
-    (void)client;
-    const struct http_context *context = http_context_of(request);
-    if (!http_write_failure(out, context, op)) http_write_no_content(out, context);
-}
-
-static void reply_results(struct client *client, struct request *request, const struct op *ops,
-                          struct buffer *out)
-{
-    (void)client;
-    size_t mark = native_open(out, request, NULL);
-    buffer_add(out, SLICE("\"results\":["));
-    for (size_t i = 0; i < request->op_count; i++) {
-        json_add_comma(out);
-        if (ops[i].status == OP_OK) {
-            buffer_add(out, SLICE("{\"ok\":true}"));
-            continue;
-        }
-        struct http_error error = http_error_of(&ops[i]);
-        buffer_add(out, SLICE("{\"ok\":false"));
-        native_add_error(out, &error);
-        buffer_add_char(out, '}');
-    }
-    buffer_add_char(out, ']');
-    native_close(out, request, mark);
-}
-
-static bool settle_one(struct http_call *call, const struct native_args *args, struct slice receipt)
-{
-    struct op *op = http_add_op(call, args->kind, args->name);
-    if (!op) return false;
-    if (args->kind != OP_RELEASE) op->flags = OP_LAPSED_TOO;
-    op->lease.ms =
-        native_number(args, args->kind == OP_RELEASE ? PARAM_DELAY : PARAM_LEASE, OP_FROM_SETTINGS);
-    return receipt_parse(receipt, &op->lease.receipt) ||
-           native_invalid(call, "'%.*s' is not a receipt", HTTP_QUOTE(receipt));
-}
-
-static void settle_many(struct http_call *call, const struct native_args *args, json_t *body)
-{
-    json_t *receipts = json_object_get(body, "receipts");
-    if (!json_is_array(receipts) || json_array_size(receipts) > NATIVE_BATCH_MAX) {
-        native_invalid(call, "receipts must be an array of at most %d strings", NATIVE_BATCH_MAX);
-        return;
-    }
-    call->reply = reply_results;
-    for (size_t i = 0; i < json_array_size(receipts); i++)
-        if (!settle_one(call, args, json_body_text(json_array_get(receipts, i)))) return;
-}
-
-void native_settle(struct http_call *call, const struct native_args *args)
-{
-    if (native_given(args, PARAM_RECEIPT) == native_has_body(call))
-        native_invalid(call, "give either the parameter receipt, or a JSON body that lists receipts");
-    else if (native_has_body(call))
-        native_with_body(call, args, (const char *const[]){"receipts", NULL}, settle_many);
-    else
-        settle_one(call, args, native_text(args, PARAM_RECEIPT));
 }
 
 void native_browse(struct http_call *call, const struct native_args *args)

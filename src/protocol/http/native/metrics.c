@@ -18,6 +18,7 @@ static const struct metric queue_metrics[] = {
     {"queue_delayed_messages", QUEUE(delayed), "Messages that are not due yet"},
     {"queue_leased_messages", QUEUE(leased), "Messages delivered and not yet confirmed"},
     {"queue_bytes", QUEUE(bytes), "Size of the bodies in all states"},
+    {"queue_dead", QUEUE(dead), "Messages from this queue that lie in its dead-letter queue"},
     {"queue_waiters", QUEUE(waiters), "Requests waiting for a message"},
     {"queue_puts_total", QUEUE(counters.puts), "Messages stored by a put"},
     {"queue_put_bytes_total", QUEUE(counters.put_bytes), "Size of the bodies stored by a put"},
@@ -163,7 +164,8 @@ struct scrape {
 static const struct metric *queue_metric(size_t index)
 {
     static const struct metric paused = {"queue_paused", 0, "1 if the queue is paused"},
-                               age = {"queue_oldest_age_seconds", 0, "Age of the first ready message"};
+                               age = {"queue_oldest_age_seconds", 0,
+                                      "How long the oldest ready message has been ready"};
     return index == PAUSED ? &paused : index == OLDEST_AGE ? &age : &queue_metrics[index];
 }
 

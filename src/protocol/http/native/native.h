@@ -37,7 +37,9 @@ enum native_param {
     PARAM_PRIORITY,
     PARAM_RATE,
     PARAM_RECEIPT,
+    PARAM_RETRY,
     PARAM_SOURCE,
+    PARAM_SPEND_TRY,
     PARAM_STATE,
     PARAM_TO,
     PARAM_TTL,
@@ -133,8 +135,8 @@ reply_fn native_reply_put, native_reply_put_lines, native_reply_put_batch;
 bool native_read_draft(struct http_call *call, json_t *object, struct draft *draft);
 
 /* messages.c */
-native_handler native_fetch, native_settle, native_browse, native_on_message;
-reply_fn native_reply_message, native_reply_browse, native_reply_found, native_reply_done;
+native_handler native_fetch, native_browse, native_on_message;
+reply_fn native_reply_message, native_reply_browse, native_reply_found;
 /* An object, with the members that a request of this kind shows. */
 void native_add_message(struct buffer *out, const struct message *message, enum op_kind kind);
 /* The member "next", which is null for an id of 0. */
@@ -143,6 +145,10 @@ void native_add_next(struct buffer *out, int64_t id);
 void native_add_bytes(struct buffer *out, const char *as_text, const char *as_base64, struct slice bytes);
 /* The member "attributes", which is not the first. */
 void native_add_attributes(struct buffer *out, struct slice packed);
+
+/* settle.c */
+native_handler native_settle, native_fail;
+reply_fn native_reply_done;
 
 /* search.c */
 #define SEARCH_PARAMS                                                                                        \

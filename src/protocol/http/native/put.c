@@ -3,6 +3,7 @@
 #include "base/timestamp.h"
 #include "protocol/http/native/native.h"
 #include "queue/attributes.h"
+#include "queue/failures.h"
 
 static bool keep_attributes(struct http_call *call, struct buffer *packed, struct draft_options *options)
 {
@@ -221,6 +222,35 @@ static bool read_attributes(struct http_call *call, json_t *object, struct buffe
     return true;
 }
 
+static bool pack_failures(struct http_call *call, json_t *list, struct buffer *packed)
+{
+    static const char *const members[] = {"at", "reason", NULL};
+    if (!json_is_array(list) || json_array_size(list) > FAILURES_KEPT)
+        return native_invalid(call, "failures must be an array of at most %d objects", FAILURES_KEPT);
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        json_t *object = json_array_get(list, i);
+        struct failure failure = {0};
+        if (!json_body_expect(call, object, "a failure", members) ||
+            !native_read_at(call, object, &failure.at) || !read_text(call, object, "reason", &failure.reason))
+            return false;
+        if (!failure.at || !failure.reason.data) return native_invalid(call, "a failure needs at and reason");
+        /* Bytes that were not UTF-8 have grown on their way through JSON. */
+        failure.reason = slice_prefix(failure.reason, FAILURE_REASON_MAX);
+        failures_add(packed, failure);
+    }
+    return true;
+}
+
+static bool read_failures(struct http_call *call, const json_t *object, struct draft_options *options)
+{
+    json_t *list = json_object_get(object, "failures");
+    if (!list) return true;
+    struct buffer packed = {0};
+    bool valid = pack_failures(call, list, &packed);
+    options->failures = client_keep(call->client, &packed);
+    return valid && !call->client->out_of_memory;
+}
+
 bool native_read_draft(struct http_call *call, json_t *object, struct draft *draft)
 {
     *draft = (struct draft){0};
@@ -237,7 +267,7 @@ bool native_read_draft(struct http_call *call, json_t *object, struct draft *dra
         !native_read_priority(call, object, &options->priority) ||
         !read_text(call, object, "group", &options->group) || !read_tenant(call, object, options) ||
         !read_text(call, object, "dedupe_key", &options->dedupe_key) ||
-        !read_text(call, object, "source", &options->source))
+        !read_text(call, object, "source", &options->source) || !read_failures(call, object, options))
         return false;
     json_t *attributes = json_object_get(object, "attributes");
     if (!attributes) return true;
@@ -259,7 +289,7 @@ static void allow_undeliverable(struct http_call *call, struct draft *drafts, si
 
 static void put_batch(struct http_call *call, const struct native_args *args, json_t *body)
 {
-    static const char *const members[] = {NATIVE_DRAFT_MEMBERS, NULL};
+    static const char *const members[] = {NATIVE_DRAFT_MEMBERS, "failures", NULL};
     json_t *messages = json_object_get(body, "messages");
     size_t count = json_array_size(messages);
     if (!json_is_array(messages) || count > NATIVE_BATCH_MAX) {

@@ -68,6 +68,7 @@ static void add_queue_members(struct buffer *out, const struct queue_stats *queu
     ADD_FIELD(out, queue, ready);
     ADD_FIELD(out, queue, delayed);
     ADD_FIELD(out, queue, leased);
+    ADD_FIELD(out, queue, dead);
     ADD_FIELD(out, queue, waiters);
     ADD_FIELD(out, queue, bytes);
     ADD_FIELD(out, queue, ready_bytes);

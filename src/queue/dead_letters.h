@@ -1,0 +1,44 @@
+/* dead_letters.h: moving a message that has failed for good, or has expired, to the queue that a setting
+ * names, and finding it there again.
+ *
+ * The target is created if it is missing, and takes the message even if it is full: the message takes no more
+ * disk there, and has nowhere else to go. Only an alias, the limit on queues or a full disk keeps it out. */
+#ifndef QUEUE_DEAD_LETTERS_H
+#define QUEUE_DEAD_LETTERS_H
+
+#include "queue/index.h"
+
+/* The queue of that name, ready to take the entry. Otherwise NULL, with an obstacle or else a refusal in
+ * `verdict`, which may be NULL. */
+struct queue *prepare_divert(struct entry_ref ref, struct slice target_name, struct op *verdict,
+                             struct step *step);
+/* Moves it there, noting where it came from. */
+void divert_entry(struct entry_ref ref, struct queue *target, bool restart_age);
+
+/* As prepare_divert, for the queue's dead-letter queue unless another is named. */
+struct queue *prepare_death(struct entry_ref ref, struct slice named, struct op *verdict, struct step *step);
+/* Whether an entry has had all the deliveries that its queue allows. */
+bool is_exhausted(struct entry_ref ref);
+/* As prepare_death if it is exhausted, and otherwise NULL. */
+struct queue *prepare_dead_letter(struct entry_ref ref, struct step *step);
+void dead_letter_entry(struct entry_ref ref, struct queue *target);
+
+/* The name of its dead-letter queue, which may lie in `room`. */
+struct slice dead_letter_name(const struct queue *queue, char room[QUEUE_NAME_MAX]);
+
+/* Where the queue's dead letters may lie. Either may be NULL. */
+void find_holders(const struct queue *queue, struct queue *holders[2]);
+
+struct dead_letters {
+    int64_t count;
+    const struct queue *holder; /* One that has some, or NULL. */
+};
+
+/* Those of the queue's messages that lie dead. It may meet an obstacle. */
+struct dead_letters count_dead_letters(const struct queue *queue, struct step *step);
+/* The dead letter that came from the queue and first had this id. It keeps its place in the execution's
+ * `cursor` and `end_id`. */
+struct entry_ref find_dead_letter(const struct queue *queue, int64_t first_id, struct execution *exec,
+                                  struct step *step);
+
+#endif
