@@ -207,7 +207,7 @@ struct message {
     struct slice source;   /* The queue that it was dead-lettered or expired from, while that exists. */
     int64_t put_at, first_delivered_at, expires_at;
     int64_t until;    /* When its delay or lease ends. */
-    int64_t ready_at; /* When it last became ready, or will, unless that was at its put. */
+    int64_t ready_at; /* When it last became ready, unless that was at its put or it is delayed. */
     int64_t priority;
     uint8_t state; /* enum message_state */
     bool is_tenant;

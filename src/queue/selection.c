@@ -122,7 +122,7 @@ void message_describe(const struct model *model, const struct entry *entry, stru
     message->first_delivered_at = wall_time(model, entry_first_delivered_at(entry));
     message->expires_at = wall_time(model, entry->expires_at);
     message->until = wall_time(model, entry->until);
-    message->ready_at = wall_time(model, entry->history.ready_at);
+    message->ready_at = entry->state == ENTRY_DELAYED ? 0 : wall_time(model, entry->history.ready_at);
     message->counts = entry->history.counts;
     message->priority = entry->priority;
     message->is_tenant = is_tenant_key(entry->group);

@@ -73,7 +73,7 @@ HTTP = {
     ],
     CONSUME: [
         *["POST /v1/queues/q/lease", "POST /v1/queues/q/take", "POST /v1/queues/q/move?to=r"],
-        *(f"POST /v1/queues/q/{verb}?receipt={RECEIPT}" for verb in ["confirm", "extend", "release"]),
+        *(f"POST /v1/queues/q/{verb}?receipt={RECEIPT}" for verb in ["confirm", "extend", "release", "fail"]),
         *["GET /get/q", "GET /x?name=q&opt=get", "GET /?name=q&opt=get"],
     ],
     READ: [

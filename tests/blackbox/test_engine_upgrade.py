@@ -108,7 +108,7 @@ def assert_same_queues(saker, contents):
             expected["messages"][0]["state"] = "ready"
         if name == "addressee":
             messages, arrived = messages[:1], messages[1:]
-            assert [(m["body"], m["origin"], m["source"], m["attributes"]) for m in arrived] == [
+            assert [(m["body"], m["first_id"], m["source"], m["attributes"]) for m in arrived] == [
                 (m["body"], m["id"], "sender", m["attributes"]) for m in contents["parcels"]
             ]
         assert messages == expected["messages"], name

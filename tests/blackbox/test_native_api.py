@@ -32,6 +32,7 @@ def test_every_described_operation_works(api):
     queue.post("extend", receipt=first["receipt"])
     queue.confirm(first)
     queue.release(second)
+    queue.fail(queue.lease()[0], "why")
     queue.post("move", to="other")
     api.queue("other").post("redrive", to=queue.name)
     queue("DELETE", f"/redrives/{queue.post('redrive', to='other', rate='1/h').json['id']}")

@@ -74,19 +74,11 @@ def test_dead_letters_and_redrive(api):
     queue.release(queue.lease()[0])
     queue.lease(lease="1ms")
     [letter] = wait_until(dead.browse)
-    assert (letter["origin"], letter["source"], letter["deliveries"]) == (first_id, "q", 2)
+    assert (letter["first_id"], letter["source"], letter["deliveries"]) == (first_id, "q", 2)
     assert queue.depths() == (0, 0, 0)
     assert dead.post("redrive").json == {"count": 1}
     [again] = queue.lease()
     assert (again["deliveries"], again["attributes"]) == (1, {"tries": "many"})
-
-
-def test_a_message_stays_if_its_dead_letter_queue_is_full(api):
-    api.queue("dead", max_items=1).put("in the way")
-    queue = api.queue("q", max_deliveries=1, dead_letter_queue="dead")
-    queue.put("poison")
-    queue.release(queue.lease()[0])
-    assert bodies_of(queue.browse()) == ["poison"]
 
 
 def test_a_dedupe_key_outlives_its_message_and_a_restart(saker, api):

@@ -164,7 +164,7 @@ def test_dead_letters_of_format_1_are_listed_found_and_redriven(make_saker):
     assert letters[1]["attributes"]["saker.exit_status"] == "1"
     assert dead.browse(source="worked", group="g") == letters[1::2]
     assert dead.browse(attribute="kind:mail") == letters[::2]
-    assert dead.browse(first_id=letters[0]["origin"]) == letters[:1]
+    assert dead.browse(first_id=letters[0]["first_id"]) == letters[:1]
 
     assert dead.post("redrive", id=[letters[0]["id"], letters[1]["id"]]).json == {"count": 2}
     assert dead.post("redrive", source="worked").json == {"count": 1}

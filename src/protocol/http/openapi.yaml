@@ -981,7 +981,7 @@ components:
         state: {$ref: "#/components/schemas/State", description: From browsing}
         deliveries: {type: integer}
         put_at: {type: integer}
-        ready_at: {type: integer, description: "When it last became ready, or will, unless that was at its put"}
+        ready_at: {type: integer, description: "When it last became ready, unless that was at its put or it is delayed"}
         first_delivered_at: {type: integer}
         expires_at: {type: integer}
         until_at: {type: integer, description: When its delay or lease ends}

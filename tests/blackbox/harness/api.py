@@ -167,6 +167,9 @@ class Queue:
     def release(self, message, **params):
         self.must("POST", "/release", receipt=message["receipt"], **params)
 
+    def fail(self, message, reason, **params):
+        self.must("POST", "/fail", reason, receipt=message["receipt"], **params)
+
     def browse(self, **params):
         return self.must("GET", "/messages", **params)["messages"]
 
