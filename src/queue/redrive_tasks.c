@@ -37,8 +37,8 @@ struct redrive_task *redrive_task_add(struct queue *queue, const struct redrive_
 {
     struct model *model = queue->model;
     if (queue->redrives.size >= REDRIVES_KEPT) forget_oldest_ended(queue);
-    struct redrive_task *task = malloc(sizeof *task + text_size(spec));
-    if (!model_check(model, task && deque_push(&queue->redrives, (union item){.pointer = task}))) {
+    struct redrive_task *task = model_need(model, malloc(sizeof *task + text_size(spec)));
+    if (!task || !model_check(model, deque_push(&queue->redrives, (union item){.pointer = task}))) {
         free(task);
         return NULL;
     }

@@ -168,9 +168,10 @@ static void a_task_does_not_bring_back_a_deleted_target(void **state)
 {
     struct rig *rig = *state;
     bury(rig, "q", 3);
-    struct op op = {.kind = OP_START_REDRIVE,
-                    .queue = DEAD,
-                    .redrive = {SLICE("new"), &(struct redrive_options){.rate = PER_SECOND(1)}}};
+    struct op op = {
+        .kind = OP_START_REDRIVE,
+        .queue = DEAD,
+        .redrive = {.target = SLICE("new"), .options = &(struct redrive_options){.rate = PER_SECOND(1)}}};
     assert_int_equal(rig_do(rig, op).status, OP_NO_QUEUE);
     op.flags = OP_CREATE;
     assert_int_equal(rig_do(rig, op).status, OP_OK);
@@ -238,8 +239,9 @@ static void running_tasks_have_limits(void **state)
         char name[] = {'d', (char)('a' + number / 26), (char)('a' + number % 26), '\0'};
         for (size_t i = 0; i < COUNT_OF(ops); i++) {
             put(rig, name, "letter", (struct draft_options){.source = options[i].source});
-            ops[i] =
-                (struct op){.kind = OP_START_REDRIVE, .queue = slice_of(name), .redrive = {Q, &options[i]}};
+            ops[i] = (struct op){.kind = OP_START_REDRIVE,
+                                 .queue = slice_of(name),
+                                 .redrive = {.target = Q, .options = &options[i]}};
         }
         rig_send(rig, 0, ops, COUNT_OF(ops));
         rig_await(rig, 0);

@@ -29,6 +29,18 @@ def test_peek_searches(cli):
     assert "does not go with --id" in cli("peek", "dead", "--id", first, "--group", "g", status=2).stderr
 
 
+def test_peek_shows_why_a_message_failed(cli):
+    first_id = cli.api("POST", "jobs", "/messages", data="job")["id"]
+    for reason, retry in ("timed out", "true"), ("exit status 2\nno \x1b[31msuch file", "false"):
+        [message] = cli.api("POST", "jobs", "/lease", params={"count": 1, "wait": "20s"})["messages"]
+        cli.api("POST", "jobs", "/fail", params={"receipt": message["receipt"], "retry": retry}, data=reason)
+    _, row = cli("peek", "jobs-dead").stdout.splitlines()
+    assert 'failed="exit status 2"' in row
+    shown = cli("peek", "jobs-dead", "--first-id", first_id).stdout
+    reasons = [line.strip() for line in shown.splitlines()[2:] if line.startswith("  ")]
+    assert reasons == ["timed out", "exit status 2", "no \\x1b[31msuch file"]
+
+
 def test_peek_goes_on_past_pages_with_no_match(cli):
     for _ in range(70):
         cli.api("POST", "dead", "/messages", data=b"x" * 200_000)
