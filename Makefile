@@ -48,8 +48,8 @@ test: deps $(if $(CURRENT),deps-current) tests ## Run the tests. SANITIZE=addres
 	$(PARALLEL_PYTEST) tests/blackbox $(if $(CURRENT),--current-clients) \
 		$(if $(SANITIZE),-m 'not plain_build$(if $(TSAN), and threads)') $(ARGS)
 
-PROTOCOL_SUITES = memcache resp resp_clients resp_differential nettyqueue httpsqs native_api native_model \
-	native_faults schedules scheduling http_access http_framing sqs_actions sqs_frameworks sqs_wire \
+PROTOCOL_SUITES = memcache resp resp_clients resp_differential resp_server nettyqueue httpsqs native_api \
+	native_model native_faults schedules scheduling http_access http_framing sqs_actions sqs_frameworks sqs_wire \
 	access lifecycle crashes
 CLUSTER_SUITES = resp native_model native_faults crashes
 suites = $(patsubst %,tests/blackbox/test_%.py,$(1))

@@ -90,6 +90,18 @@ static void guess_behind(struct entry_ref last, struct guess *guess, struct step
     want_pages_before(last.page, guess->states, 1, step);
 }
 
+/* The storage fetches neighbours in one call only if they are named in the order of the disk. */
+static void reverse_wanted(struct model *model)
+{
+    struct read_item *items = (struct read_item *)(void *)model->read_items.data;
+    size_t count = model->read_items.size / sizeof *items;
+    for (size_t i = 0; i < count / 2; i++) {
+        struct read_item swapped = items[i];
+        items[i] = items[count - 1 - i];
+        items[count - 1 - i] = swapped;
+    }
+}
+
 /* Returns whether the queue goes on past the guess. */
 static bool guess_in_queue(struct queue *queue, struct guess *guess, struct step *step)
 {
@@ -158,6 +170,7 @@ void read_payloads(const struct selection *selection, int64_t first_missing_id, 
     if (!cache_admits(&queue->model->cache, selection->bytes)) guess.left = 0;
     if (selection->backward) {
         guess_behind(selection_runs(selection)[selection_run_count(selection) - 1].first, &guess, step);
+        reverse_wanted(queue->model);
         return;
     }
     bool more = guess_in_queue(queue, &guess, step);

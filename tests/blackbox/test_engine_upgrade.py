@@ -146,7 +146,7 @@ def assert_whole(saker, old):
     assert api.request("GET", "/?name=counted&opt=get").headers["Pos"] == "3"
 
     resp = saker.connect("resp")
-    assert ask(resp, "RPOP", "list").startswith(b"-")
+    assert ask(resp, "LMOVE", "list", "list", "RIGHT", "RIGHT") == ask(resp, "LINDEX", "list", -1)
     assert ask(resp, "LPOP", "list", 4) == b"*4\r\n" + b"".join(b"$1\r\n%c\r\n" % each for each in b"abcd")
     assert api.queue("list")("GET").status == 404
 

@@ -74,6 +74,33 @@ def test_a_transaction_is_bounded(wire):
     wire.expect("+OK\r\n" + "+QUEUED\r\n" * 5 + "-ERR a transaction holds at most 65 MiB")
 
 
+@pytest.mark.parametrize(("push", "pop"), ["RL", "LR"])
+def test_a_job_handed_back_stays_first_for_every_protocol(saker, wire, push, pop):
+    wire.send(f"{push}PUSH q 1\r\n{pop}POP q\r\n").expect(":1\r\n$1\r\n1\r\n")
+    wire = saker.restart().connect("resp")
+    wire.send(f"{pop}PUSH q 1\r\n{push}PUSH q 2 3 4\r\n").expect(":1\r\n:4\r\n")
+    other = saker.connect("memcache")
+    other.send("get q\r\n").expect("VALUE q 0 1\r\n1\r\nEND\r\n")
+    wire.send(f"B{pop}POP q 1\r\n").expect("*2\r\n$1\r\nq\r\n$1\r\n2\r\n")
+    other.send("get q\r\n").expect("VALUE q 0 1\r\n3\r\nEND\r\n")
+
+
+def test_a_batch_read_leaves_other_clients_leases(saker, wire):
+    worker = saker.connect("memcache")
+    wire.send("RPUSH q 1 2 3 4\r\n").expect(":4\r\n")
+    worker.send("get q/open\r\n").expect("VALUE q 0 1\r\n1\r\nEND\r\n")
+    wire.send("MULTI\r\nLRANGE q 0 1\r\nLTRIM q 2 -1\r\nEXEC\r\n").expect("+OK\r\n+QUEUED\r\n+QUEUED\r\n")
+    wire.expect("*2\r\n*2\r\n$1\r\n2\r\n$1\r\n3\r\n+OK\r\n")
+    worker.send("get q/abort\r\n").expect("END\r\n")
+    assert ask(wire, "LRANGE", "q", 0, -1) == b"*2\r\n$1\r\n1\r\n$1\r\n4\r\n"
+
+
+def test_pushx_needs_a_ready_message_and_not_just_a_queue(with_q):
+    wire = with_q.connect("resp")
+    wire.send("RPUSHX q 1\r\n" * 3 + "RPUSH q 1\r\n" + "RPUSHX q 1\r\n" * 2)
+    wire.expect(":0\r\n" * 3 + ":1\r\n:2\r\n:3\r\n")
+
+
 def test_other_databases_hold_no_data(wire):
     wire.send("SELECT 3\r\nRPUSH q 1\r\n").expect("+OK\r\n-ERR saker has only database 0")
     wire.read_line()

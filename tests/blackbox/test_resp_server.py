@@ -31,6 +31,7 @@ def id_of(wire):
 
 
 def test_info_has_what_monitors_read(saker, wire):
+    saker.connect("memcache").send("get empty\r\n").expect("END\r\n")
     wire.send("RPUSH a 1 2\r\nRPUSH b 1\r\n").expect(":2\r\n:1\r\n")
     fields = info(saker)
     assert fields["db0"] == {"keys": 2, "expires": 0, "avg_ttl": 0}

@@ -21,6 +21,8 @@ static const struct {
     {"ZADD ZPOPMIN ZPOPMAX BZPOPMIN BZPOPMAX ZRANGEBYSCORE",
      "for delays and priorities, put the message over HTTP, and pop it here"},
     {"PUBLISH SUBSCRIBE PSUBSCRIBE", "to give each consumer a copy, give its queue the setting subscribe_to"},
+    {"DEBUG MONITOR SLOWLOG LATENCY MEMORY OBJECT", "read INFO, or /metrics on the HTTP port"},
+    {"DUMP RESTORE SAVE BGSAVE SYNC PSYNC REPLICAOF", "use saker export, saker import or saker backup"},
     {"XADD XREAD XREADGROUP XGROUP XACK", "use RPUSH, then BLMOVE to a working list and LREM when done"},
 };
 
