@@ -12,7 +12,8 @@ bool record_read(struct record *record, const json_t *object, struct buffer *scr
                               .source = member_text(object, "source"),
                               .priority = member_number(object, "priority"),
                               .is_tenant = json_is_true(json_object_get(object, "tenant")),
-                              .attributes = json_object_get(object, "attributes")};
+                              .attributes = json_object_get(object, "attributes"),
+                              .failures = json_object_get(object, "failures")};
     if (record->body.data) return true;
     struct slice encoded = member_text(object, "body_base64");
     char *room = encoded.data ? buffer_reserve(scratch, encoded.size) : NULL;
@@ -37,6 +38,13 @@ static void add_body(struct buffer *out, struct slice body)
     buffer_add_char(out, '"');
 }
 
+static void add_json_member(struct buffer *out, const char *name, const json_t *value)
+{
+    if (!value) return;
+    json_add_key(out, name);
+    add_json(out, value);
+}
+
 void record_add_members(struct buffer *out, const struct record *record)
 {
     add_body(out, record->body);
@@ -48,7 +56,6 @@ void record_add_members(struct buffer *out, const struct record *record)
     if (record->is_tenant) buffer_add(out, SLICE(",\"tenant\":true"));
     if (record->dedupe_key.size) json_add_string_member(out, "dedupe_key", record->dedupe_key);
     if (record->source.size) json_add_string_member(out, "source", record->source);
-    if (!record->attributes) return;
-    json_add_key(out, "attributes");
-    add_json(out, record->attributes);
+    add_json_member(out, "attributes", record->attributes);
+    add_json_member(out, "failures", record->failures);
 }

@@ -11,7 +11,7 @@ struct record {
     struct slice body, group, dedupe_key, source;
     int64_t delay_ms, at, ttl_ms, priority;
     bool is_tenant;
-    json_t *attributes;
+    json_t *attributes, *failures;
 };
 
 /* Reads a message of the API's, or a draft, leaving the three times at 0. The body may be decoded into

@@ -16,7 +16,7 @@
 
 enum line_kind { ON_QUEUE = 1, ON_MESSAGE = 2, ON_GROUP = 4 };
 
-enum member_type { TEXT, OBJECT, SWITCH, MILLISECONDS, TIME, PRIORITY };
+enum member_type { TEXT, OBJECT, ARRAY, SWITCH, MILLISECONDS, TIME, PRIORITY };
 
 static const struct member {
     const char *name;
@@ -35,6 +35,7 @@ static const struct member {
     {"dedupe_key", TEXT, ON_MESSAGE},
     {"source", TEXT, ON_MESSAGE},
     {"attributes", OBJECT, ON_MESSAGE},
+    {"failures", ARRAY, ON_MESSAGE},
     {"settings", OBJECT, ON_QUEUE},
     {"labels", OBJECT, ON_QUEUE},
     {"schedule", OBJECT, ON_QUEUE},
@@ -55,6 +56,7 @@ static const char *type_fault(enum member_type type, const json_t *value)
     switch (type) {
     case TEXT: return json_is_string(value) ? NULL : "a string";
     case OBJECT: return json_is_object(value) ? NULL : "an object";
+    case ARRAY: return json_is_array(value) ? NULL : "an array";
     case SWITCH: return json_is_boolean(value) ? NULL : "true or false";
     case MILLISECONDS: return json_is_integer(value) && number >= 0 ? NULL : "a whole number, 0 or more";
     case TIME: return timestamp_from_json(value, &number) ? NULL : TIMESTAMP_JSON_RULE;

@@ -8,6 +8,7 @@
 
 #include "cli/client/api.h"
 #include "cli/progress.h"
+#include "cli/work/relay.h"
 #include "cli/work/watchdog.h"
 #include "queue/op.h"
 
@@ -26,7 +27,7 @@ enum pool_phase {
 struct worked_queue {
     /* Fixed before the slots start. */
     const char *name;
-    char dead_letter_queue[QUEUE_NAME_MAX + sizeof "-dead"];
+    char dead_letter_queue[QUEUE_NAME_MAX + 1];
     int64_t tries, backoff_ms, longest_backoff_ms;
 
     _Atomic bool has_failures;
@@ -41,7 +42,9 @@ struct slot_pool {
     char *const *arguments;
     int64_t timeout_ms, lease_ms;
     bool until_empty;
-    int job_output, job_errors;
+    const char *dead_letter_queue; /* For all its queues, or NULL for each one's own. */
+    bool is_final_status[UINT8_MAX + 1];
+    int job_output;
     int wake_fd; /* An eventfd that wakes the main thread. */
 
     _Atomic int phase;       /* enum pool_phase. It only rises. */
@@ -50,14 +53,16 @@ struct slot_pool {
     _Atomic int64_t succeeded, failed;
     _Atomic bool server_unreachable;
 
-    pthread_mutex_t screen; /* Guards `progress` and standard error. */
+    pthread_mutex_t screen; /* Guards standard error and the next two. */
     struct progress progress;
+    bool mid_line; /* What a job last printed there has no line end yet. */
 };
 
 struct slot {
     struct slot_pool *pool;
     struct watched_job *watched;
     struct api api;
+    struct relay errors; /* Its jobs' standard error. */
     pthread_t thread;
 };
 

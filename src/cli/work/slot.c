@@ -1,6 +1,6 @@
 /* slot.c: a message's way through a worker: lease, run, renew, settle.
  *
- * A message is confirmed only after its job has exited with 0, or after its copy is in the dead-letter queue.
+ * A message is confirmed only after its job has exited with 0.
  * A lease is reckoned from when it was asked for, and the job is dead before that runs out, so it never runs
  * beside a second try. Whatever else goes wrong, the lease ends and the message comes back. */
 #include <errno.h>
@@ -38,12 +38,12 @@ struct delivery {
     struct worked_queue *queue;
     struct record record;
     struct slice receipt;
-    int64_t id, put_at, try;
+    int64_t id, try;
     int64_t renew_at, warn_at, kill_at; /* The job gets SIGTERM at `warn_at`, unless the lease is renewed. */
     bool withdrawn;                     /* The server has said that it is no longer ours. */
 };
 
-struct failure {
+struct job_failure {
     int status; /* As a shell gives it, or 0 if it is unknown. */
     char words[80];
 };
@@ -152,7 +152,7 @@ static bool start(struct delivery *delivery, struct job_process *job, struct err
     struct buffer variables = {0};
     char **environment = make_environment(delivery, &variables);
     struct job_plan plan = {pool->program,         pool->arguments,  environment,
-                            delivery->record.body, pool->job_output, pool->job_errors};
+                            delivery->record.body, pool->job_output, delivery->slot->errors.ends[1]};
     bool started = environment ? job_start(job, &plan, delivery->slot->watched, error)
                                : error_set_errno(error, ENOMEM, "cannot start a job");
     free(environment);
@@ -184,9 +184,11 @@ static void confirm(struct delivery *delivery)
                  delivery->id, api->error.text);
 }
 
-static void release(struct delivery *delivery, int64_t delay_ms)
+static void release(struct delivery *delivery, bool spends_try)
 {
-    api_add_duration(begin_settling(delivery, "/release"), "delay", delay_ms);
+    struct api *api = begin_settling(delivery, "/release");
+    api_add_duration(api, "delay", 0);
+    if (!spends_try) api_add_text(api, "spend_try", SLICE("false"));
     send_with_retries(delivery, SLICE(""));
 }
 
@@ -199,54 +201,61 @@ static int64_t backoff_ms(const struct delivery *delivery)
     return MIN(delay + delay * (int64_t)((uint64_t)delivery->id * 37 % 64) / 256, longest);
 }
 
-/* Its dedupe key makes it safe to send again, even from another worker after this one has died. */
-static void write_dead_letter(const struct delivery *delivery, const struct failure *failure,
-                              struct buffer *out)
+static void retry_later(struct delivery *delivery, struct slice reason, int64_t delay_ms)
 {
-    struct record letter = delivery->record;
-    char key[64];
-    snprintf(key, sizeof key, "dead-%" PRId64 "-%" PRId64, delivery->id, delivery->put_at);
-    letter.dedupe_key = slice_of(key);
-    letter.source = slice_of(delivery->queue->name);
-    letter.attributes = letter.attributes ? json_copy(letter.attributes) : json_object();
-    json_object_del(letter.attributes, "saker.exit_status");
-    out->failed = json_object_set_new(letter.attributes, "saker.failure", json_string(failure->words)) != 0 ||
-                  (failure->status && json_object_set_new(letter.attributes, "saker.exit_status",
-                                                          json_sprintf("%d", failure->status)) != 0);
-    buffer_add(out, SLICE("{\"messages\":[{\"delay_ms\":0"));
-    record_add_members(out, &letter);
-    buffer_add(out, SLICE("}]}"));
-    json_decref(letter.attributes);
+    api_add_duration(begin_settling(delivery, "/fail"), "delay", delay_ms);
+    send_with_retries(delivery, reason);
 }
 
-static void move_to_dead_letters(struct delivery *delivery, const struct failure *failure)
+static void fail_for_good(struct delivery *delivery, const char *words, struct slice reason)
 {
     struct slot_pool *pool = delivery->slot->pool;
-    struct api *api = &delivery->slot->api;
     struct worked_queue *queue = delivery->queue;
-    struct buffer letter = {0};
-    write_dead_letter(delivery, failure, &letter);
-    api->timeout_ms = REQUEST_TIMEOUT_MS;
-    api_begin(api, "POST", queue->dead_letter_queue, "/batch");
-    bool stored = letter.failed ? api_out_of_memory(api) : send_with_retries(delivery, buffer_slice(&letter));
-    buffer_free(&letter);
+    struct api *api = begin_settling(delivery, "/fail");
+    api_add_text(api, "retry", SLICE("false"));
+    if (pool->dead_letter_queue) api_add_text(api, "to", slice_of(pool->dead_letter_queue));
+    /* If it is gone, an earlier attempt got through, or the server's own limit took it. */
+    bool is_dead = send_with_retries(delivery, reason) || api_refused_as(api, "no_such_message");
+    if (!is_dead && api->status == 409) {
+        pool_say(pool, "message %" PRId64 ": %s, and its lease was lost", delivery->id, words);
+        return;
+    }
     pool->failed++;
     queue->has_failures = true;
-    if (stored) {
-        confirm(delivery);
-        pool_say(pool, "message %" PRId64 ": %s; moved to '%s' after %" PRId64 " tr%s", delivery->id,
-                 failure->words, queue->dead_letter_queue, queue->tries, queue->tries == 1 ? "y" : "ies");
+    if (is_dead) {
+        int64_t tries = MIN(delivery->try, queue->tries);
+        pool_say(pool, "message %" PRId64 ": %s; moved to '%s' after %" PRId64 " tr%s", delivery->id, words,
+                 queue->dead_letter_queue, tries, tries == 1 ? "y" : "ies");
         return;
     }
     pool_say(pool, "message %" PRId64 ": %s; it stays in '%s', as it cannot go to '%s': %s", delivery->id,
-             failure->words, queue->name, queue->dead_letter_queue, api->error.text);
+             words, queue->name, queue->dead_letter_queue, api->error.text);
     if (pool->until_empty) pool_give_up(pool, EXIT_JOBS_FAILED, "stopping, as the queue cannot be emptied");
-    release(delivery, MAX(backoff_ms(delivery), MINUTE_MS));
+    retry_later(delivery, reason, MAX(backoff_ms(delivery), MINUTE_MS));
 }
 
-static struct failure describe_failure(const struct slot_pool *pool, enum ending ending, int status)
+/* The reason is a line of the worker's words, and then the end of the job's standard error. */
+static void fail(struct delivery *delivery, const struct job_failure *failure)
 {
-    struct failure failure;
+    struct slot_pool *pool = delivery->slot->pool;
+    struct buffer reason = {0};
+    buffer_add(&reason, slice_of(failure->words));
+    relay_take_tail(pool, &delivery->slot->errors, &reason);
+    if (delivery->try >= delivery->queue->tries || pool->is_final_status[failure->status]) {
+        fail_for_good(delivery, failure->words, buffer_slice(&reason));
+    } else {
+        int64_t delay = backoff_ms(delivery);
+        retry_later(delivery, buffer_slice(&reason), delay);
+        pool_say(pool, "message %" PRId64 ": %s on try %" PRId64 " of %" PRId64 "; the next is in %s",
+                 delivery->id, failure->words, delivery->try, delivery->queue->tries,
+                 human_duration(delay).text);
+    }
+    buffer_free(&reason);
+}
+
+static struct job_failure describe_failure(const struct slot_pool *pool, enum ending ending, int status)
+{
+    struct job_failure failure;
     if (ending == TIMED_OUT) {
         failure.status = TIMEOUT_STATUS;
         snprintf(failure.words, sizeof failure.words, "timed out after %s",
@@ -279,24 +288,17 @@ static void settle(struct delivery *delivery, enum ending ending, int status)
         boot_clock_ms() >= delivery->kill_at) {
         pool_say(pool, "message %" PRId64 ": its job was ended, as %s", delivery->id,
                  ending == ABORTED ? "the worker is stopping" : "its lease was lost");
-        if (!delivery->withdrawn) release(delivery, 0);
+        if (!delivery->withdrawn) release(delivery, true);
         return;
     }
     if (output_is_broken()) {
         /* As after `| head`. Every job that prints would fail, through no fault of its message. */
         pool_give_up(pool, EXIT_FAILURE, "stopping, as nothing reads the output any more");
-        release(delivery, 0);
+        release(delivery, false);
         return;
     }
-    struct failure failure = describe_failure(pool, ending, status);
-    if (delivery->try == delivery->queue->tries) {
-        move_to_dead_letters(delivery, &failure);
-        return;
-    }
-    int64_t delay = backoff_ms(delivery);
-    release(delivery, delay);
-    pool_say(pool, "message %" PRId64 ": %s on try %" PRId64 " of %" PRId64 "; the next is in %s",
-             delivery->id, failure.words, delivery->try, delivery->queue->tries, human_duration(delay).text);
+    struct job_failure failure = describe_failure(pool, ending, status);
+    fail(delivery, &failure);
 }
 
 /* Retries while the system is short of processes or memory. Any other failure to start would happen for every
@@ -323,13 +325,14 @@ static void process_delivery(struct delivery *delivery)
     struct job_process job;
     if (delivery->try > delivery->queue->tries) {
         /* The last try was never settled, perhaps because the job killed its worker. Do not run it again. */
-        move_to_dead_letters(delivery, &(struct failure){.words = "its last try was never settled"});
+        fail(delivery, &(struct job_failure){.words = "its last try was never settled"});
     } else if (start_with_retries(delivery, &job)) {
         enum ending ending = supervise(delivery, &job);
         settle(delivery, ending, job_finish(&job, ending != EXITED));
     } else {
-        release(delivery, 0);
+        release(delivery, false);
     }
+    relay_take_tail(delivery->slot->pool, &delivery->slot->errors, NULL);
 }
 
 static struct worked_queue *find_queue(const struct slot_pool *pool, struct slice name)
@@ -345,7 +348,6 @@ static void handle(struct slot *slot, struct slice queue, json_t *message, int64
                                 .queue = find_queue(slot->pool, queue),
                                 .receipt = member_text(message, "receipt"),
                                 .id = member_number(message, "id"),
-                                .put_at = member_number(message, "put_at"),
                                 .try = member_number(message, "deliveries")};
     note_lease(&delivery, asked_at);
     struct buffer decoded = {0};

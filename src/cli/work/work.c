@@ -6,15 +6,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/signals.h"
-#include "cli/output.h"
 #include "cli/text.h"
 #include "cli/work/job.h"
 #include "cli/work/pool.h"
 
-enum { JOBS, TIMEOUT, TRIES, BACKOFF, DEAD_LETTER, LEASE, UNTIL_EMPTY };
+enum { JOBS, TIMEOUT, TRIES, BACKOFF, NO_RETRY_STATUS, DEAD_LETTER, LEASE, UNTIL_EMPTY };
 enum { MOST_JOBS = 200, MOST_QUEUES = 100, TICK_MS = 50, COUNT_EVERY_MS = 100, REQUEST_TIMEOUT_MS = 3000 };
 
 static const struct command_option options[] = {
@@ -26,6 +26,8 @@ static const struct command_option options[] = {
     [BACKOFF] = {OPTION("backoff", TAKES_DURATION, "TIME",
                         "The delay after a first failure; it doubles with each further one"),
                  .initial = "1s", .most = OP_TIME_MAX},
+    [NO_RETRY_STATUS] = {OPTION("no-retry-status", TAKES_TEXT, "N,...",
+                                "Exit statuses that make a message dead at once")},
     [DEAD_LETTER] = {OPTION("dead-letter", TAKES_QUEUE, "QUEUE",
                             "Where a message goes after its last try; otherwise QUEUE-dead")},
     [LEASE] =
@@ -42,8 +44,9 @@ struct main_loop {
     struct slot_pool pool;
     struct api *api;
     int signals, interruption;
-    int output_pipe[2]; /* Carries what jobs print, while there is a progress line for it to avoid. */
-    bool mid_line;
+    struct slot *slots;
+    size_t slots_started;
+    struct relay output; /* Open while there is a progress line for the jobs' standard output to avoid. */
     int64_t counted_at;
 };
 
@@ -58,29 +61,21 @@ static void handle_signal(struct main_loop *loop)
              again ? "ending the running jobs" : "letting running jobs finish; interrupt again to end them");
 }
 
-/* False if there was nothing to pass on. */
-static bool forward_output(struct main_loop *loop)
-{
-    char bytes[BUFSIZ];
-    ssize_t size = loop->output_pipe[0] < 0 ? 0 : read(loop->output_pipe[0], bytes, sizeof bytes);
-    if (size <= 0) return false;
-    pthread_mutex_lock(&loop->pool.screen);
-    progress_clear(&loop->pool.progress);
-    loop->mid_line =
-        write_fully(STDERR_FILENO, (struct slice){bytes, (size_t)size}) && bytes[size - 1] != '\n';
-    pthread_mutex_unlock(&loop->pool.screen);
-    return true;
-}
-
 static void poll_events(struct main_loop *loop, int timeout_ms)
 {
-    struct pollfd watched[] = {{.fd = loop->signals, .events = POLLIN},
-                               {.fd = loop->output_pipe[0], .events = POLLIN},
-                               {.fd = loop->pool.wake_fd, .events = POLLIN}};
-    poll(watched, COUNT_OF(watched), timeout_ms);
-    if (watched[0].revents) handle_signal(loop);
-    if (watched[1].revents) forward_output(loop);
-    if (watched[2].revents && eventfd_read(loop->pool.wake_fd, &(eventfd_t){0}) == 0) loop->counted_at = 0;
+    enum { SIGNALS, WAKE, OUTPUT, FIRST_SLOT };
+    struct pollfd watched[FIRST_SLOT + MOST_JOBS] = {
+        [SIGNALS] = {.fd = loop->signals, .events = POLLIN},
+        [WAKE] = {.fd = loop->pool.wake_fd, .events = POLLIN},
+        [OUTPUT] = {.fd = loop->output.ends[0], .events = POLLIN}};
+    for (size_t i = 0; i < loop->slots_started; i++)
+        watched[FIRST_SLOT + i] = (struct pollfd){.fd = loop->slots[i].errors.ends[0], .events = POLLIN};
+    poll(watched, FIRST_SLOT + loop->slots_started, timeout_ms);
+    if (watched[SIGNALS].revents) handle_signal(loop);
+    if (watched[WAKE].revents && eventfd_read(loop->pool.wake_fd, &(eventfd_t){0}) == 0) loop->counted_at = 0;
+    if (watched[OUTPUT].revents) relay_forward(&loop->pool, &loop->output);
+    for (size_t i = 0; i < loop->slots_started; i++)
+        if (watched[FIRST_SLOT + i].revents) relay_forward(&loop->pool, &loop->slots[i].errors);
 }
 
 static void show_progress(struct main_loop *loop, int64_t left)
@@ -92,7 +87,7 @@ static void show_progress(struct main_loop *loop, int64_t left)
     pthread_mutex_lock(&pool->screen);
     pool->progress.total = done + left;
     pool->progress.note = failed ? note : NULL;
-    if (!loop->mid_line) progress_add(&pool->progress, done - pool->progress.done);
+    if (!pool->mid_line) progress_add(&pool->progress, done - pool->progress.done);
     pool->progress.note = NULL;
     pthread_mutex_unlock(&pool->screen);
 }
@@ -151,15 +146,17 @@ static void adopt_settings(struct slot_pool *pool, struct worked_queue *queue,
             backoff = member_number(settings, "retry_backoff");
     struct slice target = member_text(settings, "dead_letter_queue");
     queue->tries = given[TRIES].number;
-    if (limit && (!given[TRIES].given || (target.size && limit < queue->tries))) queue->tries = limit;
+    if (limit && (!given[TRIES].given || limit < queue->tries)) queue->tries = limit;
     queue->backoff_ms = backoff && !given[BACKOFF].given ? backoff : given[BACKOFF].number;
     queue->longest_backoff_ms = settings ? member_number(settings, "retry_backoff_max") : HOUR_MS;
-    if (given[DEAD_LETTER].given) target = slice_of(given[DEAD_LETTER].text);
-    snprintf(queue->dead_letter_queue, sizeof queue->dead_letter_queue, "%.*s%s",
-             SLICE_ARGS(target.size ? target : slice_of(queue->name)), target.size ? "" : "-dead");
-    if (!queue_name_valid(slice_of(queue->dead_letter_queue)) ||
-        strcmp(queue->dead_letter_queue, queue->name) == 0)
-        pool_give_up(pool, EXIT_USAGE, "name another queue, of at most 200 bytes, with --dead-letter");
+    char room[QUEUE_NAME_MAX];
+    if (pool->dead_letter_queue)
+        target = slice_of(pool->dead_letter_queue);
+    else if (!target.size || slice_equal(target, slice_of(queue->name)))
+        target = default_dead_letter_name(slice_of(queue->name), room);
+    snprintf(queue->dead_letter_queue, sizeof queue->dead_letter_queue, "%.*s", SLICE_ARGS(target));
+    if (strcmp(queue->dead_letter_queue, queue->name) == 0)
+        pool_give_up(pool, EXIT_USAGE, "--dead-letter must name another queue");
 }
 
 /* Waits for the server and reads the queue's settings. A long-running worker may well start before its
@@ -189,25 +186,28 @@ static void read_settings(struct main_loop *loop, struct worked_queue *queue,
     }
 }
 
-static void open_output_pipe(struct main_loop *loop)
+static void relay_output_on_a_terminal(struct main_loop *loop)
 {
-    if (!loop->pool.until_empty || !isatty(STDERR_FILENO) || pipe2(loop->output_pipe, O_CLOEXEC) != 0) return;
-    fcntl(loop->output_pipe[0], F_SETFL, O_NONBLOCK);
-    loop->pool.job_errors = loop->output_pipe[1];
-    if (isatty(STDOUT_FILENO)) loop->pool.job_output = loop->output_pipe[1];
+    if (loop->pool.until_empty && isatty(STDERR_FILENO) && isatty(STDOUT_FILENO) && relay_open(&loop->output))
+        loop->pool.job_output = loop->output.ends[1];
 }
 
-static void close_output_pipe(struct main_loop *loop)
+/* Jobs inherit the limit, so it is raised only as far as the slots need. */
+static void allow_descriptors(size_t slot_count)
 {
-    enum { MOST_READS = 16 }; /* More than a pipe holds. A job may have left a writer behind. */
-    for (int i = 0; i < MOST_READS && forward_output(loop); i++) continue;
-    for (int i = 0; i < 2 && loop->output_pipe[i] >= 0; i++) close(loop->output_pipe[i]);
+    enum { PER_SLOT = 10 };
+    struct rlimit limit;
+    rlim_t needed = (slot_count + 1) * PER_SLOT;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < needed)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){MIN(needed, limit.rlim_max), limit.rlim_max});
 }
 
 static bool start_slot(struct slot *slot, const struct invocation *args)
 {
     struct slot_pool *pool = slot->pool;
-    if (api_open(&slot->api, args->server)) {
+    if (!relay_open(&slot->errors)) {
+        error_set_errno(&slot->api.error, errno, "cannot make a pipe");
+    } else if (api_open(&slot->api, args->server)) {
         pool->slots_running++;
         int failure = pthread_create(&slot->thread, NULL, slot_run, slot);
         if (!failure) return true;
@@ -216,29 +216,31 @@ static bool start_slot(struct slot *slot, const struct invocation *args)
     }
     pool_give_up(pool, EXIT_FAILURE, slot->api.error.text);
     api_close(&slot->api);
+    relay_close(pool, &slot->errors);
     return false;
 }
 
 static void run_slots(struct main_loop *loop, const struct invocation *args, const struct watchdog *watchdog)
 {
     struct slot_pool *pool = &loop->pool;
-    struct slot *slots = calloc(watchdog->count, sizeof *slots);
+    struct slot *slots = loop->slots = calloc(watchdog->count, sizeof *slots);
     if (!slots) {
         pool_give_up(pool, EXIT_FAILURE, "out of memory");
         return;
     }
-    size_t started = 0;
-    for (; started < watchdog->count && pool->phase == POOL_WORKING; started++) {
-        slots[started] = (struct slot){.pool = pool, .watched = &watchdog->jobs[started]};
-        if (!start_slot(&slots[started], args)) break;
+    allow_descriptors(watchdog->count);
+    for (size_t i = 0; i < watchdog->count && pool->phase == POOL_WORKING; loop->slots_started = ++i) {
+        slots[i] = (struct slot){.pool = pool, .watched = &watchdog->jobs[i]};
+        if (!start_slot(&slots[i], args)) break;
     }
     while (pool->slots_running) {
         poll_events(loop, TICK_MS);
         if (pool->until_empty && pool->phase == POOL_WORKING) stop_if_empty(loop);
     }
-    while (started--) {
-        pthread_join(slots[started].thread, NULL);
-        api_close(&slots[started].api);
+    for (size_t i = 0; i < loop->slots_started; i++) {
+        pthread_join(slots[i].thread, NULL);
+        api_close(&slots[i].api);
+        relay_close(pool, &slots[i].errors);
     }
     free(slots);
 }
@@ -285,10 +287,10 @@ static int run_pool(struct main_loop *loop, const struct invocation *args)
     }
     pool->wake_fd = eventfd(0, EFD_CLOEXEC);
     if (pool->wake_fd < 0) pool_give_up(pool, EXIT_FAILURE, strerror(errno));
-    open_output_pipe(loop);
+    relay_output_on_a_terminal(loop);
     for (size_t i = 0; i < pool->queue_count; i++) read_settings(loop, &pool->queues[i], args->options);
     run_slots(loop, args, &watchdog);
-    close_output_pipe(loop);
+    relay_close(pool, &loop->output);
     if (pool->wake_fd >= 0) close(pool->wake_fd);
     close(loop->signals);
     watchdog_stop(&watchdog);
@@ -316,6 +318,17 @@ static int read_queues(const struct invocation *args, struct worked_queue *queue
     return EXIT_SUCCESS;
 }
 
+static int read_final_statuses(const struct option_value *option, struct slot_pool *pool)
+{
+    for (struct slice rest = slice_of(option->given ? option->text : ""); rest.size;) {
+        int64_t status;
+        if (!slice_to_int(slice_trim(slice_cut(&rest, ',')), &status) || status < 1 || status > UINT8_MAX)
+            return command_fail(EXIT_USAGE, "--no-retry-status takes statuses from 1 to 255, such as 65,66");
+        pool->is_final_status[status] = true;
+    }
+    return EXIT_SUCCESS;
+}
+
 static int run_work(const struct invocation *args, struct api *api)
 {
     const struct option_value *given = args->options;
@@ -326,19 +339,21 @@ static int run_work(const struct invocation *args, struct api *api)
     struct error error;
     char *program = job_find_program(args->operands[queue_count], &error);
     if (!program) return command_fail(EXIT_USAGE, "%s", error.text);
-    struct main_loop loop = {.api = api, .output_pipe = {-1, -1}};
-    loop.pool = (struct slot_pool){.queues = queues,
-                                   .queue_count = queue_count,
-                                   .program = program,
-                                   .arguments = args->operands + queue_count,
-                                   .timeout_ms = given[TIMEOUT].number,
-                                   .lease_ms = given[LEASE].number,
-                                   .until_empty = given[UNTIL_EMPTY].given,
-                                   .job_output = STDOUT_FILENO,
-                                   .job_errors = STDERR_FILENO,
-                                   .screen = PTHREAD_MUTEX_INITIALIZER,
-                                   .progress = progress_start("Working", PROGRESS_ITEMS, 0)};
-    status = run_pool(&loop, args);
+    struct main_loop loop = {.api = api, .output.ends = {-1, -1}};
+    loop.pool =
+        (struct slot_pool){.queues = queues,
+                           .queue_count = queue_count,
+                           .program = program,
+                           .arguments = args->operands + queue_count,
+                           .timeout_ms = given[TIMEOUT].number,
+                           .lease_ms = given[LEASE].number,
+                           .until_empty = given[UNTIL_EMPTY].given,
+                           .job_output = STDOUT_FILENO,
+                           .dead_letter_queue = given[DEAD_LETTER].given ? given[DEAD_LETTER].text : NULL,
+                           .screen = PTHREAD_MUTEX_INITIALIZER,
+                           .progress = progress_start("Working", PROGRESS_ITEMS, 0)};
+    status = read_final_statuses(&given[NO_RETRY_STATUS], &loop.pool);
+    if (status == EXIT_SUCCESS) status = run_pool(&loop, args);
     free(program);
     return status;
 }
@@ -352,7 +367,8 @@ const struct subcommand work_command = {
     .details =
         "The body is the command's standard input, and SAKER_QUEUE, SAKER_ID, SAKER_TRY, SAKER_GROUP and "
         "SAKER_ATTRIBUTES describe the message. Exit status 0 confirms it. Any other brings it back after a "
-        "delay, and after the last try it goes to QUEUE-dead with that status. If the queue sets "
+        "delay, and after the last try it goes to QUEUE-dead. Each failure keeps the status and the end of "
+        "standard error. If the queue sets "
         "max_deliveries, retry_backoff or dead_letter_queue, those are the defaults.\n"
         "With several queues, each message comes from the first that has one to give.\n"
         "The worker waits out a server restart. Ctrl-C lets running jobs finish, and a second one ends them. "

@@ -63,6 +63,21 @@ def test_everything_that_a_put_can_carry_survives(cli, other):
         assert abs(after[2][name] - before[2][name]) < 2 * PATIENCE * 1000
 
 
+def test_a_dead_letter_keeps_its_failures_and_its_source(cli, other):
+    cli("put", "jobs", "a")
+    cli.api("POST", "jobs", "/lease?count=1&lease=0")
+    [message] = cli.api("POST", "jobs", "/lease?count=1&wait=20s")["messages"]
+    cli.api("POST", "jobs", f"/fail?retry=false&receipt={message['receipt']}", data=b"\xff" * 4096)
+    other("import", "-", input=cli("export").stdout)
+    [(lapse, failure)], [(same_lapse, cut)] = (
+        [m["failures"] for m in each.messages("jobs-dead")] for each in (cli, other)
+    )
+    assert (same_lapse, cut["at"]) == (lapse, failure["at"]) and failure["reason"].startswith(
+        cut["reason"][:1000]
+    )
+    assert other.api("GET", "jobs")["dead"] == 1
+
+
 def test_an_import_takes_a_set_time(cli):
     at = int(time.time()) * 1000 + 3600_000
     times = [at, datetime.fromtimestamp(at // 1000, UTC).isoformat(), "1970-01-01T00:00:00Z"]

@@ -27,6 +27,10 @@ def is_alive(pid):
         return False
 
 
+def reasons(message):
+    return [failure["reason"] for failure in message["failures"]]
+
+
 def wait_for_end(pid):
     wait_until(lambda: not is_alive(pid), "the job to end")
 
@@ -68,14 +72,56 @@ def test_five_failures_make_a_dead_letter_that_can_be_redriven(cli):
     assert "1 done, 1 failed" in result.stderr
     [letter] = cli.messages("jobs-dead")
     assert letter["priority"] == -3
-    assert (letter["body"], letter["attributes"]["k"], letter["attributes"]["saker.exit_status"]) == (
-        "bad",
-        "v",
-        "42",
-    )
+    assert (letter["body"], letter["attributes"], letter["deliveries"]) == ("bad", {"k": "v"}, 5)
+    assert reasons(letter) == ["exit status 42"] * 3
 
     assert cli("redrive", "jobs-dead").stdout == "moved 1 message\n"
     assert cli("work", "jobs", *QUICKLY, "--", "sh", "-c", "cat; echo $SAKER_TRY").stdout == "bad1\n"
+
+
+def test_the_server_makes_and_counts_the_workers_dead_letters(cli):
+    cli("put", "q", "x")
+    [message] = cli.messages("q")
+    cli("work", "q", "--tries", 2, *QUICKLY, "--", "false", status=6)
+    [letter] = cli.messages("q-dead")
+    assert (letter["deliveries"], letter["first_id"], letter["source"]) == (2, message["id"], "q")
+    assert "dedupe_key" not in letter
+    metrics = cli.http.get(f"{cli.server.url}/metrics").text.splitlines()
+    for name, value in {"dead_lettered_total": 1, "dead": 1, "confirms_total": 0}.items():
+        assert f'saker_queue_{name}{{queue="q"}} {value}' in metrics
+
+
+@pytest.mark.threads
+def test_a_failure_keeps_the_end_of_its_own_standard_error_which_is_also_passed_on(cli):
+    cli("put", "jobs", input="fine\nshort\nlong\nsilent\n")
+    job = """b=$(cat); case $b in fine) echo all well >&2; exit;; short) printf 'no \\377 host\\n\\n' >&2;;
+        long) seq 100000 >&2;; esac; exit 3"""
+    said = cli("work", "jobs", "--tries", 1, *QUICKLY, "--", "sh", "-c", job, status=6, text=False).stderr
+    numbers = "".join(f"{number}\n" for number in range(1, 100001))
+    assert said.startswith(b"all well\nno \xff host\n\n") and numbers.encode() in said
+    [short], [long], [silent] = map(reasons, cli.messages("jobs-dead"))
+    assert (short, silent) == ("exit status 3\nno \ufffd host", "exit status 3")
+    status, tail = long.split("\n", 1)
+    assert status == "exit status 3" and 4000 < len(long) <= 4096 and numbers.endswith(f"\n{tail}\n")
+
+
+def test_a_process_that_a_job_leaves_behind_can_still_write_errors(cli):
+    cli("put", "jobs", "a")
+    cli.start("work", "jobs", "--", "sh", "-c", "(until [ -e go ]; do sleep 0.02; done; echo later >&2) &")
+    wait_until(lambda: not cli.messages("jobs"))
+    (cli.folder / "go").touch()
+    wait_until(lambda: "later" in cli.read("said"))
+
+
+def test_a_final_status_is_not_retried(cli):
+    cli("put", "jobs", input="65\n1\n66\n")
+    options = ["--tries", 2, "--no-retry-status", "65,66", "--dead-letter", "morgue", *QUICKLY]
+    cli("work", "jobs", *options, "--", "sh", "-c", "exit $(cat)", status=6)
+    assert {m["body"]: m["deliveries"] for m in cli.messages("morgue")} == {"65": 1, "66": 1, "1": 2}
+    cli.server.restart()
+    assert [cli.api("GET", "jobs")[name] for name in ("dead", "dead_letter_queue")] == [3, "morgue"]
+    for wrong in ("0", "256", "65;66", "x"):
+        assert "65,66" in cli("work", "jobs", "--no-retry-status", wrong, "--", "true", status=2).stderr
 
 
 def test_the_back_off_doubles(cli):
@@ -91,7 +137,7 @@ def test_the_queues_own_rules_are_the_defaults(cli):
     cli("config", "jobs", "max_deliveries=2", "dead_letter_queue=morgue", "retry_backoff=1ms")
     cli("put", "jobs", "a")
     assert cli("work", "jobs", "--until-empty", "--", "sh", "-c", "cat; kill -9 $$", status=6).stdout == "aa"
-    assert cli.messages("morgue")[0]["attributes"]["saker.exit_status"] == "137"
+    assert reasons(cli.messages("morgue")[0]) == ["killed by signal 9"] * 2
 
 
 def test_queues_are_tried_in_order_for_every_message(cli):
@@ -124,7 +170,7 @@ def test_a_missing_queue_is_named_and_served_once_it_exists(cli):
 
 
 def test_a_message_that_cannot_be_dead_lettered_stays(cli):
-    cli("config", "jobs-dead", "max_item_size=1")
+    cli("config", "jobs-dead", "alias_for=elsewhere")
     cli("put", "jobs", "long")
     assert "stays in 'jobs'" in cli("work", "jobs", *QUICKLY, "--tries", 1, "--", "false", status=6).stderr
     assert cli.bodies("jobs") == [b"long"]
@@ -142,7 +188,7 @@ def test_a_command_that_cannot_start_fails_no_message(cli, tmp_path):
     (tmp_path / "script").chmod(0o755)
     cli("put", "jobs", input="a\nb\n")
     assert "interpreter" in cli("work", "jobs", "--tries", 1, "--", "./script", status=1).stderr
-    assert [message["state"] for message in cli.messages("jobs")] == ["ready", "ready"]
+    assert [(m["state"], m["deliveries"]) for m in cli.messages("jobs")] == [("ready", 0)] * 2
 
 
 def test_an_output_that_nobody_reads_fails_no_message(cli):
@@ -160,7 +206,7 @@ def test_a_timeout_ends_the_whole_job_even_if_it_claims_success(cli):
     job = "trap 'exit 0' TERM; (trap '' TERM; exec sleep 100) & echo $! > pids; wait"
     cli("work", "jobs", *QUICKLY, "--tries", 1, "--timeout", "1s", "--", "sh", "-c", job, status=6)
     wait_for_end(running_job(cli))
-    assert cli.messages("jobs-dead")[0]["attributes"]["saker.exit_status"] == "124"
+    assert reasons(cli.messages("jobs-dead")[0]) == ["timed out after 1s"]
 
 
 @pytest.mark.threads
