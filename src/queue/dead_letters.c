@@ -5,15 +5,15 @@
 
 enum { HELD_BACK_MS = 10000 };
 
-struct queue *prepare_divert(struct entry_ref ref, struct slice target_name, struct op *verdict,
-                             struct step *step)
+struct queue *prepare_divert(struct entry_ref ref, struct slice target_name, enum purpose purpose,
+                             struct op *verdict, struct step *step)
 {
     struct queue *queue = ref.page->queue;
     struct op unread = {0};
     if (!verdict) verdict = &unread;
     if (step_pause_if_due(step, queue)) return NULL;
     size_t cost = move_cost(ref, target_name.size);
-    if (!step_try_reserve(step, cost, FOR_OPTIONAL)) {
+    if (!step_try_reserve(step, cost, purpose)) {
         if (!step_is_stopped(step)) op_refuse(verdict, OP_DISK_FULL, NULL);
         return NULL;
     }
@@ -43,6 +43,14 @@ void divert_entry(struct entry_ref ref, struct queue *target, bool restart_age)
     move_one(ref, target, moved);
 }
 
+void postpone_divert(struct entry_ref ref, struct step *step)
+{
+    int64_t retry_at = step->model->now + HELD_BACK_MS;
+    history_set_ready_at(index_edit_history(ref), retry_at);
+    index_update(ref, ENTRY_DELAYED, retry_at, ref.entry->deliveries);
+    step->work++;
+}
+
 /* As [defaults] makes of the queue that it names. The line ends there. */
 static bool is_own_dead_letter_queue(const struct queue *queue)
 {
@@ -60,7 +68,8 @@ struct slice dead_letter_name(const struct queue *queue, char room[QUEUE_NAME_MA
 struct queue *prepare_death(struct entry_ref ref, struct slice named, struct op *verdict, struct step *step)
 {
     char room[QUEUE_NAME_MAX];
-    return prepare_divert(ref, named.size ? named : dead_letter_name(ref.page->queue, room), verdict, step);
+    return prepare_divert(ref, named.size ? named : dead_letter_name(ref.page->queue, room), FOR_OPTIONAL,
+                          verdict, step);
 }
 
 bool is_exhausted(struct entry_ref ref)
@@ -95,17 +104,14 @@ NOINLINE bool dead_letter_if_exhausted(struct entry_ref ref, struct step *step)
 {
     /* One that was moved here gets a delivery first, so that two queues cannot pass it back and forth. */
     if (ref.entry->source || !is_exhausted(ref)) return false;
-    struct queue *target = prepare_dead_letter(ref, step);
+    char room[QUEUE_NAME_MAX];
+    struct queue *target =
+        prepare_divert(ref, dead_letter_name(ref.page->queue, room), FOR_GROWTH, NULL, step);
     if (step_is_stopped(step)) return false;
-    if (target) {
+    if (target)
         dead_letter_entry(ref, target);
-        return true;
-    }
-    /* It waits for another try. That is not stored, as the disk may be full. */
-    int64_t retry_at = step->model->now + HELD_BACK_MS;
-    history_set_ready_at(index_edit_history(ref), retry_at);
-    index_update(ref, ENTRY_DELAYED, retry_at, ref.entry->deliveries);
-    step->work++;
+    else
+        postpone_divert(ref, step);
     return true;
 }
 

@@ -9,11 +9,15 @@
 #include "queue/index.h"
 
 /* The queue of that name, ready to take the entry. Otherwise NULL, with an obstacle or else a refusal in
- * `verdict`, which may be NULL. */
-struct queue *prepare_divert(struct entry_ref ref, struct slice target_name, struct op *verdict,
-                             struct step *step);
+ * `verdict`, which may be NULL. The move is FOR_OPTIONAL, but FOR_GROWTH if the entry is in the way of a
+ * delivery: on a full disk, moving such entries and then taking them may be the only way to free any room. */
+struct queue *prepare_divert(struct entry_ref ref, struct slice target_name, enum purpose purpose,
+                             struct op *verdict, struct step *step);
 /* Moves it there, noting where it came from. */
 void divert_entry(struct entry_ref ref, struct queue *target, bool restart_age);
+/* Delays one that cannot move now, so that no delivery gets it. That is not stored, as the disk may be full.
+ */
+void postpone_divert(struct entry_ref ref, struct step *step);
 
 /* As prepare_divert, for the queue's dead-letter queue unless another is named. */
 struct queue *prepare_death(struct entry_ref ref, struct slice named, struct op *verdict, struct step *step);

@@ -54,12 +54,18 @@ NOINLINE void end_due_timers(struct page *page, struct step *step)
     schedule_sweep(queue);
 }
 
-NOINLINE bool drop_if_expired(struct entry_ref ref, struct step *step)
+static bool has_expired(struct entry_ref ref)
+{
+    return entry_expiry(ref.page->queue, ref.entry) < ref.page->queue->model->now;
+}
+
+/* False at an obstacle, or if the message is to be moved and cannot be. */
+static bool clear_expired(struct entry_ref ref, enum purpose purpose, struct step *step)
 {
     struct queue *queue = ref.page->queue;
-    if (entry_expiry(queue, ref.entry) >= queue->model->now) return false;
     if (is_named(queue->settings->move_expired_to)) {
-        struct queue *target = prepare_divert(ref, slice_of(queue->settings->move_expired_to), NULL, step);
+        struct queue *target =
+            prepare_divert(ref, slice_of(queue->settings->move_expired_to), purpose, NULL, step);
         if (!target) return false;
         divert_entry(ref, target, true);
     } else {
@@ -70,10 +76,21 @@ NOINLINE bool drop_if_expired(struct entry_ref ref, struct step *step)
     return true;
 }
 
+NOINLINE bool drop_if_expired(struct entry_ref ref, struct step *step)
+{
+    if (!has_expired(ref)) return false;
+    if (clear_expired(ref, FOR_GROWTH, step)) return true;
+    if (step_is_stopped(step)) return false;
+    postpone_divert(ref, step);
+    return true;
+}
+
 struct entry_ref expire_head(struct queue *queue, struct step *step)
 {
     struct entry_ref head;
-    while ((head = queue_first_ready(queue, step)).entry && drop_if_expired(head, step)) continue;
+    while ((head = queue_first_ready(queue, step)).entry && has_expired(head) &&
+           clear_expired(head, FOR_OPTIONAL, step))
+        continue;
     return step_is_stopped(step) ? NO_ENTRY : head;
 }
 

@@ -102,3 +102,13 @@ def test_an_import_keeps_a_message_that_a_retry_put_off_past_its_expiry(saker, a
     result = run_saker("import", "--json", input=exported, env={"SAKER_URL": other.url})
     assert json.loads(result.stdout)["count"] == 2 and "will expire before" in result.stderr
     assert Api(other).queue("q").depths() == (1, 1, 0)
+
+
+def test_an_expired_message_that_cannot_move_is_kept_but_never_delivered(saker, api):
+    queue, stale = api.queue("q", move_expired_to="stale"), api.queue("stale", alias_for="elsewhere")
+    saker.connect("memcache").send("set q 0 -1 3\r\nold\r\n").expect("STORED\r\n")
+    queue.put("new")
+    assert queue.take() == ["new"] and queue.depths() == (0, 1, 0)
+    stale.configure(alias_for=None)
+    queue.must("PATCH", f"/messages/{queue.browse()[0]['id']}", {"delay_ms": 0})  # In place of the next try.
+    assert queue.take() == [] and stale.take() == ["old"]

@@ -122,11 +122,11 @@ def test_attributes_are_the_queues_settings(saker, sqs):
         "ApproximateNumberOfMessagesDelayed": "0",
         "QueueArn": "arn:aws:sqs:eu-west-1:000000000000:q",
     }
-    changes = {"DelaySeconds": "86400", "MessageRetentionPeriod": "60", "MaximumMessageSize": "1024"}
+    changes = {"DelaySeconds": "86400", "MessageRetentionPeriod": "90000", "MaximumMessageSize": "1024"}
     queue("SetQueueAttributes", Attributes=changes)
     assert queue("GetQueueAttributes", AttributeNames=list(changes)) == {"Attributes": changes}
     overrides = Api(saker).queue("q").must("GET", "/settings")["overrides"]
-    assert overrides == {"lease": 45_000, "delay": 86_400_000, "max_age": 60_000, "max_item_size": 1024}
+    assert overrides == {"lease": 45_000, "delay": 86_400_000, "max_age": 90_000_000, "max_item_size": 1024}
     queue.send("delayed by the queue")
     queue.send("zero is not absent", DelaySeconds=0)
     assert queue.depths() == (1, 1, 0)

@@ -50,14 +50,33 @@ static void drain(struct filling *filling, struct slice queue)
     struct op op = {.kind = OP_TAKE, .queue = queue, .count = 500}, taken;
     while ((taken = rig_do(filling->rig, op)).status == OP_OK) filling->messages -= taken.found;
     assert_int_equal(taken.status, OP_EMPTY);
+}
+
+static void drain_and_delete(struct filling *filling, struct slice queue)
+{
+    drain(filling, queue);
     assert_int_equal(rig_do(filling->rig, (struct op){.kind = OP_DELETE, .queue = queue}).status, OP_OK);
+}
+
+static int64_t delayed_in_q(struct rig *rig)
+{
+    struct op stats = rig_do(rig, (struct op){.kind = OP_STATS, .queue = SLICE("q")});
+    return stats.found ? stats.queues->delayed : 0;
 }
 
 static void drain_all(struct filling *filling)
 {
     for (int i = 0; i < 20; i++) rig_advance(filling->rig, 500);
     drain(filling, SLICE("q"));
-    for (int i = 0; i < filling->queues; i++) drain(filling, queue_name(i));
+    /* Messages that have no room to move to the other queue wait, until draining that has made some. */
+    for (int round = 0; delayed_in_q(filling->rig); round++) {
+        assert_in_range(round, 0, 20);
+        drain(filling, queue_name(0));
+        rig_advance(filling->rig, 11000);
+        drain(filling, SLICE("q"));
+    }
+    drain_and_delete(filling, SLICE("q"));
+    for (int i = 0; i < filling->queues; i++) drain_and_delete(filling, queue_name(i));
     assert_int_equal(filling->messages, 0);
     rig_advance(filling->rig, 3000);
     assert_true(put(filling, SLICE("q"), 1, (struct draft_options){0}));

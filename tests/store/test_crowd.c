@@ -190,14 +190,32 @@ static void mill_about(struct crowd *crowd)
     }
 }
 
-static void drain(struct crowd *crowd)
+static bool has_delayed(struct crowd *crowd)
 {
-    for (size_t queue = 0; queue < TRACKED; queue++) set(crowd, queue, "paused", NULL);
-    rig_advance(crowd->rig, 1000);
+    for (size_t queue = 0; queue < TRACKED; queue++)
+        if (rig_do(crowd->rig, (struct op){.kind = OP_STATS, .queue = slice_of(names[queue])})
+                .queues->delayed)
+            return true;
+    return false;
+}
+
+static void take_all(struct crowd *crowd)
+{
     for (size_t turn = 0, empty = 0; empty < 2 * (size_t)TRACKED; turn++) {
         begin(crowd, 0, (struct op){.kind = OP_TAKE, .queue = slice_of(names[turn % TRACKED]), .count = 500});
         finish(crowd, 0);
         empty = crowd->callers[0].op.found ? 0 : empty + 1;
+    }
+}
+
+/* A message that a full disk kept from moving is delayed until its next try. */
+static void drain(struct crowd *crowd)
+{
+    for (size_t queue = 0; queue < TRACKED; queue++) set(crowd, queue, "paused", NULL);
+    for (int round = 0; round == 0 || has_delayed(crowd); round++) {
+        assert_in_range(round, 0, 20);
+        rig_advance(crowd->rig, round ? 11000 : 1000);
+        take_all(crowd);
     }
 }
 
