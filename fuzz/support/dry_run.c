@@ -23,6 +23,11 @@ static void pretend(struct op *op, int *deliveries_left)
         op->found = 1;
         op->messages = &message;
         op->position = --*deliveries_left >= 0;
+    } else if (op_has_one(op)) {
+        static struct message located = {
+            .receipt = {1, 1, 1, 1}, .source = {"queue", 5}, .state = MESSAGE_DEAD};
+        op->found = 1;
+        op->messages = &located;
     } else if (op->kind == OP_STATS || op->kind == OP_LIST) {
         op->found = 1;
         op->queues = &stats;
@@ -84,6 +89,7 @@ static bool serve(const struct protocol *protocol, struct tokens *tokens, struct
         frontend.ports[0].protocol = protocol;
         struct pipeline pipeline;
         pipeline_init(&pipeline, frontend.workers, 0, state);
+        pipeline_open(&pipeline);
         open = feed(&pipeline, input, piece_size, run, out);
         pipeline_close(&pipeline);
     }

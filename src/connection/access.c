@@ -38,6 +38,15 @@ static const uint8_t rights_for[OP_END_SESSION + 1] = {
     [OP_LIST_GROUPS] = RIGHT_CONSUME | RIGHT_ADMIN,
     [OP_SET_GROUP] = RIGHT_ADMIN,
     [OP_FLUSH_GROUP] = RIGHT_ADMIN,
+    [OP_LOCATE] = RIGHT_CONSUME | RIGHT_ADMIN,
+    [OP_OPEN_ONE] = RIGHT_CONSUME,
+    [OP_CLOSE_ONE] = RIGHT_CONSUME,
+    [OP_ABORT_ONE] = RIGHT_CONSUME,
+    [OP_EXTEND_ONE] = RIGHT_CONSUME,
+    [OP_MAKE_READY] = RIGHT_ADMIN,
+    [OP_PEEK_DELAYED] = RIGHT_CONSUME | RIGHT_ADMIN,
+    [OP_PEEK_DEAD] = RIGHT_CONSUME | RIGHT_ADMIN,
+    [OP_PAUSE] = RIGHT_ADMIN,
     [OP_COUNT] = RIGHTS_ALL,
     [OP_STATS] = RIGHTS_ALL,
     [OP_LIST] = RIGHTS_ALL,
@@ -143,7 +152,8 @@ static bool allows(struct check *check, const struct op *op)
     unsigned rights = op->kind < COUNT_OF(rights_for) ? rights_for[op->kind] : 0;
     if (op->kind == OP_CONFIGURE && op->count && !only_creates(op)) rights = RIGHT_ADMIN;
     if (op->kind == OP_MODE) return op->mode == MODE_UNCHANGED || allows_on_server(check, RIGHT_ADMIN);
-    if (op->flags & OP_ALL_QUEUES) return allows_on_server(check, rights);
+    if (op->flags & OP_ALL_QUEUES || (op->kind == OP_LOCATE && !op->queue.size))
+        return allows_on_server(check, rights);
     check->rights = rights;
     check->queue = op->queue;
     if (!(check->token->rights & rights)) return false;

@@ -106,7 +106,7 @@ uint64_t pipeline_trace(const struct pipeline *pipeline)
 
 bool client_needs_token(const struct client *client)
 {
-    return frontend_of(client->service)->tokens != NULL;
+    return pipeline_tokens(pipeline_of(client)) != NULL;
 }
 
 bool client_is_logged_in(const struct client *client)

@@ -212,6 +212,7 @@ static saker_status start(saker_actor *self, void *state)
     pipeline->client.batch.is_abandoned = batching_is_abandoned;
     LIST_INSERT_HEAD(&pipeline->worker->connections, connection, link);
     counter_add(&pipeline_stats(pipeline)->opened, 1);
+    pipeline_open(pipeline);
     deadlines_arm(self, connection);
     if (frontend->draining) batching_yield(connection);
     return SAKER_OK;

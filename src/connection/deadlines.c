@@ -13,8 +13,8 @@ enum { SLOW_READ_MS = 1000, SLOW_SEND_MS = 5000, SLOW_OVERDRAFT_MS = 1000, TICK_
 static bool is_handshaking(const struct connection *connection)
 {
     const struct pipeline *pipeline = &connection->pipeline;
-    return connection_frontend(connection)->tokens ? !pipeline->has_logged_in
-                                                   : connection->tls && !pipeline->protocol_checked;
+    return pipeline_tokens(pipeline) ? !pipeline->has_logged_in
+                                     : connection->tls && !pipeline->protocol_checked;
 }
 
 void deadlines_arm(saker_actor *self, struct connection *connection)

@@ -11,7 +11,7 @@
 #include "connection/protocol.h"
 #include "connection/tokens.h"
 
-enum { PORT_COUNT = 3, REFUSAL_KINDS = REFUSAL_TOO_SLOW + 1 };
+enum { PORT_COUNT = 4, REFUSAL_KINDS = REFUSAL_TOO_SLOW + 1 };
 
 enum { MISTAKES_LOGGED_MAX = 256 };
 

@@ -83,7 +83,8 @@ bool pipeline_is_overfull(const struct pipeline *pipeline)
     const struct frontend *frontend = pipeline->worker->frontend;
     size_t held = pipeline_unparsed(pipeline);
     if (held <= INPUT_BEFORE_LOGIN) return false;
-    if (frontend->tokens && !pipeline->has_logged_in && !pipeline_protocol(pipeline)->is_http) return true;
+    if (pipeline_tokens(pipeline) && !pipeline->has_logged_in && !pipeline_protocol(pipeline)->is_http)
+        return true;
     return held > MAX((size_t)frontend->limits.request_size,
                       BODY_EXPANSION * client_largest_body(&pipeline->client));
 }

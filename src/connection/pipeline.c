@@ -101,6 +101,11 @@ void pipeline_clear(struct pipeline *pipeline)
     if (!pipeline_unparsed(pipeline)) pipeline_drop_input(pipeline);
 }
 
+void pipeline_open(struct pipeline *pipeline)
+{
+    if (pipeline_protocol(pipeline)->open) pipeline_protocol(pipeline)->open(&pipeline->client);
+}
+
 void pipeline_close(struct pipeline *pipeline)
 {
     if (pipeline_protocol(pipeline)->close) pipeline_protocol(pipeline)->close(&pipeline->client);
@@ -110,7 +115,7 @@ void pipeline_close(struct pipeline *pipeline)
 
 /* Parsing. */
 
-/* Closes a memcache or Redis connection that begins with HTTP or a TLS handshake. A web page can make a
+/* Closes a connection to any other port that begins with HTTP or a TLS handshake. A web page can make a
  * browser send either to any port, with commands hidden inside. Input that is too short to tell holds no
  * whole line, so none of it is consumed before it is checked again. */
 static void reject_foreign_protocol(struct pipeline *pipeline)
@@ -223,7 +228,7 @@ void pipeline_parse(struct pipeline *pipeline)
 {
     struct client *client = &pipeline->client;
     const struct frontend *frontend = pipeline->worker->frontend;
-    const struct tokens *tokens = frontend->tokens;
+    const struct tokens *tokens = pipeline_tokens(pipeline);
     if (!pipeline_unparsed(pipeline)) return;
     if (!pipeline->protocol_checked) reject_foreign_protocol(pipeline);
     renew_token(pipeline, tokens);
@@ -325,7 +330,7 @@ void pipeline_cut_short(struct pipeline *pipeline)
 static void begin_round(struct pipeline *pipeline, const struct continuation *next)
 {
     struct client *client = &pipeline->client;
-    const struct tokens *tokens = pipeline->worker->frontend->tokens;
+    const struct tokens *tokens = pipeline_tokens(pipeline);
     pipeline->answered = client->request_count - 1;
     pipeline->answered_ops = 0;
     requests_continue(client, next);

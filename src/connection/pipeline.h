@@ -63,6 +63,13 @@ static inline bool pipeline_is_busy(const struct pipeline *pipeline)
     return pipeline->client.request_count > 0;
 }
 
+/* NULL if this connection needs no token. */
+static inline const struct tokens *pipeline_tokens(const struct pipeline *pipeline)
+{
+    const struct tokens *tokens = pipeline->worker->frontend->tokens;
+    return tokens && !pipeline_protocol(pipeline)->has_no_login ? tokens : NULL;
+}
+
 /* Bytes of input that are not parsed yet. */
 static inline size_t pipeline_unparsed(const struct pipeline *pipeline)
 {
@@ -72,6 +79,7 @@ static inline size_t pipeline_unparsed(const struct pipeline *pipeline)
 /* `state` is the codec's: state_size zeroed bytes, which the caller still owns. */
 void pipeline_init(struct pipeline *pipeline, struct frontend_worker *worker, unsigned port, void *state);
 /* Only the connection's own worker may call this and the functions below. */
+void pipeline_open(struct pipeline *pipeline);
 void pipeline_close(struct pipeline *pipeline);
 
 /* input.c */

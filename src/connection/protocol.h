@@ -47,6 +47,7 @@ enum { INPUT_PADDING = 8 };
 struct protocol {
     const char *name;
     size_t state_size;                    /* Of `client->state`, which starts as zeros. Keep it small. */
+    void (*open)(struct client *client);  /* Optional. A connection that is refused gets only `close`. */
     void (*close)(struct client *client); /* Optional. Frees what the state points to. */
     /* Reads at most one request from the start of `input`, which is never empty and is followed by
      * INPUT_PADDING zeros, and returns the number of bytes that it is done with. It may consume bytes and add
@@ -64,6 +65,9 @@ struct protocol {
     /* HTTP clients retry, so under overload their puts are refused, while other protocols' puts are held
      * back. On a port that is not HTTP's, the connection closes if it sees an HTTP request. */
     bool is_http;
+    /* Its clients are asked for no token, and may do anything. The server makes the operator opt in to that.
+     */
+    bool has_no_login;
 };
 
 /* What a request needs besides the rights for its operations, which the connection works out itself. */

@@ -8,7 +8,7 @@ struct service {
     int64_t started_at; /* Milliseconds since 1970. */
     saker_runtime *runtime;
     struct store *store;
-    /* Every listener is on loopback. With this and no tokens, refuse foreign Host names. */
+    /* Every listener that has logins is on loopback. With this and no tokens, refuse foreign Host names. */
     bool loopback_only;
     const char *allowed_hosts; /* Host names that are not foreign all the same, joined by commas; or NULL. */
     const char *public_url;    /* What clients call the HTTP port, without a final slash; or NULL. */

@@ -230,6 +230,7 @@ static void write_page(struct journal *journal, struct buffer *out, const struct
         wire_add(out, RECORD_PAGE_PRIORITIES);
         wire_add(out, page->prioritised);
         wire_add_signed(out, is_known ? page->top_priority : PRIORITY_MAX);
+        wire_add(out, (uint64_t)counts.urgent);
     }
     if (page->patch_size) {
         wire_add(out, RECORD_PATCH);
@@ -277,6 +278,7 @@ static void begin_snapshot(struct journal *journal, struct queue *queue)
     keys_write(journal, out, queue);
     checkpoint->queue_key = queue->key;
     checkpoint->first_id = queue->pages.size ? queue_page(queue, 0)->first_id : INT64_MAX;
+    checkpoint->end_id = journal->model->next_id;
     journal->cursor_id = INT64_MIN;
 }
 
@@ -287,12 +289,14 @@ static void end_snapshot(struct journal *journal)
 }
 
 /* The manifest must list pages in order of id. But between two steps, a page may have come to span the
- * cursor, in one of two ways:
+ * cursor, in one of three ways:
  *
  * - All the pages that were listed have been drained, and a put at the head went into the next one. The
  *   snapshot then starts again.
  * - All the pages that were not listed have gone, and a put went into the last listed one. Whatever lies past
- *   the cursor is then newer than the snapshot and will be replayed, so the snapshot is complete. */
+ *   the cursor is then newer than the snapshot and will be replayed, so the snapshot is complete.
+ * - A dead letter was restored into the last listed page, past the cursor. That too will be replayed, but
+ *   older pages may follow. */
 static void continue_snapshot(struct journal *journal, struct queue *queue)
 {
     struct page *page = cursor_page(journal);
@@ -300,6 +304,8 @@ static void continue_snapshot(struct journal *journal, struct queue *queue)
         snapshot_page(journal, page);
     else if (page && page->first_id < journal->checkpoint.first_id)
         begin_snapshot(journal, queue);
+    else if (page && page->last_id < journal->checkpoint.end_id)
+        journal->cursor_id = page->last_id + 1;
     else
         end_snapshot(journal);
 }

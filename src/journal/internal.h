@@ -154,6 +154,7 @@ struct checkpoint {
     struct buffer manifest; /* The records that have yet to be appended. */
     uint64_t queue_key;     /* Of the queue whose pages are being listed, or 0 between queues. */
     int64_t first_id;       /* The lowest id in that queue when its snapshot began. */
+    int64_t end_id;         /* Above every id in it then. */
     struct buffer root;
     struct extent root_extent;
     int64_t next_id;               /* The model's, as it began. */

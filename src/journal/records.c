@@ -221,21 +221,31 @@ static void on_put(struct storage *storage, struct queue *queue, const struct ar
     count_records(journal, run.count - 1);
 }
 
-static void on_added(struct storage *storage, struct queue *queue, const struct entry *entry)
+static void write_added(struct journal *journal, enum record_type type, struct queue *queue,
+                        const struct entry *entry)
 {
-    struct journal *journal = journal_of(storage);
     struct buffer *out = begin_record(journal, queue);
     char *at = model_need(journal->model, buffer_reserve(out, 1 + ENTRY_PACKED_MAX));
     if (at)
-        out->size += (size_t)(entry_pack(wire_put(at, RECORD_ADD), entry, entry_optionals(entry),
-                                         &journal->entry_base) -
-                              at);
+        out->size +=
+            (size_t)(entry_pack(wire_put(at, type), entry, entry_optionals(entry), &journal->entry_base) -
+                     at);
     /* A message that moves from a queue that the checkpoint has yet to reach into one that it has passed
      * is in neither snapshot. Count it here, or its segment could be freed. */
     struct segment *segment = journal->maintenance == MAINTENANCE_SNAPSHOT
                                   ? segment_find(journal, segment_of(entry->location))
                                   : NULL;
     if (segment) segment->live += (int64_t)entry_payload_size(entry) + 1;
+}
+
+static void on_added(struct storage *storage, struct queue *queue, const struct entry *entry)
+{
+    write_added(journal_of(storage), RECORD_ADD, queue, entry);
+}
+
+static void on_restored(struct storage *storage, struct queue *queue, const struct entry *entry)
+{
+    write_added(journal_of(storage), RECORD_RESTORE, queue, entry);
 }
 
 static void on_updated(struct storage *storage, struct queue *queue, const struct entry *entry)
@@ -368,6 +378,7 @@ void records_attach(struct storage *storage)
 {
     storage->put = on_put;
     storage->added = on_added;
+    storage->restored = on_restored;
     storage->updated = on_updated;
     storage->rewritten = on_rewritten;
     storage->priority_set = on_priority_set;

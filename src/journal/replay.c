@@ -9,6 +9,7 @@
 #include "queue/patch.h"
 #include "queue/rates.h"
 #include "queue/redrive_tasks.h"
+#include "queue/reinsert.h"
 #include "queue/schedules.h"
 
 /* Far beyond any real id or time, and far enough from overflow. */
@@ -77,7 +78,7 @@ static bool is_outside(const struct queue *queue, int64_t id)
            id > queue_page(queue, queue->pages.size - 1)->last_id;
 }
 
-static void replay_arrival(struct replay *replay, bool with_payload)
+static struct entry read_entry(struct replay *replay, bool with_payload)
 {
     struct entry entry;
     entry_unpack(&replay->in, &entry, &replay->base);
@@ -88,8 +89,14 @@ static void replay_arrival(struct replay *replay, bool with_payload)
     replay->in.failed |= !entry.location || !entry.id || !is_in_range(entry.id) ||
                          !is_in_range(entry.put_at) || !is_in_range(entry.until) ||
                          entry.state > ENTRY_DELAYED;
-    if (replay->in.failed) return;
-    replay->model->next_id = MAX(replay->model->next_id, MAX(entry.id, -entry.id) + 1);
+    if (!replay->in.failed)
+        replay->model->next_id = MAX(replay->model->next_id, MAX(entry.id, -entry.id) + 1);
+    return entry;
+}
+
+static void replay_arrival(struct replay *replay, bool with_payload)
+{
+    struct entry entry = read_entry(replay, with_payload);
     struct queue *queue = resolve_queue(replay, true);
     if (!queue) return;
     if (is_outside(queue, entry.id))
@@ -98,14 +105,30 @@ static void replay_arrival(struct replay *replay, bool with_payload)
         queue->position++; /* It arrived while the checkpoint was listing the queue's pages, which show it. */
 }
 
+static struct entry_ref find_in(struct replay *replay, struct queue *queue, int64_t id)
+{
+    struct entry_ref ref;
+    do ref = index_find(queue, id, &replay->step);
+    while (journal_read_for_step(replay->journal, &replay->step));
+    return ref;
+}
+
 static struct entry_ref find_entry(struct replay *replay)
 {
     struct queue *queue = resolve_queue(replay, false);
-    struct entry_ref ref;
-    if (!queue) return NO_ENTRY;
-    do ref = index_find(queue, replay->id_base, &replay->step);
-    while (journal_read_for_step(replay->journal, &replay->step));
-    return ref;
+    return queue ? find_in(replay, queue, replay->id_base) : NO_ENTRY;
+}
+
+static void replay_restore(struct replay *replay)
+{
+    struct entry entry = read_entry(replay, false);
+    replay->in.failed |= entry.state != ENTRY_READY;
+    struct queue *queue = resolve_queue(replay, true);
+    if (!queue) return;
+    if (find_in(replay, queue, entry.id).entry)
+        queue->position++; /* As for an arrival. */
+    else if (!step_is_stopped(&replay->step))
+        index_reinsert(queue, &entry);
 }
 
 static void read_id(struct replay *replay)
@@ -351,8 +374,9 @@ static void replay_page_priorities(struct replay *replay)
 {
     uint16_t prioritised = (uint16_t)read_at_most(replay, PAGE_ENTRIES);
     int64_t top_priority = read_between(replay, -PRIORITY_MAX - 1, PRIORITY_MAX);
+    uint16_t urgent = (uint16_t)read_at_most(replay, prioritised);
     struct page *page = last_page(replay);
-    if (page) index_adopt_priorities(page, prioritised, top_priority);
+    if (page) index_adopt_priorities(page, prioritised, urgent, top_priority);
 }
 
 static void replay_page_moved(struct replay *replay)
@@ -457,6 +481,7 @@ static void replay_record(struct replay *replay)
         break;
     case RECORD_PUT:
     case RECORD_ADD: replay_arrival(replay, type == RECORD_PUT); break;
+    case RECORD_RESTORE: replay_restore(replay); break;
     case RECORD_UPDATE: replay_update(replay); break;
     case RECORD_REWRITE: replay_rewrite(replay); break;
     case RECORD_REMOVE: replay_remove(replay); break;

@@ -247,6 +247,7 @@ static void store_configuration(const struct op *op, struct queue *queue)
     queue_keep(queue);
     model_check(model, queue_set_configuration(queue, buffer_slice(&model->scratch), &error));
     queue->configured_at = model->now;
+    if (queue->paused_until && is_replaced(op, 0, SLICE("paused"))) limits_pause(queue, 0);
     model->storage->configured(model->storage, queue);
     if (!queue->api) return;
     create_target(model, op, SLICE("dead_letter_queue"), queue->api->dead_letter_queue);

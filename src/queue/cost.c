@@ -132,6 +132,9 @@ size_t model_cost(struct model *model, const struct op *op)
     case OP_REMOVE_EQUAL: return least + remove_equal_cost(model, op);
     case OP_FLUSH: /* A long one finds room for each queue as it comes to it. */
         return op->flags & OP_ALL_QUEUES && model_flush_is_long(model) ? 0 : least + flush_cost(model, op);
+    case OP_CLOSE_ONE: return least + QUEUE_NAME_MAX; /* It may lie in another queue. */
+    case OP_ABORT_ONE:
+    case OP_MAKE_READY: /* For each step. */
     case OP_RESCHEDULE: return least + ENTRY_OVERHEAD;
     case OP_SET_GROUP: return least + ENTRY_OVERHEAD + MIN(op->group.name.size, MESSAGE_KEY_MAX);
     case OP_FLUSH_GROUP: return least + (size_t)REMOVAL_BYTES * PAGE_ENTRIES; /* For each step. */
@@ -154,6 +157,11 @@ size_t model_cost(struct model *model, const struct op *op)
     case OP_STATS:
     case OP_LIST:
     case OP_LIST_GROUPS:
+    case OP_LOCATE:
+    case OP_EXTEND_ONE:
+    case OP_PEEK_DELAYED:
+    case OP_PEEK_DEAD:
+    case OP_PAUSE:
     case OP_END_SESSION: return 0; /* The last cannot be refused. */
     default: return least;
     }
@@ -186,6 +194,7 @@ enum purpose model_purpose(struct model *model, const struct op *op)
     case OP_SET_SCHEDULE:
     case OP_PUT: return FOR_PUT;
     case OP_START_REDRIVE: return FOR_OPTIONAL;
+    case OP_MAKE_READY:
     case OP_RESCHEDULE: return FOR_GROWTH;
     case OP_LEASE:
     case OP_MOVE: return grows_index(queue_find(model, op->queue), op) ? FOR_GROWTH : FOR_CHANGE;

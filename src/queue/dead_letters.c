@@ -115,7 +115,7 @@ NOINLINE bool dead_letter_if_exhausted(struct entry_ref ref, struct step *step)
     return true;
 }
 
-void find_holders(const struct queue *queue, struct queue *holders[2])
+void find_holders(const struct queue *queue, struct queue *holders[DEAD_LETTER_HOLDERS])
 {
     char room[QUEUE_NAME_MAX];
     struct model *model = queue->model;
@@ -126,7 +126,7 @@ void find_holders(const struct queue *queue, struct queue *holders[2])
 
 struct dead_letters count_dead_letters(const struct queue *queue, struct step *step)
 {
-    struct queue *holders[2];
+    struct queue *holders[DEAD_LETTER_HOLDERS];
     struct dead_letters dead = {0};
     find_holders(queue, holders);
     for (size_t i = 0; i < COUNT_OF(holders) && !step_is_stopped(step); i++) {
@@ -140,7 +140,7 @@ struct dead_letters count_dead_letters(const struct queue *queue, struct step *s
 struct entry_ref find_dead_letter(const struct queue *queue, int64_t first_id, struct execution *exec,
                                   struct step *step)
 {
-    struct queue *holders[2];
+    struct queue *holders[DEAD_LETTER_HOLDERS];
     int64_t *cursors[] = {&exec->cursor, &exec->end_id};
     struct entry_ref ref = NO_ENTRY;
     find_holders(queue, holders);

@@ -30,8 +30,10 @@ void dead_letter_entry(struct entry_ref ref, struct queue *target);
 /* The name of its dead-letter queue, which may lie in `room`. */
 struct slice dead_letter_name(const struct queue *queue, char room[QUEUE_NAME_MAX]);
 
+enum { DEAD_LETTER_HOLDERS = 2 };
+
 /* Where the queue's dead letters may lie. Either may be NULL. */
-void find_holders(const struct queue *queue, struct queue *holders[2]);
+void find_holders(const struct queue *queue, struct queue *holders[DEAD_LETTER_HOLDERS]);
 
 struct dead_letters {
     int64_t count;

@@ -2,6 +2,7 @@
  * messages those are. */
 #include "queue/groups.h"
 #include "queue/operations.h"
+#include "queue/time_limit.h"
 
 /* All the pages of a delivery must be in memory at once. So where the ready messages are scattered, as after
  * delays to random times, it stops at this many pages, plus one for each time that it has this many messages.
@@ -114,7 +115,11 @@ static int64_t most_to_give(struct execution *exec, struct queue *queue)
 {
     struct op *op = exec->op;
     int64_t most = MIN(MAX(op->count, 1), delivery_limit(queue, leaves_them_out(op)));
-    if (op->kind == OP_OPEN) {
+    if (op->kind == OP_OPEN && op->fetch.is_timed) {
+        int64_t room = room_for_timed_reads(*exec->session, queue);
+        if (room <= 0) op_refuse(op, OP_TOO_MANY_OPEN, NULL);
+        most = MIN(most, room);
+    } else if (op->kind == OP_OPEN) {
         op->number = prune_and_count_reads(*exec->session, queue, queue->settings->max_open_reads);
         if (op->number >= queue->settings->max_open_reads) op_refuse(op, OP_TOO_MANY_OPEN, NULL);
         most = MIN(most, queue->settings->max_open_reads - op->number);
@@ -186,6 +191,32 @@ static void plan_wait(struct model *model, struct execution *exec, const struct 
         exec->wait_until = model->now + MIN(wait, INT64_MAX / 2);
 }
 
+static struct slice name_at(const struct op *op, size_t index)
+{
+    return index ? op->fetch.others[index - 1] : op->queue;
+}
+
+/* The index of the queue whose next message has the highest priority, and then the lowest id. If none has a
+ * message to give, that of the last. */
+static NOINLINE size_t most_urgent_queue(struct op *op, struct step *step)
+{
+    size_t best = op->fetch.other_count;
+    int64_t best_priority = INT64_MIN, best_id = 0;
+    for (size_t i = 0; i <= op->fetch.other_count && op->status == OP_OK && !step_is_stopped(step); i++) {
+        struct queue *queue = queue_for(step->model, op, name_at(op, i), false);
+        if (!queue) continue;
+        queue->used_at = step->model->now;
+        const struct entry *next = queue_may_deliver(queue) ? next_deliverable(queue, step).entry : NULL;
+        if (!next || delivery_limit(queue, leaves_them_out(op)) <= 0 || next->priority < best_priority ||
+            (next->priority == best_priority && next->id > best_id))
+            continue;
+        best = i;
+        best_priority = next->priority;
+        best_id = next->id;
+    }
+    return best;
+}
+
 HOT bool prepare_delivery(struct execution *exec, struct plan *plan, struct step *step)
 {
     struct op *op = exec->op;
@@ -193,13 +224,14 @@ HOT bool prepare_delivery(struct execution *exec, struct plan *plan, struct step
         op_refuse(op, OP_INVALID, "a lease lasts from 0 to 366 days");
     if (op->kind == OP_MOVE && !queue_name_valid(op->fetch.target)) op_refuse(op, OP_BAD_NAME, NULL);
     plan->target = NULL;
-    for (size_t i = 0; op->status == OP_OK && !step_is_stopped(step); i++) {
+    size_t first = op->fetch.other_count && op->fetch.most_urgent ? most_urgent_queue(op, step) : 0;
+    for (size_t i = first; op->status == OP_OK && !step_is_stopped(step); i++) {
         if (i > op->fetch.other_count) {
             op_refuse(op, OP_EMPTY, NULL);
             plan_wait(plan->model, exec, plan->queue);
             break;
         }
-        plan->name = i ? op->fetch.others[i - 1] : op->queue;
+        plan->name = name_at(op, i);
         if (!(plan->queue = queue_for(plan->model, op, plan->name, false))) continue;
         plan->queue->used_at = plan->model->now;
         if (op->kind == OP_PEEK ? select_to_peek(op, plan, step) : select_to_give(exec, plan, step))
@@ -220,22 +252,24 @@ static void take_run(const struct op *op, const struct plan *plan, struct run ru
     remove_run(run.first, run.count);
 }
 
-static void open_entry(struct execution *exec, struct entry_ref ref)
+static void open_entry(struct execution *exec, struct entry_ref ref, const struct message *message)
 {
     struct queue *queue = ref.page->queue;
     struct model *model = queue->model;
     const struct entry *entry = ref.entry;
     /* An open read is not stored, so its reply need only wait for the put to be durable. A message that has
-     * been delivered, delayed or held may depend on any later change. */
-    if (entry_was_delivered(entry) || entry->group || entry->until ||
+     * been delivered, delayed, moved or held may depend on any later change. */
+    if (entry_was_delivered(entry) || entry->group || entry->until || entry->history.ready_at ||
         MAX(entry->id, -entry->id) >= model->durable_id)
         exec->independent &= !entry->location;
     int64_t timeout = queue->settings->open_read_timeout;
+    if (exec->op->kind == OP_OPEN_ONE || exec->op->fetch.is_timed)
+        exec->op->number = timeout = time_limit_of(message->attributes, queue->settings->lease);
     index_update(ref, ENTRY_OPEN, timeout ? model->now + timeout : 0, entry->deliveries + 1);
     session_add_read(exec, queue, entry);
 }
 
-static void lease_or_open_entry(struct execution *exec, struct entry_ref ref, struct message *message)
+void lease_or_open_entry(struct execution *exec, struct entry_ref ref, struct message *message)
 {
     const struct op *op = exec->op;
     struct queue *queue = ref.page->queue;
@@ -247,7 +281,7 @@ static void lease_or_open_entry(struct execution *exec, struct entry_ref ref, st
     if (op->kind == OP_LEASE)
         lease_entry(ref, op->fetch.lease_ms, ref.entry->deliveries + 1);
     else
-        open_entry(exec, ref);
+        open_entry(exec, ref, message);
     message_describe(queue->model, ref.entry, message);
     if (op->kind == OP_LEASE) message->receipt.store = model_tag(queue->model) ^ entry_lease_mark(ref.entry);
 }
@@ -298,7 +332,7 @@ HOT enum next_step apply_delivery(struct execution *exec, const struct plan *pla
     limits_count_delivered(queue, op->found);
     if (queue->idle_group_count) groups_forget_idle(queue);
     op->position = queue->position - queue_waiting(queue) - queue->counts.count[ENTRY_DELAYED];
-    if (op->kind == OP_OPEN) op->number += op->found;
+    if (op->kind == OP_OPEN && !op->fetch.is_timed) op->number += op->found;
     if (queue->ahead.mark && !plan->selection.backward &&
         op->messages[op->found - 1].receipt.id >= queue->ahead.mark)
         keep_reading_ahead(queue);

@@ -100,6 +100,7 @@ void counts_merge(struct entry_counts *counts, const struct entry_counts *other,
     counts->waiting_bytes += sign * other->waiting_bytes;
     counts->delayed_bytes += sign * other->delayed_bytes;
     counts->group_locks += sign * other->group_locks;
+    counts->urgent += sign * other->urgent;
 }
 
 void entry_forget_connections(struct entry *entry)

@@ -172,6 +172,7 @@ struct entry_counts {
     int64_t count[ENTRY_GONE];
     int64_t bytes, waiting_bytes, delayed_bytes;
     int64_t group_locks;
+    int64_t urgent; /* Waiting, with a priority above 0. */
 };
 
 /* Adds `count` entries like this one, with bodies of `bytes` in all. Both are negative to take them away. */
@@ -181,6 +182,7 @@ static inline void counts_add(struct entry_counts *counts, const struct entry *e
     counts->count[entry->state] += count;
     counts->bytes += bytes;
     if (STATE_BIT(entry->state) & STATES_WAITING) counts->waiting_bytes += bytes;
+    if (entry->priority > 0 && STATE_BIT(entry->state) & STATES_WAITING) counts->urgent += count;
     if (entry->state == ENTRY_DELAYED) counts->delayed_bytes += bytes;
     if (entry_locks_group(entry)) counts->group_locks += count;
 }

@@ -63,6 +63,15 @@ static const struct kind {
     [OP_CANCEL_REDRIVE] = {.prepare = prepare_cancel_redrive, apply_cancel_redrive},
     [OP_TRIM] = {.prepare = prepare_trim, apply_trim},
     [OP_FIND_EQUAL] = {.prepare = prepare_find_equal},
+    [OP_LOCATE] = {.prepare = prepare_locate, apply_locate},
+    [OP_OPEN_ONE] = {prepare_open_one, apply_open_one, MODE_QUIESCENT},
+    [OP_CLOSE_ONE] = {.prepare = prepare_close_one, apply_close_one},
+    [OP_ABORT_ONE] = {.prepare = prepare_abort_one, apply_abort_one},
+    [OP_EXTEND_ONE] = {.prepare = prepare_extend_one, apply_extend_one},
+    [OP_MAKE_READY] = {prepare_make_ready, apply_make_ready, MODE_READ_ONLY},
+    [OP_PEEK_DELAYED] = {.prepare = prepare_peek_unready, apply_peek_unready},
+    [OP_PEEK_DEAD] = {.prepare = prepare_peek_unready, apply_peek_unready},
+    [OP_PAUSE] = {.prepare = prepare_pause, apply_pause},
     [OP_END_SESSION] = {.prepare = prepare_end_session, apply_end_session},
 };
 

@@ -216,12 +216,11 @@ bool index_is_warm(const struct queue *queue)
     return is_short(queue) && !(queue->pages.size && takes_packed(queue_page(queue, queue->pages.size - 1)));
 }
 
-static struct page *add_page(struct queue *queue, bool in_front)
+struct page *index_add_page(struct queue *queue, size_t at)
 {
     struct page *page = page_create(queue);
     if (!page) return NULL;
-    if (model_check(queue->model, deque_insert(&queue->pages, in_front ? 0 : queue->pages.size,
-                                               (union item){.pointer = page})))
+    if (model_check(queue->model, deque_insert(&queue->pages, at, (union item){.pointer = page})))
         return page;
     page_destroy(page);
     return NULL;
@@ -230,7 +229,7 @@ static struct page *add_page(struct queue *queue, bool in_front)
 static struct page *page_in_front(struct queue *queue)
 {
     struct page *page = queue_page(queue, 0);
-    return !page->entries || page->end - page->start == PAGE_ENTRIES ? add_page(queue, true) : page;
+    return !page->entries || page->end - page->start == PAGE_ENTRIES ? index_add_page(queue, 0) : page;
 }
 
 /* A backlog's new entries go straight into packed form: they will not be looked at for a long time. */
@@ -238,10 +237,39 @@ static struct page *page_at_back(struct queue *queue, const struct entry *entry)
 {
     struct page *page = queue->pages.size ? queue_page(queue, queue->pages.size - 1) : NULL;
     if (page && (takes_open(page) || (entry->location && takes_packed(page)))) return page;
-    if (!(page = add_page(queue, false))) return NULL;
+    if (!(page = index_add_page(queue, queue->pages.size))) return NULL;
     queue->appendable = entry->location && (queue->model->replaying || !is_short(queue)) ? page : NULL;
     queue->append_base = (struct entry_base){0};
     return page;
+}
+
+static ALWAYS_INLINE void count_added(struct page *page, const struct entry *run, size_t count)
+{
+    if (run->state == ENTRY_READY && count_in(&page->counts, STATES_WAITING) == 0)
+        page->ready_since = entry_ready_at(run);
+    if ((uint64_t)run->origin | run->source) moved_count(page, run, (int64_t)count);
+    if (run->priority) count_priority(page, run->priority, (int64_t)count);
+    if (run->state == ENTRY_READY) raise_top_priority(page, run->priority);
+    count_entries(page, run, (int64_t)count, run_bytes(run, count));
+    update_ready_heap(page);
+}
+
+void index_count_added(struct page *page, const struct entry *entry)
+{
+    count_added(page, entry, 1);
+}
+
+void index_count_handed_on(struct page *page, const struct entry *entry)
+{
+    if (entry->priority) count_priority(page, entry->priority, -1);
+    if (entry->source) moved_count(page, entry, -1);
+    count_entries(page, entry, -1, -(int64_t)entry->size);
+}
+
+void index_reorder_page(struct page *page)
+{
+    heap_remove(&page->queue->ready_pages, &page->ready_node);
+    update_ready_heap(page);
 }
 
 /* Returns how many went into one page: 0 when out of memory. */
@@ -256,14 +284,8 @@ static size_t insert_some(struct queue *queue, const struct entry *run, size_t c
                                  : page_append(page, run, count);
     if (count == 0) return 0;
     if (in_front || is_empty(page)) page->first_id = run->id;
-    if (run->state == ENTRY_READY && count_in(&page->counts, STATES_WAITING) == 0)
-        page->ready_since = entry_ready_at(run);
-    if ((uint64_t)run->origin | run->source) moved_count(page, run, (int64_t)count);
     if (!in_front || is_empty(page)) page->last_id = run[count - 1].id;
-    if (run->priority) count_priority(page, run->priority, (int64_t)count);
-    if (run->state == ENTRY_READY) raise_top_priority(page, run->priority);
-    count_entries(page, run, (int64_t)count, run_bytes(run, count));
-    update_ready_heap(page);
+    count_added(page, run, count);
     queue->position += (int64_t)count;
     return count;
 }
@@ -320,15 +342,19 @@ void index_set_priority(struct entry_ref ref, int64_t priority)
     struct entry *entry = ref.entry;
     if (priority) count_priority(ref.page, priority, 1);
     if (entry->priority) count_priority(ref.page, entry->priority, -1);
+    count_entries(ref.page, entry, -1, -(int64_t)entry->size);
     entry->priority = priority;
+    count_entries(ref.page, entry, 1, entry->size);
     page_invalidate(ref.page);
     /* A held entry is in the sub-queue of its old priority. */
     if (STATE_BIT(entry->state) & STATES_WAITING) index_update(ref, ENTRY_READY, 0, entry->deliveries);
     update_ready_heap(ref.page);
 }
 
-void index_adopt_priorities(struct page *page, uint16_t prioritised, int64_t top_priority)
+void index_adopt_priorities(struct page *page, uint16_t prioritised, uint16_t urgent, int64_t top_priority)
 {
+    page->counts.urgent = urgent;
+    page->queue->counts.urgent += urgent;
     page->prioritised = prioritised;
     page->top_priority = top_priority;
     priorities_count_messages(&page->queue->priorities, prioritised);

@@ -62,7 +62,7 @@ bool index_is_warm(const struct queue *queue);
 void index_insert(struct queue *queue, const struct entry *run, size_t count);
 /* Adds a cold page that a checkpoint lists. */
 void index_adopt(struct page *page, int64_t alarm_at);
-void index_adopt_priorities(struct page *page, uint16_t prioritised, int64_t top_priority);
+void index_adopt_priorities(struct page *page, uint16_t prioritised, uint16_t urgent, int64_t top_priority);
 void index_update(struct entry_ref ref, enum entry_state state, int64_t until, uint32_t deliveries);
 /* For the entry's history, which index_update is about to be given as well. */
 static inline struct history *index_edit_history(struct entry_ref ref)
@@ -84,6 +84,15 @@ void index_clear(struct queue *queue);
 /* Sets when the page's earliest delay or lease ends; INT64_MAX for never. */
 void index_set_alarm(struct page *page, int64_t at);
 void index_mark_overdue(struct page *page);
+
+/* For reinsert.c. The first makes an empty page at that position, or gives NULL. */
+struct page *index_add_page(struct queue *queue, size_t at);
+void index_count_added(struct page *page, const struct entry *entry);
+/* Once another page of the queue has counted it. */
+void index_count_handed_on(struct page *page, const struct entry *entry);
+/* A page's place among the ready ones goes by an id that it once had. Call this when others may come between.
+ */
+void index_reorder_page(struct page *page);
 
 /* Frees the pages that have been emptied. */
 void index_free_emptied(struct model *model);

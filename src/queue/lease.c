@@ -53,6 +53,7 @@ void return_entry(struct entry_ref ref, struct queue *dead_letter_queue, enum se
     struct history *history = index_edit_history(ref);
     int64_t since = setback == SETBACK_LAPSE ? ref.entry->until : queue->model->now;
     queue->counters.releases++;
+    queue->model->totals.lapses += setback == SETBACK_LAPSE;
     note_setback(history, setback, since, dead_letter_queue != NULL);
     if (dead_letter_queue) {
         dead_letter_entry(ref, dead_letter_queue);

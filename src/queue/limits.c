@@ -14,7 +14,7 @@ static struct rate queue_rate(const struct queue *queue)
 int64_t delivery_limit(const struct queue *queue, bool will_be_out)
 {
     const struct settings *settings = queue->settings;
-    int64_t most = settings->paused || is_named(settings->alias_for) ? 0 : INT64_MAX;
+    int64_t most = queue_is_paused(queue) || is_named(settings->alias_for) ? 0 : INT64_MAX;
     if (settings->max_leased) {
         /* A take leaves nothing out, so it needs just one free place. */
         int64_t free_places = settings->max_leased - count_in(&queue->counts, STATES_OUT);
@@ -43,6 +43,17 @@ static void set_timer(struct queue *queue)
     int64_t next = paid_until > now ? rate_next_allowed(queue_rate(queue), queue->paid_until) : 0;
     if (paid_until > now) limits_wake_by(queue, next > now ? next : paid_until);
     if (queue->throttled_groups.size) limits_wake_by(queue, heap_least(&queue->throttled_groups));
+    if (queue->paused_until > now) limits_wake_by(queue, queue->paused_until);
+}
+
+void limits_pause(struct queue *queue, int64_t length)
+{
+    /* The extra millisecond keeps rounding from making it short. */
+    queue->paused_until = length ? queue->model->now + length + 1 : 0;
+    queue->pause_length = length;
+    heap_remove(&queue->model->limit_timers, &queue->limit_timer);
+    set_timer(queue);
+    queue_notify(queue);
 }
 
 void limits_count_delivered(struct queue *queue, int64_t count)

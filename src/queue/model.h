@@ -13,6 +13,7 @@
 #include "queue/cache.h"
 #include "queue/dedupe.h"
 #include "queue/list_ends.h"
+#include "queue/locator.h"
 #include "queue/op.h"
 #include "queue/priorities.h"
 #include "queue/rulebook.h"
@@ -44,6 +45,7 @@ struct queue {
         int64_t untallied_from; /* Pages from this id on may be missing from that; 0 if none is. */
         uint32_t round;         /* Rises each time that it is begun again. */
     } sources;                  /* See moved.h. */
+    struct id_range moved_ids;  /* Covers the first ids of the messages that were moved here. */
     TAILQ_HEAD(key_chunks, key_chunk) key_chunks; /* Oldest first. */
     int64_t key_count;
 
@@ -55,6 +57,7 @@ struct queue {
     int32_t idle_group_count, own_rules_count;
     int64_t paid_until; /* See rates.h. */
     int64_t offered;    /* Messages that are on offer, and will count towards the rate if they are taken. */
+    int64_t paused_until, pause_length; /* See pause.c. */
     struct heap_node limit_timer;
 
     /* Stored when it is described. */
@@ -90,6 +93,7 @@ struct queue {
     int64_t used_at, last_wait;
     struct queue_counters counters;
     uint64_t last_put; /* The number of the last put that counted it as a target. */
+    LIST_ENTRY(queue) same_tag;
     uint32_t slot;
     uint32_t flush_number; /* Of the last long flush that has passed it, or that began before it was made. */
 
@@ -185,6 +189,8 @@ struct model {
         struct heap due;
         struct heap_node alarm; /* In `sweeps`, for the top of `due`. */
     } schedules;
+
+    LIST_HEAD(, queue) queues_by_tag[LOCATOR_TAGS];
     struct {
         struct heap due;        /* The tasks that are running. */
         struct heap_node alarm; /* In `sweeps`, for the top of `due`. */
@@ -212,6 +218,7 @@ struct execution {
     union {
         uint32_t redrive_fault; /* OP_REDRIVE: why it has passed over a message. */
         uint32_t match_count;   /* Searches by body */
+        uint32_t holders_done;  /* Searches for the first dead letter */
         struct {
             uint16_t closed, cold;
         } page_forms; /* OP_SEARCH */
@@ -222,6 +229,7 @@ struct execution {
         struct group_listing *listing; /* OP_LIST_GROUPS */
         size_t reply_bytes;            /* model_prefetch */
         struct scan *scan;             /* OP_LIST */
+        uint64_t searched_queue;       /* OP_LOCATE */
     };
     int64_t cursor, end_id;
 };

@@ -25,6 +25,18 @@ static void note_entry(struct moved_entries *moved, const struct entry *entry, i
     moved->sourced = (uint16_t)MIN(moved->sourced + count, PAGE_ENTRIES);
 }
 
+/* A queue's range only widens, until the queue is empty. It spares most searches a pass over the pages. */
+static void widen_queue_range(const struct page *page)
+{
+    struct queue *queue = page->queue;
+    struct id_range *range = &queue->moved_ids;
+    const struct moved_entries *moved = &page->moved;
+    if (!moved->least_first_id) return;
+    bool is_first = !range->first_id || (queue->pages.size == 1 && count_in(&queue->counts, STATES_ALL) == 0);
+    range->first_id = is_first ? moved->least_first_id : MIN(range->first_id, moved->least_first_id);
+    range->last_id = is_first ? moved->most_first_id : MAX(range->last_id, moved->most_first_id);
+}
+
 NOINLINE void moved_count(struct page *page, const struct entry *entry, int64_t count)
 {
     struct moved_entries *moved = &page->moved;
@@ -33,6 +45,7 @@ NOINLINE void moved_count(struct page *page, const struct entry *entry, int64_t 
         note_entry(moved, entry, count);
     else if (entry->source)
         moved->sourced = (uint16_t)MAX(moved->sourced + count, 0);
+    widen_queue_range(page);
     if (entry->source && is_tallied(page)) tally_source(page->queue, entry->source, count);
 }
 
@@ -58,6 +71,7 @@ void moved_adopt(struct page *page, struct moved_entries moved)
 {
     page->moved = moved;
     page->moved.tally_round = page->queue->sources.round;
+    widen_queue_range(page);
     if (moved.sourced) start_tally_again(page->queue);
 }
 
@@ -100,6 +114,12 @@ int64_t count_from_source(struct queue *queue, uint64_t source, struct step *ste
     return tally_get(&queue->sources.tally, (int64_t)source);
 }
 
+int64_t count_from_any_source(struct queue *queue, struct step *step)
+{
+    count_from_source(queue, 0, step); /* It completes the tally. */
+    return tally_sum(&queue->sources.tally);
+}
+
 static struct entry_ref find_in_page(struct page *page, int64_t first_id, uint64_t source)
 {
     for (struct entry *entry = page->entries + page->end; entry-- > page->entries + page->start;)
@@ -111,6 +131,7 @@ static struct entry_ref find_in_page(struct page *page, int64_t first_id, uint64
 NOINLINE struct entry_ref find_by_first_id(struct queue *queue, int64_t first_id, uint64_t source,
                                            int64_t *cursor, struct step *step)
 {
+    if (first_id < queue->moved_ids.first_id || first_id > queue->moved_ids.last_id) return NO_ENTRY;
     size_t at = *cursor ? MIN(index_page_at(queue, *cursor) + 1, queue->pages.size) : queue->pages.size;
     while (first_id && at-- > 0) {
         struct page *page = queue_page(queue, at);

@@ -18,6 +18,7 @@ enum {
     OP_COUNT_MAX = 1 << 20,           /* Messages in one operation. */
     OP_REPLY_MAX = 32 << 20,          /* Bytes in one operation's messages, unless there is just one. */
     QUEUES_AT_ONCE = 5000,            /* That a request may wait on, or a transaction list or flush. */
+    TIMED_READS_MAX = 100000,         /* Of one connection on one queue. */
     REDRIVE_IDS_MAX = 100,
     REDRIVES_KEPT = 10, /* A queue's tasks, running or ended. */
 };
@@ -98,6 +99,21 @@ enum op_kind {
     OP_FIND_EQUAL, /* Where the ready messages with this body are, in `indexes`, as Redis's LPOS. number: how
                       many messages it compared. */
 
+    /* For clients that know a message by its first id, and count it as its queue's while it lies dead. Their
+     * arguments are in `one`. A *timed read* is an open read that ends at the message's time limit
+     * (time_limit.h), and that is settled by id, in any order. */
+    OP_LOCATE,       /* The message with that locator (locator.h), in `queue` or else in any. Its `source` is
+                        the queue that it belongs to. number: its time limit. */
+    OP_OPEN_ONE,     /* A timed read of a message that is ready, delayed or dead. number: its time limit. */
+    OP_CLOSE_ONE,    /* Confirms this connection's read, or removes a message that is not out. */
+    OP_ABORT_ONE,    /* Returns this connection's read with `priority`: after `ms`, or dead if `is_final`. */
+    OP_EXTEND_ONE,   /* This connection's read now ends in `ms`. */
+    OP_MAKE_READY,   /* A dead or delayed message, in its old place. With no id, up to `most` dead ones, or if
+                        there are none, delayed ones. number: how many, also if it ends in an error. */
+    OP_PEEK_DELAYED, /* The message that is due first, or OP_NO_MESSAGE. */
+    OP_PEEK_DEAD,    /* Likewise the one that has lain dead the longest. */
+    OP_PAUSE,        /* Delivers nothing for `ms`, in place of any such pause before. */
+
     OP_END_SESSION, /* Returns the connection's open reads. Its last operation, needed if it has a session. */
 };
 
@@ -156,7 +172,12 @@ enum list_end { END_ANY, END_LEFT, END_RIGHT };
 enum server_mode { MODE_UNCHANGED, MODE_UP, MODE_WRITE_AVOID, MODE_READ_ONLY, MODE_QUIESCENT };
 
 /* A set of these selects what OP_BROWSE shows. A message held up by its group counts as ready. */
-enum message_state { MESSAGE_READY = 1, MESSAGE_DELAYED = 2, MESSAGE_LEASED = 4 };
+enum message_state {
+    MESSAGE_READY = 1,
+    MESSAGE_DELAYED = 2,
+    MESSAGE_LEASED = 4,
+    MESSAGE_DEAD = 8, /* Only from OP_LOCATE. */
+};
 
 struct draft_options {
     int64_t delay;    /* Or OP_FROM_SETTINGS, as for a draft with no options. */
@@ -229,6 +250,9 @@ struct queue_stats {
     struct slice name;
     int64_t ready, delayed, leased, waiters;
     int64_t dead;                       /* Its messages that lie in `dead_letter_queue`. */
+    int64_t from_others;                /* Its messages that are dead letters of other queues. */
+    int64_t urgent;                     /* Ready messages with a priority above 0. */
+    int64_t pause_length, pause_left;   /* Of a pause that ends by itself, while that lasts. */
     int64_t ready_bytes, bytes;         /* Of bodies: those ready, and all. */
     int64_t memory_items, memory_bytes; /* Ready messages whose index is in memory, and their bodies' size. */
     int64_t oldest_age;                 /* How long its oldest ready message has been ready. */
@@ -270,6 +294,7 @@ struct store_totals {
     int64_t queues, ready, ready_bytes, waiters;
     int64_t stored;   /* By puts. Each fanout copy counts, and no move does. */
     int64_t finished; /* Taken for good, confirmed, or removed by id or body. */
+    int64_t lapses;
     int64_t put_requests, fetch_requests, peek_requests, hits, misses;
     int64_t ready_queues; /* Those that have a ready message. */
     int64_t queues_created, queues_deleted, queues_expired;
@@ -336,6 +361,8 @@ struct op {
             const struct slice *others;
             uint32_t other_count;
             uint8_t end, target_end; /* enum list_end */
+            bool most_urgent; /* Of all the queues' next messages, it gives that with the highest priority. */
+            bool is_timed;    /* OP_OPEN: a timed read. `number` is then the message's time limit. */
             struct slice target;
         } fetch;
         struct {
@@ -399,6 +426,13 @@ struct op {
             int64_t older_than; /* Since their put, as max_age reckons. */
             int64_t min_deliveries;
         } matching;
+        struct {
+            int64_t first_id, ms, priority, most;
+            uint64_t locator;
+            bool is_final;
+            bool
+                without_payload; /* OP_LOCATE: the body and the envelope are not read, and come back empty. */
+        } one;
         enum server_mode mode;
     };
 
@@ -428,6 +462,11 @@ static inline bool op_is_delivery(const struct op *op)
 static inline bool op_has_receipt(const struct op *op)
 {
     return op->kind >= OP_CONFIRM && op->kind <= OP_EXTEND;
+}
+
+static inline bool op_has_one(const struct op *op)
+{
+    return op->kind >= OP_LOCATE && op->kind <= OP_PAUSE;
 }
 
 static inline bool op_is_on_schedules(const struct op *op)

@@ -43,6 +43,24 @@ apply_fn apply_put;
 /* deliver.c */
 prepare_fn prepare_delivery;
 apply_fn apply_delivery;
+/* Begins the lease or the read that the operation asks for. `message` is its copy in the reply. */
+void lease_or_open_entry(struct execution *exec, struct entry_ref ref, struct message *message);
+
+/* by_first_id.c */
+prepare_fn prepare_locate;
+apply_fn apply_locate;
+
+/* timed_reads.c */
+prepare_fn prepare_open_one, prepare_close_one, prepare_abort_one, prepare_extend_one;
+apply_fn apply_open_one, apply_close_one, apply_abort_one, apply_extend_one;
+
+/* revive.c */
+prepare_fn prepare_make_ready, prepare_peek_unready;
+apply_fn apply_make_ready, apply_peek_unready;
+
+/* pause.c */
+prepare_fn prepare_pause;
+apply_fn apply_pause;
 
 /* lease.c */
 prepare_fn prepare_by_receipt;

@@ -312,6 +312,20 @@ size_t page_append(struct page *page, const struct entry *run, size_t count)
     return place(page, page->end - count, run, count);
 }
 
+struct entry *page_insert(struct page *page, const struct entry *entry)
+{
+    page_invalidate(page); /* So it has no patch, and needs no holes. */
+    size_t kept = 0;
+    for (size_t i = page->start; i < page->end; i++)
+        if (page->entries[i].state != ENTRY_GONE) page->entries[kept++] = page->entries[i];
+    page->start = page->ready_from = 0;
+    page->end = (uint16_t)kept;
+    if (page->end == page->capacity && !grow(page, 1)) return NULL;
+    size_t at = page_search(page, entry->id);
+    memmove(page->entries + at + 1, page->entries + at, (page->end++ - at) * sizeof *entry);
+    return place(page, at, entry, 1) ? page->entries + at : NULL;
+}
+
 static int64_t id_at(const void *entries, size_t index)
 {
     return ((const struct entry *)entries)[index].id;

@@ -124,6 +124,8 @@ MUST_CHECK bool page_survey(struct page *page, struct entry scratch[PAGE_ENTRIES
 MUST_CHECK size_t page_prepend(struct page *page, const struct entry *entry);
 MUST_CHECK size_t page_append(struct page *page, const struct entry *run, size_t count);
 MUST_CHECK size_t page_append_packed(struct page *page, const struct entry *run, size_t count);
+/* Adds an entry in order of id to an open page that is not full. NULL when out of memory. */
+MUST_CHECK struct entry *page_insert(struct page *page, const struct entry *entry);
 /* The index of the first entry, or hole, of an open page whose id is at least this one. */
 size_t page_search(const struct page *page, int64_t id);
 

@@ -40,6 +40,7 @@ static bool enrol(struct model *model, struct queue *queue)
     queue->slot = (uint32_t)deque_pop(&model->free_slots).number;
     deque_at(&model->slots, queue->slot)->pointer = model->recent = queue;
     slot_table_add(&model->table, queue->slot, (uint32_t)queue->key);
+    LIST_INSERT_HEAD(&model->queues_by_tag[locator_tag(queue->name)], queue, same_tag);
     return true;
 }
 
@@ -139,7 +140,7 @@ static void drop_contents(struct queue *queue)
 {
     groups_free(queue);
     heap_remove(&queue->model->limit_timers, &queue->limit_timer);
-    queue->paid_until = 0;
+    queue->paid_until = queue->paused_until = 0;
     index_clear(queue);
     schedules_remove_all(queue);
     redrive_tasks_remove_all(queue);
@@ -185,6 +186,7 @@ void queue_free(struct queue *queue)
     queue_drop_settings(queue);
     heap_remove(&model->sweeps, &queue->sweep);
     slot_table_remove(&model->table, queue->slot);
+    LIST_REMOVE(queue, same_tag);
     deque_at(&model->slots, queue->slot)->pointer = NULL;
     if (model->recent == queue) model->recent = NULL;
     free(queue);

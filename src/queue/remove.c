@@ -22,13 +22,19 @@ bool prepare_remove(struct execution *exec, struct plan *plan, struct step *step
     return find_by_id(exec->op, exec->op->id, plan, step);
 }
 
+void remove_unread(struct entry_ref ref)
+{
+    struct queue *queue = ref.page->queue;
+    remove_entry(ref);
+    queue->counters.removed++;
+    queue->model->totals.finished++;
+    schedule_sweep(queue);
+}
+
 enum next_step apply_remove(struct execution *exec, const struct plan *plan)
 {
     (void)exec;
-    remove_entry(plan->ref);
-    plan->queue->counters.removed++;
-    plan->model->totals.finished++;
-    schedule_sweep(plan->queue);
+    remove_unread(plan->ref);
     return FINISHED;
 }
 

@@ -8,7 +8,7 @@ static struct draft_options options_of(const struct op *op)
         .at = op->reschedule.at, .delay = op->reschedule.delay, .priority = op->reschedule.priority};
 }
 
-static bool priority_fits(const struct priorities *priorities, int64_t priority)
+bool priority_fits(const struct priorities *priorities, int64_t priority)
 {
     return !priority || priorities_in_use(priorities) < PRIORITIES_IN_USE_MAX ||
            priority_is_in_use(priorities, priority);
@@ -31,7 +31,7 @@ bool prepare_reschedule(struct execution *exec, struct plan *plan, struct step *
     return op->status == OP_OK;
 }
 
-static void set_priority(struct entry_ref ref, int64_t priority)
+void set_priority(struct entry_ref ref, int64_t priority)
 {
     if (priority == ref.entry->priority) return;
     struct queue *queue = ref.page->queue;
@@ -39,7 +39,7 @@ static void set_priority(struct entry_ref ref, int64_t priority)
     if (ref.entry->location) queue->model->storage->priority_set(queue->model->storage, queue, ref.entry);
 }
 
-static void set_delay(struct entry_ref ref, int64_t delay)
+void set_delay(struct entry_ref ref, int64_t delay)
 {
     int64_t due = ref.page->queue->model->now + delay;
     if (delay || ref.entry->state == ENTRY_DELAYED) history_set_ready_at(index_edit_history(ref), due);

@@ -107,6 +107,13 @@ bool drop_if_expired(struct entry_ref ref, struct step *step);          /* timer
 bool dead_letter_if_exhausted(struct entry_ref ref, struct step *step); /* dead_letters.c */
 
 /* limits.c */
+static inline bool queue_is_paused(const struct queue *queue)
+{
+    return queue->settings->paused || queue->paused_until > queue->model->now;
+}
+
+/* Begins a pause that ends by itself. A length of 0 ends one. */
+void limits_pause(struct queue *queue, int64_t length);
 /* The most messages that the queue may give now, to a lease or an open read if they `will_be_out`. */
 int64_t delivery_limit(const struct queue *queue, bool will_be_out);
 void limits_count_delivered(struct queue *queue, int64_t count);
@@ -158,6 +165,11 @@ void return_entry(struct entry_ref ref, struct queue *dead_letter_queue, enum se
 /* session.c */
 /* How many open reads the session has there. Those that have ended count only while it is below `limit`. */
 int64_t prune_and_count_reads(struct session *session, struct queue *queue, int64_t limit);
+/* How many more timed reads the session may begin there. */
+int64_t room_for_timed_reads(struct session *session, struct queue *queue);
+bool session_has_read(struct session *session, struct entry_ref ref);
+/* For one that it has. */
+void session_drop_read(struct session *session, struct entry_ref ref);
 void session_add_read(struct execution *exec, struct queue *queue, const struct entry *entry);
 /* The entry, if it is still open from that delivery. It never needs a read. */
 struct entry_ref find_open_entry(struct queue *queue, int64_t id, uint32_t delivery);
@@ -173,7 +185,16 @@ void schedule_sweep(struct queue *queue);
 /* Lets a sweep that waited for a read go on in the next tick, even if no time has passed. */
 void sweep_without_delay(struct queue *queue);
 
+/* reschedule.c */
+/* Whether the queue may have a message with this priority too. */
+bool priority_fits(const struct priorities *priorities, int64_t priority);
+/* These two report the change. */
+void set_priority(struct entry_ref ref, int64_t priority);
+void set_delay(struct entry_ref ref, int64_t delay);
+
 /* remove.c */
+/* For a client that has asked for that. */
+void remove_unread(struct entry_ref ref);
 /* As index_remove, and reports the change. */
 void remove_run(struct entry_ref first, size_t count);
 

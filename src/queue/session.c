@@ -78,13 +78,53 @@ static struct entry_ref find_read(struct queue *queue, const struct open_reads *
     return ref.entry && ref.entry->until != UNTIL_OFFER_ENDS ? ref : NO_ENTRY;
 }
 
+static NOINLINE void prune(struct open_reads *reads, struct queue *queue)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < read_count(reads); i++)
+        if (find_read(queue, reads, i).entry)
+            memmove(deque_at(&reads->pairs, 2 * kept++), deque_at(&reads->pairs, 2 * i),
+                    2 * sizeof(union item));
+    deque_remove(&reads->pairs, 2 * kept, 2 * (read_count(reads) - kept));
+}
+
 int64_t prune_and_count_reads(struct session *session, struct queue *queue, int64_t limit)
 {
     struct open_reads *reads = find_reads(queue->model, session, queue->key);
-    if ((int64_t)read_count(reads) >= limit)
-        for (size_t i = read_count(reads); i-- > 0;)
-            if (!find_read(queue, reads, i).entry) deque_remove(&reads->pairs, 2 * i, 2);
+    if (reads && (int64_t)read_count(reads) >= limit) prune(reads, queue);
     return (int64_t)read_count(reads);
+}
+
+/* Timed reads need not keep their places, so those that have ended go once they are sure to be half of all.
+ */
+int64_t room_for_timed_reads(struct session *session, struct queue *queue)
+{
+    int64_t limit = MIN(2 * queue->counts.count[ENTRY_OPEN] + 1, TIMED_READS_MAX);
+    return TIMED_READS_MAX - prune_and_count_reads(session, queue, limit);
+}
+
+/* The count of the reads if it is not among them. */
+static size_t place_of_read(const struct open_reads *reads, const struct entry *entry)
+{
+    size_t at = 0;
+    while (at < read_count(reads) && (deque_at(&reads->pairs, 2 * at)->number != entry->id ||
+                                      deque_at(&reads->pairs, 2 * at + 1)->number != entry->deliveries))
+        at++;
+    return at;
+}
+
+bool session_has_read(struct session *session, struct entry_ref ref)
+{
+    const struct queue *queue = ref.page->queue;
+    const struct open_reads *reads = find_reads(queue->model, session, queue->key);
+    return ref.entry->state == ENTRY_OPEN && ref.entry->until != UNTIL_OFFER_ENDS &&
+           place_of_read(reads, ref.entry) < read_count(reads);
+}
+
+void session_drop_read(struct session *session, struct entry_ref ref)
+{
+    struct open_reads *reads = find_reads(ref.page->queue->model, session, ref.page->queue->key);
+    deque_remove(&reads->pairs, 2 * place_of_read(reads, ref.entry), 2);
 }
 
 static struct open_reads *add_reads(struct model *model, struct session **session, uint64_t queue_key)

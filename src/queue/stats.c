@@ -2,6 +2,7 @@
  * letters may need a read to be counted: see moved.h. */
 #include "queue/arrive.h"
 #include "queue/dead_letters.h"
+#include "queue/moved.h"
 #include "queue/operations.h"
 
 /* The first messages may have been delayed or retried, and so have waited less than those behind them. */
@@ -43,10 +44,10 @@ static struct slice target_by_settings(const struct queue *queue, char room[QUEU
 }
 
 /* False at an obstacle. */
-static bool measure(const struct queue *queue, struct arena *arena, struct queue_stats *stats,
-                    struct step *step)
+static bool measure(struct queue *queue, struct arena *arena, struct queue_stats *stats, struct step *step)
 {
     struct dead_letters dead = count_dead_letters(queue, step);
+    int64_t from_others = step_is_stopped(step) ? 0 : count_from_any_source(queue, step);
     /* The other figures are wanted most when the disk is failing. */
     if (step->obstacle == OBSTACLE_UNREADABLE) step_forget_obstacle(step);
     if (step_is_stopped(step)) return false;
@@ -73,7 +74,11 @@ static bool measure(const struct queue *queue, struct arena *arena, struct queue
         .rate = settings->rate,
         .schedules = (int64_t)queue->schedules.size,
         .counters = queue->counters,
-        .paused = settings->paused,
+        .urgent = queue->counts.urgent,
+        .from_others = from_others,
+        .pause_length = queue->paused_until > model->now ? queue->pause_length : 0,
+        .pause_left = MAX(queue->paused_until - 1 - model->now, 0),
+        .paused = queue_is_paused(queue),
         .alias = is_named(settings->alias_for),
         .full = !incoming_fits(queue, &(struct incoming){.count = 1}),
         .capped = settings->max_leased && count_in(&queue->counts, STATES_OUT) >= settings->max_leased,
@@ -138,7 +143,7 @@ static struct scan *begin_scan(struct execution *exec, struct step *step)
 }
 
 /* False at an obstacle, when it must be called again. */
-static bool scan_queue(struct execution *exec, const struct queue *queue, struct step *step)
+static bool scan_queue(struct execution *exec, struct queue *queue, struct step *step)
 {
     enum { WORK_TO_MEASURE = 5 };
     struct scan *scan = exec->scan;

@@ -70,6 +70,8 @@ struct storage {
     void (*put)(struct storage *storage, struct queue *queue, const struct arrival *arrival);
     /* For an entry whose payload is stored already. */
     void (*added)(struct storage *storage, struct queue *queue, const struct entry *entry);
+    /* Likewise, but under an id that it has had before, which may lie among the others. */
+    void (*restored)(struct storage *storage, struct queue *queue, const struct entry *entry);
     void (*updated)(struct storage *storage, struct queue *queue, const struct entry *entry);
     /* Stores a new payload for the entry, and sets its location. */
     void (*rewritten)(struct storage *storage, struct queue *queue, struct entry *entry,

@@ -8,10 +8,10 @@
 /* Sizes are bytes and durations milliseconds. Text that is not set is NULL. */
 struct config {
     char *config, *data, *store;
-    char *memcache, *http, *resp;
+    char *memcache, *http, *resp, *beanstalk;
     int64_t sync, threads, memory, segment_size;
     char *token, *token_file;
-    int64_t no_auth;
+    int64_t no_auth, beanstalk_no_auth;
     char *tls_cert, *tls_key, *tls;
     char *allowed_hosts, *public_url;
     int64_t encrypted_disk;

@@ -7,15 +7,18 @@
 
 #include "base/log.h"
 #include "connection/connection.h"
+#include "protocol/beanstalk/beanstalk.h"
 #include "protocol/http/http.h"
 #include "protocol/memcache/memcache.h"
 #include "protocol/resp/resp.h"
 
-enum { PORT_MEMCACHE, PORT_HTTP, PORT_RESP };
+enum { PORT_MEMCACHE, PORT_HTTP, PORT_RESP, PORT_BEANSTALK };
 enum { ACCEPTS_A_TURN = 64, PAUSE_MS = 100, LISTEN_BACKLOG = 65535 /* The kernel lowers it to somaxconn. */ };
 
-static const struct protocol *const protocols[PORT_COUNT] = {
-    [PORT_MEMCACHE] = &memcache_protocol, [PORT_HTTP] = &http_protocol, [PORT_RESP] = &resp_protocol};
+static const struct protocol *const protocols[PORT_COUNT] = {[PORT_MEMCACHE] = &memcache_protocol,
+                                                             [PORT_HTTP] = &http_protocol,
+                                                             [PORT_RESP] = &resp_protocol,
+                                                             [PORT_BEANSTALK] = &beanstalk_protocol};
 
 static bool plan_tls(struct frontend *frontend, const struct config *config, struct error *error)
 {
@@ -26,7 +29,8 @@ static bool plan_tls(struct frontend *frontend, const struct config *config, str
         size_t i = 0;
         while (i < PORT_COUNT && !slice_equal_nocase(name, slice_of(protocols[i]->name))) i++;
         if (i == PORT_COUNT)
-            return error_set(error, "tls must list memcache, http or resp, not '%.*s'", SLICE_ARGS(name));
+            return error_set(error, "tls must list memcache, http, resp or beanstalk, not '%.*s'",
+                             SLICE_ARGS(name));
         frontend->ports[i].tls = true;
     }
     return true;
@@ -40,8 +44,10 @@ void listeners_init(struct listeners *listeners, struct frontend *frontend)
 
 bool listeners_plan(struct listeners *listeners, const struct config *config, struct error *error)
 {
-    const char *addresses[PORT_COUNT] = {
-        [PORT_MEMCACHE] = config->memcache, [PORT_HTTP] = config->http, [PORT_RESP] = config->resp};
+    const char *addresses[PORT_COUNT] = {[PORT_MEMCACHE] = config->memcache,
+                                         [PORT_HTTP] = config->http,
+                                         [PORT_RESP] = config->resp,
+                                         [PORT_BEANSTALK] = config->beanstalk};
     struct frontend *frontend = listeners->frontend;
     frontend->service.loopback_only = true;
     bool any = false;
@@ -50,10 +56,25 @@ bool listeners_plan(struct listeners *listeners, const struct config *config, st
         if (!address_parse(slice_of(addresses[i]), &address) || address.off) continue;
         if (!address_resolve(&address, &listeners->sockets[i].endpoint, error)) return false;
         frontend->ports[i].protocol = protocols[i];
-        frontend->service.loopback_only &= endpoint_is_loopback(&listeners->sockets[i].endpoint);
+        if (!protocols[i]->has_no_login)
+            frontend->service.loopback_only &= endpoint_is_loopback(&listeners->sockets[i].endpoint);
         any = true;
     }
     return any ? plan_tls(frontend, config, error) : error_set(error, "every listener is off");
+}
+
+bool listeners_check_opt_in(const struct listeners *listeners, const struct config *config, bool has_tokens,
+                            struct error *error)
+{
+    if (!listeners->frontend->ports[PORT_BEANSTALK].protocol || config->beanstalk_no_auth) return true;
+    if (has_tokens)
+        return error_set(error,
+                         "beanstalkd's protocol has no login, so its port would be a way around the tokens: "
+                         "give --beanstalk-no-auth to let in whoever can reach it");
+    return config->no_auth || endpoint_is_loopback(&listeners->sockets[PORT_BEANSTALK].endpoint) ||
+           error_set(error,
+                     "beanstalkd's protocol has no login: beyond loopback, give --beanstalk-no-auth to let "
+                     "in whoever can reach it");
 }
 
 static bool set_listen_error(const struct listeners *listeners, size_t port, struct error *error)
@@ -112,9 +133,10 @@ void listeners_announce(const struct listeners *listeners)
     char text[ADDRESS_TEXT_SIZE];
     for (size_t i = 0; i < PORT_COUNT; i++)
         if (frontend->ports[i].protocol)
-            printf("%s listening on %s%s\n", protocols[i]->name,
+            printf("%s listening on %s%s%s\n", protocols[i]->name,
                    endpoint_format(&listeners->sockets[i].endpoint, false, text),
-                   frontend->ports[i].tls ? " with TLS" : "");
+                   frontend->ports[i].tls ? " with TLS" : "",
+                   frontend->tokens && protocols[i]->has_no_login ? ", open to clients without a token" : "");
     if (frontend->ports[PORT_HTTP].protocol) {
         const char *scheme = frontend->ports[PORT_HTTP].tls ? "https" : "http";
         endpoint_format(&listeners->sockets[PORT_HTTP].endpoint, true, text);

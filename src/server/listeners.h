@@ -20,6 +20,9 @@ struct listeners {
 void listeners_init(struct listeners *listeners, struct frontend *frontend);
 /* Sets the frontend's ports and `loopback_only` from the settings. It opens nothing. */
 MUST_CHECK bool listeners_plan(struct listeners *listeners, const struct config *config, struct error *error);
+/* Whether the settings allow a planned listener whose protocol has no login. */
+MUST_CHECK bool listeners_check_opt_in(const struct listeners *listeners, const struct config *config,
+                                       bool has_tokens, struct error *error);
 MUST_CHECK bool listeners_bind(struct listeners *listeners, int64_t peer_timeout_ms, struct error *error);
 MUST_CHECK bool listeners_listen(struct listeners *listeners, struct error *error);
 /* Says on standard output where they listen, and gives a line to try. */

@@ -33,6 +33,7 @@ bool setup_load_credentials(const struct server *server, const struct config *co
         return error_set(error,
                          "an address beyond loopback needs credentials: give --token-file or SAKER_TOKEN, or "
                          "--no-auth to let in whoever can reach it");
+    if (!listeners_check_opt_in(&server->listeners, config, credentials->tokens != NULL, error)) return false;
     if (!config->tls_cert) return true;
     credentials->tls =
         tls_context_create(config->tls_cert, config->tls_key ? config->tls_key : config->tls_cert, error);

@@ -84,7 +84,7 @@ def test_unusable_files_are_named(tmp_path):
         (ours[:2] + theirs[2:], "theirs/key.pem"),
         (ours[:2], "PEM key"),
         (["--tls-cert", tmp_path / "missing"], "No such file"),
-        ([*ours, "--tls", "sqs"], "memcache, http or resp"),
+        ([*ours, "--tls", "sqs"], "memcache, http, resp or beanstalk"),
     ]:
         result = run_saker("serve", "--check", *flags)
         assert result.returncode == 2 and cause in result.stderr

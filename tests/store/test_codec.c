@@ -64,6 +64,10 @@ static struct message messages[] = {{{INT64_MIN, 2, UINT32_MAX, 4},
 static const struct failure_report failure = {SLICE_INIT("reason"), true, SLICE_INIT("target")};
 /* Without names, so that the compiler warns of a new field. */
 static struct queue_stats stats = {SLICE_INIT("name"),
+                                   95,
+                                   96,
+                                   97,
+                                   98,
                                    99,
                                    1,
                                    2,
@@ -90,8 +94,8 @@ static struct queue_stats stats = {SLICE_INIT("name"),
                                    true,
                                    SLICE_INIT("a,b"),
                                    SLICE_INIT("dead")};
-static struct store_totals totals = {1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13, 14,  15,
-                                     16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, true};
+static struct store_totals totals = {1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13, 14, 15,
+                                     16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, true};
 static struct schedule_info schedule = {SLICE_INIT("name"), SLICE_INIT("\0\1"), 1, -2, 3, OP_FULL, true};
 
 static struct group_stats group = {SLICE_INIT("group"), 1, 2, 3, 4, {5, OP_FROM_SETTINGS, true}};
@@ -137,6 +141,7 @@ static void make_request(struct op *op, enum op_kind kind)
         op->fetch.other_count = COUNT_OF(others);
         op->fetch.end = END_LEFT;
         op->fetch.target_end = END_RIGHT;
+        op->fetch.most_urgent = op->fetch.is_timed = true;
         op->fetch.target = SLICE("target");
         break;
     case OP_CONFIRM:
@@ -186,6 +191,18 @@ static void make_request(struct op *op, enum op_kind kind)
     case OP_LIST_GROUPS:
         op->list_groups.ready = 3, op->list_groups.key = INT64_MIN, op->list_groups.own_rules_only = true;
         break;
+    case OP_LOCATE:
+    case OP_OPEN_ONE:
+    case OP_CLOSE_ONE:
+    case OP_ABORT_ONE:
+    case OP_EXTEND_ONE:
+    case OP_MAKE_READY:
+    case OP_PEEK_DELAYED:
+    case OP_PEEK_DEAD:
+    case OP_PAUSE:
+        op->one.first_id = -1, op->one.ms = 2, op->one.priority = -3, op->one.most = 4;
+        op->one.locator = UINT64_MAX, op->one.is_final = op->one.without_payload = true;
+        break;
     /* With no default, the compiler warns of a new kind. */
     case OP_CLOSE:
     case OP_ABORT:
@@ -201,7 +218,7 @@ static void make_request(struct op *op, enum op_kind kind)
 static bool gives_messages(const struct op *op)
 {
     return op_is_delivery(op) || op->kind == OP_BROWSE || op->kind == OP_RANGE ||
-           op->kind == OP_GET_MESSAGE || op->kind == OP_SEARCH;
+           op->kind == OP_GET_MESSAGE || op->kind == OP_SEARCH || op_has_one(op);
 }
 
 static void add_results(struct op *op)

@@ -7,12 +7,14 @@
 #include "cli/text.h"
 #include "cli/transfer/loader.h"
 
-enum { KESTREL, REDIS, FANOUT, JSON };
+enum { KESTREL, REDIS, BEANSTALK, FANOUT, JSON };
 
 static const struct command_option options[] = {
     [KESTREL] = {OPTION("kestrel", TAKES_PATH, "DIR",
                         "Read a stopped Kestrel's journals, and leave them as they are")},
     [REDIS] = {OPTION("redis", TAKES_TEXT, "URL", "Copy the lists of a Redis server, and leave them there")},
+    [BEANSTALK] = {OPTION("beanstalk", TAKES_TEXT, "ADDR",
+                          "Move the jobs of a running beanstalkd, deleting them there")},
     [FANOUT] = {FLAG("fanout", "Allow queues that pass copies on to others")},
     [JSON] = {JSON_FLAG("the counts")},
     {0},
@@ -22,7 +24,7 @@ static const struct command_option options[] = {
 static const struct {
     int option;
     import_source *read;
-} sources[] = {{KESTREL, kestrel_import}, {REDIS, redis_lists_import}};
+} sources[] = {{KESTREL, kestrel_import}, {REDIS, redis_lists_import}, {BEANSTALK, beanstalkd_import}};
 
 static int report(const struct loader *loader, const struct error *failure, bool json)
 {
@@ -79,7 +81,8 @@ const struct subcommand import_command = {
     .examples = "saker import queues.jsonl\n"
                 "saker export --url http://old:8080 | saker import\n"
                 "saker import --kestrel /var/spool/kestrel\n"
-                "saker import --redis 'redis://127.0.0.1:6379?match=jobs*'\n",
+                "saker import --redis 'redis://127.0.0.1:6379?match=jobs*'\n"
+                "saker import --beanstalk 127.0.0.1:11300\n",
     .options = options,
     .run_on_server = run_import,
 };

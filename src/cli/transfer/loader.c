@@ -88,6 +88,27 @@ static bool configure(struct sink *sink, const char *queue, const json_t *change
     return api_send_json(loader->api, change) || refuse(loader, sink->position, error);
 }
 
+static bool flush(struct sink *sink, struct error *error)
+{
+    return loader_flush(loader_of(sink), error);
+}
+
+static bool find_dead_letter_queue(struct sink *sink, const char *queue, char name[QUEUE_NAME_MAX + 1],
+                                   struct error *error)
+{
+    struct loader *loader = loader_of(sink);
+    if (!switch_queue(loader, queue, error)) return false;
+    json_t *reply =
+        api_call(loader->api, "PUT", queue, "") ? api_call(loader->api, "GET", queue, "/settings") : NULL;
+    if (!reply) return refuse(loader, sink->position, error);
+    char room[QUEUE_NAME_MAX];
+    struct slice target = member_text(json_object_get(reply, "settings"), "dead_letter_queue");
+    if (!target.size || slice_equal(target, slice_of(queue)))
+        target = default_dead_letter_name(slice_of(queue), room);
+    snprintf(name, QUEUE_NAME_MAX + 1, "%.*s", SLICE_ARGS(target));
+    return true;
+}
+
 static bool set_schedule(struct sink *sink, const char *queue, struct slice name, const json_t *schedule,
                          struct error *error)
 {
@@ -182,8 +203,13 @@ struct loader *loader_create(struct api *api, bool allow_fanout)
         free(loader);
         return NULL;
     }
-    loader->sink = (struct sink){
-        .configure = configure, .set_group = set_group, .put = put, .schedule = set_schedule, .warn = warn};
+    loader->sink = (struct sink){.configure = configure,
+                                 .set_group = set_group,
+                                 .put = put,
+                                 .schedule = set_schedule,
+                                 .find_dead_letter_queue = find_dead_letter_queue,
+                                 .flush = flush,
+                                 .warn = warn};
     loader->api = api;
     loader->allow_fanout = allow_fanout;
     loader->keys_seen = keys_seen;

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "cli/client/record.h"
 #include "cli/progress.h"
+#include "queue/op.h"
 
 /* Once a call has failed, the source returns false at once and leaves the error as it is. */
 struct sink {
@@ -21,6 +22,11 @@ struct sink {
     /* Sets a schedule. `schedule` is as the API takes it. */
     bool (*schedule)(struct sink *sink, const char *queue, struct slice name, const json_t *schedule,
                      struct error *error);
+    /* Creates the queue if need be, and gives the name of the queue for its dead letters. */
+    bool (*find_dead_letter_queue)(struct sink *sink, const char *queue, char name[QUEUE_NAME_MAX + 1],
+                                   struct error *error);
+    /* Returns once every message so far is stored. */
+    bool (*flush)(struct sink *sink, struct error *error);
     /* Tells of input that was passed over. If it may have held messages, the import ends as a failure. */
     void (*warn)(struct sink *sink, bool is_loss, const char *words);
 
@@ -39,5 +45,7 @@ import_source jsonl_import;
 import_source kestrel_import;
 /* The lists of a Redis server, given its URL. It only reads. */
 import_source redis_lists_import;
+/* The jobs of a running beanstalkd, given its address. It deletes each there once it is stored. */
+import_source beanstalkd_import;
 
 #endif

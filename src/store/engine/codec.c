@@ -9,7 +9,7 @@ enum {
     STATS_NUMBERS = NUMBERS_FROM(struct queue_stats, ready, paused),
     TOTALS_NUMBERS = NUMBERS_FROM(struct store_totals, queues, disk_full),
 };
-_Static_assert(STATS_NUMBERS == 33 && TOTALS_NUMBERS == 28, "raise FORWARDING_VERSION");
+_Static_assert(STATS_NUMBERS == 37 && TOTALS_NUMBERS == 29, "raise FORWARDING_VERSION");
 
 #define CODE(codec, field)                                                                                   \
     ((codec)->out ? wire_add_signed((codec)->out, (int64_t)(field))                                          \
@@ -75,6 +75,8 @@ static void code_fetch(struct codec *codec, struct op *op)
     CODE(codec, op->fetch.lease_ms);
     CODE(codec, op->fetch.end);
     CODE(codec, op->fetch.target_end);
+    CODE(codec, op->fetch.most_urgent);
+    CODE(codec, op->fetch.is_timed);
     require(codec, op->fetch.end <= END_RIGHT && op->fetch.target_end <= END_RIGHT);
     code_text(codec, &op->fetch.target);
     CODE(codec, op->fetch.other_count);
@@ -185,6 +187,17 @@ static void code_browse(struct codec *codec, struct op *op)
     CODE(codec, terms->first_id);
 }
 
+static void code_one(struct codec *codec, struct op *op)
+{
+    CODE(codec, op->one.first_id);
+    CODE(codec, op->one.ms);
+    CODE(codec, op->one.priority);
+    CODE(codec, op->one.most);
+    CODE(codec, op->one.locator);
+    CODE(codec, op->one.is_final);
+    CODE(codec, op->one.without_payload);
+}
+
 static void code_request(struct codec *codec, struct op *op)
 {
     CODE(codec, op->kind);
@@ -195,6 +208,7 @@ static void code_request(struct codec *codec, struct op *op)
     if (op_is_delivery(op)) code_fetch(codec, op);
     if (op_is_redrive(op)) code_redrive(codec, op);
     if (op_is_on_schedules(op)) code_schedule(codec, op);
+    if (op_has_one(op)) code_one(codec, op);
     switch (op->kind) {
     case OP_PUT:
         CODE(codec, op->put.end);
@@ -249,7 +263,7 @@ static void code_message(struct codec *codec, struct message *message)
     CODE(codec, message->counts.releases);
     CODE(codec, message->counts.deaths);
     CODE(codec, message->counts.revivals);
-    require(codec, message->state <= MESSAGE_LEASED);
+    require(codec, message->state <= MESSAGE_DEAD);
     struct slice *texts[] = {&message->body,       &message->group,  &message->dedupe_key,
                              &message->attributes, &message->source, &message->failures};
     for (size_t i = 0; i < COUNT_OF(texts); i++) code_text(codec, texts[i]);

@@ -96,9 +96,10 @@ static bool must_not_wait(const struct routed_batch *routed)
     return batch_must_stop_waiting(routed->client) || routed->partition->node->draining;
 }
 
+/* Timed reads do not count: they are settled by id, so one that was lost is never taken for another. */
 static bool uses_session(const struct op *op)
 {
-    return op->kind == OP_OPEN || op->kind == OP_CLOSE || op->kind == OP_ABORT;
+    return (op->kind == OP_OPEN && !op->fetch.is_timed) || op->kind == OP_CLOSE || op->kind == OP_ABORT;
 }
 
 static void close_connection(struct routed_batch *routed)

@@ -29,7 +29,8 @@ static bool setting_stays_in(const struct setting *row, struct slice value, int 
 
 static int route_op(const struct op *op, unsigned partitions)
 {
-    if (op->kind == OP_LIST || op->kind == OP_MODE || op->kind == OP_END_SESSION || op->flags & OP_ALL_QUEUES)
+    if (op->kind == OP_LIST || op->kind == OP_MODE || op->kind == OP_END_SESSION ||
+        op->flags & OP_ALL_QUEUES || (op->kind == OP_LOCATE && !op->queue.size))
         return ROUTE_EVERYWHERE;
     int home = partition_of(op->queue, partitions);
     bool stays = op->kind != OP_MOVE || is_in(op->fetch.target, home, partitions);
@@ -140,6 +141,10 @@ bool partition_walk_advance(struct partition_walk *walk, struct op *op, unsigned
                             struct arena *arena)
 {
     const struct op *part = &walk->part;
+    if (op->kind == OP_LOCATE) {
+        *op = *part;
+        return part->status == OP_NO_MESSAGE && ++walk->partition < partitions;
+    }
     if (part->status != OP_OK && op->kind != OP_END_SESSION) {
         op_refuse(op, part->status, part->cause);
         return false;

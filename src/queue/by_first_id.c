@@ -1,0 +1,134 @@
+#include "queue/by_first_id.h"
+
+#include "queue/dead_letters.h"
+#include "queue/locator.h"
+#include "queue/moved.h"
+#include "queue/time_limit.h"
+
+/* The first ids that a message may have: the one given, or each that has its locator, the newest first. */
+struct candidates {
+    int64_t first_id;
+    uint64_t locator;
+    int64_t count;
+};
+
+static int64_t candidate_at(const struct candidates *candidates, int64_t index)
+{
+    if (candidates->first_id) return candidates->first_id;
+    int64_t id = locator_id(candidates->locator, (uint64_t)(candidates->count - 1 - index) / 2);
+    return index % 2 ? -id : id;
+}
+
+static struct entry_ref find_unmoved(struct queue *queue, int64_t id, struct step *step)
+{
+    struct entry_ref ref = index_find(queue, id, step);
+    return ref.entry && !ref.entry->origin ? ref : NO_ENTRY;
+}
+
+/* A client may have put it there as a dead letter. One that is out or delayed there is that queue's affair.
+ */
+static struct entry_ref find_dead(struct queue *holder, uint64_t source, int64_t id, int64_t *cursor,
+                                  struct step *step)
+{
+    struct entry_ref ref = *cursor ? NO_ENTRY : find_unmoved(holder, id, step);
+    if (!ref.entry && !step_is_stopped(step)) ref = find_by_first_id(holder, id, source, cursor, step);
+    bool lies_dead = ref.entry && ref.entry->source == source && STATE_BIT(ref.entry->state) & STATES_WAITING;
+    return lies_dead ? ref : NO_ENTRY;
+}
+
+/* The searches among moved messages may pause, so `end_id` counts those that are done. The search in its own
+ * place is made at every try, in case it has been restored meanwhile. */
+static struct entry_ref search_queue(struct execution *exec, struct queue *queue,
+                                     const struct candidates *candidates, struct step *step)
+{
+    struct entry_ref ref = NO_ENTRY;
+    for (int64_t i = 0; i < candidates->count; i++)
+        if ((ref = find_unmoved(queue, candidate_at(candidates, i), step)).entry || step_is_stopped(step))
+            return ref;
+    struct queue *places[1 + DEAD_LETTER_HOLDERS] = {queue};
+    find_holders(queue, places + 1);
+    for (; exec->end_id < (int64_t)COUNT_OF(places) * candidates->count; exec->end_id++, exec->cursor = 0) {
+        struct queue *place = places[exec->end_id / candidates->count];
+        int64_t id = candidate_at(candidates, exec->end_id % candidates->count);
+        if (!place) continue;
+        ref = place == queue ? find_by_first_id(queue, id, 0, &exec->cursor, step)
+                             : find_dead(place, queue->key, id, &exec->cursor, step);
+        if (ref.entry || step_is_stopped(step)) break;
+    }
+    return ref;
+}
+
+static bool check_found(struct op *op, const struct plan *plan, const struct step *step)
+{
+    if (!plan->ref.entry && op->status == OP_OK && !step_is_stopped(step)) op_refuse(op, OP_NO_MESSAGE, NULL);
+    return plan->ref.entry != NULL;
+}
+
+bool find_member(struct execution *exec, struct plan *plan, struct step *step)
+{
+    struct op *op = exec->op;
+    struct candidates only = {.first_id = op->one.first_id, .count = op->one.first_id != 0};
+    plan->queue = queue_for(plan->model, op, op->queue, false);
+    plan->ref = plan->queue ? search_queue(exec, plan->queue, &only, step) : NO_ENTRY;
+    return check_found(op, plan, step);
+}
+
+bool select_one(struct execution *exec, struct plan *plan, struct step *step)
+{
+    struct selection *selection = &plan->selection;
+    selection_begin(selection, plan->ref.page->queue);
+    return selection_add(selection, plan->ref, 1, step) && step_limit_reply(step, selection->bytes) &&
+           selection_load(selection, STATES_ALL, 0, step) && selection_allocate(selection, exec);
+}
+
+/* Goes through the queues that have the locator's tag, from the one where the last try stopped. */
+static void search_tagged(struct execution *exec, struct plan *plan, const struct candidates *candidates,
+                          struct step *step)
+{
+    struct model *model = plan->model;
+    struct queue *queue = exec->searched_queue ? queue_find_by_key(model, exec->searched_queue) : NULL;
+    if (!queue) queue = LIST_FIRST(&model->queues_by_tag[candidates->locator % LOCATOR_TAGS]);
+    for (; queue; queue = LIST_NEXT(queue, same_tag)) {
+        if (queue->key != exec->searched_queue) exec->end_id = exec->cursor = 0;
+        exec->searched_queue = queue->key;
+        if (step_pause_if_due(step, queue)) return;
+        plan->ref = search_queue(exec, plan->queue = queue, candidates, step);
+        if (plan->ref.entry || step_is_stopped(step)) return;
+        step->work += (unsigned)candidates->count;
+    }
+}
+
+bool prepare_locate(struct execution *exec, struct plan *plan, struct step *step)
+{
+    struct op *op = exec->op;
+    uint64_t locator = op->one.locator, laps = (uint64_t)plan->model->next_id / LOCATOR_LAP + 1;
+    struct candidates candidates = {.locator = locator,
+                                    .count = locator >> LOCATOR_BITS ? 0 : 2 * (int64_t)laps};
+    plan->ref = NO_ENTRY;
+    if (!op->queue.size)
+        search_tagged(exec, plan, &candidates, step);
+    else if ((plan->queue = queue_for(plan->model, op, op->queue, false)) &&
+             locator_tag(op->queue) == locator % LOCATOR_TAGS)
+        plan->ref = search_queue(exec, plan->queue, &candidates, step);
+    if (!check_found(op, plan, step)) return false;
+    if (!op->one.without_payload) return select_one(exec, plan, step);
+    plan->selection = (struct selection){.bytes = sizeof(struct message)};
+    return selection_allocate(&plan->selection, exec);
+}
+
+enum next_step apply_locate(struct execution *exec, const struct plan *plan)
+{
+    struct op *op = exec->op;
+    if (op->one.without_payload) {
+        op->messages = memset(plan->selection.messages, 0, sizeof *op->messages);
+        op->found = 1;
+        message_describe(plan->model, plan->ref.entry, op->messages);
+    } else {
+        selection_copy(&plan->selection, exec);
+    }
+    if (plan_found_dead(plan)) op->messages->state = MESSAGE_DEAD;
+    op->messages->source = arena_copy(exec->arena, plan->queue->name);
+    model_check(plan->model, op->messages->source.data != NULL);
+    op->number = time_limit_of(op->messages->attributes, plan->queue->settings->lease);
+    return FINISHED;
+}

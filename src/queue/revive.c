@@ -1,0 +1,224 @@
+#include "queue/revive.h"
+
+#include "queue/by_first_id.h"
+#include "queue/dead_letters.h"
+#include "queue/moved.h"
+#include "queue/reinsert.h"
+
+enum { WORK_PER_REVIVAL = 16, PAGES_PER_WORK = 4 };
+
+bool prepare_restore(struct op *op, struct plan *plan, struct step *step)
+{
+    struct incoming incoming = {0};
+    incoming_add(&incoming, plan->ref.entry->size);
+    index_find(plan->queue, entry_first_id(plan->ref.entry), step);
+    if (step_is_stopped(step)) return false;
+    if (!incoming_fits(plan->queue, &incoming) || is_named(plan->queue->settings->alias_for))
+        op_refuse(op, OP_FULL, NULL);
+    return op->status == OP_OK &&
+           step_reserve(step, move_cost(plan->ref, plan->queue->name.size) + ENTRY_OVERHEAD, FOR_OPTIONAL);
+}
+
+struct entry_ref restore_entry(struct entry_ref dead, struct queue *home)
+{
+    struct model *model = home->model;
+    struct entry entry = *dead.entry;
+    entry.source = 0;
+    /* Or the next delivery would send it straight back. */
+    if (home->settings->max_deliveries && entry.deliveries >= home->settings->max_deliveries)
+        entry.deliveries = 0;
+    if (!entry.location) {
+        /* It may have to be stored, which only an arrival does. */
+        move_entry(dead, home, entry, END_ANY);
+        return model->failed ? NO_ENTRY : index_find(home, model->next_id - 1, NULL);
+    }
+    entry.id = entry_first_id(&entry);
+    entry.origin = entry.until = 0;
+    entry.state = ENTRY_READY;
+    history_set_ready_at(&entry.history, model->now);
+    dead.page->queue->counters.moved_out++;
+    home->counters.moved_in++;
+    schedule_sweep(dead.page->queue);
+    remove_entry(dead);
+    if (entry.expires_at && !home->may_expire) {
+        home->may_expire = true;
+        home->described = false;
+    }
+    if (!home->described) queue_describe(home);
+    model->storage->restored(model->storage, home, &entry);
+    queue_notify(home);
+    schedule_sweep(home);
+    return index_reinsert(home, &entry);
+}
+
+/* The holder's next waiting message from that source. `cursor` keeps the place, from 0. */
+static struct entry_ref next_from_source(struct queue *holder, uint64_t source, int64_t *cursor,
+                                         struct step *step)
+{
+    for (size_t at = *cursor ? index_page_at(holder, *cursor) : 0; at < holder->pages.size; at++) {
+        struct page *page = queue_page(holder, at);
+        if (step_pause_if_due(step, holder)) break;
+        if (page->moved.sourced && count_in(&page->counts, STATES_WAITING) &&
+            (page->moved.source == source || page->moved.source == MIXED_SOURCES)) {
+            if (!index_open_page(page, STATES_WAITING, step)) break;
+            for (size_t i = *cursor ? page_search(page, *cursor) : page->start; i < page->end; i++) {
+                struct entry *entry = &page->entries[i];
+                if (entry->source != source || !(STATE_BIT(entry->state) & STATES_WAITING)) continue;
+                *cursor = entry->id;
+                return (struct entry_ref){page, entry};
+            }
+            step->work += PAGE_ENTRIES;
+        }
+        step->work += at % PAGES_PER_WORK == 0;
+        *cursor = page->last_id == -1 ? 1 : page->last_id + 1;
+    }
+    return NO_ENTRY;
+}
+
+/* The one that has lain dead the longest. `holders_done` and `cursor` keep the place. */
+static struct entry_ref next_dead(struct execution *exec, struct queue *queue, struct step *step)
+{
+    struct queue *holders[DEAD_LETTER_HOLDERS];
+    find_holders(queue, holders);
+    for (; exec->holders_done < COUNT_OF(holders); exec->holders_done++, exec->cursor = 0) {
+        struct queue *holder = holders[exec->holders_done];
+        struct entry_ref ref = holder && count_from_source(holder, queue->key, step)
+                                   ? next_from_source(holder, queue->key, &exec->cursor, step)
+                                   : NO_ENTRY;
+        if (ref.entry || step_is_stopped(step)) return ref;
+    }
+    return NO_ENTRY;
+}
+
+/* No delay in the page ends sooner than this. */
+static int64_t earliest_end(const struct page *page)
+{
+    return !page->counts.count[ENTRY_DELAYED] ? INT64_MAX : page->overdue ? INT64_MIN : page->alarm.key;
+}
+
+static bool ends_sooner(const struct entry *entry, const struct entry *other)
+{
+    return !other || entry->until < other->until || (entry->until == other->until && entry->id < other->id);
+}
+
+/* Improves on `best` from this page. An alarm stays when its entry goes, so this also sets that right. */
+static bool search_delays(struct page *page, struct entry_ref *best, struct step *step)
+{
+    if (!index_open_page(page, 0, step)) return false;
+    int64_t alarm = INT64_MAX;
+    for (struct entry *entry = page->entries + page->start; entry < page->entries + page->end; entry++) {
+        if (entry->state != ENTRY_GONE && entry->until) alarm = MIN(alarm, entry->until);
+        if (entry->state == ENTRY_DELAYED && ends_sooner(entry, best->entry))
+            *best = (struct entry_ref){page, entry};
+    }
+    if (!page->overdue && alarm > page->alarm.key) {
+        index_set_alarm(page, alarm);
+        step->work += PAGE_ENTRIES + page->queue->pages.size / PAGES_PER_WORK;
+    }
+    return true;
+}
+
+static struct page *page_with_earliest_end(const struct queue *queue)
+{
+    struct page *first = queue_page(queue, 0);
+    for (size_t at = 1; at < queue->pages.size; at++)
+        if (earliest_end(queue_page(queue, at)) < earliest_end(first)) first = queue_page(queue, at);
+    return first;
+}
+
+/* The delayed message that is due first. Only pages whose alarms could beat it are opened. */
+static struct entry_ref soonest_delayed(struct queue *queue, struct step *step)
+{
+    struct entry_ref best = NO_ENTRY;
+    if (!queue->counts.count[ENTRY_DELAYED]) return NO_ENTRY;
+    for (struct page *first, *searched = NULL; (first = page_with_earliest_end(queue)) != searched;
+         searched = first)
+        if (step_pause_if_due(step, queue) || !search_delays(first, &best, step)) return NO_ENTRY;
+    /* The earliest alarm may be that of a lease. */
+    for (size_t at = 0; best.entry && at < queue->pages.size; at++) {
+        struct page *page = queue_page(queue, at);
+        int64_t end = earliest_end(page);
+        bool may_beat =
+            end < best.entry->until || (end == best.entry->until && page->last_id < best.entry->id);
+        if (may_beat && page != best.page && !search_delays(page, &best, step)) return NO_ENTRY;
+    }
+    return best;
+}
+
+bool prepare_peek_unready(struct execution *exec, struct plan *plan, struct step *step)
+{
+    struct op *op = exec->op;
+    plan->queue = queue_for(plan->model, op, op->queue, false);
+    plan->ref = !plan->queue                  ? NO_ENTRY
+                : op->kind == OP_PEEK_DELAYED ? soonest_delayed(plan->queue, step)
+                                              : next_dead(exec, plan->queue, step);
+    if (!plan->ref.entry && op->status == OP_OK && !step_is_stopped(step)) op_refuse(op, OP_NO_MESSAGE, NULL);
+    return plan->ref.entry && select_one(exec, plan, step);
+}
+
+enum next_step apply_peek_unready(struct execution *exec, const struct plan *plan)
+{
+    selection_copy(&plan->selection, exec);
+    return FINISHED;
+}
+
+static struct entry_ref next_delayed(struct execution *exec, struct queue *queue, struct step *step)
+{
+    const struct op *op = exec->op;
+    if (op->one.most - op->number < queue->counts.count[ENTRY_DELAYED]) return soonest_delayed(queue, step);
+    /* All of them are to be made ready, so the order does not matter. */
+    struct walk walk = {
+        .queue = queue, .states = STATE_BIT(ENTRY_DELAYED), .from = exec->cursor ? exec->cursor : INT64_MIN};
+    struct entry_ref ref = walk_next(&walk, step);
+    if (ref.entry) exec->cursor = ref.entry->id;
+    return ref;
+}
+
+/* It makes ready no more than there were at first, so that workers who fail each at once cannot keep it
+ * going. `end_id` is that count: of dead letters, or if negative of delayed messages. */
+static struct entry_ref next_to_revive(struct execution *exec, struct queue *queue, struct step *step)
+{
+    const struct op *op = exec->op;
+    if (!exec->end_id) {
+        int64_t dead = count_dead_letters(queue, step).count;
+        if (step_is_stopped(step)) return NO_ENTRY;
+        exec->end_id = dead ? dead : -queue->counts.count[ENTRY_DELAYED];
+    }
+    if (op->number >= MIN(op->one.most, MAX(exec->end_id, -exec->end_id)) || step_pause_if_due(step, queue))
+        return NO_ENTRY;
+    return exec->end_id > 0 ? next_dead(exec, queue, step) : next_delayed(exec, queue, step);
+}
+
+bool prepare_make_ready(struct execution *exec, struct plan *plan, struct step *step)
+{
+    struct op *op = exec->op;
+    if (op->one.first_id) {
+        if (!find_member(exec, plan, step)) return false;
+    } else {
+        plan->queue = queue_for(plan->model, op, op->queue, false);
+        if (!plan->queue || !(plan->ref = next_to_revive(exec, plan->queue, step)).entry) return false;
+    }
+    if (plan_found_dead(plan)) {
+        if (!prepare_restore(op, plan, step)) return false;
+    } else if (plan->ref.entry->state != ENTRY_DELAYED) {
+        op_refuse(op, OP_CONFLICT, "the message is neither dead nor delayed");
+        return false;
+    }
+    step->work += WORK_PER_REVIVAL;
+    return true;
+}
+
+enum next_step apply_make_ready(struct execution *exec, const struct plan *plan)
+{
+    if (plan_found_dead(plan)) {
+        history_count(&plan->ref.entry->history.counts.revivals);
+        restore_entry(plan->ref, plan->queue);
+    } else {
+        history_count(&index_edit_history(plan->ref)->counts.revivals);
+        set_delay(plan->ref, 0);
+        queue_notify(plan->queue);
+        schedule_sweep(plan->queue);
+    }
+    exec->op->number++;
+    return exec->op->one.first_id ? FINISHED : GOES_ON;
+}
