@@ -1,6 +1,9 @@
 /* records.c: appends the model's changes to the open commit. replay.c reads them back. Each commit names
  * its queues again and restarts its delta encoding from zero, so it can be decoded by itself, and damage
  * to one commit loses no other. */
+#include <inttypes.h>
+
+#include "base/log.h"
 #include "journal/internal.h"
 #include "queue/groups.h"
 #include "queue/redrive_tasks.h"
@@ -355,9 +358,22 @@ static void on_redrive_started(struct storage *storage, const struct redrive_tas
     write_redrive(begin_record(journal_of(storage), task->queue), &task->spec);
 }
 
+/* No request hears of it, and the model writes no log. */
+static void log_end_of(const struct redrive_task *task)
+{
+    const char *cause = redrive_fault_cause(task->progress.fault);
+    if (cause)
+        log_warn("redrive %" PRId64 " of queue '%.*s' has failed, and moved %" PRId64 ": %s", task->spec.id,
+                 SLICE_ARGS(task->queue->name), task->progress.moved, cause);
+    else
+        log_info("redrive %" PRId64 " of queue '%.*s' has completed, and moved %" PRId64, task->spec.id,
+                 SLICE_ARGS(task->queue->name), task->progress.moved);
+}
+
 static void on_redrive_advanced(struct storage *storage, const struct redrive_task *task)
 {
     write_redrive_progress(begin_record(journal_of(storage), task->queue), task);
+    if (task->progress.state == REDRIVE_COMPLETED || task->progress.state == REDRIVE_FAILED) log_end_of(task);
 }
 
 static void on_server_changed(struct storage *storage)

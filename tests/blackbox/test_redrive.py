@@ -1,4 +1,4 @@
-"""Redrives of chosen dead letters, and in the background. tests/store/test_redrive.c has the rules in time."""
+"""Redrives of chosen dead letters, and in the background."""
 
 import tarfile
 
@@ -7,6 +7,7 @@ import pytest
 from harness import ROOT, wait_until
 from harness.api import Api, bodies_of
 from harness.nodes import owner_among
+from harness.probes import preload
 
 
 def bury(api, source, *bodies):
@@ -114,6 +115,21 @@ def test_a_task_outlasts_a_crash(saker, api):
 
 
 @pytest.mark.local_store
+@pytest.mark.plain_build
+def test_a_task_does_not_hold_up_a_shutdown(start_saker, tmp_path):
+    """Its moves come faster than the disk syncs, so the log is never at rest."""
+    saker = start_saker(env=preload("slow_disk", tmp_path))
+    api = Api(saker)
+    bury(api, "jobs", *["job"] * 2000)
+    (saker.folder / "sync-ms").write_text("100")
+    api.queue("dead").must("POST", "/redrive", rate="100/s")
+    saker.stop()
+    (saker.folder / "sync-ms").unlink()
+    saker.start()
+    assert tasks(api.queue("dead"))[0]["state"] == "running"
+
+
+@pytest.mark.local_store
 def test_a_new_owner_takes_a_task_over(engine, start_saker):
     nodes = [start_saker(store=engine.url) for _ in range(2)]
     owner = owner_among(nodes)
@@ -127,6 +143,19 @@ def test_a_new_owner_takes_a_task_over(engine, start_saker):
     jobs.configure(max_items=0)
     task = ended(dead)
     assert (task["state"], task["moved"]) == ("completed", 300) and jobs.take(400) == bodies
+
+
+@pytest.mark.local_store
+def test_the_end_of_a_task_is_logged(saker, api):
+    dead = api.queue("dead")
+    bury(api, "jobs", "1", "2")
+    first = dead.must("POST", "/redrive", background="true")["id"]
+    ended(dead)
+    dead.put("from nowhere")
+    second = dead.must("POST", "/redrive", background="true")["id"]
+    ended(dead)
+    assert f"redrive {first} of queue 'dead' has completed, and moved 2" in saker.log
+    assert f"redrive {second} of queue 'dead' has failed, and moved 0: some messages have no" in saker.log
 
 
 def test_no_message_goes_where_the_token_may_not(start_saker, tmp_path):

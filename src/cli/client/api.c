@@ -201,6 +201,7 @@ static bool fail_as_refused(struct api *api)
         {"forbidden", "", EXIT_DENIED},
         {"no_such_queue", ": see `saker ls`", EXIT_NOTHING},
         {"no_such_schedule", ": see `saker schedule ls`", EXIT_NOTHING},
+        {"no_such_redrive", ": see `saker redrive --list`", EXIT_NOTHING},
         {"queue_full", ": take messages, or raise max_items or max_size with `saker config`", EXIT_FAILURE},
         {"too_large", ": see max_item_size in `saker config`", EXIT_FAILURE},
         {"unavailable", "", EXIT_UNREACHABLE},

@@ -324,7 +324,9 @@ void batches_run(struct local_store *local)
         batch_run(local, local->exclusive);
     }
     if (local->exclusive) return;
-    if (local->tick_due || model_next_tick(model) < model->now) tick(local);
+    /* A closing store waits for the log to be synced, which a redrive in the background would keep putting
+     * off. */
+    if ((local->tick_due || model_next_tick(model) < model->now) && !local->closing) tick(local);
     serve_waiters_and_settle(local);
     while (!local->exclusive && !journal_failure(local->journal)) {
         struct waiter *ended = waiter_next_ended(model);

@@ -69,6 +69,7 @@ def test_redrive_creates_a_target_only_if_told_to(cli):
 def test_a_background_redrive_is_listed_cancelled_and_followed(cli):
     bury(cli, "a", "1", "2", "3")
     cli("redrive", "dead", "--list", status=3)
+    cli("redrive", "dead", "--cancel", 1, status=3)
     id_ = cli("redrive", "dead", "--rate", "1/h").stdout.removeprefix("started redrive ").split(",")[0]
     wait_until(lambda: cli.bodies("a"), "the first move")
     row = cli("redrive", "dead", "--list").stdout.splitlines()[1].split()
