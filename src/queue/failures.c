@@ -15,38 +15,20 @@ bool failures_next(struct slice *packed, struct failure *failure)
     return !in.failed;
 }
 
-static size_t count_of(struct slice packed)
-{
-    size_t count = 0;
-    for (struct failure unused; failures_next(&packed, &unused);) count++;
-    return count;
-}
-
-struct slice failures_latest(struct slice packed, size_t count)
-{
-    struct failure unused;
-    for (size_t left = count_of(packed); left > count; left--) failures_next(&packed, &unused);
-    return packed;
-}
-
-void failures_merge(struct buffer *out, struct slice packed, const struct history *history,
-                    int64_t clock_offset)
+void failures_add_latest(struct buffer *out, struct slice packed, const struct history *history,
+                         int64_t clock_offset, size_t most)
 {
     static const char *const reasons[SETBACK_KINDS] = {
         [SETBACK_LAPSE] = "its lease lapsed",
         [SETBACK_DISCONNECT] = "its consumer's connection ended",
         [SETBACK_RELEASE] = "released, with no reason given",
     };
-    size_t setbacks = 0;
-    while (setbacks < FAILURES_KEPT && history->setbacks[setbacks]) setbacks++;
-    for (size_t left = setbacks + count_of(packed); left > 0; left--) {
-        struct slice rest = packed;
-        struct failure oldest;
-        int64_t setback_at = setbacks ? history_setback_at(history, setbacks - 1) - clock_offset : INT64_MAX;
-        if (failures_next(&rest, &oldest) && oldest.at <= setback_at)
-            packed = rest;
-        else
-            oldest = (struct failure){setback_at, slice_of(reasons[history_setback(history, --setbacks)])};
-        if (left <= FAILURES_KEPT) failures_add(out, oldest);
-    }
+    struct failure all[2 * FAILURES_KEPT];
+    size_t count = 0;
+    while (count < FAILURES_KEPT && failures_next(&packed, &all[count])) count++;
+    for (size_t i = FAILURES_KEPT; i-- > 0;)
+        if (history_setback(history, i))
+            all[count++] = (struct failure){history_setback_at(history, i) - clock_offset,
+                                            slice_of(reasons[history_setback(history, i)])};
+    for (size_t i = count - MIN(count, most); i < count; i++) failures_add(out, all[i]);
 }

@@ -18,10 +18,8 @@ struct failure {
 void failures_add(struct buffer *packed, struct failure failure);
 /* Takes the first failure off `packed`. False at the end. */
 bool failures_next(struct slice *packed, struct failure *failure);
-/* All but the oldest, so that at most `count` are left. */
-struct slice failures_latest(struct slice packed, size_t count);
-/* Adds the latest of the packed failures and the history's setbacks together. */
-void failures_merge(struct buffer *out, struct slice packed, const struct history *history,
-                    int64_t clock_offset);
+/* Adds the latest `most` of the packed failures and the history's setbacks, all of which came after those. */
+void failures_add_latest(struct buffer *out, struct slice packed, const struct history *history,
+                         int64_t clock_offset, size_t most);
 
 #endif

@@ -144,6 +144,7 @@ static NOINLINE void apply_release(const struct op *op, const struct plan *plan)
     if (op->lease.refunds_try) {
         plan->ref.entry->deliveries--;
         change_lease_mark(plan->model, plan->ref.entry);
+        entry_set_lease_mark(plan->ref.entry, plan->model->lease_mark); /* An open read would not. */
     }
     return_entry(plan->ref, plan->target, plan->stores ? SETBACK_NONE : SETBACK_RELEASE, op->lease.ms);
 }

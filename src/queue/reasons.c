@@ -19,7 +19,8 @@ static bool build_payload(struct model *model, const struct entry *entry, struct
     const char *old = payload_in_memory(model, entry);
     struct envelope envelope = envelope_read((struct slice){old + entry->size, entry->envelope_size});
     struct buffer failures = {0}, *payload = &model->scratch;
-    buffer_add(&failures, failures_latest(envelope.failures, FAILURES_KEPT - 1));
+    failures_add_latest(&failures, envelope.failures, &entry->history, model->clock_offset,
+                        FAILURES_KEPT - 1);
     failures_add(&failures, (struct failure){model->now - model->clock_offset, reason});
     envelope.failures = buffer_slice(&failures);
     payload->size = 0;
@@ -63,6 +64,8 @@ void apply_reason(const struct plan *plan)
     struct queue *queue = plan->ref.page->queue;
     struct entry *entry = plan->ref.entry;
     struct slice payload = buffer_slice(&model->scratch), envelope = slice_skip(payload, entry->size);
+    memset(index_edit_history(plan->ref)->setbacks, 0,
+           sizeof entry->history.setbacks); /* They are in it now. */
     if (!entry->location) rewrite_in_memory(queue, entry, payload);
     index_set_envelope(plan->ref, (uint32_t)envelope.size,
                        payload_checksum(body_checksum(slice_prefix(payload, entry->size)), envelope));

@@ -135,7 +135,8 @@ static NOINLINE void add_setbacks(struct model *model, const struct entry *entry
                                   struct message *message)
 {
     model->scratch.size = 0;
-    failures_merge(&model->scratch, message->failures, &entry->history, model->clock_offset);
+    failures_add_latest(&model->scratch, message->failures, &entry->history, model->clock_offset,
+                        FAILURES_KEPT);
     message->failures = arena_copy(arena, buffer_slice(&model->scratch));
     model_check(model, message->failures.data && !model->scratch.failed);
 }

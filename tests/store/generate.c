@@ -82,6 +82,13 @@ static bool make_reschedule(struct workload *workload, struct action *action)
     return action->queue != LIST && pick_message(workload, action);
 }
 
+static void vary_release(struct dice *dice, struct action *action)
+{
+    if (dice_one_in(dice, 2)) action->reason = SETBACK_KINDS + dice_roll(dice, 100000);
+    action->is_final = action->reason && action->queue == JOBS && dice_one_in(dice, 2);
+    action->refunds_try = !action->reason && dice_one_in(dice, 3);
+}
+
 static bool pick_lease(struct workload *workload, struct action *action)
 {
     if (workload->lease_count == 0) return false;
@@ -93,6 +100,7 @@ static bool pick_lease(struct workload *workload, struct action *action)
     action->subject = workload->leases[action->count].message;
     if (action->kind == OP_RELEASE && dice_one_in(&workload->dice, 2))
         action->ms = workload->timeless || dice_one_in(&workload->dice, 2) ? 0 : OP_FROM_SETTINGS;
+    if (action->kind == OP_RELEASE) vary_release(&workload->dice, action);
     return true;
 }
 
@@ -268,6 +276,15 @@ static struct draft spell_draft(struct workload *workload, const struct plain_dr
     return draft;
 }
 
+static const struct failure_report *spell_failure(struct workload *workload, const struct action *action)
+{
+    if (!action->reason) return NULL;
+    struct failure_report *failure = allocate(workload, sizeof *failure);
+    *failure = (struct failure_report){.reason = numbered(workload, "", action->reason),
+                                       .is_final = action->is_final};
+    return failure;
+}
+
 struct op workload_op(struct workload *workload, const struct action *action)
 {
     struct op op = {.kind = action->kind,
@@ -296,6 +313,8 @@ struct op workload_op(struct workload *workload, const struct action *action)
     case OP_EXTEND:
         op.lease.receipt = workload->leases[action->count].receipt;
         op.lease.ms = action->ms;
+        op.lease.refunds_try = action->refunds_try;
+        op.lease.failure = spell_failure(workload, action);
         op.count = 0;
         break;
     case OP_GET_MESSAGE:

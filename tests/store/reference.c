@@ -97,30 +97,47 @@ static void move(struct reference *reference, struct plain_message message, enum
 {
     message.state = MESSAGE_READY;
     message.until = 0;
+    message.ready_at = reference->now;
     message.open = false;
     message.in_memory &= target == MEMORY;
     add(reference, target, message, END_ANY);
 }
 
-static bool retire(struct reference *reference, enum queue_index index, size_t at)
+static bool is_exhausted(enum queue_index index, const struct plain_message *message)
 {
-    struct plain_queue *queue = &reference->queues[index];
-    if (index != JOBS || queue->messages[at].deliveries < MAX_DELIVERIES) return false;
-    struct plain_message message = take_out(queue, at);
-    message.source = JOBS;
-    move(reference, message, DEAD);
-    return true;
+    return index == JOBS && message->deliveries >= MAX_DELIVERIES;
 }
 
-/* Returns whether it stayed in the queue. */
-static bool give_back(struct reference *reference, enum queue_index index, size_t at, int64_t since,
-                      int64_t delay)
+static void bury(struct reference *reference, size_t at)
 {
-    if (retire(reference, index, at)) return false;
+    struct plain_message message = take_out(&reference->queues[JOBS], at);
+    message.source = JOBS;
+    move(reference, message, DEAD);
+}
+
+/* `how` is a release, whose reason may be a setback. Returns whether the message stayed in the queue. */
+static bool give_back(struct reference *reference, enum queue_index index, size_t at, struct action how)
+{
     struct plain_message *message = &reference->queues[index].messages[at];
-    if (delay == OP_FROM_SETTINGS) delay = index == JOBS ? BACKOFF_MS << (message->deliveries - 1) : 0;
+    int64_t since = how.reason == SETBACK_LAPSE ? message->until : reference->now, delay = how.ms;
+    message->deliveries -= how.refunds_try;
+    if (how.refunds_try) message->lease = ++reference->leases;
+    bool dies = how.is_final || (!how.refunds_try && is_exhausted(index, message));
+    if (how.reason || dies) {
+        memmove(message->failures + 1, message->failures, sizeof message->failures - sizeof how.reason);
+        message->failures[0] = how.reason ? how.reason : SETBACK_RELEASE;
+    }
+    if (dies) {
+        struct plain_queue *dead = &reference->queues[DEAD];
+        bury(reference, at);
+        if (how.reason == SETBACK_LAPSE) dead->messages[dead->count - 1].ready_at = -1;
+        return false;
+    }
+    if (delay == OP_FROM_SETTINGS)
+        delay = index == JOBS ? BACKOFF_MS << (MAX(message->deliveries, 1) - 1) : 0;
     message->state = delay ? MESSAGE_DELAYED : MESSAGE_READY;
     message->until = delay ? since + delay : 0;
+    message->ready_at = since + delay;
     message->open = false;
     return true;
 }
@@ -164,6 +181,7 @@ static void put(struct reference *reference, const struct action *action, struct
                                         .size = draft->size,
                                         .state = draft->delay ? MESSAGE_DELAYED : MESSAGE_READY,
                                         .until = draft->delay ? reference->now + draft->delay : 0,
+                                        .ready_at = draft->delay ? reference->now + draft->delay : 0,
                                         .expires_at = draft->ttl ? reference->now + draft->ttl : 0,
                                         .group = draft->group,
                                         .priority = draft->priority,
@@ -181,8 +199,7 @@ static uint64_t locked_groups(const struct plain_queue *queue)
     uint64_t locked = 0;
     for (const struct plain_message *message = queue->messages; message < queue->messages + queue->count;
          message++)
-        if (message->group && message->group <= GROUPS && message->state != MESSAGE_READY &&
-            message->deliveries)
+        if (message->group && message->group <= GROUPS && message->state != MESSAGE_READY && message->lease)
             locked |= UINT64_C(1) << message->group;
     return locked;
 }
@@ -200,6 +217,8 @@ static void hand_over(struct reference *reference, const struct action *action, 
     }
     message->state = MESSAGE_LEASED;
     message->deliveries++;
+    message->lease_before = message->lease;
+    message->lease = ++reference->leases;
     message->open = action->kind == OP_OPEN;
     message->until = message->open ? 0 : reference->now + action->ms;
     if (message->open)
@@ -314,8 +333,8 @@ static void deliver(struct reference *reference, const struct action *action, st
         const struct plain_message *message = &queue->messages[at];
         if (message->expires_at && message->expires_at < reference->now)
             take_out(queue, at);
-        else if (message->source == NO_QUEUE && retire(reference, action->queue, at))
-            continue;
+        else if (message->source == NO_QUEUE && is_exhausted(action->queue, message))
+            bury(reference, at);
         else if (locked >> message->group & 1)
             at++;
         else
@@ -361,36 +380,50 @@ static void peek(const struct plain_queue *queue, const struct action *action, s
     if (expected->found == 0) expected->status = OP_EMPTY;
 }
 
+static enum op_status confirm_dead_letter(struct plain_queue *dead, uint32_t lease)
+{
+    for (size_t at = 0; at < dead->count; at++) {
+        if (dead->messages[at].lease != lease) continue;
+        take_out(dead, at);
+        return OP_OK;
+    }
+    return OP_NO_MESSAGE;
+}
+
 static void by_receipt(struct reference *reference, const struct action *action, struct expected *expected)
 {
     struct plain_queue *queue = &reference->queues[action->queue];
     size_t at = find_handle(queue, action->subject.handle);
     struct plain_message *message = &queue->messages[at];
-    if (at == queue->count)
+    if (at == queue->count && action->queue == JOBS && action->kind == OP_CONFIRM && action->on)
+        expected->status = confirm_dead_letter(&reference->queues[DEAD], action->subject.lease);
+    else if (at == queue->count)
         expected->status = OP_NO_MESSAGE;
-    else if (message->deliveries != action->subject.deliveries || message->open)
+    else if (message->lease != action->subject.lease || message->open)
         expected->status = OP_SUPERSEDED;
     else if (message->state != MESSAGE_LEASED && (!action->on || action->kind != OP_CONFIRM))
         expected->status = OP_NO_LEASE;
     else if (action->kind == OP_CONFIRM)
         take_out(queue, at);
     else if (action->kind == OP_RELEASE)
-        give_back(reference, action->queue, at, reference->now, action->ms);
+        give_back(reference, action->queue, at, *action);
     else
         message->until = reference->now + action->ms;
 }
 
 static void end_reads(struct reference *reference, enum queue_index index, size_t session, size_t count,
-                      bool confirm)
+                      enum op_kind kind)
 {
     struct plain_queue *queue = &reference->queues[index];
     struct open_read *reads = queue->open[session];
     for (size_t i = 0; i < count; i++) {
         size_t at = find_open(queue, reads[i]);
-        if (at < queue->count && confirm)
+        if (at < queue->count && kind == OP_CLOSE)
             take_out(queue, at);
         else if (at < queue->count)
-            give_back(reference, index, at, reference->now, OP_FROM_SETTINGS);
+            give_back(
+                reference, index, at,
+                (struct action){.ms = OP_FROM_SETTINGS, .reason = kind == OP_ABORT ? 0 : SETBACK_DISCONNECT});
     }
     queue->open_count[session] -= count;
     memmove(reads, reads + count, queue->open_count[session] * sizeof *reads);
@@ -412,7 +445,7 @@ static void redrive(struct reference *reference, const struct action *action, st
         }
         struct plain_message message = take_out(queue, at);
         message.source = NO_QUEUE;
-        message.deliveries = 0;
+        message.deliveries = message.lease = 0;
         move(reference, message, JOBS);
         expected->number++;
     }
@@ -434,6 +467,7 @@ static enum op_status reschedule(const struct reference *reference, const struct
         return OP_UNDELIVERABLE;
     if (action->sets_priority) message->priority = action->priority;
     if (action->sets_time) {
+        if (action->ms || message->state == MESSAGE_DELAYED) message->ready_at = reference->now + action->ms;
         message->state = action->ms ? MESSAGE_DELAYED : MESSAGE_READY;
         message->until = action->ms ? reference->now + action->ms : 0;
     }
@@ -471,11 +505,12 @@ void reference_apply(struct reference *reference, const struct action *action, s
         if (queue->open_count[action->session] < action->count)
             expected->status = OP_NO_LEASE;
         else
-            end_reads(reference, action->queue, action->session, action->count, action->kind == OP_CLOSE);
+            end_reads(reference, action->queue, action->session, action->count, action->kind);
         break;
     case OP_END_SESSION:
         for (size_t i = 0; i < QUEUE_COUNT; i++)
-            end_reads(reference, i, action->session, reference->queues[i].open_count[action->session], false);
+            end_reads(reference, i, action->session, reference->queues[i].open_count[action->session],
+                      action->kind);
         break;
     case OP_REMOVE:
         if (at < queue->count)
@@ -543,7 +578,8 @@ void reference_advance(struct reference *reference, int64_t now)
             if (!message->until || message->until >= now)
                 at++;
             else if (message->state == MESSAGE_LEASED)
-                at += give_back(reference, index, at, message->until, OP_FROM_SETTINGS);
+                at += give_back(reference, index, at,
+                                (struct action){.ms = OP_FROM_SETTINGS, .reason = SETBACK_LAPSE});
             else
                 queue->messages[at].state = MESSAGE_READY, queue->messages[at++].until = 0;
         }

@@ -45,6 +45,10 @@ struct plain_message {
     int64_t until, expires_at, priority;
     uint32_t deliveries, group;
     enum queue_index source;
+    int64_t ready_at;                 /* 0 if that is its put, and -1 if it is whenever a timer ran. */
+    uint32_t failures[FAILURES_KEPT]; /* The newest first: an enum setback, or a higher number as a reason. */
+    uint32_t lease;                   /* Tells its latest delivery from any other; 0 if it has had none. */
+    uint32_t lease_before;            /* What a crash may leave in place of an open read's. */
     bool open, in_memory;
     bool count_unsure; /* It was open at a crash, so that delivery may not have been counted. */
 };
@@ -71,7 +75,7 @@ struct plain_queue {
 struct reference {
     struct plain_queue queues[QUEUE_COUNT];
     int64_t now;
-    uint32_t handles;
+    uint32_t handles, leases;
 };
 
 struct plain_draft {
@@ -95,6 +99,8 @@ struct action {
     uint32_t group;                /* OP_SET_GROUP, OP_FLUSH_GROUP, OP_SEARCH; otherwise 0. */
     bool sets_time, sets_priority; /* OP_RESCHEDULE: to `ms` from now, and to `priority`. */
     int64_t priority;
+    uint32_t reason; /* OP_RELEASE: a failure's, or 0. */
+    bool is_final, refunds_try;
 };
 
 struct expected {

@@ -127,7 +127,7 @@ static void a_power_cut_at_every_step_loses_nothing_acknowledged(void **state)
     int64_t call = 1;
     for (; interrupted; call++) {
         struct trial trial = begin_trial(7);
-        bool survived = live(&trial, 70, call);
+        bool survived = live(&trial, 100, call);
         interrupted = sim_disk_is_dead(trial.rig->sim);
         rig_crash(trial.rig, true);
         survived = survived && live(&trial, 0, 1 + call % 60);

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "queue/attributes.h"
+#include "queue/failures.h"
 #include "support/rig.h"
 
 struct workload *workload_create(uint64_t seed, int64_t now)
@@ -36,12 +37,32 @@ static bool same_extras(const struct plain_message *plain, const struct message 
                        slice_of(plain->source == NO_QUEUE ? NULL : queue_names[plain->source]));
 }
 
+static bool same_failures(const struct plain_message *plain, struct slice packed)
+{
+    static const char *const starts[SETBACK_KINDS] = {"", "its lease", "its consumer", "released"};
+    struct failure failure;
+    for (size_t i = FAILURES_KEPT; i-- > 0;) {
+        uint32_t expected = plain->failures[i];
+        int64_t number;
+        if (expected &&
+            (!failures_next(&packed, &failure) ||
+             !(expected < SETBACK_KINDS ? slice_starts_with(failure.reason, slice_of(starts[expected]))
+                                        : slice_to_int(failure.reason, &number) && number == expected)))
+            return false;
+    }
+    return packed.size == 0;
+}
+
 static bool same_message(struct workload *workload, const struct plain_message *plain,
                          const struct message *message)
 {
     uint32_t serial = body_serial(message->body), delivery = message->receipt.delivery;
-    bool same_times =
-        workload->timeless || (message->until == plain->until && message->expires_at == plain->expires_at);
+    bool same_times = workload->timeless ||
+                      (message->until == plain->until && message->expires_at == plain->expires_at &&
+                       (plain->ready_at < 0 ||
+                        message->ready_at == (plain->state == MESSAGE_DELAYED ? 0 : plain->ready_at)));
+    if (serial == plain->serial && !same_failures(plain, message->failures))
+        return error_set(&workload->error, "message %u has the wrong failures", serial);
     if (serial == plain->serial && message->body.size == plain->size && message->state == plain->state &&
         same_times &&
         (delivery == plain->deliveries || (plain->count_unsure && delivery + 1 == plain->deliveries)) &&
@@ -146,6 +167,7 @@ static bool same_queue(struct workload *workload, struct plain_queue *queue, con
         struct plain_message *plain = &queue->messages[i];
         if (!same_message(workload, plain, &browse->messages[i])) return false;
         plain->id = browse->messages[i].receipt.id;
+        if (plain->deliveries != browse->messages[i].receipt.delivery) plain->lease = plain->lease_before;
         plain->deliveries = browse->messages[i].receipt.delivery;
         plain->count_unsure = false;
         ++*(plain->state == MESSAGE_READY     ? &counted.ready
@@ -195,7 +217,9 @@ static bool same_contents(struct workload *workload, struct reference *reference
                         &contents->ops[1 + QUEUE_COUNT + i]) ||
             !same_groups(workload, &reference->queues[i], &contents->ops[1 + 2 * QUEUE_COUNT + i]))
             return error_set(&workload->error, "in %s: %s", queue_names[i], workload->error.text);
-    return true;
+    const struct op *jobs = &contents->ops[1 + QUEUE_COUNT + JOBS];
+    return !jobs->found || jobs->queues->dead == (int64_t)reference->queues[DEAD].count ||
+           error_set(&workload->error, "the dead letters are counted wrongly");
 }
 
 enum verdict workload_compare(struct workload *workload)
