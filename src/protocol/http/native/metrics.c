@@ -35,6 +35,15 @@ static const struct metric queue_metrics[] = {
     {"queue_dead_lettered_total", QUEUE(counters.dead_lettered), "Messages moved to the dead-letter queue"},
 };
 
+/* Their fields are bools. */
+static const struct metric queue_switches[] = {
+    {"queue_paused", QUEUE(paused), "1 if the queue is paused"},
+    {"queue_holds_dead_letters", QUEUE(holds_dead_letters),
+     "1 if dead letters or expired messages from other queues are at its head"},
+};
+static const struct metric oldest_age = {"queue_oldest_age_seconds", 0,
+                                         "How long the oldest ready message has been ready"};
+
 #define STORE(field) offsetof(struct store_totals, field)
 static const struct metric store_metrics[] = {
     {"queues", STORE(queues), "Queues that exist"},
@@ -154,7 +163,11 @@ static void write_histogram(struct buffer *out, const char *name, struct label l
 }
 
 /* Each metric's samples must stand together, so each is gathered by itself while the queues are listed. */
-enum { PAUSED = COUNT_OF(queue_metrics), OLDEST_AGE, QUEUE_METRICS };
+enum {
+    FIRST_SWITCH = COUNT_OF(queue_metrics),
+    OLDEST_AGE = FIRST_SWITCH + COUNT_OF(queue_switches),
+    QUEUE_METRICS
+};
 
 struct scrape {
     int64_t queues_left;
@@ -163,10 +176,9 @@ struct scrape {
 
 static const struct metric *queue_metric(size_t index)
 {
-    static const struct metric paused = {"queue_paused", 0, "1 if the queue is paused"},
-                               age = {"queue_oldest_age_seconds", 0,
-                                      "How long the oldest ready message has been ready"};
-    return index == PAUSED ? &paused : index == OLDEST_AGE ? &age : &queue_metrics[index];
+    return index < FIRST_SWITCH ? &queue_metrics[index]
+           : index < OLDEST_AGE ? &queue_switches[index - FIRST_SWITCH]
+                                : &oldest_age;
 }
 
 static void write_queue_sample(struct buffer *out, size_t index, const struct queue_stats *queue)
@@ -176,8 +188,10 @@ static void write_queue_sample(struct buffer *out, size_t index, const struct qu
     write_series(out, metric->name, NULL, (struct label){"queue", queue->name}, NULL);
     if (index == OLDEST_AGE)
         buffer_printf(out, "%" PRId64 ".%03d\n", age / SECOND_MS, (int)(age % SECOND_MS));
+    else if (index >= FIRST_SWITCH)
+        end_with(out, *((const bool *)queue + metric->offset));
     else
-        end_with(out, index == PAUSED ? queue->paused : field_of(queue, metric));
+        end_with(out, field_of(queue, metric));
 }
 
 static void gather_queues(struct client *client, struct scrape *scrape, const struct op *op)
