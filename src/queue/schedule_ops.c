@@ -68,17 +68,25 @@ static bool check_limits(struct execution *exec, struct model *model)
     return op->status == OP_OK;
 }
 
-/* Each tick's put is checked too, as settings may change and an alias leads to further queues. */
-static bool check_deliverable(struct execution *exec, struct model *model)
+static bool check_copies(struct execution *exec, struct model *model, struct slice name)
 {
-    const struct queue to_be_made = {.name = exec->op->queue, .model = model, .settings = &model->defaults};
-    const struct queue *queue = queue_find(model, exec->op->queue);
-    if (!queue) queue = &to_be_made;
     struct draft_options options = schedule_spec_of(exec->op->schedule.definition).options;
-    const struct queue *child;
+    const struct queue to_be_made = {.name = name, .model = model, .settings = &model->defaults};
+    const struct queue *queue = queue_find(model, name), *child;
+    if (!queue) queue = &to_be_made;
     TAILQ_FOREACH (child, &queue->children, sibling)
         if (!expiry_check_draft(exec, child, &options)) return false;
-    return expiry_check_draft(exec, queue, &options);
+    return queue->settings->fanout_only || expiry_check_draft(exec, queue, &options);
+}
+
+/* Each tick's put is checked too, as settings may change. */
+static bool check_deliverable(struct execution *exec, struct model *model)
+{
+    const struct queue *queue = queue_find(model, exec->op->queue);
+    if (!queue || !is_named(queue->settings->alias_for)) return check_copies(exec, model, exec->op->queue);
+    for (struct slice names = slice_of(queue->settings->alias_for); names.size;)
+        if (!check_copies(exec, model, slice_cut(&names, ','))) return false;
+    return true;
 }
 
 bool prepare_set_schedule(struct execution *exec, struct plan *plan, struct step *step)

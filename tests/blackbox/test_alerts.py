@@ -1,6 +1,5 @@
 """Each of the manual's alerts fires when it should. Every test also holds all the others to silence."""
 
-import glob
 import re
 import signal
 from pathlib import Path
@@ -12,7 +11,7 @@ from harness import resp_command, run_saker, wait_until
 from harness.alerts import RULES, Watch
 from harness.api import Api
 from harness.nodes import is_ready, wait_until_ready
-from harness.probes import metric, preload
+from harness.probes import metric, movable_clocks, preload
 
 pytestmark = [pytest.mark.local_store, pytest.mark.plain_build]
 SMALL = "--memory", "2MiB", "--segment-size", "512KiB"
@@ -22,14 +21,7 @@ NEVER_SLOW = "--sync", "none"  # For tests that commit every minute, however bus
 @pytest.fixture
 def aging(start_saker, tmp_path):
     """A server, and a function that moves its clocks on by a minute."""
-    offset, [library] = tmp_path / "offset", glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")
-    offset.write_text("+0")
-    env = {"LD_PRELOAD": library, "FAKETIME_TIMESTAMP_FILE": str(offset), "FAKETIME_NO_CACHE": "1"}
-
-    def pass_a_minute():
-        (tmp_path / "next").write_text(f"+{int(offset.read_text()) + 60}")
-        (tmp_path / "next").replace(offset)
-
+    env, pass_a_minute = movable_clocks(tmp_path)
     return start_saker("--request-timeout", "1d", *NEVER_SLOW, env=env), pass_a_minute
 
 

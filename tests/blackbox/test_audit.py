@@ -7,6 +7,7 @@ import pytest
 
 from harness import resp_command, wait_until
 from harness.api import Api, read_response
+from harness.probes import movable_clocks
 from harness.resp import ask
 from harness.wire import http_request
 
@@ -174,6 +175,17 @@ def test_routine_dels_are_summed_up_and_hide_nobody_elses(saker):
         'action=del token="ann" queue="q" count=1',
         'action=del token="bob" left_out=1991 count=1993 largest_count=3 largest_queue="big"',
     ]
+
+
+@pytest.mark.local_store
+@pytest.mark.plain_build
+def test_the_sum_is_written_when_the_minute_ends_and_lines_then_resume(start_saker, tmp_path):
+    env, pass_a_minute = movable_clocks(tmp_path)
+    saker = start_saker("--request-timeout", "1d", env=env)
+    wire = saker.connect("resp").send("RPUSH q a\r\nDEL q\r\n" * 12).expect(":1\r\n" * 24)
+    wait_until(lambda: pass_a_minute() or ask(wire, "PING") and "left_out=2 " in saker.log, "the sum")
+    wire.send("RPUSH next a\r\nDEL next\r\n").expect(":1\r\n" * 2)
+    assert audit(saker)[-1] == ("resp", 'action=del queue="next" count=1')
 
 
 def test_without_tokens_a_line_still_names_the_client(start_saker):

@@ -60,8 +60,16 @@ def test_each_copy_must_be_deliverable(api):
     api.queue("q", subscribe_to="hub", max_age="1m")
     for queue in hub, alias:
         assert queue.post("messages", "a", delay="1h").cause.startswith(NEVER)
-    assert hub("PUT", "/schedules/s", {"every": "1h", "body": "", "delay_ms": 60_000}).error == REFUSED
+        assert queue("PUT", "/schedules/s", {"every": "1h", "body": "", "delay_ms": 60_000}).error == REFUSED
     assert hub.depths() == (0, 0, 0)
+
+
+def test_a_queue_that_keeps_no_copy_refuses_nothing_by_its_own_max_age(api):
+    hub = api.queue("hub", fanout_only=True, max_age="1m")
+    copy = api.queue("copy", subscribe_to="hub", max_age="2h")
+    hub.put("a", delay="1h")
+    hub.must("PUT", "/schedules/s", {"every": "1h", "body": "", "delay_ms": 3_600_000})
+    assert copy.depths() == (0, 1, 0)
 
 
 def test_every_protocol_is_refused_and_keeps_its_connection(saker, api):

@@ -1,5 +1,6 @@
 """Ways to look into a running server, and to upset it."""
 
+import glob
 import re
 import signal
 
@@ -14,6 +15,19 @@ def preload(name, folder):
     source = ROOT / f"tests/blackbox/shims/{name}.c"
     output_of("cc", "-D_GNU_SOURCE", "-O1", "-shared", "-fPIC", "-o", library, source)
     return {"LD_PRELOAD": str(library)}
+
+
+def movable_clocks(folder):
+    """An environment, and a function that moves on by a minute the clocks of a server that has it."""
+    offset, [library] = folder / "offset", glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")
+    offset.write_text("+0")
+
+    def pass_a_minute():
+        (folder / "next").write_text(f"+{int(offset.read_text()) + 60}")
+        (folder / "next").replace(offset)
+
+    env = {"LD_PRELOAD": library, "FAKETIME_TIMESTAMP_FILE": str(offset), "FAKETIME_NO_CACHE": "1"}
+    return env, pass_a_minute
 
 
 def metric(server, series, **get):
