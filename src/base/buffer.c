@@ -58,6 +58,14 @@ void buffer_consume(struct buffer *buffer, size_t count)
     if (count && buffer->size) memmove(buffer->data, buffer->data + count, buffer->size);
 }
 
+void buffer_trim(struct buffer *buffer)
+{
+    char *data = realloc(buffer->data, buffer->size + 1);
+    if (!data) return;
+    buffer->data = data;
+    buffer->capacity = buffer->size + 1;
+}
+
 void buffer_free(struct buffer *buffer)
 {
     free(buffer->data);

@@ -86,6 +86,8 @@ void buffer_add_int(struct buffer *buffer, int64_t value);
 PRINTF_LIKE(2, 3) void buffer_printf(struct buffer *buffer, const char *format, ...);
 /* Removes the first `count` bytes. */
 void buffer_consume(struct buffer *buffer, size_t count);
+/* Gives back the room past the end, if it can. */
+void buffer_trim(struct buffer *buffer);
 /* Leaves an empty, usable buffer. */
 void buffer_free(struct buffer *buffer);
 

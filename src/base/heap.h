@@ -14,18 +14,22 @@ struct heap_node {
 };
 
 struct heap {
-    struct heap_node **slots;
+    /* A slot repeats its node's order, as each look at a node would be a cache miss in a large heap. */
+    struct heap_slot {
+        int64_t rank, key;
+        struct heap_node *node;
+    } * slots;
     uint32_t size, capacity;
 };
 
 static inline struct heap_node *heap_top(const struct heap *heap)
 {
-    return heap->size ? heap->slots[1] : NULL;
+    return heap->size ? heap->slots[1].node : NULL;
 }
 
 static inline int64_t heap_least(const struct heap *heap)
 {
-    return heap->size ? heap->slots[1]->key : INT64_MAX;
+    return heap->size ? heap->slots[1].key : INT64_MAX;
 }
 
 /* Adds the node, or moves it if it is in the heap already. Only adding can fail. */

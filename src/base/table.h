@@ -11,6 +11,15 @@
 
 #define table_added(item) ((item)->hh.tbl != NULL)
 
+/* uthash lets a chain reach ten items, and in a large table each is a cache miss. Call this after an add to
+ * keep one bucket for each item. */
+static inline void table_spread(UT_hash_table *table)
+{
+    int out_of_memory = 0; /* It then stays as it is. */
+    if (table->num_items > table->num_buckets) HASH_EXPAND_BUCKETS(hh, table, out_of_memory);
+    (void)out_of_memory;
+}
+
 unsigned table_hash(struct slice key);
 
 #endif

@@ -72,6 +72,7 @@ static inline struct slice wire_get_bytes(struct wire *in, uint64_t size)
 static inline uint64_t wire_get(struct wire *in)
 {
     uint64_t value = 0;
+    if (in->rest.size && (signed char)in->rest.data[0] >= 0) return (uint64_t)wire_get_bytes(in, 1).data[0];
     for (size_t i = 0; i < in->rest.size && i < WIRE_NUMBER_MAX; i++) {
         unsigned char byte = (unsigned char)in->rest.data[i];
         value |= (uint64_t)(byte & 0x7F) << (7 * i);

@@ -319,7 +319,7 @@ static bool move_batch(struct journal *journal)
             return false;
         }
         /* A page that was packed is packed again at once, or it would push out the ones that are in use. */
-        bool was_open = page->entries != NULL;
+        bool was_open = page_is_open(page);
         if (!was_open && !page_open(page)) return false;
         enum move_result result = move_payloads(journal, page, &next->ids);
         if (!was_open) page_close(page);

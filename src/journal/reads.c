@@ -8,10 +8,10 @@
 #include "journal/internal.h"
 
 /* Pieces are fetched in one call when less than WIDEST_GAP lies between them, up to LONGEST_RUN a call. */
-enum { WIDEST_GAP = 2 << 10, LONGEST_RUN = 256 << 10, MOST_GAPS = 8 << 20 /* Bytes of gaps in one task. */ };
+enum { WIDEST_GAP = 4 << 10, LONGEST_RUN = 256 << 10, MOST_GAPS = 8 << 20 /* Bytes of gaps in one task. */ };
 /* Up to these limits, reading from the kernel's page cache costs less than a handoff to another thread and
  * back. */
-enum { MOST_INSTANT_RUNS = 8, MOST_INSTANT_BYTES = 32 << 10 };
+enum { MOST_INSTANT_RUNS = 8, MOST_INSTANT_BYTES = 64 << 10 };
 
 /* Keeps a segment open from one read to the next. */
 struct reader {

@@ -31,8 +31,9 @@ static bool leaves_them_out(const struct op *op)
 
 static void unmark_chosen(const struct selection *selection, size_t runs)
 {
-    for (const struct run *run = selection_runs(selection); runs-- > 0; run++)
-        index_set_chosen(run->first, run->count, false);
+    /* The last goes back first, so that each is then the best of its page's shortlist. */
+    for (const struct run *first = selection_runs(selection); runs-- > 0;)
+        index_set_chosen(first[runs].first, first[runs].count, false);
 }
 
 static struct entry_ref next_to_choose(const struct op *op, struct queue *queue, struct entry_ref last,
@@ -48,7 +49,8 @@ static bool choose(struct execution *exec, struct plan *plan, uint32_t most, str
     struct selection *selection = &plan->selection;
     size_t limit = exec->merged ? MERGED_BYTES_MAX : OP_REPLY_MAX, chosen_runs = 0, pages = 0;
     bool is_move = exec->op->kind == OP_MOVE, has_space = true;
-    step->repeated_holds = most;
+    step->repeated_work = 2 * most;
+    step->takes_excerpts = !selection->backward;
     struct walk from_tail;
     if (selection->backward) from_tail = walk_from_tail(plan->queue, STATES_WAITING);
     for (struct entry_ref ref = NO_ENTRY;; chosen_runs++) {
@@ -69,6 +71,7 @@ static bool choose(struct execution *exec, struct plan *plan, uint32_t most, str
         index_set_chosen(ref, count, true);
         groups_count_chosen(plan->queue, ref.entry, leaves_them_out(exec->op));
     }
+    step->takes_excerpts = false;
     unmark_chosen(selection, chosen_runs);
     if (chosen_runs) groups_uncount_chosen(plan->queue);
     return has_space;
@@ -158,29 +161,20 @@ static bool select_to_give(struct execution *exec, struct plan *plan, struct ste
            reserve_for_selection(op, plan, step);
 }
 
-/* Selects ready messages by priority, paying no heed to the delivery rules. */
-static COLD bool select_by_priority(const struct op *op, struct plan *plan, struct step *step)
+/* Where messages do not go out in order of id, a peek shows those that a take would be given. */
+static NOINLINE bool select_to_peek(struct execution *exec, struct plan *plan, struct step *step)
 {
+    struct queue *queue = plan->queue;
     struct selection *selection = &plan->selection;
-    selection_begin(selection, plan->queue);
-    for (struct entry_ref ref; selection->count < MAX(op->count, 1) &&
-                               (ref = queue_first_ready(plan->queue, step)).entry &&
-                               selection_has_space(selection, ref.entry, OP_REPLY_MAX);) {
-        if (!selection_add(selection, ref, 1, step)) break;
-        index_set_chosen(ref, 1, true);
+    if (is_named(queue->settings->alias_for)) return false;
+    if (!queue->priorities.messages && !queue->settings->fair) {
+        expire_head(queue, step);
+        return !step_is_stopped(step) && select_shown(exec->op, queue, selection, step);
     }
-    unmark_chosen(selection, selection->count);
+    selection_begin(selection, queue);
+    choose(exec, plan, MAX(exec->op->count, 1), step);
     return selection->count && !step_is_stopped(step) && step_limit_reply(step, selection->bytes) &&
            selection_load(selection, STATES_WAITING, 0, step);
-}
-
-static NOINLINE bool select_to_peek(struct op *op, struct plan *plan, struct step *step)
-{
-    if (is_named(plan->queue->settings->alias_for)) return false;
-    bool by_priority = expire_head(plan->queue, step).entry && plan->queue->priorities.messages;
-    if (step_is_stopped(step)) return false;
-    return by_priority ? select_by_priority(op, plan, step)
-                       : select_shown(op, plan->queue, &plan->selection, step);
 }
 
 static void plan_wait(struct model *model, struct execution *exec, const struct queue *queue)
@@ -234,7 +228,7 @@ HOT bool prepare_delivery(struct execution *exec, struct plan *plan, struct step
         plan->name = name_at(op, i);
         if (!(plan->queue = queue_for(plan->model, op, plan->name, false))) continue;
         plan->queue->used_at = plan->model->now;
-        if (op->kind == OP_PEEK ? select_to_peek(op, plan, step) : select_to_give(exec, plan, step))
+        if (op->kind == OP_PEEK ? select_to_peek(exec, plan, step) : select_to_give(exec, plan, step))
             return selection_allocate(&plan->selection, exec);
     }
     return false;
@@ -290,6 +284,7 @@ static void give_run(struct execution *exec, const struct plan *plan, struct run
                      struct message *messages)
 {
     plan->queue->last_wait = plan->model->now - entry_ready_at(&run.first.entry[run.count - 1]);
+    run.first.page->deliveries++;
     if (run.first.entry->group || plan->queue->settings->fair)
         groups_count_delivered(plan->queue, run.first.entry);
     if (exec->op->kind == OP_TAKE || exec->op->kind == OP_MOVE) {

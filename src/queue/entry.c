@@ -65,7 +65,8 @@ char *entry_pack_optionals(char *at, const struct entry *entry, unsigned has)
     return at;
 }
 
-void entry_unpack(struct wire *in, struct entry *entry, struct entry_base *base)
+HOT void entry_unpack(struct wire *restrict in, struct entry *restrict entry,
+                      struct entry_base *restrict base)
 {
     uint64_t has = wire_get(in);
     *entry = blank_entry;

@@ -1,5 +1,6 @@
 /* eviction.c: keeps the index within its memory budget. The least recently used open pages are packed, and
  * the least recently used packed pages are left on disk. */
+#include "queue/excerpt.h"
 #include "queue/rules.h"
 
 /* Whether some work that waits for a read will need the page when it goes on. */
@@ -31,22 +32,45 @@ void page_set_pinned(struct page *page, bool pinned)
 void page_evict_if_stored(struct page *page)
 {
     struct model *model = page->queue->model;
-    if (page->list == &model->packed_pages && !model->eviction_paused && !is_pinned(page) &&
+    if (page->list == &model->packed_pages && !page->excerpt && !model->eviction_paused && !is_pinned(page) &&
         page_is_stored(page) && page->usage_current)
         page_make_cold(page);
+}
+
+/* Or the page could be read back only to find that its top priority has gone. */
+static void settle_top_priority(struct page *page)
+{
+    if (page->prioritised) index_find_top_priority(page);
+}
+
+/* Returns whether the page may then be evicted. */
+static bool drop_excerpt(struct page *page)
+{
+    if (!page_open(page)) return false;
+    settle_top_priority(page);
+    page_close(page);
+    return page->list == &page->queue->model->packed_pages;
+}
+
+/* A page that was opened only because its excerpt had run out makes a new one while it is in the CPU's cache.
+ */
+static struct page *page_to_close(struct page_list *open)
+{
+    struct page *newest = TAILQ_LAST(&open->pages, page_queue);
+    return newest->had_excerpt ? newest : TAILQ_FIRST(&open->pages);
 }
 
 static void evict_pages(struct model *model)
 {
     while (!model->failed && model->open_pages.bytes > model->open_pages.budget) {
-        struct page *page = TAILQ_FIRST(&model->open_pages.pages);
-        /* Or it could be read back only to find that its top priority has gone. */
-        if (page->prioritised) index_find_top_priority(page);
-        page_close(page);
+        struct page *page = page_to_close(&model->open_pages);
+        settle_top_priority(page);
+        excerpt_close_page(page);
     }
     while (!model->failed && !model->replaying && !model->eviction_paused &&
            model->packed_pages.bytes > model->packed_pages.budget) {
         struct page *page = TAILQ_FIRST(&model->packed_pages.pages);
+        if (page->excerpt && !drop_excerpt(page)) continue;
         if (is_pinned(page))
             page_move_to(page, &model->pinned_pages);
         else if (model->storage->store_page(model->storage, page))

@@ -15,16 +15,17 @@ struct entry_ref fifo_next_of_group(struct entry_ref chosen, struct step *step)
 {
     struct queue *queue = chosen.page->queue;
     if (!queue_name_is_fifo(queue->name)) return NO_ENTRY;
-    size_t at = index_page_at(queue, chosen.entry->id), end = MIN(at + LOOK_AHEAD_PAGES, queue->pages.size);
+    const struct entry last = *chosen.entry; /* Opening its page may move it. */
+    size_t at = index_page_at(queue, last.id), end = MIN(at + LOOK_AHEAD_PAGES, queue->pages.size);
     for (int left = FIFO_LOOK_AHEAD; at < end && left; at++) {
         struct page *page = queue_page(queue, at);
         if (count_in(&page->counts, STATES_ALL) == 0) continue;
         if (!index_open_page(page, STATES_WAITING, step)) break;
         if (page->overdue) end_due_timers(page, step);
         if (step_is_stopped(step)) break;
-        struct entry *entry = page == chosen.page ? chosen.entry + 1 : page->entries + page->start;
+        struct entry *entry = page->entries + page_search(page, last.id + 1);
         for (; entry < page->entries + page->end && left; left -= entry++->state != ENTRY_GONE) {
-            if (!waits_in_line_with(entry, chosen.entry)) continue;
+            if (!waits_in_line_with(entry, &last)) continue;
             struct entry_ref next = {page, entry};
             if (entry->state == ENTRY_HELD) index_update(next, ENTRY_READY, 0, entry->deliveries);
             return next;

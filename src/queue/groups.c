@@ -35,6 +35,7 @@ static struct group *obtain_group(struct queue *queue, uint64_t entry_group)
         free(group);
         return NULL;
     }
+    table_spread(group->hh.tbl);
     queue->model->group_count++;
     return group;
 }
@@ -205,7 +206,7 @@ bool hold_for_group(struct entry_ref ref, struct step *step)
     struct group *group = queue->groups ? group_find(queue, entry->group) : NULL;
     if (!group) return false;
     bool awaits_turn = takes_turns(queue, entry->group) && group->served_at && entry->id < group->served_at &&
-                       entry != step->released;
+                       entry->id != step->released_id;
     /* Until the next tick, a group whose rate has just lifted is still throttled, and must stay in order. */
     bool is_throttled = (group->heap == &queue->throttled_groups && group->subqueues.size) ||
                         next_allowed(queue, group) > queue->model->now;
@@ -213,10 +214,7 @@ bool hold_for_group(struct entry_ref ref, struct step *step)
     if (!must_wait || step_pause_if_due(step, queue)) return false;
     struct subqueue *subqueue = obtain_subqueue(queue->model, group, entry);
     if (!subqueue) return false;
-    if (step->repeated_holds)
-        step->repeated_holds--;
-    else
-        step->work++;
+    step_count_repeatable(step);
     subqueue_add(subqueue, ref);
     file_group(queue, group);
     return true;
@@ -237,7 +235,7 @@ NOINLINE bool groups_release_next(struct queue *queue, const struct entry *rival
     /* The heap knew only that its first id was no lower than the key. */
     if (first.entry && first.entry->id <= top->key) {
         subqueue_release(subqueue, first);
-        step->released = first.entry;
+        step->released_id = first.entry->id;
     }
     if (subqueue_is_empty(subqueue)) drop_subqueues(group, 1);
     file_group(queue, group);

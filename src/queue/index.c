@@ -4,9 +4,11 @@
 #include <stdlib.h>
 
 #include "base/search.h"
+#include "queue/excerpt.h"
 #include "queue/groups.h"
 #include "queue/moved.h"
 #include "queue/rules.h"
+#include "queue/shortlist.h"
 
 static bool is_empty(const struct page *page)
 {
@@ -30,10 +32,8 @@ static void update_ready_heap(struct page *page)
 /* Call it as an entry becomes ready, and before it is counted as such. */
 static void raise_top_priority(struct page *page, int64_t priority)
 {
-    if (priority == page->top_priority) return;
-    if (priority < page->top_priority && page->counts.count[ENTRY_READY] > page->chosen) return;
-    page->top_priority = priority;
-    page->ready_from = page->start;
+    if (priority > page->top_priority || page->counts.count[ENTRY_READY] == page->chosen)
+        page->top_priority = priority;
 }
 
 static void count_priority(struct page *page, int64_t priority, int64_t count)
@@ -93,6 +93,8 @@ static void empty_page(struct page *page)
     page->counts = (struct entry_counts){0};
     page->start = page->end = page->ready_from = page->in_memory_only = 0;
     page->pinned = false;
+    if (page->excerpt) excerpt_end(page);
+    shortlist_forget(page);
     page_invalidate(page);
     index_set_alarm(page, INT64_MAX);
     page_move_to(page, &model->emptied_pages);
@@ -116,69 +118,126 @@ bool index_open_page(struct page *page, unsigned states, struct step *step)
     return false;
 }
 
+static void use_excerpt(struct page *page, struct step *step)
+{
+    if (step->last_page != page) note_page(step, page);
+    page_list_as_packed(page);
+}
+
+bool index_reach_page(struct page *page, unsigned states, struct step *step)
+{
+    if (!page->excerpt || !step->takes_excerpts || page->overdue) return index_open_page(page, states, step);
+    use_excerpt(page, step);
+    return true;
+}
+
 static int64_t last_id_at(const void *queue, size_t index)
 {
     return queue_page(queue, index)->last_id;
 }
 
+/* The id lies past the first page. Each step of a binary search is a cache miss, so it starts with the pages
+ * around where the id would be if all had as many. */
+static NOINLINE size_t search_pages(const struct queue *queue, int64_t id)
+{
+    size_t last = queue->pages.size - 1;
+    int64_t first_id = last_id_at(queue, 0), last_id = last_id_at(queue, last);
+    if (id > last_id) return last + 1;
+    size_t guess = (size_t)((double)(id - first_id) / (double)(last_id - first_id) * (double)last);
+    size_t low = last_id_at(queue, guess) < id ? guess + 1 : 1;
+    size_t high = MIN(guess + 2, last);
+    return search_first(queue, low, last_id_at(queue, high) >= id ? high : last, id, last_id_at);
+}
+
 size_t index_page_at(const struct queue *queue, int64_t id)
 {
-    if (queue->pages.size && last_id_at(queue, 0) >= id) return 0;
-    return search_first(queue, 0, queue->pages.size, id, last_id_at);
+    return queue->pages.size == 0 || last_id_at(queue, 0) >= id ? 0 : search_pages(queue, id);
+}
+
+/* NULL if no page can hold it. */
+static struct page *page_for(const struct queue *queue, int64_t id)
+{
+    size_t at = index_page_at(queue, id);
+    return at < queue->pages.size && id >= queue_page(queue, at)->first_id ? queue_page(queue, at) : NULL;
+}
+
+static struct entry_ref find_in(struct page *page, int64_t id, struct step *step)
+{
+    struct entry *entry = page && index_open_page(page, 0, step) ? page_find(page, id) : NULL;
+    return entry ? (struct entry_ref){page, entry} : NO_ENTRY;
 }
 
 struct entry_ref index_find(struct queue *queue, int64_t id, struct step *step)
 {
-    size_t at = index_page_at(queue, id);
-    struct page *page = at < queue->pages.size ? queue_page(queue, at) : NULL;
-    if (!page || id < page->first_id || !index_open_page(page, 0, step)) return NO_ENTRY;
-    at = page_search(page, id);
-    if (at == page->end || page->entries[at].id != id || page->entries[at].state == ENTRY_GONE)
-        return NO_ENTRY;
-    return (struct entry_ref){page, &page->entries[at]};
+    return find_in(page_for(queue, id), id, step);
 }
 
-static bool is_eligible(const struct entry *entry)
+struct entry_ref index_find_alone(struct queue *queue, int64_t id, struct step *step)
 {
-    return entry->state == ENTRY_READY && !entry->chosen;
+    struct page *page = page_for(queue, id);
+    struct entry *entry = page && page->excerpt ? page_find(page, id) : NULL;
+    if (!entry) return find_in(page, id, step);
+    use_excerpt(page, step);
+    return (struct entry_ref){page, entry};
+}
+
+static void set_top_priority(struct page *page, int64_t priority)
+{
+    page->top_priority = page->excerpt ? MAX(priority, page->excerpt->next_priority) : priority;
+    update_ready_heap(page);
 }
 
 void index_find_top_priority(struct page *page)
 {
-    page->top_priority = -PRIORITY_MAX - 1;
-    for (uint16_t i = page->start; i < page->end; i++) {
-        if (page->entries[i].priority <= page->top_priority || !is_eligible(&page->entries[i])) continue;
-        page->top_priority = page->entries[i].priority;
-        page->ready_from = i;
+    const struct entry *first = shortlist_first(page, &(int64_t){-PRIORITY_MAX});
+    set_top_priority(page, first ? first->priority : NO_PRIORITY);
+}
+
+/* NULL if it has had to open the page or lower its top priority, so that the caller must look again. */
+static NOINLINE struct entry *first_by_priority(struct page *page)
+{
+    int64_t priority = page->top_priority;
+    struct entry *first = shortlist_first(page, &priority);
+    if (page->excerpt && excerpt_lacks_next(page, first)) {
+        model_check(page->queue->model, page_open(page));
+        return NULL;
     }
-    update_ready_heap(page);
+    if (!first) set_top_priority(page, priority);
+    return first;
+}
+
+/* For an open page that has an entry to choose, and no priorities. */
+static struct entry *first_by_id(struct page *page)
+{
+    while (!entry_can_be_chosen(&page->entries[page->ready_from])) page->ready_from++;
+    return &page->entries[page->ready_from];
 }
 
 struct entry_ref index_first_ready(struct queue *queue, struct step *step)
 {
     for (struct heap_node *top; (top = heap_top(&queue->ready_pages));) {
         struct page *page = CONTAINER_OF(top, struct page, ready_node);
-        if (!index_open_page(page, STATE_BIT(ENTRY_READY), step)) break;
+        if (!index_reach_page(page, STATE_BIT(ENTRY_READY), step)) break;
         if (page->overdue) return (struct entry_ref){.page = page};
-        for (; page->ready_from < page->end; page->ready_from++) {
-            struct entry *entry = &page->entries[page->ready_from];
-            if (entry->priority == page->top_priority && is_eligible(entry))
-                return (struct entry_ref){page, entry};
-        }
-        index_find_top_priority(page);
+        struct entry *first =
+            page->prioritised || page->excerpt ? first_by_priority(page) : first_by_id(page);
+        if (first) return (struct entry_ref){page, first};
+        if (queue->model->failed) break;
     }
     return NO_ENTRY;
 }
 
-static void note_ready(struct entry_ref ref)
+static void note_ready(struct entry_ref first, size_t count)
 {
-    raise_top_priority(ref.page, ref.entry->priority);
-    ref.page->ready_from = MIN(ref.page->ready_from, (uint16_t)(ref.entry - ref.page->entries));
+    struct page *page = first.page;
+    raise_top_priority(page, first.entry->priority);
+    page->ready_from = MIN(page->ready_from, (uint16_t)(first.entry - page->entries));
+    if (page->shortlist) shortlist_offer(page, first.entry, count);
 }
 
 void index_set_chosen(struct entry_ref first, size_t count, bool chosen)
 {
-    if (!chosen) note_ready(first);
+    if (!chosen) note_ready(first, count);
     for (size_t i = 0; i < count; i++) first.entry[i].chosen = chosen;
     first.page->chosen += (uint16_t)(chosen ? count : -count);
     update_ready_heap(first.page);
@@ -202,7 +261,7 @@ static bool is_short(const struct queue *queue)
 
 static bool takes_open(const struct page *page)
 {
-    return page->entries && page->end - page->start < PAGE_ENTRIES &&
+    return page_is_open(page) && page->end - page->start < PAGE_ENTRIES &&
            (page->end < PAGE_ENTRIES || page->start > PAGE_ENTRIES / 2);
 }
 
@@ -229,7 +288,7 @@ struct page *index_add_page(struct queue *queue, size_t at)
 static struct page *page_in_front(struct queue *queue)
 {
     struct page *page = queue_page(queue, 0);
-    return !page->entries || page->end - page->start == PAGE_ENTRIES ? index_add_page(queue, 0) : page;
+    return !page_is_open(page) || page->end - page->start == PAGE_ENTRIES ? index_add_page(queue, 0) : page;
 }
 
 /* A backlog's new entries go straight into packed form: they will not be looked at for a long time. */
@@ -318,7 +377,8 @@ void index_update(struct entry_ref ref, enum entry_state state, int64_t until, u
     enum entry_state old_state = entry->state;
     bool had_lock = entry_locks_group(entry);
     count_entries(page, entry, -1, -(int64_t)entry->size);
-    if (state == ENTRY_READY) note_ready(ref);
+    if (state == ENTRY_READY) note_ready(ref, 1);
+    page->last_updated = (uint16_t)(entry - page->entries);
     entry->state = state;
     entry->until = until;
     entry->deliveries = deliveries;
@@ -369,6 +429,32 @@ static void trim_holes(struct page *page)
     while (page->start < page->end && page->entries[page->start].state == ENTRY_GONE) page->start++;
 }
 
+/* Once a run has become holes. */
+static void close_up(struct page *page, struct entry *first, size_t count)
+{
+    if (first != &page->entries[page->start]) page_note_change(page, first, count);
+    trim_holes(page);
+    if (page->start == page->end) {
+        empty_page(page);
+        return;
+    }
+    page->first_id = page->entries[page->start].id;
+    page->ready_from = MIN(MAX(page->ready_from, page->start), page->end);
+    update_ready_heap(page);
+}
+
+/* An excerpt keeps its holes, which hide the packed entries. */
+static NOINLINE void close_up_excerpt(struct page *page, struct entry *hole)
+{
+    page_note_change(page, hole, 1);
+    if (is_empty(page)) {
+        empty_page(page);
+        return;
+    }
+    if (hole->id == page->first_id) page->first_id = excerpt_first_id(page);
+    update_ready_heap(page);
+}
+
 void index_remove(struct entry_ref first, size_t count)
 {
     struct page *page = first.page;
@@ -390,15 +476,10 @@ void index_remove(struct entry_ref first, size_t count)
         page->in_memory_only -= (uint16_t)count;
     }
     page->usage_current = false;
-    if (entry != &page->entries[page->start]) page_note_change(page, entry, count);
-    trim_holes(page);
-    if (page->start == page->end) {
-        empty_page(page);
-    } else {
-        page->first_id = page->entries[page->start].id;
-        page->ready_from = MIN(MAX(page->ready_from, page->start), page->end);
-        update_ready_heap(page);
-    }
+    if (page->excerpt)
+        close_up_excerpt(page, entry);
+    else
+        close_up(page, entry, count);
     if (had_lock) group_count_lock(page->queue, entry->group, state, -1);
 }
 

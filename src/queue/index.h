@@ -18,11 +18,17 @@ struct entry_ref {
 
 /* Opens a page of any form. If it must be read, so are the next few that have entries in `states`. */
 MUST_CHECK bool index_open_page(struct page *page, unsigned states, struct step *step);
+/* For a step that `takes_excerpts`, it counts an excerpt as good enough. */
+MUST_CHECK bool index_reach_page(struct page *page, unsigned states, struct step *step);
 /* The position of the first page that could hold this id or a higher one. */
 size_t index_page_at(const struct queue *queue, int64_t id);
 struct entry_ref index_find(struct queue *queue, int64_t id, struct step *step);
+/* As index_find, but the entry may be in an excerpt (excerpt.h). It then lasts only until its page is opened.
+ */
+struct entry_ref index_find_alone(struct queue *queue, int64_t id, struct step *step);
 /* The ready entry, not yet chosen, with the highest priority and then the lowest id. If an overdue page comes
- * first, that page with no entry. */
+ * first, that page with no entry. If the step `takes_excerpts`, the entry may be in one. It then outlasts the
+ * opening of its page only in the selection, once it is marked as chosen. */
 struct entry_ref index_first_ready(struct queue *queue, struct step *step);
 /* Marks or unmarks a run of ready entries as chosen, so that a delivery can look for the one behind them. No
  * mark outlasts the prepare phase that set it. */

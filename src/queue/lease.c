@@ -124,7 +124,7 @@ bool prepare_by_receipt(struct execution *exec, struct plan *plan, struct step *
     struct op *op = exec->op;
     if (!check_request(op)) return false;
     plan->queue = queue_for(plan->model, op, op->queue, false);
-    plan->ref = plan->queue ? index_find(plan->queue, op->lease.receipt.id, step) : NO_ENTRY;
+    plan->ref = plan->queue ? index_find_alone(plan->queue, op->lease.receipt.id, step) : NO_ENTRY;
     if (op->status != OP_OK || step_is_stopped(step)) return false;
     if (!plan->ref.entry && plan->queue && op->kind == OP_CONFIRM && op->flags & OP_LAPSED_TOO)
         return prepare_late_confirm(exec, plan, step);

@@ -158,6 +158,7 @@ struct model {
     struct cache cache;
     size_t bytes_being_read; /* Counted by the storage. */
     struct page_list open_pages, packed_pages, emptied_pages;
+    int64_t excerpt_bytes;                /* Moved from the budget for open pages to that for packed ones. */
     struct page_list pinned_pages;        /* Packed, and not to be evicted. */
     bool eviction_paused;                 /* Set by the owner: no page goes cold. */
     const struct queue *unreadable_queue; /* Its read has just failed, so it is not to be tried at once. */

@@ -86,8 +86,8 @@ NOINLINE struct entry_ref last_deliverable(struct walk *walk, struct step *step)
 
 uint32_t deliverable_run(struct entry_ref first, uint32_t most, size_t most_bytes)
 {
-    /* An open group may hold a message that lies among these. */
-    if (!skips_rules(first) || first.page->queue->open_groups.size) return 1;
+    /* An open group may hold a message that lies among these, and an excerpt may have left one out. */
+    if (!skips_rules(first) || first.page->queue->open_groups.size || first.page->excerpt) return 1;
     const struct entry *entry = first.entry + 1, *page_end = first.page->entries + first.page->end;
     const struct entry *end = first.entry + MIN(most, (size_t)(page_end - first.entry));
     for (size_t bytes = reply_size(first.entry); entry < end && first.entry->location; entry++)

@@ -4,8 +4,10 @@
 #include <stdlib.h>
 
 #include "base/search.h"
-#include "queue/model.h"
+#include "queue/excerpt.h"
 #include "queue/patch.h"
+#include "queue/selection.h"
+#include "queue/shortlist.h"
 
 enum { FEWEST_ENTRIES = 4, SHORT_TAIL_BYTES = 1024 };
 /* Every checkpoint repeats a patch, so a page that is not this many times larger is rewritten instead. */
@@ -31,7 +33,8 @@ void page_move_to(struct page *page, struct page_list *list)
     }
     page->list = list;
     if (!list) return;
-    page->listed_bytes = (uint32_t)(page->capacity * sizeof(struct entry) + page->packed.capacity);
+    page->listed_bytes = (uint32_t)(page->capacity * sizeof(struct entry) + page->packed.capacity +
+                                    (page->shortlist ? sizeof *page->shortlist : 0));
     list->bytes += page->listed_bytes;
     TAILQ_INSERT_TAIL(&list->pages, page, link);
 }
@@ -61,6 +64,8 @@ void page_destroy(struct page *page)
     heap_remove(page->overdue ? &model->overdue : &model->alarms, &page->alarm);
     page_move_to(page, NULL);
     buffer_free(&page->packed);
+    if (page->excerpt) excerpt_end(page);
+    shortlist_forget(page);
     free(page->entries);
     model->page_count--;
     free(page->usage);
@@ -69,13 +74,15 @@ void page_destroy(struct page *page)
 
 /* Some pages never go cold. Open reads must be found without waiting when their connection ends, and a page
  * that was lost to damage would leave its groups locked. A queue's last page stays while it is short: the
- * next put would start another, which costs more memory than evicting this one frees. */
+ * next put would start another, which costs more memory than evicting this one frees. A page with an excerpt
+ * can still change, so it is judged when it loses that. */
 void page_list_as_packed(struct page *page)
 {
     bool pinned = page->counts.count[ENTRY_OPEN] || page->counts.group_locks;
     bool short_tail = page == page->queue->appendable && page->packed.capacity <= SHORT_TAIL_BYTES;
     struct model *model = page->queue->model;
-    page_move_to(page, pinned || short_tail ? &model->pinned_pages : &model->packed_pages);
+    page_move_to(page,
+                 (pinned || short_tail) && !page->excerpt ? &model->pinned_pages : &model->packed_pages);
 }
 
 static NOINLINE size_t unpack(const struct page *page, struct entry *entries)
@@ -89,28 +96,46 @@ static NOINLINE size_t unpack(const struct page *page, struct entry *entries)
     }
     patch_apply((struct slice){page->patch, page->patch_size}, entries, count);
     for (size_t i = 0; page->from_earlier_run && i < count; i++) entry_forget_connections(&entries[i]);
+    if (page->excerpt) excerpt_apply(page, entries, count);
     return count;
+}
+
+static void forget_all_but_entries(struct page *page);
+
+static NOINLINE bool open_entries(struct page *page)
+{
+    assert(!page_is_cold(page));
+    struct entry *entries = model_need(page->queue->model, malloc(page->packed_count * sizeof *entries));
+    if (!entries) return false;
+    struct entry *excerpted = page->entries;
+    page->end = (uint16_t)unpack(page, entries);
+    if (excerpted) excerpt_end(page);
+    page->entries = entries;
+    page->capacity = page->packed_count;
+    page->start = page->ready_from = 0;
+    page->had_excerpt = excerpted != NULL;
+    if (!excerpted) return true;
+
+    shortlist_forget(page);
+    if (page->chosen) selection_follow_entries(page);
+    free(excerpted);
+    /* Unless a patch can say how the excerpt has changed, the packed bytes are out of date. */
+    if (!page->stored.size) forget_all_but_entries(page);
+    return true;
 }
 
 bool page_open(struct page *page)
 {
     struct page_list *list = &page->queue->model->open_pages;
-    if (!page->entries) {
-        assert(!page_is_cold(page));
-        page->entries = model_need(page->queue->model, malloc(page->packed_count * sizeof *page->entries));
-        if (!page->entries) return false;
-        page->capacity = page->packed_count;
-        page->start = page->ready_from = 0;
-        page->end = (uint16_t)unpack(page, page->entries);
-    }
+    if (!page_is_open(page) && !open_entries(page)) return false;
     if (page->list != list || TAILQ_NEXT(page, link)) page_move_to(page, list);
     return true;
 }
 
 struct entry *page_view(const struct page *page, struct entry scratch[PAGE_ENTRIES], size_t *count)
 {
-    *count = page->entries ? (size_t)(page->end - page->start) : unpack(page, scratch);
-    return page->entries ? page->entries + page->start : scratch;
+    *count = page_is_open(page) ? (size_t)(page->end - page->start) : unpack(page, scratch);
+    return page_is_open(page) ? page->entries + page->start : scratch;
 }
 
 void page_count_cold(const struct page *page, int64_t sign)
@@ -189,6 +214,7 @@ void page_set_patch(struct page *page, struct slice patch)
 static void forget_all_but_entries(struct page *page)
 {
     forget_stored(page);
+    if (page->excerpt) return; /* Its other entries are nowhere else. */
     forget_packed(page);
     page_set_patch(page, (struct slice){0});
 }
@@ -235,6 +261,10 @@ static bool pack_run(struct page *page, const struct entry *run, size_t count, s
 
 bool page_pack(struct page *page)
 {
+    if (page->excerpt) {
+        if (!page_is_stored(page) && page_open(page)) excerpt_close_page(page);
+        return !page->queue->model->failed;
+    }
     if (page->patch_is_stale) update_patch(page);
     if (page->packed.size) return !page->queue->model->failed;
     struct queue *queue = page->queue;
@@ -270,6 +300,7 @@ static bool grow(struct page *page, size_t count)
         page->end -= page->start;
         memmove(page->entries, page->entries + page->start, page->end * sizeof *page->entries);
         page->start = page->ready_from = 0;
+        shortlist_forget(page);
         return true;
     }
     size_t capacity =
@@ -287,6 +318,7 @@ static size_t place(struct page *page, size_t at, const struct entry *run, size_
 {
     memcpy(page->entries + at, run, count * sizeof *run);
     if (!run->location) page->in_memory_only += (uint16_t)count;
+    if (page->shortlist && run->state == ENTRY_READY) shortlist_offer(page, page->entries + at, count);
     page_invalidate(page);
     return page_open(page) ? count : 0;
 }
@@ -299,6 +331,7 @@ size_t page_prepend(struct page *page, const struct entry *entry)
         page->start = page->capacity - page->end;
         memmove(page->entries + page->start, page->entries, page->end * sizeof *entry);
         page->end = page->capacity;
+        shortlist_forget(page);
     }
     page->ready_from = --page->start;
     return place(page, page->start, entry, 1);
@@ -315,6 +348,7 @@ size_t page_append(struct page *page, const struct entry *run, size_t count)
 struct entry *page_insert(struct page *page, const struct entry *entry)
 {
     page_invalidate(page); /* So it has no patch, and needs no holes. */
+    shortlist_forget(page);
     size_t kept = 0;
     for (size_t i = page->start; i < page->end; i++)
         if (page->entries[i].state != ENTRY_GONE) page->entries[kept++] = page->entries[i];
@@ -331,16 +365,34 @@ static int64_t id_at(const void *entries, size_t index)
     return ((const struct entry *)entries)[index].id;
 }
 
+static bool is_first_from(const struct page *page, uint64_t at, int64_t id)
+{
+    return at > page->start && at < page->end && page->entries[at].id >= id &&
+           (page->entries[at].id == id || page->entries[at - 1].id < id);
+}
+
+/* Each step of a binary search is a cache miss, so it first tries the likely places. */
 size_t page_search(const struct page *page, int64_t id)
 {
-    if (page->start < page->end && page->entries[page->start].id >= id) return page->start;
+    if (is_first_from(page, page->last_updated, id)) return page->last_updated;
+    if (is_first_from(page, page->last_updated + 1, id)) return page->last_updated + 1;
+    if (page->start == page->end || page->entries[page->start].id >= id) return page->start;
+    uint64_t without_gaps = page->start + ((uint64_t)id - (uint64_t)page->entries[page->start].id);
+    if (is_first_from(page, without_gaps, id)) return without_gaps;
     return search_first(page->entries, page->start, page->end, id, id_at);
+}
+
+struct entry *page_find(const struct page *page, int64_t id)
+{
+    size_t at = page_search(page, id);
+    bool is_there = at < page->end && page->entries[at].id == id && page->entries[at].state != ENTRY_GONE;
+    return is_there ? &page->entries[at] : NULL;
 }
 
 int64_t page_ready_since(const struct page *page, unsigned states)
 {
     if (!page->entries) return page->ready_since;
-    int64_t since = INT64_MAX / 4;
+    int64_t since = page->excerpt ? page->ready_since : INT64_MAX / 4;
     for (const struct entry *entry = page->entries + page->start; entry < page->entries + page->end;
          entry++) {
         if (!(STATE_BIT(entry->state) & states)) continue;
@@ -353,12 +405,14 @@ int64_t page_ready_since(const struct page *page, unsigned states)
 
 void page_close(struct page *page)
 {
+    assert(!page->excerpt);
     page_move_to(page, NULL);
     if (page->in_memory_only || !page_pack(page)) return;
     page->ready_since = page_ready_since(page, STATES_WAITING);
     free(page->entries);
+    shortlist_forget(page);
     page->entries = NULL;
-    page->start = page->end = page->capacity = 0;
+    page->start = page->end = page->ready_from = page->capacity = 0;
     page_list_as_packed(page);
 }
 
@@ -368,4 +422,5 @@ void page_make_cold(struct page *page)
     page_move_to(page, NULL);
     forget_packed(page);
     page_count_cold(page, 1);
+    page->deliveries = 0;
 }

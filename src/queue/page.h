@@ -2,7 +2,8 @@
  *
  * A page is open (an array of entries), packed (a dozen bytes an entry) or cold (only in the journal).
  * Whatever its form, its counts say what it holds, so most questions need not open it. Pages that go unused
- * are packed and then left on disk, which keeps memory within a budget however long the queues are. */
+ * are packed and then left on disk, which keeps memory within a budget however long the queues are.
+ * A packed page may keep a few entries open: see excerpt.h. */
 #ifndef QUEUE_PAGE_H
 #define QUEUE_PAGE_H
 
@@ -12,6 +13,9 @@
 #include "queue/entry.h"
 
 enum { PAGE_ENTRIES = 512 };
+
+/* Below every priority. */
+#define NO_PRIORITY (-PRIORITY_MAX - 1)
 
 /* Bytes in the journal. */
 struct extent {
@@ -32,7 +36,7 @@ struct usage {
 
 /* Pages in one form, least recently used first. */
 struct page_list {
-    TAILQ_HEAD(, page) pages;
+    TAILQ_HEAD(page_queue, page) pages;
     int64_t bytes, budget;
 };
 
@@ -54,9 +58,13 @@ struct page {
     int64_t ready_since;  /* Of its waiting entries, unless it is open: see page_ready_since. */
     struct moved_entries moved;
 
-    struct entry *entries; /* When open. Those in use are [start, end). */
+    struct entry *entries; /* When it is open, or has an excerpt. Those in use are [start, end). */
+    struct excerpt *excerpt;
+    struct shortlist *shortlist; /* Or NULL. */
+    uint32_t deliveries;         /* How many it has served since it was last cold. */
     uint16_t start, end, capacity;
-    uint16_t ready_from;     /* No entry before this one is ready, not chosen and of the top priority. */
+    uint16_t ready_from;     /* No entry before this one can be chosen. */
+    uint16_t last_updated;   /* A hint for page_search. */
     uint16_t chosen;         /* How many are chosen. */
     uint16_t in_memory_only; /* Such entries keep the page open. */
 
@@ -67,6 +75,7 @@ struct page {
     char *patch;
     bool patch_is_stale;   /* An entry has changed since the patch was written. */
     bool from_earlier_run; /* The packed bytes and the patch predate a restart. */
+    bool had_excerpt;      /* Until it was opened. */
     bool pinned;           /* See page_set_pinned. */
     bool overdue;          /* A delay or lease in it has ended, and its entries do not show that yet. */
 
@@ -81,6 +90,16 @@ struct page {
     struct page_list *list; /* NULL when it is cold, or must stay open. */
     uint32_t listed_bytes;
 };
+
+static inline bool entry_can_be_chosen(const struct entry *entry)
+{
+    return entry->state == ENTRY_READY && !entry->chosen;
+}
+
+static inline bool page_is_open(const struct page *page)
+{
+    return page->entries && !page->excerpt;
+}
 
 static inline bool page_is_cold(const struct page *page)
 {
@@ -129,12 +148,16 @@ MUST_CHECK struct entry *page_insert(struct page *page, const struct entry *entr
 /* The index of the first entry, or hole, of an open page whose id is at least this one. */
 size_t page_search(const struct page *page, int64_t id);
 
+/* Among `entries`. NULL if it is not there, or is a hole. */
+struct entry *page_find(const struct page *page, int64_t id);
+
 void page_move_to(struct page *page, struct page_list *list);
 /* Puts a packed page on the list of those that may be evicted, or of those that may not. */
 void page_list_as_packed(struct page *page);
 /* The storage pins the pages that it is working on. They are not evicted until they are unpinned or emptied.
  */
 void page_set_pinned(struct page *page, bool pinned);
+/* Packs an open page, and frees its entries. */
 void page_close(struct page *page);
 /* Adds a cold page to its queue's count of those, or with a `sign` of -1 takes it off. */
 void page_count_cold(const struct page *page, int64_t sign);

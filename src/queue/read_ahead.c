@@ -2,12 +2,14 @@
  *
  * As with a kernel's read-ahead, a queue's window doubles while what was read gets used. When some is pushed
  * out of memory first, the window shrinks to what the queue got through meanwhile. So one draining queue
- * reads in long runs, and each of ten thousand reads what it gives in one visit. */
+ * reads in long runs, and each of ten thousand reads what it gives in one visit.
+ * Where the order of delivery is scattered, it reads what each page will give next instead: see excerpt.h. */
+#include "queue/excerpt.h"
 #include "queue/rules.h"
 
 enum {
     MOST_PAGES_FOR_A_SCAN = 1024,
-    MOST_PAGES_PASSED = 64, /* That hold nothing wanted. */
+    MOST_PAGES_PASSED = 64, /* In one guess, of those that hold nothing wanted or must be unpacked. */
     NARROWEST_EARLY_WINDOW = 32,
     WIDEST_WINDOW = 4 * PAGE_ENTRIES,
 };
@@ -108,10 +110,11 @@ static bool guess_in_queue(struct queue *queue, struct guess *guess, struct step
     size_t at = index_page_at(queue, guess->next);
     for (size_t passed = 0; at < queue->pages.size && passed < MOST_PAGES_PASSED; at++) {
         struct page *page = queue_page(queue, at);
-        if (count_in(&page->counts, guess->states) == 0 ||
-            (guess->priority && page->top_priority < *guess->priority))
-            passed++;
-        else if (page_is_cold(page) || !page_open(page) || !guess_in_page(page, guess, step))
+        bool is_wanted = count_in(&page->counts, guess->states) &&
+                         (!guess->priority || page->top_priority >= *guess->priority);
+        passed += !is_wanted || !page->entries;
+        if (!is_wanted) continue;
+        if (page_is_cold(page) || page->excerpt || !page_open(page) || !guess_in_page(page, guess, step))
             break;
     }
     want_pages(queue, at, guess->states, 2 * queue->ahead.window / PAGE_ENTRIES + 1, step);
@@ -148,7 +151,27 @@ static const struct entry *want_selection(const struct selection *selection, boo
     return &end[-1].first.entry[end[-1].count - 1];
 }
 
-void read_payloads(const struct selection *selection, int64_t first_missing_id, unsigned states,
+/* Wants the payloads of the entries that an excerpt would keep. Every page of the queue may want as many, and
+ * all must fit in the cache together. False if the page is not scattered. */
+static bool guess_in_scattered_page(struct entry_ref missing, struct step *step)
+{
+    struct page *page = missing.page;
+    struct picks picks;
+    /* A page that goes cold between visits would lose them. */
+    if (!page->deliveries || !excerpt_pick(page, &picks)) return false;
+    size_t share = may_guess(step->model) ? step->model->cache.size / 2 / page->queue->pages.size : 0;
+    for (size_t i = 0, bytes = 0; i < picks.count; i++) {
+        const struct entry *entry = picks.entries[i];
+        /* Groups that lie before the missing entry have just had their turn. */
+        bool is_next = entry->state == ENTRY_HELD ? entry > missing.entry : entry_can_be_chosen(entry);
+        if (!is_next || entry == missing.entry || payload_in_memory(step->model, entry)) continue;
+        if ((bytes += entry_payload_size(entry)) > share) break;
+        step_want(step, payload_item(entry));
+    }
+    return true;
+}
+
+void read_payloads(const struct selection *selection, struct entry_ref missing, unsigned states,
                    int64_t ahead, struct step *step)
 {
     struct queue *queue = selection->queue;
@@ -156,6 +179,11 @@ void read_payloads(const struct selection *selection, int64_t first_missing_id, 
     const struct entry *last = want_selection(selection, false, step);
     struct guess guess = {.states = states, .left = ahead, .next = last->id + 1};
     bool delivering = states == STATE_BIT(ENTRY_READY);
+    if (delivering && !selection->backward && guess_in_scattered_page(missing, step)) {
+        queue->ahead.mark = 0;
+        return;
+    }
+    int64_t first_missing_id = missing.entry->id;
     bool lost = !selection->backward && queue->ahead.next && first_missing_id < queue->ahead.next;
     if (delivering) {
         queue->ahead.priority = last->priority;

@@ -40,11 +40,12 @@ static uint64_t ticket_for(struct cache *cache, struct slice payload)
 static void take_payload(struct page *page, const struct read_item *item, enum read_result result,
                          struct slice bytes)
 {
-    if (page_is_cold(page) || count_in(&page->counts, STATES_ALL) == 0 || !page_open(page)) return;
-    size_t at = page_search(page, item->id);
-    if (at == page->end || page->entries[at].location != item->extent.location) return;
+    if (page_is_cold(page) || count_in(&page->counts, STATES_ALL) == 0) return;
+    struct entry *entry = page->excerpt ? page_find(page, item->id) : NULL;
+    if (!entry && page_open(page)) entry = page_find(page, item->id);
+    if (!entry || entry->location != item->extent.location) return;
     struct cache *cache = &page->queue->model->cache;
-    uint64_t *ticket = &page->entries[at].cached;
+    uint64_t *ticket = &entry->cached;
     if (result != READ_OK)
         *ticket = TICKET_DAMAGED;
     else if (!item->is_uncached)

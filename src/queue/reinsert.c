@@ -1,8 +1,10 @@
 #include "queue/reinsert.h"
 
+#include "queue/shortlist.h"
+
 static bool has_room(const struct page *page)
 {
-    return page->entries && count_in(&page->counts, STATES_ALL) < PAGE_ENTRIES;
+    return page_is_open(page) && count_in(&page->counts, STATES_ALL) < PAGE_ENTRIES;
 }
 
 /* Moves the first half of a full page to a new one before it. Pins go by a page's last id, so they stay. */
@@ -11,6 +13,7 @@ static bool split(struct page *page, size_t at)
     struct page *lower = index_add_page(page->queue, at);
     if (!lower) return false;
     page_invalidate(page);
+    shortlist_forget(page);
     lower->first_id = page->first_id;
     for (size_t i = 0; i < PAGE_ENTRIES / 2; i++) {
         const struct entry *entry = &page->entries[page->start];

@@ -129,7 +129,7 @@ void read_pages(struct page *page, unsigned states, struct step *step);
 /* Adds the pages before it to that read, for a step that goes backward. */
 void read_pages_behind(struct page *page, unsigned states, struct step *step);
 /* Has it wait for the selection's payloads, as for selection_load. */
-void read_payloads(const struct selection *selection, int64_t first_missing_id, unsigned states,
+void read_payloads(const struct selection *selection, struct entry_ref missing, unsigned states,
                    int64_t ahead, struct step *step);
 void read_payloads_uncached(const struct selection *selection, struct step *step);
 /* Call it once a delivery has passed `ahead.mark`. */

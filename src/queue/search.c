@@ -82,7 +82,7 @@ static struct window window_of(const struct queue *queue, const struct filter *f
 static void note_forms(struct execution *exec, const struct window *window)
 {
     for (size_t i = 0; i < window->count; i++) {
-        if (!window->pages[i]->entries) exec->page_forms.closed |= (uint16_t)(1U << i);
+        if (!page_is_open(window->pages[i])) exec->page_forms.closed |= (uint16_t)(1U << i);
         if (page_is_cold(window->pages[i])) exec->page_forms.cold |= (uint16_t)(1U << i);
     }
 }
@@ -90,7 +90,7 @@ static void note_forms(struct execution *exec, const struct window *window)
 static void restore_forms(const struct execution *exec, const struct window *window)
 {
     for (size_t i = 0; i < window->count; i++) {
-        if (exec->page_forms.closed & 1U << i && window->pages[i]->entries) page_close(window->pages[i]);
+        if (exec->page_forms.closed & 1U << i && page_is_open(window->pages[i])) page_close(window->pages[i]);
         if (exec->page_forms.cold & 1U << i) page_evict_if_stored(window->pages[i]);
     }
 }

@@ -44,6 +44,15 @@ bool selection_walk(struct selection *selection, struct walk walk, int64_t count
     return true;
 }
 
+void selection_follow_entries(struct page *page)
+{
+    const struct selection *selection = &(struct selection){.queue = page->queue};
+    struct run *run = selection_runs(selection), *end = run + selection_run_count(selection);
+    for (; run < end; run++)
+        if (run->first.page == page)
+            run->first.entry = page->entries + page_search(page, run->first.entry->id);
+}
+
 void selection_truncate(struct selection *selection, uint32_t count)
 {
     struct run *run = selection_runs(selection);
@@ -76,12 +85,12 @@ HOT bool selection_load(const struct selection *selection, unsigned states, int6
 {
     const struct run *run = selection_runs(selection), *end = run + selection_run_count(selection);
     for (; run < end; run++) {
-        for (const struct entry *entry = run->first.entry; entry < run->first.entry + run->count; entry++) {
+        for (struct entry *entry = run->first.entry; entry < run->first.entry + run->count; entry++) {
             if (payload_in_memory(step->model, entry)) continue;
             if (payload_is_damaged(entry))
                 drop_damaged(selection, step);
             else
-                read_payloads(selection, entry->id, states, ahead, step);
+                read_payloads(selection, (struct entry_ref){run->first.page, entry}, states, ahead, step);
             return false;
         }
     }

@@ -55,6 +55,9 @@ MUST_CHECK bool selection_add(struct selection *selection, struct entry_ref firs
                               struct step *step);
 /* Begins a selection of the walk's next `count` entries. False if OP_REPLY_MAX has cut it short. */
 bool selection_walk(struct selection *selection, struct walk walk, int64_t count, struct step *step);
+/* Points the selection at the same entries in a page that has been opened, while its excerpt is still there
+ * to be read. */
+void selection_follow_entries(struct page *page);
 /* Keeps the first `count` messages. */
 void selection_truncate(struct selection *selection, uint32_t count);
 /* Whether every payload is in memory. If they must be read, so are up to `ahead` of the next in `states`.

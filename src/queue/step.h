@@ -42,20 +42,30 @@ struct step {
     enum obstacle obstacle;
     bool has_room;       /* For the operation itself. A side effect uses that room up. */
     bool started_read;   /* The read that it waits for is its own. */
+    bool takes_excerpts; /* It is choosing a delivery's messages: see index_first_ready. */
     struct queue *queue; /* Whose read it waits for. */
     size_t reply_bytes;
     unsigned work; /* Count only what a later try will not have to do again. */
-    /* A delivery that is tried again may have to hold again each message that it had chosen. That is neither
-     * progress nor a reason to pause. */
-    unsigned repeated_holds;
+    /* A delivery that is tried again may have to hold again each message that it had chosen, and to pass its
+     * block of ids again. That is neither progress nor a reason to pause. */
+    unsigned repeated_work;
     unsigned pages; /* How many it has reached; the first in the latest queue, and the last. */
     struct page *first_page, *last_page;
-    const struct entry *released; /* The last that has left a sub-queue, because its turn has come. */
+    int64_t released_id; /* Of the last entry that has left a sub-queue, because its turn has come. */
 };
 
 static inline bool step_is_stopped(const struct step *step)
 {
     return step->obstacle != OBSTACLE_NONE || step->model->failed;
+}
+
+/* For work that an earlier try of a delivery may have done too. */
+static inline void step_count_repeatable(struct step *step)
+{
+    if (step->repeated_work)
+        step->repeated_work--;
+    else
+        step->work++;
 }
 
 /* Whether it is to be tried again when `queue->reading` has ended. */

@@ -115,14 +115,18 @@ struct entry_ref subqueue_first(struct subqueue *subqueue, struct queue *queue, 
     while (subqueue->has_blocks && !step_pause_if_due(step, queue)) {
         size_t at = index_page_at(queue, subqueue->lowest_id);
         for (struct page *page; (page = next_page(subqueue, queue, &at));) {
-            if (!index_open_page(page, 0, step)) return NO_ENTRY;
+            if (!index_reach_page(page, 0, step)) return NO_ENTRY;
             struct entry *entry = find_in_page(subqueue, page);
+            if (!entry && page->excerpt) {
+                if (!page_open(page)) return NO_ENTRY;
+                entry = find_in_page(subqueue, page);
+            }
             if (!entry) continue;
             subqueue->lowest_id = entry->id;
             return (struct entry_ref){page, entry};
         }
         drop_first_block(subqueue);
-        step->work++;
+        step_count_repeatable(step);
     }
     return NO_ENTRY;
 }

@@ -238,7 +238,8 @@ static ssize_t read_response(struct slice in, struct slice status, struct slice 
         if (!newline) return REPLY_INCOMPLETE;
         line = slice_prefix(rest, (size_t)(newline - rest.data) + 1);
         rest = slice_skip(rest, line.size);
-        if (slice_equal_nocase(slice_prefix(line, length_name.size), length_name))
+        if (line.size > length_name.size && line.data[length_name.size - 1] == ':' &&
+            slice_equal_nocase(slice_prefix(line, length_name.size), length_name))
             slice_to_int(slice_trim(slice_skip(line, length_name.size)), &length);
     }
     if (length < 0) return REPLY_WRONG;
