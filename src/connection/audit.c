@@ -91,6 +91,16 @@ static void add_cancelled(struct buffer *line, const struct op *op)
     add_number(line, "redrive", op->id);
 }
 
+static void add_kicked(struct buffer *line, const struct op *op)
+{
+    if (op->one.first_id) add_number(line, "id", op->one.first_id);
+}
+
+static void add_pause(struct buffer *line, const struct op *op)
+{
+    add_number(line, "for_ms", op->one.ms);
+}
+
 /* A label is free text that may be private, so only its name is given. */
 static void add_settings(struct buffer *line, const struct op *op)
 {
@@ -140,6 +150,8 @@ static const struct action actions[OP_END_SESSION + 1] = {
     [OP_START_REDRIVE] = {"start_redrive", to_be_moved, .add_details = add_redrive},
     [OP_CANCEL_REDRIVE] = {"cancel_redrive", moved_so_far, .add_details = add_cancelled},
     [OP_REDRIVE] = {"redrive", by_number, .add_details = add_redrive},
+    [OP_MAKE_READY] = {"kick", by_number, .is_routine = true, .add_details = add_kicked},
+    [OP_PAUSE] = {"pause", .add_details = add_pause},
     [OP_CONFIGURE] = {"settings", .add_details = add_settings},
     [OP_SET_GROUP] = {"group_rules", .add_details = add_group_rules},
     [OP_SET_SCHEDULE] = {"set_schedule", .add_details = add_schedule},

@@ -18,12 +18,6 @@ void moved_adopt(struct page *page, struct moved_entries moved);
 /* The note of a page that may hold anything, as one from format 1 may. */
 #define MOVED_UNKNOWN ((struct moved_entries){INT64_MIN, INT64_MAX, MIXED_SOURCES, PAGE_ENTRIES, 0})
 
-/* Whether the page's note is sure that some of its messages have a source. */
-static inline bool page_has_sourced(const struct page *page)
-{
-    return page->moved.sourced && page->moved.least_first_id != MOVED_UNKNOWN.least_first_id;
-}
-
 /* How many of the queue's messages came from that source. It is too low if the step has met an obstacle. */
 int64_t count_from_source(struct queue *queue, uint64_t source, struct step *step);
 

@@ -267,7 +267,6 @@ struct queue_stats {
     bool full;   /* At max_items or max_size. */
     bool capped; /* At max_leased. */
     bool in_settings_file;
-    bool holds_dead_letters;        /* Or expired messages, of other queues, at its head. */
     bool fed_others;                /* It has, or has had, subscribers or alias targets. */
     struct slice children;          /* Their names, joined by commas. */
     struct slice dead_letter_queue; /* Empty if no setting asks for one, and it has no dead letters. */

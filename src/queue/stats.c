@@ -22,13 +22,6 @@ static int64_t oldest_age(const struct queue *queue)
     return queue->model->now - since;
 }
 
-static bool holds_dead_letters(const struct queue *queue)
-{
-    size_t at =
-        queue_waiting(queue) ? index_page_at(queue, index_lowest_id(queue, STATES_WAITING)) : SIZE_MAX;
-    return at < queue->pages.size && page_has_sourced(queue_page(queue, at));
-}
-
 static struct slice children_of(const struct queue *queue, struct arena *arena)
 {
     struct buffer *names = &queue->model->scratch;
@@ -90,7 +83,6 @@ static bool measure(struct queue *queue, struct arena *arena, struct queue_stats
         .full = !incoming_fits(queue, &(struct incoming){.count = 1}),
         .capped = settings->max_leased && count_in(&queue->counts, STATES_OUT) >= settings->max_leased,
         .in_settings_file = queue->in_rulebook,
-        .holds_dead_letters = holds_dead_letters(queue),
         .fed_others = queue->fed_others || is_named(settings->alias_for),
         .children = children_of(queue, arena),
         .dead_letter_queue =

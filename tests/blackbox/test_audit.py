@@ -7,6 +7,7 @@ import pytest
 
 from harness import resp_command, wait_until
 from harness.api import Api, read_response
+from harness.beanstalk import Beanstalk, serve_beanstalk
 from harness.probes import movable_clocks
 from harness.resp import ask
 from harness.wire import http_request
@@ -118,6 +119,21 @@ def test_every_other_protocol_leaves_the_same_lines(saker, api):
         ("http", 'action=flush token="ann" queue="d" count=2'),
         ("http", 'action=settings token="ann" queue="d" unset="max_items"'),
         ("resp", 'action=flush token="ann" queue=* count=1'),
+    ]
+
+
+def test_kicks_and_pauses_through_beanstalkds_protocol_are_logged(make_saker):
+    saker = serve_beanstalk(make_saker())
+    with Beanstalk(saker) as client:
+        *_, last = [client.put("a", delay=60) for _ in range(3)]
+        replies = [
+            client.ask(line) for line in (f"kick-job {last}", "kick 9", "kick 9", "pause-tube default 5")
+        ]
+    assert replies == ["KICKED", "KICKED 2", "KICKED 0", "PAUSED"]
+    assert [re.sub(r"id=\d+", "id=N", line) for _, line in audit(saker)] == [
+        'action=kick queue="default" count=1 id=N',
+        'action=kick queue="default" count=2',
+        'action=pause queue="default" for_ms=5000',
     ]
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from harness import run_saker, wait_until
 from harness.api import Api
+from harness.beanstalk import Beanstalk, serve_beanstalk
 from harness.resp import ask
 from harness.wire import sqs_request
 
@@ -72,8 +73,11 @@ def test_a_queue_that_keeps_no_copy_refuses_nothing_by_its_own_max_age(api):
     assert copy.depths() == (0, 1, 0)
 
 
-def test_every_protocol_is_refused_and_keeps_its_connection(saker, api):
-    api.queue("q", delay="1h", max_age="1m")
+def test_every_protocol_is_refused_and_keeps_its_connection(make_saker):
+    saker = serve_beanstalk(make_saker())
+    Api(saker).queue("q", delay="1h", max_age="1m")
+    with Beanstalk(saker) as client:
+        client.send("use q\r\nput 0 60 1 1\r\na\r\n").expect("USING q\r\nBAD_FORMAT\r\n").put("b", delay=59)
     redis, memcache = saker.connect("resp"), saker.connect("memcache")
     assert ask(redis, "RPUSH", "q", "a").startswith(f"-ERR {NEVER}".encode())
     memcache.send("set q 0 0 1\r\na\r\n" * 2).expect("NOT_STORED\r\n" * 2)

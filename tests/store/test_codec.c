@@ -92,7 +92,6 @@ static struct queue_stats stats = {SLICE_INIT("name"),
                                    true,
                                    true,
                                    true,
-                                   true,
                                    SLICE_INIT("a,b"),
                                    SLICE_INIT("dead")};
 static struct store_totals totals = {1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13, 14, 15,

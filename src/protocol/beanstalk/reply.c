@@ -37,6 +37,7 @@ static const char *error_word(enum op_status status)
     case OP_TOO_LARGE: return "JOB_TOO_BIG";
     case OP_BARRED: return "DRAINING";
     case OP_BAD_NAME:
+    case OP_UNDELIVERABLE:
     case OP_INVALID: return "BAD_FORMAT";
     default: return "INTERNAL_ERROR";
     }

@@ -280,7 +280,6 @@ static void code_stats(struct codec *codec, struct queue_stats *stats)
     CODE(codec, stats->full);
     CODE(codec, stats->capped);
     CODE(codec, stats->in_settings_file);
-    CODE(codec, stats->holds_dead_letters);
     CODE(codec, stats->fed_others);
 }
 

@@ -17,6 +17,8 @@ static const struct metric queue_metrics[] = {
     {"queue_ready_messages", QUEUE(ready), "Messages that can be delivered"},
     {"queue_delayed_messages", QUEUE(delayed), "Messages that are not due yet"},
     {"queue_leased_messages", QUEUE(leased), "Messages delivered and not yet confirmed"},
+    {"queue_dead_from_others", QUEUE(from_others),
+     "Messages here that are dead letters of other queues, or expired there"},
     {"queue_bytes", QUEUE(bytes), "Size of the bodies in all states"},
     {"queue_dead", QUEUE(dead), "Messages from this queue that lie in its dead-letter queue"},
     {"queue_waiters", QUEUE(waiters), "Requests waiting for a message"},
@@ -34,15 +36,6 @@ static const struct metric queue_metrics[] = {
     {"queue_discarded_total", QUEUE(counters.discarded), "Messages dropped to make room"},
     {"queue_dead_lettered_total", QUEUE(counters.dead_lettered), "Messages moved to the dead-letter queue"},
 };
-
-/* Their fields are bools. */
-static const struct metric queue_switches[] = {
-    {"queue_paused", QUEUE(paused), "1 if the queue is paused"},
-    {"queue_holds_dead_letters", QUEUE(holds_dead_letters),
-     "1 if dead letters or expired messages from other queues are at its head"},
-};
-static const struct metric oldest_age = {"queue_oldest_age_seconds", 0,
-                                         "How long the oldest ready message has been ready"};
 
 #define STORE(field) offsetof(struct store_totals, field)
 static const struct metric store_metrics[] = {
@@ -163,11 +156,7 @@ static void write_histogram(struct buffer *out, const char *name, struct label l
 }
 
 /* Each metric's samples must stand together, so each is gathered by itself while the queues are listed. */
-enum {
-    FIRST_SWITCH = COUNT_OF(queue_metrics),
-    OLDEST_AGE = FIRST_SWITCH + COUNT_OF(queue_switches),
-    QUEUE_METRICS
-};
+enum { PAUSED = COUNT_OF(queue_metrics), OLDEST_AGE, QUEUE_METRICS };
 
 struct scrape {
     int64_t queues_left;
@@ -176,9 +165,10 @@ struct scrape {
 
 static const struct metric *queue_metric(size_t index)
 {
-    return index < FIRST_SWITCH ? &queue_metrics[index]
-           : index < OLDEST_AGE ? &queue_switches[index - FIRST_SWITCH]
-                                : &oldest_age;
+    static const struct metric paused = {"queue_paused", 0, "1 if the queue is paused"},
+                               age = {"queue_oldest_age_seconds", 0,
+                                      "How long the oldest ready message has been ready"};
+    return index == PAUSED ? &paused : index == OLDEST_AGE ? &age : &queue_metrics[index];
 }
 
 static void write_queue_sample(struct buffer *out, size_t index, const struct queue_stats *queue)
@@ -188,10 +178,8 @@ static void write_queue_sample(struct buffer *out, size_t index, const struct qu
     write_series(out, metric->name, NULL, (struct label){"queue", queue->name}, NULL);
     if (index == OLDEST_AGE)
         buffer_printf(out, "%" PRId64 ".%03d\n", age / SECOND_MS, (int)(age % SECOND_MS));
-    else if (index >= FIRST_SWITCH)
-        end_with(out, *((const bool *)queue + metric->offset));
     else
-        end_with(out, field_of(queue, metric));
+        end_with(out, index == PAUSED ? queue->paused : field_of(queue, metric));
 }
 
 static void gather_queues(struct client *client, struct scrape *scrape, const struct op *op)
