@@ -50,7 +50,7 @@ test: deps $(if $(CURRENT),deps-current) tests ## Run the tests. SANITIZE=addres
 
 PROTOCOL_SUITES = memcache resp resp_clients resp_differential resp_server nettyqueue httpsqs native_api \
 	native_model native_faults schedules scheduling http_access http_framing sqs_actions sqs_frameworks sqs_wire \
-	access lifecycle crashes
+	beanstalk beanstalk_differential access lifecycle crashes
 CLUSTER_SUITES = resp native_model native_faults crashes
 suites = $(patsubst %,tests/blackbox/test_%.py,$(1))
 

@@ -45,8 +45,28 @@ def measure(work: Workload, durable: bool, rounds: int, seconds: float) -> Resul
     return {contender: medians(figures) for contender, figures in runs.items()}
 
 
+def beanstalk_verdict(contender: Contender, results: Results, work: Workload, durable: bool) -> str:
+    """Where nothing is pipelined it is held to saker's memcache, and with 50 clients to beanstalkd.
+
+    The protocol has no take, so a cycle is three requests to memcache's two, and has no target."""
+    rates = {each.name: row.rate for each, row in results.items()}
+    is_held = durable and work.depth == 1
+    targets = {
+        "saker, memcache": 0.9 * (is_held and work.steps != "cycle"),
+        "beanstalkd": 5 * (is_held and work.connections == 50),
+    }
+    parts = []
+    for name, target in targets.items():
+        ratio = rates[contender.name] / rates[name]
+        outcome = f", target {target}x {'met' if ratio >= target else 'MISSED'}" if target else ""
+        parts.append(f"{ratio:5.2f}x {name.removeprefix('saker, ')}{outcome}")
+    return ";".join(parts)
+
+
 def verdict(contender: Contender, results: Results, work: Workload, durable: bool) -> str:
     """HTTP is held to webdis, the only peer that speaks it; the other protocols to the fastest peer."""
+    if contender.role == "saker" and contender.protocol == "beanstalk":
+        return beanstalk_verdict(contender, results, work, durable)
     peers = [each for each in results if each.role == "peer"]
     http_peers = [each for each in peers if contender.protocol == "http" and each.protocol == "webdis"]
     peer = max(http_peers or peers, key=lambda each: results[each].rate)

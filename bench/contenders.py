@@ -174,5 +174,5 @@ def contenders(work: Workload, durable: bool) -> Iterator[Contender]:
     if work.steps == "put":
         for mode in ("buffered", "direct") if durable else ("none",):
             yield Contender(f"limit, {mode}", "limit", "resp", limit(mode, work.size))
-    for protocol in ("memcache", "resp", "http") if fits_http else ("memcache", "resp"):
+    for protocol in "memcache", "resp", "beanstalk", *(["http"] if fits_http else []):
         yield Contender(f"saker, {protocol}", "saker", protocol, saker(protocol, durable))

@@ -55,7 +55,7 @@ def test_the_aws_cli_runs_the_manuals_recipe_and_receives(api, env):
 @pytest.mark.parametrize("name", ["jobs", "jobs.fifo"])
 def test_symfony_messenger_creates_its_queue_retries_and_deletes(api, env, name):
     dsn = f"sqs://saker:{SECRET}@127.0.0.1:{api.saker.ports['http']}/{name}?sslmode=disable&wait_time=1"
-    waiting, *finished = output_of("php", CLIENTS / "symfony_sqs.php", dsn, 30, env=env).splitlines()
+    waiting, *finished = output_of("php", CLIENTS / "symfony_messenger.php", dsn, 30, env=env).splitlines()
     assert waiting == "waiting 30"
     # A retry is a new message, and so goes to the back.
     assert finished == [str(n) for n in sorted(range(30), key=lambda n: n % 3 == 0)]

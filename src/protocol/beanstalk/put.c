@@ -17,7 +17,6 @@ static void reply_put(struct client *client, struct request *request, const stru
 {
     (void)request;
     struct beanstalk_state *state = state_of(client);
-    set_counted(&state->is_producer, true, &beanstalk_totals.producers);
     if (put->status != OP_OK) {
         beanstalk_write_failure(client, put, out);
         return;
@@ -62,6 +61,7 @@ HOT void beanstalk_put(struct client *client, struct arguments *arguments)
         refuse_big_job(client, body.size);
         return;
     }
+    set_counted(&state_of(client)->is_producer, true, &beanstalk_totals.producers);
     arguments->span += body.size + CRLF_SIZE;
     if (arguments->after.size < body.size + CRLF_SIZE) {
         client_need_bytes(client, arguments->span);

@@ -66,7 +66,6 @@ static HOT void reply_reserve(struct client *client, struct request *request, co
                               struct buffer *out)
 {
     struct beanstalk_state *state = state_of(client);
-    set_counted(&state->is_worker, true, &beanstalk_totals.workers);
     set_counted(&state->is_waiting, false, &beanstalk_totals.waiting);
     if (op->status == OP_OK)
         beanstalk_write_reserved(client, state->watched[watched_find(state, op->queue)], op, out);
@@ -82,6 +81,7 @@ static void add_reserve(struct client *client, int64_t timeout)
     if (!request) return;
     struct reserve *reserve = REQUEST_CONTEXT(request, struct reserve);
     reserve->timeout = timeout;
+    set_counted(&state_of(client)->is_worker, true, &beanstalk_totals.workers);
     /* Requests before it may change which jobs are held, and so how long it may wait. It then looks first. */
     bool waits_at_once = timeout && client->request_count == 1;
     fill_op(request_ops(client, request), state_of(client),

@@ -1,5 +1,5 @@
 /* state.h: what the protocol remembers of a connection: the tube that it uses, those that it watches, and
- * the jobs that it has reserved. Only reply functions change it, so that it changes in the order of the
+ * the jobs that it has reserved. Only reply functions change those, so that they change in the order of the
  * commands. */
 #ifndef PROTOCOL_BEANSTALK_STATE_H
 #define PROTOCOL_BEANSTALK_STATE_H

@@ -39,12 +39,19 @@ static void add_tube_name(struct buffer *yaml, const char *key, struct slice nam
     buffer_printf(yaml, "%s: %s%.*s%s\n", key, quote, SLICE_ARGS(name), quote);
 }
 
+/* The store keeps only when a message last became ready, so this is 0 once it has come back from anywhere. */
+static int64_t delay_of_put(const struct message *job)
+{
+    const struct history_counts *counts = &job->counts;
+    int64_t due = job->state == MESSAGE_DELAYED ? job->until : job->ready_at;
+    bool has_come_back = counts->releases || counts->deaths || counts->revivals || job->failures.size;
+    return has_come_back ? 0 : MAX(due - job->put_at, 0);
+}
+
 void beanstalk_write_job_stats(const struct op *op, struct buffer *out)
 {
     const struct message *job = op->messages;
     int64_t now = clock_wall_ms();
-    bool is_as_put = job->receipt.id == job->receipt.first_id && !job->counts.releases &&
-                     !job->counts.lapses && !job->counts.revivals && !job->failures.size;
     struct buffer yaml = {0};
     buffer_printf(&yaml, "---\nid: %" PRIu64 "\n", op->one.locator);
     add_tube_name(&yaml, "tube", job->source);
@@ -56,7 +63,7 @@ void beanstalk_write_job_stats(const struct op *op, struct buffer *out)
     const struct stat_field fields[] = {
         {"pri", priority_to_beanstalk(job->priority)},
         {"age", MAX(now - job->put_at, 0) / SECOND_MS},
-        {"delay", is_as_put && job->ready_at ? (job->ready_at - job->put_at) / SECOND_MS : 0},
+        {"delay", delay_of_put(job) / SECOND_MS},
         {"ttr", op->number / SECOND_MS},
         {"time-left", MAX(job->until - now, 0) / SECOND_MS},
         {"file", 0},

@@ -61,7 +61,7 @@ class Beanstalk(Wire):
     def yaml(self, line):
         """None for NOT_FOUND."""
         words, text = self.send(f"{line}\r\n").reply()
-        return None if words == ["NOT_FOUND"] else yaml.safe_load(text)
+        return None if words == ["NOT_FOUND"] else yaml.load(text, yaml.CSafeLoader)
 
     def only(self, tube):
         """Uses and watches this tube alone, in place of `default`."""

@@ -1,12 +1,14 @@
 <?php
-// symfony_sqs.php DSN COUNT: sends jobs through Symfony Messenger, then runs its worker until all are done.
+// symfony_messenger.php DSN COUNT: sends jobs through Symfony Messenger, then runs its worker until all are done.
 // Every third job fails once and is retried. Each that finishes prints its number.
 require 'Symfony/Component/EventDispatcher/autoload.php';
 require 'Symfony/Component/Messenger/autoload.php';
 require 'Symfony/Component/Messenger/Bridge/AmazonSqs/autoload.php';
+require 'Symfony/Component/Messenger/Bridge/Beanstalkd/autoload.php';
 
 use Symfony\Component\EventDispatcher\EventDispatcher;
 use Symfony\Component\Messenger\Bridge\AmazonSqs\Transport\AmazonSqsTransportFactory;
+use Symfony\Component\Messenger\Bridge\Beanstalkd\Transport\BeanstalkdTransportFactory;
 use Symfony\Component\Messenger\Envelope;
 use Symfony\Component\Messenger\Event\WorkerRunningEvent;
 use Symfony\Component\Messenger\EventListener\SendFailedMessageForRetryListener;
@@ -15,6 +17,7 @@ use Symfony\Component\Messenger\MessageBus;
 use Symfony\Component\Messenger\Middleware\HandleMessageMiddleware;
 use Symfony\Component\Messenger\Retry\MultiplierRetryStrategy;
 use Symfony\Component\Messenger\Transport\Serialization\PhpSerializer;
+use Symfony\Component\Messenger\Transport\TransportFactory;
 use Symfony\Component\Messenger\Worker;
 
 class Job
@@ -33,7 +36,8 @@ function only(object $service): Psr\Container\ContainerInterface
 }
 
 [, $dsn, $count] = $argv;
-$transport = (new AmazonSqsTransportFactory())->createTransport($dsn, [], new PhpSerializer());
+$factory = new TransportFactory([new AmazonSqsTransportFactory(), new BeanstalkdTransportFactory()]);
+$transport = $factory->createTransport($dsn, [], new PhpSerializer());
 for ($number = 0; $number < $count; $number++) {
     $transport->send(new Envelope(new Job($number)));
 }
@@ -57,4 +61,4 @@ $events->addListener(WorkerRunningEvent::class, function (WorkerRunningEvent $ev
     }
 });
 $bus = new MessageBus([new HandleMessageMiddleware(new HandlersLocator([Job::class => [$handler]]))]);
-(new Worker(['sqs' => $transport], $bus, $events))->run(['sleep' => 10000]);
+(new Worker(['jobs' => $transport], $bus, $events))->run(['sleep' => 10000]);
