@@ -1,19 +1,28 @@
 // The frame around the views: it picks one from the address, and shows the server's state.
 //
 // A view is a function of an AbortSignal, which fires when the view is left. It returns {title, element}, and
-// also show(tab) if it can change tabs in place.
+// also show(params) if the address has more to tell it.
 
+import { readAddress } from "./lib/address.js";
 import * as api from "./lib/api.js";
-import { current } from "./lib/dom.js";
+import { askToDiscard } from "./lib/dialog.js";
+import { current, fill } from "./lib/dom.js";
+import { holdsUnsaved } from "./lib/form.js";
 import { listenForKeys, showKeys } from "./lib/keys.js";
 import { poll } from "./lib/poll.js";
 import { restoreTheme, switchTheme } from "./lib/theme.js";
+import { nodesView } from "./views/nodes.js";
 import { overviewView } from "./views/overview.js";
 import { queueView } from "./views/queue.js";
 import { signInView } from "./views/sign_in.js";
 import { stagesView } from "./views/stages.js";
 
 const SERVER_POLL_MS = 5000;
+const MODES = {
+  write_avoid: "The server asks producers to go elsewhere, but still takes puts.",
+  read_only: "The server is read-only: it refuses puts, flushes and redrives.",
+  quiescent: "The server is quiescent: it takes no puts and delivers nothing.",
+};
 
 const byId = (id) => document.getElementById(id);
 const main = document.querySelector("main");
@@ -21,9 +30,9 @@ const session = new AbortController();
 let shown = null;
 
 function mount(identity, makeView) {
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
   if (shown?.identity === identity) return shown.view;
   shown?.life.abort();
-  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
   const life = new AbortController();
   const view = makeView(life.signal);
   shown = { identity, life, view };
@@ -35,23 +44,39 @@ function mount(identity, makeView) {
 }
 
 function route() {
-  const [path, query] = location.hash.split("?");
-  const params = new URLSearchParams(query);
-  const name = path === "#/queue" && params.get("name");
-  const atStages = path === "#/stages";
-  current(byId("to-queues"), !atStages);
-  current(byId("to-stages"), atStages);
-  if (atStages) mount("stages", stagesView);
-  else if (name) mount(`queue ${name}`, (signal) => queueView(name, signal)).show(params.get("tab"));
-  else mount("overview", overviewView);
+  const { path, params } = readAddress();
+  const section = ["/stages", "/nodes"].includes(path) ? path.slice(1) : "queues";
+  for (const each of ["queues", "stages", "nodes"]) current(byId(`to-${each}`), each === section);
+  if (section === "stages") mount(section, stagesView);
+  else if (section === "nodes") mount(section, nodesView);
+  else if (path === "/queue" && params.name)
+    mount(`queue ${params.name}`, (signal) => queueView(params.name, signal)).show(params);
+  else mount("overview", overviewView).show(params);
+}
+
+// The address has already changed, so staying means going to the old one again.
+function navigate({ oldURL }) {
+  if (holdsUnsaved(document)) askToDiscard(route, () => history.pushState(null, "", oldURL));
+  else route();
+}
+
+function describeToken(token) {
+  const rights = ["produce", "consume", "admin"].filter((right) => token[right]);
+  return `${token.name} (${rights.join(", ")})`;
 }
 
 async function readServer() {
-  const { version, mode } = await api.server();
-  byId("version").textContent = version;
-  byId("mode").textContent = mode.replace("_", " ");
-  byId("mode").hidden = mode === "up";
-  return SERVER_POLL_MS;
+  try {
+    const { version, mode, token, owners } = await api.server();
+    fill(byId("version"), version);
+    fill(byId("identity"), token && describeToken(token));
+    fill(byId("mode"), MODES[mode]).hidden = mode === "up";
+    byId("to-nodes").hidden = !owners;
+    return SERVER_POLL_MS;
+  } finally {
+    // The first view waits for this reading, as it offers only what the token may do.
+    if (!shown) route();
+  }
 }
 
 // Signing in or out loads the page anew, so that nothing seen with one token is left for the next.
@@ -67,9 +92,9 @@ byId("sign-out").onclick = () => {
 };
 byId("theme").onclick = switchTheme;
 byId("keys").onclick = showKeys;
-addEventListener("hashchange", route, { signal: session.signal });
+addEventListener("hashchange", navigate, { signal: session.signal });
+addEventListener("beforeunload", (event) => holdsUnsaved(document) && event.preventDefault());
 
 restoreTheme();
 listenForKeys();
 poll(readServer, session.signal);
-route();

@@ -1,11 +1,8 @@
 """Backlogs, disk use and the tools, on real files. Under `make soak` they run at full size too."""
 
 import concurrent.futures
-import contextlib
 import json
 import lzma
-import os
-import shutil
 import subprocess
 import tarfile
 import threading
@@ -15,6 +12,7 @@ import pytest
 
 from harness import ROOT, resp_command, run_saker, wait_until
 from harness.api import Api
+from harness.disks import small_disk
 from harness.probes import metric
 
 pytestmark = pytest.mark.local_store
@@ -155,23 +153,6 @@ def test_leased_messages_are_not_rewritten(start_saker, scale):
     before = metric(saker, "disk_written_bytes_total")
     bench(saker, "cycle", messages, size)
     assert messages * size < metric(saker, "disk_written_bytes_total") - before < 1.25 * messages * size
-
-
-@contextlib.contextmanager
-def small_disk(folder, kind):
-    """Mounts one on the folder, in a mount namespace of its own. Gives the command that enters that."""
-    folder.mkdir()
-    script, unshare, enter = f"mount -t tmpfs -o size=150m none {folder}", ["-r"], ["--user"]
-    if kind != "tmpfs":
-        if os.geteuid() or not os.path.exists("/dev/loop-control") or not shutil.which(f"mkfs.{kind}"):
-            pytest.skip(f"needs root, loop devices and mkfs.{kind}")
-        image, unshare, enter = f"{folder}.img", [], []
-        script = f"truncate -s 300M {image} && mkfs.{kind} -q {image} >&2 && mount -o loop {image} {folder}"
-        script += f" && rm {image}"
-    command = ["unshare", "-m", *unshare, "sh", "-c", f"{script} && echo mounted && exec cat"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
-        assert holder.stdout.readline() == b"mounted\n"
-        yield ["nsenter", f"--target={holder.pid}", *enter, "--mount", "--preserve-credentials"]
 
 
 @pytest.mark.soak

@@ -1,16 +1,21 @@
 // The native API. Paths are relative, so the page also works behind a proxy that adds a prefix.
 
+import { queryOf } from "./address.js";
+
 const TOKEN_KEY = "saker-token";
 const READ_TIMEOUT_MS = 20_000;
 
 let unauthorized = () => {};
 let clockSkew = 0;
+let lastServer = {};
 
 class ApiError extends Error {
-  // `status` is 0 when no answer came.
-  constructor(status, message) {
+  // `status` is 0 when no answer came. `count` is how much was done before the failure, if the server says.
+  constructor(status, message, count) {
     super(message);
     this.status = status;
+    this.count = count;
+    this.mayPass = status === 0 || status >= 500;
   }
 }
 
@@ -19,8 +24,9 @@ function authorization(token) {
   return token ? { Authorization: `Bearer ${String.fromCharCode(...new TextEncoder().encode(token))}` } : {};
 }
 
-async function send(method, path, { params = {}, body, token }) {
-  const query = new URLSearchParams(Object.entries(params).filter(([, value]) => value));
+// A read that `scans` takes as long as the backlog needs.
+async function send(method, path, { params = {}, body, token, scans = false }) {
+  const query = queryOf(params);
   const reads = method === "GET";
   let response, text;
   try {
@@ -28,7 +34,7 @@ async function send(method, path, { params = {}, body, token }) {
       method,
       body,
       headers: authorization(token),
-      signal: reads ? AbortSignal.timeout(READ_TIMEOUT_MS) : undefined,
+      signal: reads && !scans ? AbortSignal.timeout(READ_TIMEOUT_MS) : undefined,
     });
     text = await response.text();
   } catch {
@@ -40,7 +46,8 @@ async function send(method, path, { params = {}, body, token }) {
   const isJson = response.headers.get("Content-Type")?.startsWith("application/json");
   const reply = isJson ? JSON.parse(text) : null;
   if (response.ok) return reply;
-  throw new ApiError(response.status, reply?.error?.message ?? `the server answered ${response.status}`);
+  const cause = reply?.error?.message ?? `the server answered ${response.status}`;
+  throw new ApiError(response.status, cause, reply?.count);
 }
 
 async function call(method, path, options) {
@@ -52,11 +59,22 @@ async function call(method, path, options) {
   }
 }
 
-async function onQueue(method, name, path = "", options = {}) {
-  // Browsers fold these out of a path, even when escaped, and the request would reach another queue.
+function segment(noun, name) {
+  // Browsers fold these out of a path, even when escaped, and the request would reach something else.
   if (name === "." || name === "..")
-    throw new ApiError(400, `a browser cannot address a queue named ${name}`);
-  return call(method, `queues/${encodeURIComponent(name)}${path}`, options);
+    throw new ApiError(400, `a browser cannot address a ${noun} named ${name}`);
+  return encodeURIComponent(name);
+}
+
+const onQueue = async (method, name, path = "", options = {}) =>
+  call(method, `queues/${segment("queue", name)}${path}`, options);
+const onPart = async (method, name, noun, part, body) =>
+  onQueue(method, name, `/${noun}s/${segment(noun, part)}`, { body: body && JSON.stringify(body) });
+
+// For a catch: null if there is no such thing.
+export function ifMissing(error) {
+  if (error.status === 404) return null;
+  throw error;
 }
 
 export const whenUnauthorized = (handler) => (unauthorized = handler);
@@ -70,9 +88,18 @@ export async function signIn(token) {
 }
 
 export async function server() {
-  const reply = await call("GET", "server");
-  clockSkew = reply.now_at - Date.now();
-  return reply;
+  lastServer = await call("GET", "server");
+  clockSkew = lastServer.now_at - Date.now();
+  return lastServer;
+}
+
+export const knownServer = () => lastServer;
+
+// Whether the token has the right: "produce", "admin", or "read" for messages. This only spares the viewer
+// a refusal, as the server checks for itself.
+export function may(right) {
+  const { token } = lastServer;
+  return !token || (right === "read" ? token.consume || token.admin : token[right]);
 }
 
 // Ages are reckoned by the server's clock, as the viewer's may be wrong.
@@ -84,15 +111,43 @@ export const stages = () => call("GET", "stages");
 export const limitStage = (name, limits) =>
   call("PATCH", `stages/${encodeURIComponent(name)}`, { body: JSON.stringify(limits) });
 
+// The queues whose dead letters go to this one, or lie in it. Each one's `dead` counts only those that do.
+export async function sourcesOf(name) {
+  const sources = [];
+  let cursor;
+  do {
+    const page = await listQueues({ dead_letter_queue: name, cursor });
+    sources.push(...page.queues);
+    cursor = page.cursor;
+  } while (cursor);
+  return sources.map((source) => (source.dead_letter_queue === name ? source : { ...source, dead: 0 }));
+}
+
 export const queue = (name) => onQueue("GET", name);
 export const deleteQueue = (name) => onQueue("DELETE", name);
+export const count = (name, params) => onQueue("GET", name, "/count", { params, scans: true });
+export const flush = (name, params) => onQueue("POST", name, "/flush", { params });
+export const expire = (name) => onQueue("POST", name, "/expire");
+export const setPaused = (name, paused) => onQueue("POST", name, paused ? "/pause" : "/resume");
+export const settings = (name) => onQueue("GET", name, "/settings");
+export const configure = (name, changes, params) =>
+  onQueue("PATCH", name, "/settings", { body: JSON.stringify({ settings: changes }), params });
+
 export const put = (name, body, params) => onQueue("POST", name, "/messages", { body, params });
 export const putLines = (name, body, params) => onQueue("POST", name, "/lines", { body, params });
 export const browse = (name, params) => onQueue("GET", name, "/messages", { params });
-export const remove = (name, id) => onQueue("DELETE", name, `/messages/${id}`);
+export const message = (name, id) => onPart("GET", name, "message", id);
+export const reschedule = (name, id, changes) => onPart("PATCH", name, "message", id, changes);
+export const remove = (name, id) => onPart("DELETE", name, "message", id);
+
 export const redrive = (name, params) => onQueue("POST", name, "/redrive", { params });
-export const flush = (name, params) => onQueue("POST", name, "/flush", { params });
-export const setPaused = (name, paused) => onQueue("POST", name, paused ? "/pause" : "/resume");
-export const settings = (name) => onQueue("GET", name, "/settings");
-export const configure = (name, changes) =>
-  onQueue("PATCH", name, "/settings", { body: JSON.stringify({ settings: changes }) });
+export const redrives = (name) => onQueue("GET", name, "/redrives");
+export const cancelRedrive = (name, id) => onPart("DELETE", name, "redrive", id);
+
+export const groups = (name, params) => onQueue("GET", name, "/groups", { params, scans: true });
+export const setGroup = (name, group, rules) => onPart("PATCH", name, "group", group, rules);
+
+export const schedules = (name, params) => onQueue("GET", name, "/schedules", { params });
+export const schedule = (name, schedule) => onPart("GET", name, "schedule", schedule);
+export const setSchedule = (name, schedule, spec) => onPart("PUT", name, "schedule", schedule, spec);
+export const deleteSchedule = (name, schedule) => onPart("DELETE", name, "schedule", schedule);

@@ -119,19 +119,20 @@ export function createChart({ title, series, history, show, tick = format.compac
   return { element: h("figure.card.chart", caption, frame), draw };
 }
 
-// A line as small as a word, from zero to the largest value, with room for `slots` values.
-export function sparkline(values, slots) {
+// A line as small as a word. It spans the values' own range, so that a large backlog shows its direction too,
+// but no less than `leastRange`, so that one message more or less is no cliff.
+export function sparkline(values, leastRange) {
   const svg = (tag) => document.createElementNS("http://www.w3.org/2000/svg", tag);
-  const most = Math.max(...values);
+  const [least, most] = [Math.min(...values), Math.max(...values)];
   if (!most || values.length < 2) return null;
-  const [area, line] = [svg("polygon"), svg("polyline")];
-  const points = values.map((value, i) => `${slots - values.length + i},${(1 - value / most).toFixed(2)}`);
-  line.setAttribute("points", points.join(" "));
-  area.setAttribute("points", `${slots - values.length},1 ${points.join(" ")} ${slots - 1},1`);
+  const range = Math.max(most - least, leastRange);
+  const height = (value) => (0.5 - (value - (least + most) / 2) / range).toFixed(2);
+  const line = svg("polyline");
+  line.setAttribute("points", values.map((value, i) => `${i},${height(value)}`).join(" "));
   const picture = svg("svg");
-  picture.setAttribute("viewBox", `0 0 ${slots - 1} 1`);
+  picture.setAttribute("viewBox", `0 0 ${values.length - 1} 1`);
   picture.setAttribute("preserveAspectRatio", "none");
   picture.setAttribute("aria-hidden", "true");
-  picture.append(area, line);
+  picture.append(line);
   return picture;
 }

@@ -1,5 +1,7 @@
 // Builds the page. Strings only ever become text nodes, so no name or body can turn into markup.
 
+import { queueHref } from "./address.js";
+
 // The page's security policy sends every write of HTML through here. Only dygraphs makes any, for axis labels.
 globalThis.trustedTypes?.createPolicy("default", {
   createHTML: (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;"),
@@ -9,7 +11,9 @@ globalThis.trustedTypes?.createPolicy("default", {
 const UNSEEN = /[\0-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff]/g;
 
 const visible = (text) =>
-  text.replace(UNSEEN, (unseen) => `\\u${unseen.charCodeAt(0).toString(16).padStart(4, "0")}`);
+  text
+    .replaceAll("\r\n", "\n")
+    .replace(UNSEEN, (unseen) => `\\u${unseen.charCodeAt(0).toString(16).padStart(4, "0")}`);
 
 // Replaces an element's children, unless they would look the same: focus and selection then survive a refresh.
 // Children are nodes, strings or arrays of them. Null, undefined, false and "" are left out.
@@ -48,8 +52,24 @@ export function current(link, isCurrent) {
   else link.removeAttribute("aria-current");
 }
 
-export const queueHref = (name, tab) => `#/queue?${new URLSearchParams(tab ? { name, tab } : { name })}`;
-export const queueLink = (name) => h("a.name", { href: queueHref(name) }, name);
+export const linkButton = (text, onclick, label) =>
+  button(text, onclick, { class: "link", "aria-label": label });
+export const badge = (text, tone, title) => h("span.badge", { class: tone && `badge ${tone}`, title }, text);
+
+// With spaces at its ends made plain, so that "jobs " cannot pass for "jobs".
+export const spelled = (name) => name.replace(/^\s+|\s+$/g, (spaces) => "␣".repeat(spaces.length));
+export const named = (name) => h("b.name", spelled(name));
+export const queueLink = (name, params) =>
+  h("a.name", { href: queueHref(name, params), title: visible(name) }, spelled(name));
+
+// Text in a table's cell that may be cut short, and is whole in its tooltip.
+export const clipped = (text) => text && h("span", { title: visible(text) }, text);
+
+// "a, b and c". Past `most` items, the rest are only counted.
+export function series(items, most = 8) {
+  const shown = items.length > most ? [...items.slice(0, most), `${items.length - most} more`] : items;
+  return shown.map((item, i) => [i > 0 && (i === shown.length - 1 ? " and " : ", "), item]);
+}
 
 // A description list of [term, value] pairs. Those without a value are left out.
 export const facts = (pairs) =>

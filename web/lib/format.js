@@ -26,9 +26,10 @@ function exact(value, units, step = value) {
 
 export const count = orDash(whole.format);
 export const compact = orDash(short.format);
-export const rate = orDash((value) =>
-  value < 9.95 ? String(Number(value.toFixed(1))) : whole.format(value),
-);
+export const rate = orDash((value) => {
+  if (value > 0 && value < 0.05) return "<0.1";
+  return value < 9.95 ? String(Number(value.toFixed(1))) : whole.format(value);
+});
 export const bytes = orDash((value) => scaled(value, BYTES));
 export const latency = orDash((us) => scaled(us, MICROSECONDS));
 export const exactBytes = (value) => exact(value, BYTES);
@@ -37,7 +38,7 @@ export const clock = time.format;
 export const date = (at) => at && dateTime.format(at);
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const sentence = (text) =>
-  text.charAt(0).toUpperCase() + text.slice(1) + (/[.?]$/.test(text) ? "" : ".");
+  text.charAt(0).toUpperCase() + text.slice(1) + (/[.?…]$/.test(text) ? "" : ".");
 
 // "45s", "3m 20s", "2d 4h".
 export const age = orDash((ms) => {
@@ -48,6 +49,8 @@ export const age = orDash((ms) => {
   const rest = minor && Math.floor((ms % factor) / minor[1]);
   return `${Math.floor(ms / factor)}${unit}${rest ? ` ${rest}${minor[0]}` : ""}`;
 });
+
+export const countdown = (ms) => (ms > 0 ? age(ms) : "now");
 
 export function hexDump(data) {
   const lines = [];

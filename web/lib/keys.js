@@ -6,14 +6,16 @@ import { facts, h } from "./dom.js";
 const KEYS = [
   ["q", "Go to the queues"],
   ["s", "Go to the stages"],
-  ["/", "Filter the queues"],
+  ["/", "Filter the queues, or search the messages"],
   ["j k", "Next and previous row"],
   ["Enter", "Open the row"],
+  ["x", "Select the message"],
+  ["a", "Only the queues that need attention"],
   ["[ ]", "Previous and next page"],
-  ["1 2 3 4 5", "A queue's tabs"],
-  ["r", "Read the messages again"],
+  ["1 2 3 4 5 6 7", "A queue's tabs"],
+  ["r", "Read the list again"],
   ["p", "Put a message"],
-  ["Ctrl+Enter", "Submit a dialog"],
+  ["Ctrl+Enter", "Submit a dialog that destroys nothing"],
   ["Esc", "Close a dialog, or leave a field"],
   ["t", "Light or dark"],
   ["?", "This list"],
@@ -32,9 +34,21 @@ export function moveThroughRows(step) {
   next?.querySelector("a, button")?.focus();
 }
 
+const ROW_KEYS = {
+  j: () => moveThroughRows(1),
+  k: () => moveThroughRows(-1),
+  x: () => document.activeElement.closest("tbody tr")?.querySelector("[type=checkbox]")?.click(),
+};
+
+// Many layouts need AltGr for a bracket or a slash. Windows reports that as Ctrl and Alt, and macOS as Alt.
+function isBrowserShortcut({ key, ctrlKey, altKey, metaKey }) {
+  const typesSymbol = altKey && /^[^\w]$/.test(key);
+  return metaKey || ((ctrlKey || altKey) && !typesSymbol);
+}
+
 function press(event) {
-  if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
-  if (event.target.matches("input, textarea")) {
+  if (isBrowserShortcut(event) || document.querySelector("dialog[open]")) return;
+  if (event.target.matches("input:not([type=checkbox]), textarea, select")) {
     if (event.key === "Escape") event.target.blur();
     return;
   }
@@ -44,8 +58,8 @@ function press(event) {
   if (claimant) {
     claimant.focus();
     claimant.click();
-  } else if (event.key === "j" || event.key === "k") {
-    moveThroughRows(event.key === "j" ? 1 : -1);
+  } else if (Object.hasOwn(ROW_KEYS, event.key)) {
+    ROW_KEYS[event.key]();
   } else {
     return;
   }

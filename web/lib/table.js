@@ -1,9 +1,10 @@
 // A table that is refreshed in place, so that focus and selection stay where they were.
 
 import { button, fill, h } from "./dom.js";
+import { keepingFocus } from "./focus.js";
 
-// A column is {title, cell(row)} and perhaps: `kind`, the classes of its cells; `hint`; and `sortKey`, which
-// is passed to onSort. `key(row)` tells rows apart.
+// A column is {title, cell(row)} and perhaps: `kind`, the classes of its cells; `hint`; `sortKey`, which
+// is passed to onSort; and `optional`, which hides it while all its cells are empty. `key(row)` tells rows apart.
 export function createTable({ label, columns, key, onSort }) {
   const headers = columns.map(({ title, kind, hint, sortKey }) =>
     h(
@@ -30,18 +31,26 @@ export function createTable({ label, columns, key, onSort }) {
     return [key(row), element];
   }
 
+  function arrange(rows) {
+    shown = new Map(rows.map(draw));
+    const wanted = [...shown.values()];
+    if (wanted.length !== body.rows.length || wanted.some((element, i) => element !== body.rows[i]))
+      body.replaceChildren(...wanted);
+  }
+
+  function hideIfEmpty(column) {
+    const cells = [...body.rows].map((row) => row.cells[column]);
+    const isEmpty = !cells.some((cell) => cell.firstChild);
+    for (const cell of [headers[column], ...cells]) cell.hidden = isEmpty;
+  }
+
   return {
     element: h("div.scroll", h("table", { "aria-label": label }, h("thead", h("tr", headers)), body), note),
 
     update(rows, whenEmpty) {
-      const focused = document.activeElement;
-      shown = new Map(rows.map(draw));
-      const wanted = [...shown.values()];
+      keepingFocus(() => arrange(rows));
       fill(note, !rows.length && whenEmpty);
-      if (wanted.length === body.rows.length && wanted.every((element, i) => element === body.rows[i]))
-        return;
-      body.replaceChildren(...wanted);
-      if (body.contains(focused)) focused.focus({ preventScroll: true });
+      columns.forEach(({ optional }, i) => optional && hideIfEmpty(i));
     },
 
     showSort(sortKey, descending) {
@@ -51,26 +60,20 @@ export function createTable({ label, columns, key, onSort }) {
   };
 }
 
-// Previous and Next. onTurn is called with -1 or 1, and not again until the pager has been updated.
+// Previous and Next. onTurn is called with -1 or 1.
 export function createPager(onTurn) {
-  let turning = false;
-  function turn(step) {
-    if (turning) return;
-    turning = true;
-    onTurn(step);
-  }
-
   const summary = h("span.muted");
-  const previous = button("Previous", () => turn(-1), { "data-key": "[", hidden: true });
-  const next = button("Next", () => turn(1), { "data-key": "]", hidden: true });
+  const previous = button("Previous", () => onTurn(-1), { "data-key": "[", hidden: true });
+  const next = button("Next", () => onTurn(1), { "data-key": "]", hidden: true });
   return {
     element: h("div.pager", summary, previous, next),
     update(text, hasPrevious, hasNext) {
-      turning = false;
       fill(summary, text);
-      previous.disabled = !hasPrevious;
-      next.disabled = !hasNext;
-      previous.hidden = next.hidden = !hasPrevious && !hasNext;
+      keepingFocus(() => {
+        previous.disabled = !hasPrevious;
+        next.disabled = !hasNext;
+        previous.hidden = next.hidden = !hasPrevious && !hasNext;
+      });
     },
   };
 }

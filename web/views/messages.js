@@ -1,163 +1,236 @@
-// A queue's messages, a page at a time. A page is a snapshot: bodies can be large and may have to come from
-// disk, and rows that moved could not be read or picked.
+// A tab of messages: the ready, delayed or leased ones, or the queue's dead letters, which lie in another queue.
 
+import { amendAddress, queueHref } from "../lib/address.js";
 import * as api from "../lib/api.js";
-import { inform } from "../lib/dialog.js";
-import { button, facts, h, queueLink } from "../lib/dom.js";
+import { action, toast } from "../lib/dialog.js";
+import { button, clipped, fill, h, linkButton, named, queueLink, series } from "../lib/dom.js";
+import { keepingFocus } from "../lib/focus.js";
 import * as format from "../lib/format.js";
-import { createPager, createTable } from "../lib/table.js";
-import { askToRedrive, askToRemove } from "./actions.js";
+import { createList } from "../lib/list.js";
+import { askToSendBack, showMessage } from "./message.js";
+import { askToRedrive, createRedriveTasks } from "./redrive.js";
+import { askToFlush, askToRemove, askToRemoveDead } from "./removal.js";
+import { createSearchBox, findById, findMessages, searchOf, searchParams } from "./search.js";
 
 const ROWS = 25;
 const PREVIEW_CHARACTERS = 240;
-const SHOWN_CHARACTERS = 65_536;
-const SHOWN_BYTES = 4096;
+const STATES = ["ready", "delayed", "leased", "dead"];
 
-function bytesOf({ body, body_base64 }) {
-  if (body !== undefined) return new TextEncoder().encode(body);
-  return Uint8Array.from(atob(body_base64), (byte) => byte.charCodeAt(0));
-}
-
-function sizeOf({ body, body_base64 }) {
-  return body === undefined ? atob(body_base64).length : new Blob([body]).size;
-}
-
-function preview({ body }) {
+export function preview({ body }) {
   if (!body) return h("span.muted", body === "" ? "empty" : "binary");
   return h("code", body.slice(0, PREVIEW_CHARACTERS));
 }
 
-function download(message) {
-  const href = URL.createObjectURL(new Blob([bytesOf(message)], { type: "application/octet-stream" }));
-  h("a", { href, download: `message-${message.id}.bin` }).click();
-  URL.revokeObjectURL(href);
+// Of a stack trace, the first and last lines say most.
+function lastReason({ failures }) {
+  const lines = failures?.at(-1).reason?.trim().split(/\r?\n/) ?? [];
+  return (lines.length > 2 ? [lines[0], lines.at(-1)] : lines).join(" … ").slice(0, PREVIEW_CHARACTERS);
 }
 
-function attributeText(attribute) {
-  if (typeof attribute === "string") return attribute;
-  return attribute.value ?? `${attribute.value_base64} (base64)`;
-}
-
-function inspect(message, remove) {
-  const { body } = message;
-  const isText = body !== undefined;
-  const shown = isText
-    ? body.slice(0, SHOWN_CHARACTERS)
-    : format.hexDump(bytesOf(message).subarray(0, SHOWN_BYTES));
-  const isCut = isText ? body.length > SHOWN_CHARACTERS : sizeOf(message) > SHOWN_BYTES;
-  const attributes = Object.entries(message.attributes ?? {});
-  inform({
-    title: `Message ${message.id}`,
-    large: true,
-    content: [
-      facts([
-        ["State", message.state],
-        ["Size", format.bytes(sizeOf(message))],
-        ["Deliveries", format.count(message.deliveries)],
-        ["Put", format.date(message.put_at)],
-        ["First delivered", format.date(message.first_delivered_at)],
-        [message.state === "leased" ? "Lease ends" : "Due", format.date(message.until_at)],
-        ["Expires", format.date(message.expires_at)],
-        ["Group", message.group],
-        ["Dedupe key", message.dedupe_key],
-        ["Came from", message.source && queueLink(message.source)],
-        ["First id", message.origin && String(message.origin)],
-      ]),
-      attributes.length && [
-        h("h3", "Attributes"),
-        facts(attributes.map(([name, value]) => [name, h("code", attributeText(value))])),
-      ],
-      h("h3", isCut ? "The start of the body" : "Body"),
-      h(isText ? "pre.body" : "pre.body.hex", { tabindex: 0 }, shown),
-    ],
-    buttons: (close) => [
-      button("Remove", () => {
-        close();
-        remove(message);
-      }),
-      button("Download", () => download(message)),
-    ],
-  });
-}
-
-function columnsFor(state, open, remove) {
-  const until = ({ until_at }) => format.age(until_at ? until_at - api.serverNow() : null);
+// The handlers are given an id, as a cell outlives the reading that made it.
+function columnsFor(tab, selectAll, { open, remove, sendBack }) {
+  const until = ({ until_at }) => format.countdown(until_at - api.serverNow());
+  const waited = ({ put_at, ready_at }) =>
+    format.age(api.serverNow() - (tab === "ready" ? (ready_at ?? put_at) : put_at));
+  const died = ({ failures, ready_at }) => format.age(api.serverNow() - (failures?.at(-1).at ?? ready_at));
+  const summary = (message) =>
+    h(
+      "div.message",
+      { onclick: () => open(message.id) },
+      preview(message),
+      lastReason(message) && h("small.reason", clipped(lastReason(message))),
+    );
   return [
-    { title: "Id", kind: "id", cell: ({ id }) => button(String(id), () => open(id), { class: "link" }) },
     {
-      title: "Body",
-      kind: "fill",
-      cell: (message) => h("div", { onclick: () => open(message.id) }, preview(message)),
+      title: selectAll,
+      kind: "select",
+      cell: ({ id }) => h("input", { type: "checkbox", value: id, "aria-label": `Select message ${id}` }),
     },
-    !state && { title: "From", kind: "source wide", cell: ({ source }) => source && queueLink(source) },
-    { title: "Size", kind: "number wide", cell: (message) => format.bytes(sizeOf(message)) },
+    { title: "Id", kind: "id", cell: ({ id }) => linkButton(String(id), () => open(id)) },
+    { title: "Body", kind: "fill", cell: summary },
+    tab !== "dead" && {
+      title: "From",
+      kind: "brief wide",
+      optional: true,
+      cell: ({ source }) => source && queueLink(source),
+    },
+    { title: "Group", kind: "brief wide", optional: true, cell: ({ group }) => clipped(group) },
+    {
+      title: "Priority",
+      kind: "number wide",
+      optional: true,
+      cell: ({ priority }) => priority && String(priority),
+    },
+    { title: "Size", kind: "number wider", cell: ({ size }) => format.bytes(size) },
     { title: "Deliveries", kind: "number wide", cell: ({ deliveries }) => format.count(deliveries) },
-    { title: "Age", kind: "number", cell: ({ put_at }) => format.age(api.serverNow() - put_at) },
-    state === "delayed" && { title: "Due in", kind: "number", cell: until },
-    state === "leased" && { title: "Ends in", kind: "number", cell: until },
+    tab === "dead"
+      ? { title: "Died", kind: "number", hint: "This long ago", cell: died }
+      : { title: "Age", kind: tab === "ready" ? "number" : "number wide", cell: waited },
+    tab === "delayed" && { title: "Due in", kind: "number", cell: until },
+    tab === "leased" && { title: "Ends in", kind: "number", cell: until },
     {
       title: h("span.unseen", "Actions"),
       kind: "action wide",
-      cell: ({ id }) =>
-        button("Remove", () => remove(id), { class: "link", "aria-label": `Remove message ${id}` }),
+      cell: ({ id, source }) => [
+        source && api.may("admin") && linkButton("Send back", () => sendBack(id), `Send back message ${id}`),
+        linkButton("Remove", () => remove(id), `Remove message ${id}`),
+      ],
     },
   ].filter(Boolean);
 }
 
-// Lists the messages in one state, or with none all of them, as for the queue that holds another's dead letters.
-export function createMessages({ name, state, changed }) {
-  const starts = [undefined]; // The `after` of each page up to this one.
-  let messages = null;
-  let latest = 0;
+// What Send all back, or Move all, would move.
+function planForAll(queue, tab, rows) {
+  const { name, ready, dead, sources } = queue;
+  if (tab === "dead")
+    return { from: queue.dead_letter_queue, source: name, total: dead, origins: [[name, dead]] };
+  const origins = new Map(sources.filter(({ dead }) => dead).map(({ name, dead }) => [name, dead]));
+  // Messages that expired into this queue have sources too, which no statistic counts.
+  for (const { source } of rows) if (source && !origins.has(source)) origins.set(source, null);
+  return { from: name, total: ready, origins: [...origins] };
+}
 
-  const withId = (id) => messages.find((message) => message.id === id);
-  const remove = (message) => askToRemove(name, message, changed);
-  const columns = columnsFor(
-    state,
-    (id) => inspect(withId(id), remove),
-    (id) => remove(withId(id)),
+export function createMessages({ queue, params, tab, changed, onSearch }, signal) {
+  const isDead = tab === "dead";
+  const holder = () => (isDead ? queue.dead_letter_queue : queue.name);
+  const version = () => JSON.stringify([holder(), queue[tab], queue.counters]);
+  let search = searchOf(params);
+  let versionRead;
+
+  const withId = (id) => list.rows().find((message) => message.id === id);
+  const boxes = () => [...list.table.querySelectorAll("tbody [type=checkbox]")];
+  const selected = () =>
+    boxes()
+      .filter((box) => box.checked)
+      .map((box) => withId(Number(box.value)));
+  const selectAll = h("input", {
+    type: "checkbox",
+    "aria-label": "Select every message on this page",
+    onclick: () => boxes().forEach((box) => (box.checked = selectAll.checked)),
+  });
+  const columns = columnsFor(tab, selectAll, {
+    open: (id) => showMessage(holder(), withId(id), changed),
+    remove: (id) => askToRemove(holder(), [withId(id)], changed),
+    sendBack: (id) => askToSendBack(holder(), [withId(id)], changed),
+  });
+  const list = createList(
+    { label: "Messages", columns, key: ({ id }) => id, read, whenEmpty, describe, onDraw: drawButtons },
+    signal,
   );
-  const table = createTable({ label: "Messages", columns, key: ({ id }) => id });
-  const redrive = button("Redrive", () => askToRedrive(name, changed), { disabled: true });
-  const pager = createPager((step) => {
-    if (step < 0) starts.pop();
-    else starts.push(messages.at(-1).id);
-    reload();
+  const tasks = createRedriveTasks(isDead && queue.name, changed);
+  const place = h("span.muted");
+
+  // Each acts on the selection, or without one on the whole tab.
+  const move = button("", () =>
+    selected().length
+      ? askToSendBack(holder(), selected(), changed)
+      : askToRedrive(planForAll(queue, tab, list.rows()), changed),
+  );
+  const drop = button("", () =>
+    selected().length
+      ? askToRemove(holder(), selected(), changed)
+      : (isDead ? askToRemoveDead : askToFlush)(queue, changed),
+  );
+
+  function drawButtons() {
+    const chosen = selected();
+    const goesBack = chosen.length
+      ? chosen.some(({ source }) => source)
+      : planForAll(queue, tab, list.rows()).origins.length;
+    const some = `${chosen.length} selected`;
+    // Beside a search's results, "all" would seem to mean those.
+    const offersAll = api.may("admin") && !search.text && queue[tab] > 0;
+    selectAll.checked = chosen.length > 0 && chosen.length === list.rows().length;
+    fill(
+      move,
+      chosen.length ? `${goesBack ? "Send back" : "Move"} ${some}` : goesBack ? "Send all back" : "Move all",
+    );
+    fill(drop, chosen.length ? `Remove ${some}` : isDead ? "Remove all" : "Flush");
+    keepingFocus(() => {
+      move.hidden = !(isDead || tab === "ready") || !(chosen.length ? api.may("admin") : offersAll);
+      drop.hidden = !chosen.length && !offersAll;
+    });
+  }
+
+  async function read(after, life, showPart) {
+    versionRead = version();
+    if (isDead && !queue.dead) return { rows: [] };
+    const filters = { ...(isDead ? { source: queue.name } : { state: tab }), [search.by]: search.text };
+    return findMessages(holder(), filters, {
+      after,
+      most: ROWS,
+      signal: life,
+      showPart: search.text ? showPart : null,
+    });
+  }
+
+  function whenEmpty(refusal) {
+    const dead = [`${format.plural(queue.dead, "dead letter")} in `, named(queue.dead_letter_queue ?? "")];
+    if (refusal)
+      return isDead ? ["Your token may not read the ", dead, "."] : "Your token may not read messages.";
+    if (search.text) {
+      const others = STATES.filter((state) => state !== tab && queue[state]);
+      const link = (state) =>
+        h("a", { href: queueHref(queue.name, { tab: state, ...searchParams(search) }) }, state);
+      return [
+        `No ${tab} message matches.`,
+        others.length && [" Search the ", series(others.map(link)), " ones."],
+      ];
+    }
+    if (queue[tab])
+      return versionRead === version() && isDead ? ["Its ", dead, " were not found there."] : "Looking…";
+    if (!isDead) return `No ${tab} messages.`;
+    return [
+      "No dead letters.",
+      !queue.settings.max_deliveries && " Set max_deliveries to set aside messages that fail too often.",
+    ];
+  }
+
+  function describe({ rows, next }) {
+    if (search.text) return `${format.count(rows.length)}${next ? "+" : ""} found`;
+    return rows.length && rows.length < queue[tab] && `${rows.length} of ${format.count(queue[tab])}`;
+  }
+
+  // A full page of a longer list is left alone, or the rows of a busy queue could not be read or picked.
+  function isOutdated({ rows, next }) {
+    const hasEnded = ({ until_at }) => until_at < api.serverNow();
+    return !search.text && versionRead !== version() && (!next || queue[tab] <= ROWS || rows.every(hasEnded));
+  }
+
+  const goToId = action(async (id) => {
+    if (!/^-?\d{1,16}$/.test(id)) return toast("an id is a whole number", { failed: true });
+    const found = await findById(queue, id, signal);
+    if (signal.aborted) return;
+    if (found) showMessage(...found, changed);
+    else toast(`no message of ${queue.name}, alive or dead, has the id ${id}`, { failed: true });
   });
 
-  // A page may end early when bodies are large, so only a look past its end tells whether more follow.
-  async function readPage(after) {
-    const page = await api.browse(name, { state, after, limit: ROWS });
-    const beyond = page.next && (await api.browse(name, { state, after: page.next, limit: 1 }));
-    return { found: page.messages, hasNext: Boolean(beyond?.next) };
+  function searchFor(wanted) {
+    if (wanted.by === "id" && wanted.text) return goToId(wanted.text);
+    search = searchOf(searchParams(wanted));
+    amendAddress(searchParams(search));
+    onSearch(search);
+    list.restart();
   }
 
-  async function reload() {
-    const mine = ++latest;
-    const { found = [], hasNext, error } = await readPage(starts.at(-1)).catch((error) => ({ error }));
-    if (mine !== latest) return;
-    if (!found.length && !error && starts.length > 1) {
-      starts.pop();
-      return reload();
-    }
-    messages = error ? null : found;
-    redrive.disabled = !found.length;
-    table.update(found, error ? format.sentence(error.message) : `No ${state ?? "dead"} messages.`);
-    pager.update(`As of ${format.clock(Date.now())}`, starts.length > 1, hasNext);
+  function update(latest) {
+    queue = latest;
+    fill(place, isDead && queue.dead && ["Kept in ", queueLink(holder())]);
+    list.tick(isOutdated);
+    if (tab === "ready" || (isDead && queue.counters.dead_lettered + queue.dead)) tasks.update(holder());
   }
 
-  // Told how many there are now. A list that is plainly wrong, being empty or not, is read again.
-  function expect(count) {
-    if (messages && !messages.length !== !count) reload();
-  }
-
-  reload();
+  if (search.by === "id") search = searchOf({});
+  if (params.id) goToId(params.id);
+  list.table.addEventListener("change", drawButtons);
   const toolbar = h(
     "div.toolbar",
-    button("Refresh", reload, { "data-key": "r" }),
-    (!state || state === "ready") && redrive,
-    !state && h("span.muted", "Kept in ", queueLink(name)),
-    pager.element,
+    createSearchBox(search, searchFor),
+    button("Refresh", list.reload, { "data-key": "r" }),
+    move,
+    drop,
+    place,
+    list.pager,
   );
-  return { element: h("div", toolbar, table.element), reload, expect };
+  return { element: h("div", toolbar, tasks.element, list.table), update, reload: list.reload };
 }

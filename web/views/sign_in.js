@@ -1,14 +1,14 @@
 // Asks for a token, whenever the server wants one.
 
 import * as api from "../lib/api.js";
-import { field, form } from "../lib/dialog.js";
 import { h } from "../lib/dom.js";
+import { field, FieldError, form } from "../lib/form.js";
 
 async function submit({ token }) {
   try {
     await api.signIn(token.trim());
   } catch (error) {
-    throw error.status === 401 ? new Error("the server does not know that token") : error;
+    throw error.status === 401 ? new FieldError("token", "the server does not know that token") : error;
   }
   location.reload();
 }

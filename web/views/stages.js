@@ -2,10 +2,12 @@
 
 import * as api from "../lib/api.js";
 import { createChart, History } from "../lib/chart.js";
-import { ask, field } from "../lib/dialog.js";
-import { button, h } from "../lib/dom.js";
+import { ask } from "../lib/dialog.js";
+import { h, linkButton } from "../lib/dom.js";
+import { field, numberInput } from "../lib/form.js";
 import * as format from "../lib/format.js";
-import { perSecond, poll, POLL_MS } from "../lib/poll.js";
+import { poll, POLL_MS } from "../lib/poll.js";
+import { extendWindow, perSecond, rise } from "../lib/rates.js";
 import { createTable } from "../lib/table.js";
 
 const PURPOSES = {
@@ -15,12 +17,29 @@ const PURPOSES = {
   housekeeping: "Prepares and recycles the journal's files",
 };
 
+// `unit` is how many of the API's make one of the field's.
 const LIMITS = [
-  ["concurrency", "Concurrency", "Tasks running at once."],
-  ["max_concurrency", "Most concurrency", "A backlog may raise concurrency up to this. 0 is off."],
-  ["queue_limit", "Longest backlog", "Further tasks are refused. 0 is no limit."],
-  ["target_p90_us", "Target p90, in µs", "Tasks are refused to keep to it. 0 is off."],
-];
+  { name: "concurrency", label: "Concurrency", hint: "Tasks running at once.", min: 1, max: 256 },
+  {
+    name: "max_concurrency",
+    label: "Most concurrency",
+    hint: "The server moves concurrency between 1 and this, by the backlog. 0 is off.",
+    max: 256,
+  },
+  {
+    name: "queue_limit",
+    label: "Longest backlog",
+    hint: "Further tasks are refused. 0 is no limit.",
+    max: 1e9,
+  },
+  {
+    name: "target_p90_us",
+    label: "Target p90, in ms",
+    hint: "Tasks are refused to keep to it. 0 is off.",
+    max: 1e6,
+    unit: 1000,
+  },
+].map((limit) => ({ min: 0, unit: 1, ...limit }));
 
 const CHARTS = [
   { key: "pending", title: "Backlog", show: format.compact },
@@ -28,31 +47,37 @@ const CHARTS = [
   { key: "mean", title: "Mean wait and run", show: format.latency, tick: format.latency },
 ];
 
-function measure(stage, before, at) {
-  const spent = ({ waiting, running }) => waiting.sum_us + running.sum_us;
-  const tasks = stage.completed - before?.completed;
-  const rate = perSecond(stage.completed, before?.completed, at - before?.at);
-  return { ...stage, at, rate, mean: tasks > 0 ? (spent(stage) - spent(before)) / tasks : null };
+function measure(stage, before) {
+  const counts = { completed: stage.completed, spent: stage.waiting.sum_us + stage.running.sum_us };
+  const window = extendWindow(before?.window, { at: performance.now(), counts }, POLL_MS);
+  const tasks = rise(window, "completed");
+  const mean = tasks ? rise(window, "spent") / tasks : null;
+  return { ...stage, window, rate: perSecond(window, "completed"), mean };
 }
 
-function askForLimits({ name, limits }, changed) {
-  const input = (key) =>
-    h("input", { name: key, type: "number", min: 0, required: true, value: limits[key] });
+function askForLimits({ name: stage, limits, adjustable }, changed) {
+  const offered = LIMITS.filter(({ name }) => adjustable.includes(name));
+  const shown = ({ name, unit }, from = limits) => Math.round(from[name] / unit);
+  const fieldFor = (limit) => {
+    const { name, label, hint, min, max } = limit;
+    return field(label, numberInput({ name, min, max, required: true, value: shown(limit) }), hint);
+  };
   ask({
-    title: `Limits of ${name}`,
+    title: `Limits of ${stage}`,
     verb: "Save",
-    content: [
-      h("p", "They hold until the server restarts."),
-      LIMITS.map(([key, label, hint]) => field(label, input(key), hint)),
-    ],
+    content: [h("p", "They hold until the server restarts."), offered.map(fieldFor)],
     async submit(values) {
       // A controller may have moved the others since the dialog opened.
-      const edited = LIMITS.map(([key]) => [key, Number(values[key])]).filter(
-        ([key, value]) => value !== limits[key],
-      );
-      await api.limitStage(name, Object.fromEntries(edited));
+      const edited = offered.filter((limit) => Number(values[limit.name]) !== shown(limit));
+      if (!edited.length) return "nothing was edited";
+      const changes = Object.fromEntries(edited.map(({ name, unit }) => [name, values[name] * unit]));
+      const reply = await api.limitStage(stage, changes);
       changed();
-      return "saved the limits";
+      const now = reply.stages.find(({ name }) => name === stage).limits;
+      const moved = offered.filter(
+        (limit) => edited.includes(limit) || now[limit.name] !== limits[limit.name],
+      );
+      return moved.map((limit) => `${limit.label} is now ${shown(limit, now)}`).join(". ");
     },
   });
 }
@@ -75,7 +100,7 @@ function columnsFor(edit) {
       "Running, of those allowed",
       "number wide",
     ),
-    number("Tasks/s", ({ rate }) => format.rate(rate), undefined, "number wide"),
+    number("Tasks/s", ({ rate }) => format.rate(rate), "Over 30 s", "number wide"),
     quantile("Wait", "waiting", "p50", "number wide"),
     quantile("Wait", "waiting", "p99", "number wide"),
     quantile("Run", "running", "p50", "number wide"),
@@ -85,13 +110,21 @@ function columnsFor(edit) {
     {
       title: h("span.unseen", "Actions"),
       kind: "action",
-      cell: ({ name }) =>
-        button("Limits", () => edit(name), { class: "link", "aria-label": `Limits of ${name}` }),
+      optional: true,
+      cell: ({ name, adjustable }) =>
+        api.may("admin") && adjustable.length && linkButton("Limits", () => edit(name), `Limits of ${name}`),
     },
   ];
 }
 
 export function stagesView(signal) {
+  const heading = h("div.heading", h("h1", "Stages"), h("span.muted", "Where work waits inside the server"));
+  const frame = (...content) => ({ title: "Stages", element: h("div.stack.stages", heading, content) });
+  if (api.knownServer().token?.patterns.length)
+    return frame(
+      h("p.card.empty", "Stages are about the whole server, and your token covers only some queues."),
+    );
+
   let stages = new Map();
   let charts = null;
   const columns = columnsFor((name) => askForLimits(stages.get(name), refresh));
@@ -110,8 +143,7 @@ export function stagesView(signal) {
   const refresh = poll(async () => {
     const reply = await api.stages();
     signal.throwIfAborted();
-    const at = performance.now();
-    stages = new Map(reply.stages.map((stage) => [stage.name, measure(stage, stages.get(stage.name), at)]));
+    stages = new Map(reply.stages.map((stage) => [stage.name, measure(stage, stages.get(stage.name))]));
     const rows = [...stages.values()];
     table.update(rows, "This server has no stages.");
     if (!charts) createCharts();
@@ -121,9 +153,5 @@ export function stagesView(signal) {
     }
   }, signal);
 
-  const heading = h("div.heading", h("h1", "Stages"), h("span.muted", "Where work waits inside the server"));
-  return {
-    title: "Stages",
-    element: h("div.stack.stages", heading, h("section.card.live", table.element), chartBox),
-  };
+  return frame(h("section.card.live", table.element), chartBox);
 }

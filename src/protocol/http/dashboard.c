@@ -12,23 +12,39 @@
     X("/dashboard/app.js", app_js, SCRIPT)                                                                   \
     X("/dashboard/dygraph.min.js", dygraph_min_js, SCRIPT)                                                   \
     X("/dashboard/icon.svg", icon_svg, "image/svg+xml")                                                      \
+    X("/dashboard/lib/address.js", address_js, SCRIPT)                                                       \
     X("/dashboard/lib/api.js", api_js, SCRIPT)                                                               \
     X("/dashboard/lib/chart.js", chart_js, SCRIPT)                                                           \
     X("/dashboard/lib/dialog.js", dialog_js, SCRIPT)                                                         \
     X("/dashboard/lib/dom.js", dom_js, SCRIPT)                                                               \
+    X("/dashboard/lib/focus.js", focus_js, SCRIPT)                                                           \
+    X("/dashboard/lib/form.js", form_js, SCRIPT)                                                             \
     X("/dashboard/lib/format.js", format_js, SCRIPT)                                                         \
     X("/dashboard/lib/keys.js", keys_js, SCRIPT)                                                             \
+    X("/dashboard/lib/list.js", list_js, SCRIPT)                                                             \
     X("/dashboard/lib/poll.js", poll_js, SCRIPT)                                                             \
+    X("/dashboard/lib/rates.js", rates_js, SCRIPT)                                                           \
     X("/dashboard/lib/table.js", table_js, SCRIPT)                                                           \
     X("/dashboard/lib/theme.js", theme_js, SCRIPT)                                                           \
     X("/dashboard/styles/base.css", base_css, CSS)                                                           \
     X("/dashboard/styles/controls.css", controls_css, CSS)                                                   \
     X("/dashboard/styles/views.css", views_css, CSS)                                                         \
-    X("/dashboard/views/actions.js", actions_js, SCRIPT)                                                     \
     X("/dashboard/views/activity.js", activity_js, SCRIPT)                                                   \
+    X("/dashboard/views/consequences.js", consequences_js, SCRIPT)                                           \
+    X("/dashboard/views/groups.js", groups_js, SCRIPT)                                                       \
+    X("/dashboard/views/health.js", health_js, SCRIPT)                                                       \
+    X("/dashboard/views/listing.js", listing_js, SCRIPT)                                                     \
+    X("/dashboard/views/message.js", message_js, SCRIPT)                                                     \
     X("/dashboard/views/messages.js", messages_js, SCRIPT)                                                   \
+    X("/dashboard/views/nodes.js", nodes_js, SCRIPT)                                                         \
     X("/dashboard/views/overview.js", overview_js, SCRIPT)                                                   \
+    X("/dashboard/views/put.js", put_js, SCRIPT)                                                             \
     X("/dashboard/views/queue.js", queue_js, SCRIPT)                                                         \
+    X("/dashboard/views/queue_field.js", queue_field_js, SCRIPT)                                             \
+    X("/dashboard/views/redrive.js", redrive_js, SCRIPT)                                                     \
+    X("/dashboard/views/removal.js", removal_js, SCRIPT)                                                     \
+    X("/dashboard/views/schedules.js", schedules_js, SCRIPT)                                                 \
+    X("/dashboard/views/search.js", search_js, SCRIPT)                                                       \
     X("/dashboard/views/settings.js", settings_js, SCRIPT)                                                   \
     X("/dashboard/views/sign_in.js", sign_in_js, SCRIPT)                                                     \
     X("/dashboard/views/stages.js", stages_js, SCRIPT)                                                       \

@@ -1,0 +1,20 @@
+"""The dashboard's tests share one Chromium. Each fails on any script error or breach of the security policy."""
+
+import pytest
+
+from harness.browser import Chromium
+
+
+@pytest.fixture(scope="session")
+def browser(tmp_path_factory):
+    browser = Chromium(tmp_path_factory.mktemp("chromium"))
+    yield browser
+    browser.driver.quit()
+
+
+@pytest.fixture
+def page(browser):
+    browser.emulate()
+    yield browser
+    browser.open("about:blank")
+    assert browser.errors() == []
