@@ -142,15 +142,15 @@ static void add_mode(struct buffer *line, const struct op *op)
 }
 
 static const struct action actions[OP_END_SESSION + 1] = {
-    [OP_FLUSH] = {"flush", by_number, .add_details = add_flush},
-    [OP_FLUSH_GROUP] = {"flush", by_number, .add_details = add_flush},
-    [OP_EXPIRE] = {"expire", by_number, .is_routine = true},
-    [OP_TRIM] = {"trim", by_number, .is_routine = true},
-    [OP_DELETE] = {"delete", in_any_state},
-    [OP_START_REDRIVE] = {"start_redrive", to_be_moved, .add_details = add_redrive},
-    [OP_CANCEL_REDRIVE] = {"cancel_redrive", moved_so_far, .add_details = add_cancelled},
-    [OP_REDRIVE] = {"redrive", by_number, .add_details = add_redrive},
-    [OP_MAKE_READY] = {"kick", by_number, .is_routine = true, .add_details = add_kicked},
+    [OP_FLUSH] = {"flush", .count = by_number, .add_details = add_flush},
+    [OP_FLUSH_GROUP] = {"flush", .count = by_number, .add_details = add_flush},
+    [OP_EXPIRE] = {"expire", .count = by_number, .is_routine = true},
+    [OP_TRIM] = {"trim", .count = by_number, .is_routine = true},
+    [OP_DELETE] = {"delete", .count = in_any_state},
+    [OP_START_REDRIVE] = {"start_redrive", .count = to_be_moved, .add_details = add_redrive},
+    [OP_CANCEL_REDRIVE] = {"cancel_redrive", .count = moved_so_far, .add_details = add_cancelled},
+    [OP_REDRIVE] = {"redrive", .count = by_number, .add_details = add_redrive},
+    [OP_MAKE_READY] = {"kick", .count = by_number, .is_routine = true, .add_details = add_kicked},
     [OP_PAUSE] = {"pause", .add_details = add_pause},
     [OP_CONFIGURE] = {"settings", .add_details = add_settings},
     [OP_SET_GROUP] = {"group_rules", .add_details = add_group_rules},
@@ -166,7 +166,7 @@ bool audit_covers(const struct op *op)
 
 static const struct action *action_of(const struct op *op)
 {
-    static const struct action redis_del = {"del", by_number, .is_routine = true};
+    static const struct action redis_del = {"del", .count = by_number, .is_routine = true};
     return op->flags & OP_IF_READY ? &redis_del : &actions[op->kind];
 }
 
