@@ -49,7 +49,7 @@ test: deps $(if $(CURRENT),deps-current) tests ## Run the tests. SANITIZE=addres
 		$(if $(SANITIZE),-m 'not plain_build$(if $(TSAN), and threads)') $(ARGS)
 
 PROTOCOL_SUITES = memcache resp resp_clients resp_differential resp_server nettyqueue httpsqs native_api \
-	native_model native_faults schedules scheduling http_access http_framing sqs_actions sqs_frameworks sqs_wire \
+	native_model native_faults failed_jobs schedules scheduling http_access http_framing sqs_actions sqs_frameworks sqs_wire \
 	beanstalk beanstalk_differential access lifecycle crashes
 CLUSTER_SUITES = resp native_model native_faults crashes
 suites = $(patsubst %,tests/blackbox/test_%.py,$(1))

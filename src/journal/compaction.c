@@ -42,7 +42,12 @@ void compaction_begin(struct journal *journal)
  * a segment takes up to a quarter more memory than its size, so the threshold is higher there. */
 static bool is_sparse(const struct journal *journal, const struct segment *segment)
 {
-    return segment->live < (journal->disk->is_remote ? segment->size / 3 * 2 : segment->size / 2);
+    int64_t enough = journal->disk->is_remote ? segment->size / 3 * 2 : segment->size / 2;
+    /* Large items may leave a segment that empty when nothing in it has died. Their copies would too, and be
+     * copied again for ever. */
+    bool is_packed = segment->written >= segment->size - enough - 2 * room_slack(journal) &&
+                     segment->live >= segment->written - room_slack(journal);
+    return segment->live < enough && !is_packed;
 }
 
 void compaction_begin_if_worthwhile(struct journal *journal, uint32_t before)

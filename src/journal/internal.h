@@ -19,7 +19,8 @@
 struct segment {
     uint32_t number;
     int64_t size;
-    int64_t live; /* The bytes in it that the last checkpoint or survey found still needed. */
+    int64_t written; /* How far the log came before it moved on; 0 if that was before the start. */
+    int64_t live;    /* The bytes in it that the last checkpoint or survey found still needed. */
     /* The stored size of the index pages that point into it. Compacting it means rewriting those too. */
     int64_t index_bytes;
     bool prewritten; /* All its blocks have been written before, so an fsync there changes no metadata. */

@@ -105,6 +105,7 @@ enum room segments_advance(struct journal *journal, int64_t bytes)
     /* The rest of the old segment is dead space, which counts towards the next checkpoint. It can be most
      * of the segment, after a request that reserved much and wrote little. */
     journal->model->freed_bytes += room_in_active(journal);
+    journal->active->written = offset_of(journal_tail(journal));
     commit_move_to(journal, next->number);
     journal->active = next;
     journal->spares--;

@@ -174,7 +174,7 @@ static bool check_alias(struct model *model, const struct op *op, const char *ta
     return true;
 }
 
-static bool accepts_dead_letters_from(const struct settings *settings, struct slice source)
+bool accepts_dead_letters_from(const struct settings *settings, struct slice source)
 {
     bool is_listed = !is_named(settings->dead_letter_sources);
     for (struct slice names = slice_of(settings->dead_letter_sources); names.size && !is_listed;)

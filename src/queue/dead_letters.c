@@ -67,6 +67,11 @@ struct slice dead_letter_name(const struct queue *queue, char room[QUEUE_NAME_MA
 
 struct queue *prepare_death(struct entry_ref ref, struct slice named, struct op *verdict, struct step *step)
 {
+    const struct queue *target = named.size ? queue_find(step->model, named) : NULL;
+    if (target && !accepts_dead_letters_from(target->settings, ref.page->queue->name)) {
+        op_refuse(verdict, OP_INVALID, "that queue does not accept dead letters from this one");
+        return NULL;
+    }
     char room[QUEUE_NAME_MAX];
     return prepare_divert(ref, named.size ? named : dead_letter_name(ref.page->queue, room), FOR_OPTIONAL,
                           verdict, step);

@@ -74,6 +74,7 @@ static inline void queue_notify(struct queue *queue)
 /* configure.c */
 void queue_resolve_settings(struct queue *queue);
 void queue_drop_settings(struct queue *queue);
+bool accepts_dead_letters_from(const struct settings *settings, struct slice source);
 
 /* reload.c */
 /* Sets the defaults from the model's rulebook, and makes the queues that it names. */

@@ -238,6 +238,17 @@ static void a_restart_does_not_read_the_backlog(void **state)
     assert_in_range(reads_to_restart(ledger), 0, 9 * RIG_SEGMENT);
 }
 
+/* Each fills less than half of a segment, and two do not fit in one. */
+static void large_messages_are_not_compacted_for_ever(void **state)
+{
+    struct ledger *ledger = *state;
+    enum { COUNT = 30, SIZE = RIG_SEGMENT / 100 * 46 };
+    for (int i = 0; i < COUNT; i++) assert_int_equal(ledger_put(ledger, 1, SIZE), OP_OK);
+    assert_true(ledger_restart(ledger, true));
+    for (int i = 0; i < 100000 && saker_sim_step(ledger->rig->runtime); i++) continue;
+    assert_in_range(rig_totals(ledger->rig).bytes_compacted, 0, COUNT * SIZE);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -250,6 +261,7 @@ int main(void)
         LEDGER_TEST(moves_take_no_space_for_what_another_queue_keeps_in_memory),
         LEDGER_TEST(segments_that_are_left_nearly_empty_are_given_back),
         LEDGER_TEST(leased_messages_are_not_rewritten_over_and_over),
+        LEDGER_TEST(large_messages_are_not_compacted_for_ever),
         LEDGER_TEST(a_flushed_backlog_gives_its_space_back),
         LEDGER_TEST(nothing_is_recycled_while_the_folder_is_being_read),
         LEDGER_TEST(backlogs_in_many_queues_stay_within_the_budget),
