@@ -68,11 +68,20 @@ void return_entry(struct entry_ref ref, struct queue *dead_letter_queue, enum se
     schedule_sweep(queue);
 }
 
+/* Whether the request may act on a later delivery than its own. A finished job is finished whoever has it
+ * now, but nobody may cut short an open read, or give an ordered group a second holder. */
+static bool overrides_later_delivery(const struct op *op, const struct entry *entry)
+{
+    if (!op->lease.accepts_earlier || op->kind == OP_CONFIRM) return op->lease.accepts_earlier;
+    return entry->deliveries && entry->state != ENTRY_OPEN && !(entry->group & GROUP_IS_ORDERED);
+}
+
 static enum op_status check_receipt(const struct model *model, const struct op *op, const struct entry *entry)
 {
     const struct receipt *receipt = &op->lease.receipt;
     uint32_t mark = receipt->store ^ model_tag(model); /* 0 in a receipt from version 0.1.0. */
     if (!entry || mark > UINT16_MAX || receipt->delivery == 0) return OP_NO_MESSAGE;
+    if (overrides_later_delivery(op, entry)) return OP_OK;
     if (receipt->delivery != entry->deliveries || (mark && mark != entry_lease_mark(entry)) ||
         entry->state == ENTRY_OPEN)
         return OP_SUPERSEDED;
@@ -84,13 +93,15 @@ static enum op_status check_receipt(const struct model *model, const struct op *
 }
 
 /* A job that is finished late wins even if its message has died meanwhile, unless somebody has had it since.
- */
+ * With `accepts_earlier`, unless somebody has it now. */
 static NOINLINE bool prepare_late_confirm(struct execution *exec, struct plan *plan, struct step *step)
 {
     struct op *op = exec->op;
     plan->ref = find_dead_letter(plan->queue, op->lease.receipt.first_id, exec, step);
     if (step_is_stopped(step)) return false;
-    if (check_receipt(plan->model, op, plan->ref.entry) != OP_OK) op_refuse(op, OP_NO_MESSAGE, NULL);
+    if (check_receipt(plan->model, op, plan->ref.entry) != OP_OK ||
+        STATE_BIT(plan->ref.entry->state) & STATES_OUT)
+        op_refuse(op, OP_NO_MESSAGE, NULL);
     plan->cost += QUEUE_NAME_MAX;
     step->has_room = false;
     return op->status == OP_OK;

@@ -371,6 +371,8 @@ struct op {
             const struct failure_report *failure; /* OP_RELEASE: or NULL. */
             bool refunds_try; /* OP_RELEASE with no failure: the job was not attempted, so this delivery does
                                  not count. */
+            /* As on SQS's standard queues, a receipt from any delivery of the message will do. */
+            bool accepts_earlier;
         } lease;
         struct {
             int64_t after;                    /* An id; 0 starts at the head. */

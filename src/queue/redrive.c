@@ -164,7 +164,7 @@ bool redrive_find_next(struct redrive_pass *pass, struct plan *plan, size_t more
 int64_t redrive_move(const struct plan *plan)
 {
     struct entry moved = *plan->ref.entry;
-    if (moved.source) history_count(&moved.history.counts.revivals);
+    history_count(&moved.history.counts.revivals);
     moved.source = moved.deliveries = 0;
     moved.delivery_stamp = 0;
     moved.put_at = plan->model->now;

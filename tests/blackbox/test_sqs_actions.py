@@ -280,17 +280,46 @@ def test_receipt_handles(saker, sqs):
     assert len({old["ReceiptHandle"], new["ReceiptHandle"], new["MessageId"]}) == 3
     wait_until(lambda: queue.depths() == (1, 0, 0))
     queue.hide(new, 0)
-    queue.hide(new, 600)
-    queue.delete(old)
-    assert queue.depths() == (0, 0, 1)
-    for _ in range(2):
-        queue.delete(new)
-    assert queue.depths() == (0, 0, 0)
+    for earlier_or_latest in (new, old):
+        queue.hide(earlier_or_latest, 600)
+        assert queue.depths() == (0, 0, 1)
+        queue.hide(old, 0)
+        assert queue.depths() == (1, 0, 0)
+    assert queue.bodies() == ["a"]
+    for each in (old, old, new):
+        queue.delete(each)
+        assert queue.depths() == (0, 0, 0)
     assert queue.error(
         "ChangeMessageVisibility", ReceiptHandle=new["ReceiptHandle"], VisibilityTimeout=1
     ) == ("InvalidParameterValue")
     for garbage in ("garbage", new["MessageId"]):
         assert queue.error("DeleteMessage", ReceiptHandle=garbage) == "ReceiptHandleIsInvalid"
+
+
+def test_an_earlier_handle_is_refused_on_a_fifo_queue(sqs):
+    queue = sqs.create("q.fifo", ContentBasedDeduplication="true")
+    queue.send("a", MessageGroupId="g")
+    earlier = {"ReceiptHandle": queue.receive(VisibilityTimeout=0)[0]["ReceiptHandle"]}
+    assert queue.bodies(WaitTimeSeconds=20) == ["a"]
+    assert queue.answer("DeleteMessage", **earlier)["message"].endswith("The receipt handle has expired.")
+    assert queue.error("ChangeMessageVisibility", VisibilityTimeout=0, **earlier) == "InvalidParameterValue"
+    assert queue.depths() == (0, 0, 1)
+
+
+def test_any_handle_deletes_a_dead_letter_that_nobody_holds(sqs):
+    dead = sqs.create("dead")
+    queue = sqs.create("q", RedrivePolicy=redrive_policy(dead, 2))
+    for late_try in range(2):
+        queue.send("slow")
+        tries = [queue.receive(VisibilityTimeout=0, WaitTimeSeconds=20)[0] for _ in range(2)]
+        wait_until(lambda: dead.depths() == (1, 0, 0), "the dead letter")
+        if late_try == 0:
+            [letter] = dead.receive()
+            queue.delete(tries[late_try])
+            assert dead.depths() == (0, 0, 1)
+            dead.hide(letter, 0)
+        queue.delete(tries[late_try])
+        assert (queue.depths(), dead.depths()) == ((0, 0, 0), (0, 0, 0))
 
 
 def test_a_handle_from_another_queue_is_refused(sqs):
@@ -345,19 +374,25 @@ def test_dead_letters(sqs):
 
 
 @with_move_tasks
-def test_a_move_task_sends_dead_letters_back(sqs):
+def test_a_move_task_sends_dead_letters_back_under_new_ids(sqs):
     dead = sqs.create("dead")
     queue, source = sqs.create("q", RedrivePolicy=redrive_policy(dead, 1)), arn_of(dead)
     assert sqs("ListMessageMoveTasks", **source) == {"Results": []}
-    queue.send("poison")
+    ids = [queue.send("poison")["MessageId"]]
     for _ in range(3):
-        queue.hide(queue.receive(WaitTimeSeconds=20)[0], 0)
+        [message] = queue.receive(WaitTimeSeconds=20)
+        queue.hide(message, 0)
+        [letter] = dead.receive()
+        dead.hide(letter, 0)
+        assert letter["MessageId"] == message["MessageId"]
+        ids.append(message["MessageId"])
         handle = sqs("StartMessageMoveTask", **source)["TaskHandle"]
         task = wait_for_end(sqs, source)
         assert abs(task.pop("StartedTimestamp") / 1000 - time.time()) < 600
         counts = {"ApproximateNumberOfMessagesMoved": 1, "ApproximateNumberOfMessagesToMove": 1}
         assert task == {"Status": "COMPLETED"} | source | counts
     assert (queue.depths(), dead.depths()) == ((1, 0, 0), (0, 0, 0))
+    assert ids[0] == ids[1] and len(set(ids)) == 3
     assert len(sqs("ListMessageMoveTasks", MaxResults=10, **source)["Results"]) == 3
     assert sqs.error("CancelMessageMoveTask", TaskHandle=handle) == "ResourceNotFoundException"
 
@@ -439,6 +474,14 @@ def test_lowering_a_fifo_queues_delay_keeps_a_group_in_order(sqs):
     queue("SetQueueAttributes", Attributes={"DelaySeconds": "0"})
     queue.send("second", MessageGroupId="g")
     assert queue.bodies() == ["first", "second"]
+
+
+def test_a_purge_forgets_the_dedupe_ids(sqs):
+    queue = sqs.create("q.fifo", ContentBasedDeduplication="true")
+    queue.send("job", MessageGroupId="g")
+    queue("PurgeQueue")
+    queue.send("job", MessageGroupId="g")
+    assert queue.bodies() == ["job"]
 
 
 def test_a_fifo_batch_fails_whole_if_an_entry_lacks_an_id(sqs):

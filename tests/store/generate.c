@@ -98,6 +98,7 @@ static bool pick_lease(struct workload *workload, struct action *action)
     action->count = (workload->lease_count - 1 - back) % KEPT_RECEIPTS;
     action->queue = workload->leases[action->count].queue;
     action->subject = workload->leases[action->count].message;
+    action->accepts_earlier = action->queue != JOBS && dice_one_in(&workload->dice, 4);
     if (action->kind == OP_RELEASE && dice_one_in(&workload->dice, 2))
         action->ms = workload->timeless || dice_one_in(&workload->dice, 2) ? 0 : OP_FROM_SETTINGS;
     if (action->kind == OP_RELEASE) vary_release(&workload->dice, action);
@@ -314,6 +315,7 @@ struct op workload_op(struct workload *workload, const struct action *action)
         op.lease.receipt = workload->leases[action->count].receipt;
         op.lease.ms = action->ms;
         op.lease.refunds_try = action->refunds_try;
+        op.lease.accepts_earlier = action->accepts_earlier;
         op.lease.failure = spell_failure(workload, action);
         op.count = 0;
         break;

@@ -395,20 +395,25 @@ static void by_receipt(struct reference *reference, const struct action *action,
     struct plain_queue *queue = &reference->queues[action->queue];
     size_t at = find_handle(queue, action->subject.handle);
     struct plain_message *message = &queue->messages[at];
+    bool is_ordered = message->group && message->group <= GROUPS;
+    bool any_receipt_will_do =
+        action->accepts_earlier &&
+        (action->kind == OP_CONFIRM || (message->deliveries && !message->open && !is_ordered));
     if (at == queue->count && action->queue == JOBS && action->kind == OP_CONFIRM && action->on)
         expected->status = confirm_dead_letter(&reference->queues[DEAD], action->subject.lease);
     else if (at == queue->count)
         expected->status = OP_NO_MESSAGE;
-    else if (message->lease != action->subject.lease || message->open)
+    else if (!any_receipt_will_do && (message->lease != action->subject.lease || message->open))
         expected->status = OP_SUPERSEDED;
-    else if (message->state != MESSAGE_LEASED && (!action->on || action->kind != OP_CONFIRM))
+    else if (!any_receipt_will_do && message->state != MESSAGE_LEASED &&
+             (!action->on || action->kind != OP_CONFIRM))
         expected->status = OP_NO_LEASE;
     else if (action->kind == OP_CONFIRM)
         take_out(queue, at);
     else if (action->kind == OP_RELEASE)
         give_back(reference, action->queue, at, *action);
     else
-        message->until = reference->now + action->ms;
+        message->state = MESSAGE_LEASED, message->until = reference->now + action->ms;
 }
 
 static void end_reads(struct reference *reference, enum queue_index index, size_t session, size_t count,

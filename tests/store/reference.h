@@ -91,6 +91,7 @@ struct action {
     bool chained;
     bool on; /* OP_CONFIGURE, OP_SET_GROUP: paused. Flushes: leased too. By receipt: lapsed too. OP_REDRIVE:
                 the subject alone. */
+    bool accepts_earlier; /* By receipt, and not on JOBS. */
     enum list_end end;
     int64_t start, stop; /* OP_TRIM: what stays, counted from the left. */
     int64_t ms;

@@ -149,6 +149,7 @@ static void make_request(struct op *op, enum op_kind kind)
     case OP_EXTEND:
         op->lease.receipt = messages[0].receipt, op->lease.ms = OP_TIME_MAX;
         op->lease.refunds_try = op->kind == OP_EXTEND;
+        op->lease.accepts_earlier = op->kind == OP_CONFIRM;
         op->lease.failure = op->kind == OP_RELEASE ? &failure : NULL;
         break;
     case OP_BROWSE: op->browse.after = -3, op->browse.states = MESSAGE_DELAYED | MESSAGE_LEASED; break;

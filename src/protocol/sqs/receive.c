@@ -265,7 +265,9 @@ static void write_message(struct sqs *sqs, const struct message *message, struct
     struct slice body = encoded ? buffer_slice(&base64) : message->body;
 
     write_item_start(to, "Message");
-    write_word(to, "MessageId", sqs_uuid(sqs, message->receipt.first_id, 0, id));
+    /* A dead letter keeps its id. A redrive changes it, or a consumer that skips ids it has seen would drop
+     * the job. */
+    write_word(to, "MessageId", sqs_uuid(sqs, message->receipt.first_id, message->counts.revivals, id));
     write_word(to, "ReceiptHandle", sqs_handle(sqs, receipt, handle));
     write_body_digest(to, "MD5OfBody", body);
     write_valid_text(to, "Body", body);

@@ -49,6 +49,7 @@ static bool add_settlement(struct sqs *sqs, const struct param *params, enum op_
     struct op *op = sqs_add_op(sqs, kind);
     if (!op) return false;
     if (!sqs->fifo) op->flags |= OP_LAPSED_TOO;
+    op->lease.accepts_earlier = !sqs->fifo;
     op->lease.receipt = receipt;
     op->lease.ms = ms;
     return true;
@@ -61,8 +62,8 @@ bool sqs_delete(struct sqs *sqs, const struct param *params)
 
 bool sqs_classify_delete(struct sqs *sqs, const struct op *op, struct http_error *error)
 {
-    if (op->status != OP_NO_LEASE && op->status != OP_SUPERSEDED) return op->status != OP_NO_MESSAGE;
-    return sqs->fifo && reword_as_stale(sqs, op, error);
+    if (op->status == OP_NO_LEASE || op->status == OP_SUPERSEDED) return reword_as_stale(sqs, op, error);
+    return op->status != OP_NO_MESSAGE;
 }
 
 bool sqs_change_visibility(struct sqs *sqs, const struct param *params)

@@ -99,6 +99,7 @@ static void code_lease(struct codec *codec, struct op *op)
     code_receipt(codec, &op->lease.receipt);
     CODE(codec, op->lease.ms);
     CODE(codec, op->lease.refunds_try);
+    CODE(codec, op->lease.accepts_earlier);
     bool has_failed = op->lease.failure;
     CODE(codec, has_failed);
     struct failure_report *failure =
