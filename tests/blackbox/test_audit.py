@@ -8,7 +8,7 @@ import pytest
 from harness import resp_command, wait_until
 from harness.api import Api, read_response
 from harness.beanstalk import Beanstalk, serve_beanstalk
-from harness.probes import movable_clocks
+from harness.probes import movable_clocks, preload
 from harness.resp import ask
 from harness.wire import http_request
 
@@ -38,6 +38,11 @@ def api(saker):
 def audit(saker):
     """A line is written before its request is answered."""
     return re.findall(r"^\S+ info (?:(\w+) client \S+ port \d+: )?audit: (.*)", saker.log, re.MULTILINE)
+
+
+def commit_is_running(saker):
+    stages = Api(saker)("GET", "/v1/stages").json["stages"]
+    return any(stage["name"] == "commit" and stage["active"] for stage in stages)
 
 
 def redis_as(saker, name):
@@ -160,18 +165,29 @@ def test_a_line_names_the_token_of_its_own_request_among_pipelined_ones(saker):
     assert audit(saker) == [("http", f'action=flush token="{name}" queue="{name}" count=0') for name in names]
 
 
-def test_a_change_around_a_wait_is_logged_once_even_if_its_client_has_gone(saker, api):
-    for name in "before", "after", "last", "bell":
+def test_a_change_around_a_wait_is_logged_once(saker, api):
+    for name in "before", "after", "bell":
         api.queue(name).put("a")
     api.queue("bell").take()
     wire = redis_as(saker, "bob").send("DEL before\r\nBLPOP bell 0\r\nDEL after\r\n").expect(":1\r\n")
     api.queue("bell").put("ring")
     wire.read_until("ring\r\n:1\r\n")
-    wire.send("DEL last\r\n").reset()
-    wait_until(lambda: len(audit(saker)) >= 3, "the last line")
     assert [line for _, line in audit(saker)] == [
-        f'action=del token="bob" queue="{name}" count=1' for name in ("before", "after", "last")
+        f'action=del token="bob" queue="{name}" count=1' for name in ("before", "after")
     ]
+
+
+@pytest.mark.local_store
+@pytest.mark.plain_build
+def test_a_change_is_logged_though_its_client_has_gone_before_it_is_stored(start_saker, tmp_path):
+    saker = start_saker(env=preload("slow_disk", tmp_path))
+    wire = saker.connect("resp").send("RPUSH q a\r\n").expect(":1\r\n")
+    (saker.folder / "sync-ms").write_text("60000")
+    wire.send("DEL q\r\n")
+    wait_until(lambda: commit_is_running(saker), "the commit")
+    wire.reset()
+    (saker.folder / "sync-ms").unlink()
+    assert wait_until(lambda: audit(saker), "the line") == [("resp", 'action=del queue="q" count=1')]
 
 
 def test_a_name_cannot_pass_for_a_field(saker, api):
