@@ -404,7 +404,8 @@ struct op {
         } list_groups;
         struct { /* OP_LIST */
             int64_t cursor;
-            struct slice sources_of;     /* If set, only the queues that have this dead-letter queue. */
+            struct slice sources_of; /* If set, only the queues that have this dead-letter queue. */
+            bool holders_too; /* And those whose dead letters lie there, whatever their settings say now. */
             struct slice asked_prefix;   /* The access check's, when it gives the store another. */
             struct store_totals *totals; /* Result. */
         };

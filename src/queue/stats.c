@@ -118,11 +118,23 @@ struct scan {
     struct queue_stats queues[];
 };
 
-static bool is_listed(const struct queue *queue, const struct op *op)
+static bool has_dead_letters_in(const struct queue *queue, struct slice name, struct step *step)
+{
+    struct queue *holders[2];
+    find_holders(queue, holders);
+    for (size_t i = 0; i < COUNT_OF(holders); i++)
+        if (holders[i] && slice_equal(holders[i]->name, name))
+            return count_from_source(holders[i], queue->key, step) > 0;
+    return false;
+}
+
+/* The answer means nothing at an obstacle. */
+static bool is_listed(const struct queue *queue, const struct op *op, struct step *step)
 {
     char room[QUEUE_NAME_MAX];
     return slice_starts_with(queue->name, op->queue) &&
-           (!op->sources_of.size || slice_equal(target_by_settings(queue, room), op->sources_of));
+           (!op->sources_of.size || slice_equal(target_by_settings(queue, room), op->sources_of) ||
+            (op->holders_too && has_dead_letters_in(queue, op->sources_of, step)));
 }
 
 static struct scan *begin_scan(struct execution *exec, struct step *step)
@@ -147,7 +159,9 @@ static bool scan_queue(struct execution *exec, struct queue *queue, struct step 
 {
     enum { WORK_TO_MEASURE = 5 };
     struct scan *scan = exec->scan;
-    bool is_wanted = !scan->next_page && is_listed(queue, exec->op);
+    bool is_wanted = !scan->next_page && is_listed(queue, exec->op, step);
+    if (step->obstacle == OBSTACLE_UNREADABLE) step_forget_obstacle(step);
+    if (step_is_stopped(step)) return false;
     if (is_wanted && scan->found == scan->capacity) {
         scan->next_page = queue->slot;
     } else if (is_wanted) {

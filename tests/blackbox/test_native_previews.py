@@ -64,6 +64,18 @@ def test_a_shared_dead_letter_queue_names_its_sources_and_is_flushed_of_one(api)
     assert bodies_of(dead.browse()) == ["b", "b", "its own"]
 
 
+def test_a_queue_with_no_delivery_limit_is_a_source_while_its_dead_letters_lie_there(api):
+    def sources():
+        return [each["name"] for each in api("GET", "/v1/queues", dead_letter_queue="q-dead").json["queues"]]
+
+    queue = api.queue("q")
+    queue.put("job")
+    queue.post("fail", receipt=queue.lease()[0]["receipt"], retry="false")
+    assert sources() == ["q"]
+    api.queue("q-dead").post("redrive")
+    assert sources() == []
+
+
 def test_statistics_say_what_limits_a_queue(start_saker):
     api = Api(start_saker(config="[queue q]\nmax_size = 4\nmax_leased = 1\nrate = 90/m\n"))
     queue, plain = api.queue("q"), api.queue("plain")

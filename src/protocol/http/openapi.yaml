@@ -19,7 +19,7 @@ paths:
       description: A token with patterns gets only its own queues, so a page may be short or empty, and no totals.
       parameters:
         - {name: prefix, in: query, schema: {type: string}}
-        - {name: dead_letter_queue, in: query, description: Only the queues whose dead letters go there, schema: {type: string}}
+        - {name: dead_letter_queue, in: query, description: Only the queues whose dead letters go or lie there, schema: {type: string}}
         - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 10000, default: 10000}}
         - {name: cursor, in: query, description: From the previous page, schema: {type: string}}
       responses:

@@ -1,4 +1,4 @@
-"""The dashboard's tests share one Chromium. Each fails on any script error or breach of the security policy."""
+"""The dashboard's tests share one Chromium. Each fails on a script error or a breach of the page's policy."""
 
 import pytest
 
