@@ -107,8 +107,10 @@ NOINLINE void dead_letter_entry(struct entry_ref ref, struct queue *target)
 
 NOINLINE bool dead_letter_if_exhausted(struct entry_ref ref, struct step *step)
 {
-    /* One that was moved here gets a delivery first, so that two queues cannot pass it back and forth. */
-    if (ref.entry->source || !is_exhausted(ref)) return false;
+    /* One that was moved here gets a delivery first, so that two queues cannot pass it back and forth.
+     * So does one that has been restored, as that keeps its count. */
+    bool is_restored = !ref.entry->origin && ref.entry->history.counts.deaths;
+    if (ref.entry->source || is_restored || !is_exhausted(ref)) return false;
     char room[QUEUE_NAME_MAX];
     struct queue *target =
         prepare_divert(ref, dead_letter_name(ref.page->queue, room), FOR_GROWTH, NULL, step);

@@ -24,9 +24,6 @@ struct entry_ref restore_entry(struct entry_ref dead, struct queue *home)
     struct model *model = home->model;
     struct entry entry = *dead.entry;
     entry.source = 0;
-    /* Or the next delivery would send it straight back. */
-    if (home->settings->max_deliveries && entry.deliveries >= home->settings->max_deliveries)
-        entry.deliveries = 0;
     if (!entry.location) {
         /* It may have to be stored, which only an arrival does. */
         move_entry(dead, home, entry, END_ANY);
@@ -180,7 +177,7 @@ static struct entry_ref next_to_revive(struct execution *exec, struct queue *que
 {
     const struct op *op = exec->op;
     if (!exec->end_id) {
-        int64_t dead = count_dead_letters(queue, step).count;
+        int64_t dead = next_dead(exec, queue, step).entry ? count_dead_letters(queue, step).count : 0;
         if (step_is_stopped(step)) return NO_ENTRY;
         exec->end_id = dead ? dead : -queue->counts.count[ENTRY_DELAYED];
     }

@@ -72,6 +72,14 @@ static bool pick_message(struct workload *workload, struct action *action)
     return action->subject.id != 0;
 }
 
+/* One of the queue's messages, or a dead letter of JOBS. */
+static bool pick_member(struct workload *workload, struct action *action)
+{
+    bool is_picked = pick_message(workload, action);
+    if (action->queue == DEAD) action->queue = JOBS;
+    return is_picked;
+}
+
 static bool make_reschedule(struct workload *workload, struct action *action)
 {
     struct dice *dice = &workload->dice;
@@ -108,13 +116,14 @@ static bool pick_lease(struct workload *workload, struct action *action)
 static enum op_kind some_kind(struct dice *dice)
 {
     static const uint32_t weights[] = {
-        [OP_PUT] = 280,         [OP_TAKE] = 110,       [OP_LEASE] = 130,      [OP_OPEN] = 70,
-        [OP_PEEK] = 20,         [OP_MOVE] = 30,        [OP_CONFIRM] = 70,     [OP_RELEASE] = 70,
-        [OP_EXTEND] = 20,       [OP_CLOSE] = 40,       [OP_ABORT] = 30,       [OP_REMOVE] = 30,
-        [OP_REMOVE_EQUAL] = 15, [OP_REDRIVE] = 10,     [OP_FLUSH] = 4,        [OP_DELETE] = 2,
-        [OP_COUNT] = 20,        [OP_CONFIGURE] = 10,   [OP_END_SESSION] = 10, [OP_RESCHEDULE] = 60,
-        [OP_SET_GROUP] = 40,    [OP_FLUSH_GROUP] = 15, [OP_GET_MESSAGE] = 15, [OP_SEARCH] = 15,
-        [OP_TRIM] = 25};
+        [OP_PUT] = 280,         [OP_TAKE] = 110,       [OP_LEASE] = 130,       [OP_OPEN] = 70,
+        [OP_PEEK] = 20,         [OP_MOVE] = 30,        [OP_CONFIRM] = 70,      [OP_RELEASE] = 70,
+        [OP_EXTEND] = 20,       [OP_CLOSE] = 40,       [OP_ABORT] = 30,        [OP_REMOVE] = 30,
+        [OP_REMOVE_EQUAL] = 15, [OP_REDRIVE] = 10,     [OP_FLUSH] = 4,         [OP_DELETE] = 2,
+        [OP_COUNT] = 20,        [OP_CONFIGURE] = 10,   [OP_END_SESSION] = 10,  [OP_RESCHEDULE] = 60,
+        [OP_SET_GROUP] = 40,    [OP_FLUSH_GROUP] = 15, [OP_GET_MESSAGE] = 15,  [OP_SEARCH] = 15,
+        [OP_TRIM] = 25,         [OP_MAKE_READY] = 50,  [OP_PEEK_DELAYED] = 15, [OP_PEEK_DEAD] = 10,
+        [OP_CLOSE_ONE] = 15};
     uint32_t total = 0, kind = 0;
     for (size_t i = 0; i < COUNT_OF(weights); i++) total += weights[i];
     for (uint32_t roll = dice_roll(dice, total); roll >= weights[kind]; kind++) roll -= weights[kind];
@@ -132,6 +141,14 @@ static bool is_crowded(const struct workload *workload)
     size_t total = 0;
     for (size_t i = 0; i < QUEUE_COUNT; i++) total += workload->reference.queues[i].count;
     return total > MOST_MESSAGES / 2;
+}
+
+/* Whether the session has no open read on the queue, and the batch so far begins none. */
+static bool has_no_reads(const struct workload *workload, const struct action *action)
+{
+    for (size_t i = 0; i < workload->action_count; i++)
+        if (workload->actions[i].kind == OP_OPEN) return false;
+    return workload->reference.queues[action->queue].open_count[action->session] == 0;
 }
 
 /* False for one that the reference does not cover. */
@@ -176,6 +193,12 @@ static bool make_action(struct workload *workload, struct action *action)
     case OP_GET_MESSAGE:
     case OP_REMOVE:
     case OP_REMOVE_EQUAL: return pick_message(workload, action);
+    case OP_MAKE_READY:
+        /* A clock that the reference cannot follow would decide which delay ends first. */
+        if (workload->timeless) action->on = true;
+        return action->queue != BRIEF && (!action->on || pick_member(workload, action));
+    case OP_PEEK_DELAYED: return !workload->timeless;
+    case OP_CLOSE_ONE: return pick_member(workload, action) && has_no_reads(workload, action);
     case OP_RESCHEDULE: return make_reschedule(workload, action);
     case OP_SET_GROUP: action->group = 1 + dice_roll(dice, GROUPS + TENANTS); return action->queue >= RANKED;
     case OP_FLUSH_GROUP: action->group = 1 + dice_roll(dice, GROUPS + TENANTS); return action->queue != BRIEF;
@@ -231,13 +254,14 @@ void workload_generate(struct workload *workload)
         struct action action = {.session = session};
         if (!make_action(workload, &action)) continue;
         bool chained = action.kind != OP_END_SESSION && dice_one_in(&workload->dice, 6);
-        /* A group's flush lands whole only as part of a chain. */
-        action.chained = chained || action.queue == BRIEF || action.kind == OP_FLUSH_GROUP;
+        /* Work of several steps lands whole only as part of a chain. */
+        bool has_steps = action.kind == OP_FLUSH_GROUP || (action.kind == OP_MAKE_READY && !action.on);
+        action.chained = chained || action.queue == BRIEF || has_steps;
         workload->actions[workload->action_count++] = action;
         if (action.queue == BRIEF)
             workload->actions[workload->action_count++] =
                 (struct action){.kind = OP_EXPIRE, .queue = BRIEF, .session = session, .chained = chained};
-        else if (action.kind == OP_FLUSH_GROUP)
+        else if (has_steps)
             workload->actions[workload->action_count++] =
                 (struct action){.kind = OP_COUNT, .queue = action.queue, .session = session};
         else if ((action.kind <= OP_TAKE || action.kind == OP_MOVE) && dice_one_in(&workload->dice, 4))
@@ -321,6 +345,11 @@ struct op workload_op(struct workload *workload, const struct action *action)
         break;
     case OP_GET_MESSAGE:
     case OP_REMOVE: op.id = action->subject.id; break;
+    case OP_CLOSE_ONE:
+    case OP_MAKE_READY:
+        op.one.first_id = action->subject.first_id;
+        op.one.most = (int64_t)action->count;
+        break;
     case OP_SEARCH: {
         struct search_terms *terms = allocate(workload, sizeof *terms);
         terms->group = numbered(workload, "", action->group);

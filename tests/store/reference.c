@@ -89,6 +89,8 @@ static void add(struct reference *reference, enum queue_index index, struct plai
     size_t at = end != END_ANY && end == queue->consuming_end ? 0 : queue->count;
     memmove(&queue->messages[at + 1], &queue->messages[at], (queue->count++ - at) * sizeof message);
     message.handle = ++reference->handles;
+    if (!message.first_handle) message.first_handle = message.handle;
+    message.is_restored = false;
     message.id = 0;
     queue->messages[at] = message;
 }
@@ -333,7 +335,7 @@ static void deliver(struct reference *reference, const struct action *action, st
         const struct plain_message *message = &queue->messages[at];
         if (message->expires_at && message->expires_at < reference->now)
             take_out(queue, at);
-        else if (message->source == NO_QUEUE && is_exhausted(action->queue, message))
+        else if (message->source == NO_QUEUE && !message->is_restored && is_exhausted(action->queue, message))
             bury(reference, at);
         else if (locked >> message->group & 1)
             at++;
@@ -456,6 +458,99 @@ static void redrive(struct reference *reference, const struct action *action, st
     }
 }
 
+/* Where a message lies. `at` is the queue's count if there is none. */
+struct place {
+    struct plain_queue *queue;
+    size_t at;
+};
+
+static struct plain_message *message_at(struct place place)
+{
+    return place.at < place.queue->count ? &place.queue->messages[place.at] : NULL;
+}
+
+/* The queue's first dead letter, or the one with that first handle if that is not 0. */
+static struct place find_dead(struct reference *reference, enum queue_index index, uint32_t first_handle)
+{
+    struct place place = {&reference->queues[DEAD], 0};
+    for (const struct plain_message *letter; (letter = message_at(place)); place.at++)
+        if (letter->source == index && letter->state == MESSAGE_READY &&
+            (!first_handle || letter->first_handle == first_handle))
+            break;
+    return place;
+}
+
+static struct place find_member(struct reference *reference, const struct action *action)
+{
+    struct place place = {&reference->queues[action->queue], 0};
+    while (message_at(place) && message_at(place)->first_handle != action->subject.first_handle) place.at++;
+    return message_at(place) ? place : find_dead(reference, action->queue, action->subject.first_handle);
+}
+
+static struct place soonest_delayed(struct plain_queue *queue)
+{
+    struct place best = {queue, queue->count};
+    for (size_t at = 0; at < queue->count; at++)
+        if (queue->messages[at].state == MESSAGE_DELAYED &&
+            (!message_at(best) || queue->messages[at].until < message_at(best)->until))
+            best.at = at;
+    return best;
+}
+
+static void make_one_ready(struct reference *reference, struct plain_queue *home, struct place place)
+{
+    struct plain_message message = take_out(place.queue, place.at);
+    message.state = MESSAGE_READY;
+    message.until = 0;
+    message.ready_at = reference->now;
+    if (place.queue != home) {
+        message.source = NO_QUEUE;
+        message.handle = message.first_handle;
+        message.id = message.first_id;
+        message.is_restored = true;
+        for (place.at = 0; place.at < home->count && home->messages[place.at].handle < message.handle;)
+            place.at++;
+    }
+    memmove(&home->messages[place.at + 1], &home->messages[place.at],
+            (home->count++ - place.at) * sizeof message);
+    home->messages[place.at] = message;
+}
+
+static void make_ready(struct reference *reference, const struct action *action, struct expected *expected)
+{
+    struct plain_queue *queue = &reference->queues[action->queue];
+    bool has_dead = message_at(find_dead(reference, action->queue, 0));
+    for (expected->number = 0; expected->number < (action->on ? 1 : (int64_t)action->count);
+         expected->number++) {
+        struct place place = action->on ? find_member(reference, action)
+                             : has_dead ? find_dead(reference, action->queue, 0)
+                                        : soonest_delayed(queue);
+        const struct plain_message *message = message_at(place);
+        if (!message || (place.queue == queue && message->state != MESSAGE_DELAYED)) {
+            if (action->on) expected->status = message ? OP_CONFLICT : OP_NO_MESSAGE;
+            return;
+        }
+        make_one_ready(reference, queue, place);
+    }
+}
+
+static void show(struct place place, struct expected *expected)
+{
+    if (message_at(place))
+        expected->messages[expected->found++] = *message_at(place);
+    else
+        expected->status = OP_NO_MESSAGE;
+}
+
+/* It is never asked of a connection's own read. */
+static enum op_status close_one(struct place place)
+{
+    if (!message_at(place)) return OP_NO_MESSAGE;
+    if (message_at(place)->state == MESSAGE_LEASED) return OP_NO_LEASE;
+    take_out(place.queue, place.at);
+    return OP_OK;
+}
+
 static void search(const struct plain_queue *queue, const struct action *action, struct expected *expected)
 {
     for (size_t at = 0; at < queue->count && expected->found < action->count; at++)
@@ -523,12 +618,11 @@ void reference_apply(struct reference *reference, const struct action *action, s
         else
             expected->status = OP_NO_MESSAGE;
         break;
-    case OP_GET_MESSAGE:
-        if (at < queue->count)
-            expected->messages[expected->found++] = queue->messages[at];
-        else
-            expected->status = OP_NO_MESSAGE;
-        break;
+    case OP_GET_MESSAGE: show((struct place){queue, at}, expected); break;
+    case OP_PEEK_DELAYED: show(soonest_delayed(queue), expected); break;
+    case OP_PEEK_DEAD: show(find_dead(reference, action->queue, 0), expected); break;
+    case OP_MAKE_READY: make_ready(reference, action, expected); break;
+    case OP_CLOSE_ONE: expected->status = close_one(find_member(reference, action)); break;
     case OP_SEARCH: search(queue, action, expected); break;
     case OP_TRIM: expected->number = trim(queue, action); break;
     case OP_REMOVE_EQUAL: expected->number = drop_where(queue, MESSAGE_READY, 0, &action->subject); break;

@@ -39,8 +39,11 @@ extern const char *const queue_names[QUEUE_COUNT];
 
 struct plain_message {
     uint32_t serial, size;
-    uint32_t handle; /* Tells one stay in a queue from any other. */
-    int64_t id;      /* The store's, once it has been seen. */
+    uint32_t handle;       /* Tells one stay in a queue from any other. */
+    int64_t id;            /* The store's, once it has been seen. */
+    uint32_t first_handle; /* Of its first stay. */
+    int64_t first_id;
+    bool is_restored;
     enum message_state state;
     int64_t until, expires_at, priority;
     uint32_t deliveries, group;
@@ -90,7 +93,7 @@ struct action {
     size_t session, count;
     bool chained;
     bool on; /* OP_CONFIGURE, OP_SET_GROUP: paused. Flushes: leased too. By receipt: lapsed too. OP_REDRIVE:
-                the subject alone. */
+                the subject alone. OP_MAKE_READY: likewise. */
     bool accepts_earlier; /* By receipt, and not on JOBS. */
     enum list_end end;
     int64_t start, stop; /* OP_TRIM: what stays, counted from the left. */

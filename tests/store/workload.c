@@ -87,7 +87,8 @@ static bool same_result(struct workload *workload, const struct action *action, 
     for (size_t i = 0; op->kind == OP_PUT && op->status == OP_OK && i < op->count; i++)
         if (op->put.drafts[i].duplicate != expected->duplicates[i])
             return error_set(&workload->error, "draft %zu was deduped wrongly", i);
-    if (!op_is_delivery(op) && op->kind != OP_GET_MESSAGE && op->kind != OP_SEARCH) return true;
+    if (!op_is_delivery(op) && op->kind != OP_GET_MESSAGE && !op_has_one(op) && op->kind != OP_SEARCH)
+        return true;
     for (size_t i = 0; i < MIN(op->found, expected->found); i++) {
         if (!same_message(workload, &expected->messages[i], &op->messages[i])) return false;
         if (op->kind == OP_LEASE)
@@ -167,20 +168,23 @@ static bool same_queue(struct workload *workload, struct plain_queue *queue, con
         struct plain_message *plain = &queue->messages[i];
         if (!same_message(workload, plain, &browse->messages[i])) return false;
         plain->id = browse->messages[i].receipt.id;
+        plain->first_id = browse->messages[i].receipt.first_id;
         if (plain->deliveries != browse->messages[i].receipt.delivery) plain->lease = plain->lease_before;
         plain->deliveries = browse->messages[i].receipt.delivery;
         plain->count_unsure = false;
         ++*(plain->state == MESSAGE_READY     ? &counted.ready
             : plain->state == MESSAGE_DELAYED ? &counted.delayed
                                               : &counted.leased);
+        counted.urgent += plain->state == MESSAGE_READY && plain->priority > 0;
         counted.bytes += plain->size;
         counted.ready_bytes += plain->state == MESSAGE_READY ? plain->size : 0;
     }
     if (queue->count != browse->found)
         return error_set(&workload->error, "expected %zu messages, got %u", queue->count, browse->found);
     return (counted.ready == reported.ready && counted.delayed == reported.delayed &&
-            counted.leased == reported.leased && counted.bytes == reported.bytes &&
-            counted.ready_bytes == reported.ready_bytes && queue->paused == reported.paused) ||
+            counted.leased == reported.leased && counted.urgent == reported.urgent &&
+            counted.bytes == reported.bytes && counted.ready_bytes == reported.ready_bytes &&
+            queue->paused == reported.paused) ||
            error_set(&workload->error, "its figures differ from its messages");
 }
 
