@@ -120,11 +120,6 @@ bool client_sees_all_queues(const struct client *client)
     return token ? !token->patterns.size : !client_needs_token(client);
 }
 
-const struct token *client_token(const struct client *client)
-{
-    return pipeline_of(client)->token;
-}
-
 static bool set_token(struct client *client, const struct token *token)
 {
     pipeline_of(client)->token = token;

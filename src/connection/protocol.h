@@ -303,8 +303,6 @@ bool client_is_logged_in(const struct client *client);
 /* False for a token with queue patterns. Show such a client no server-wide statistics, as those reveal other
  * clients' work. */
 bool client_sees_all_queues(const struct client *client);
-/* The token in force, or NULL. It lasts as long as the server. */
-const struct token *client_token(const struct client *client);
 /* From parse. The secret alone selects the token: ignore any user name. A failure logs the client out. */
 bool client_login(struct client *client, struct slice secret);
 void client_logout(struct client *client);

@@ -43,26 +43,25 @@ static struct entry_ref next_to_choose(const struct op *op, struct queue *queue,
     return locks_group ? next_deliverable_after(last, step) : next_deliverable(queue, step);
 }
 
-/* Selects up to `most` messages. False if the reply's size has cut that short. */
-static bool choose(struct execution *exec, struct plan *plan, uint32_t most, struct step *step)
+/* Selects up to `most` messages, from the head unless it is given a walk from the tail. False if the reply's
+ * size has cut that short. */
+static ALWAYS_INLINE bool choose(struct execution *exec, struct plan *plan, uint32_t most,
+                                 struct walk *from_tail, struct step *step)
 {
     struct selection *selection = &plan->selection;
     size_t limit = exec->merged ? MERGED_BYTES_MAX : OP_REPLY_MAX, chosen_runs = 0, pages = 0;
     bool is_move = exec->op->kind == OP_MOVE, has_space = true;
     step->repeated_work = 2 * most;
-    step->takes_excerpts = !selection->backward;
-    struct walk from_tail;
-    if (selection->backward) from_tail = walk_from_tail(plan->queue, STATES_WAITING);
+    step->takes_excerpts = !from_tail;
     for (struct entry_ref ref = NO_ENTRY;; chosen_runs++) {
-        ref = selection->backward ? last_deliverable(&from_tail, step)
-                                  : next_to_choose(exec->op, plan->queue, ref, step);
+        ref =
+            from_tail ? last_deliverable(from_tail, step) : next_to_choose(exec->op, plan->queue, ref, step);
         if (!ref.entry) break;
         if (!(has_space = selection_has_space(selection, ref.entry, limit))) break;
         if (is_move && !add_to_move(exec->op, plan, ref.entry)) break;
         uint32_t left = most - selection->count;
-        uint32_t count = left == 1 || is_move || selection->backward
-                             ? 1
-                             : deliverable_run(ref, left, limit - selection->bytes);
+        uint32_t count =
+            left == 1 || is_move || from_tail ? 1 : deliverable_run(ref, left, limit - selection->bytes);
         if (!selection_add(selection, ref, count, step) || count == left) break;
         pages += !ref.page->chosen;
         if (pages > PAGES_PER_DELIVERY + selection->count / PAGES_PER_DELIVERY &&
@@ -75,6 +74,14 @@ static bool choose(struct execution *exec, struct plan *plan, uint32_t most, str
     unmark_chosen(selection, chosen_runs);
     if (chosen_runs) groups_uncount_chosen(plan->queue);
     return has_space;
+}
+
+static NOINLINE bool choose_at_tail(struct execution *exec, struct plan *plan, uint32_t most,
+                                    struct step *step)
+{
+    struct walk from_tail = walk_from_tail(plan->queue, STATES_WAITING);
+    plan->selection.backward = true;
+    return choose(exec, plan, most, &from_tail, step);
 }
 
 /* Whether to give the messages chosen so far rather than wait for more. A request waits for a read, but not
@@ -142,9 +149,11 @@ static bool select_to_give(struct execution *exec, struct plan *plan, struct ste
     int64_t most = step_is_stopped(step) ? 0 : most_to_give(exec, plan->queue);
     if (most <= 0) return false;
     selection_begin(selection, plan->queue);
-    if (is_tail(plan->queue, op->fetch.end)) selection->backward = !queue_is_scheduled(plan->queue);
     plan->incoming = (struct incoming){0};
-    if (!choose(exec, plan, (uint32_t)most, step) && op->flags & OP_ALL_OR_NONE) {
+    bool at_tail = is_tail(plan->queue, op->fetch.end) && !queue_is_scheduled(plan->queue);
+    bool fits = at_tail ? choose_at_tail(exec, plan, (uint32_t)most, step)
+                        : choose(exec, plan, (uint32_t)most, NULL, step);
+    if (!fits && op->flags & OP_ALL_OR_NONE) {
         op_refuse(op, OP_TOO_LARGE, REPLY_TOO_LARGE);
         return false;
     }
@@ -172,7 +181,7 @@ static NOINLINE bool select_to_peek(struct execution *exec, struct plan *plan, s
         return !step_is_stopped(step) && select_shown(exec->op, queue, selection, step);
     }
     selection_begin(selection, queue);
-    choose(exec, plan, MAX(exec->op->count, 1), step);
+    choose(exec, plan, MAX(exec->op->count, 1), NULL, step);
     return selection->count && !step_is_stopped(step) && step_limit_reply(step, selection->bytes) &&
            selection_load(selection, STATES_WAITING, 0, step);
 }

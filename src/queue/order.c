@@ -46,7 +46,7 @@ struct entry_ref queue_first_ready(struct queue *queue, struct step *step)
     return NO_ENTRY;
 }
 
-static bool skips_rules(struct entry_ref ref)
+static inline bool skips_rules(struct entry_ref ref)
 {
     return entry_is_plain(ref.entry) && ref.page->queue->settings->fast_paths & FAST_RUNS;
 }

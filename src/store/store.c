@@ -38,8 +38,9 @@ bool batch_offer(struct batch *batch, size_t bytes)
 
 void batch_end_wait(struct batch *batch)
 {
-    if (batch->unblocking == UNBLOCK_AS_ERROR) op_refuse(&batch->ops[batch->done - 1], OP_UNBLOCKED, NULL);
-    if (batch->unblocking) batch->unblocking = UNBLOCK_DONE;
+    enum unblocking asked = batch->unblocking;
+    if (asked == UNBLOCK_AS_ERROR) op_refuse(&batch->ops[batch->done - 1], OP_UNBLOCKED, NULL);
+    if (asked != UNBLOCK_NONE) batch->unblocking = UNBLOCK_DONE;
     batch->cut_short = batch->impatient;
     if (batch->cut_short) batch->count = batch->done;
 }
