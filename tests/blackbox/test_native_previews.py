@@ -72,6 +72,7 @@ def test_a_queue_with_no_delivery_limit_is_a_source_while_its_dead_letters_lie_t
     queue.put("job")
     queue.post("fail", receipt=queue.lease()[0]["receipt"], retry="false")
     assert sources() == ["q"]
+    assert api.queue("q-dead").stats()["dead_from_others"] == 1
     api.queue("q-dead").post("redrive")
     assert sources() == []
 

@@ -1027,6 +1027,7 @@ components:
         ready_bytes: {type: integer}
         memory_bytes: {type: integer}
         dead: {type: integer, description: Its messages that lie in its dead-letter queue}
+        dead_from_others: {type: integer, description: "Its messages that died or expired in other queues, if any"}
         oldest_age_ms: {type: integer, description: How long its oldest ready message has been ready}
         last_wait_ms: {type: integer, description: How long the last message delivered had waited}
         max_items: {type: integer, description: 0 is no limit}

@@ -83,6 +83,7 @@ static void add_queue_members(struct buffer *out, const struct queue_stats *queu
     if (queue->capped) json_add_bool_member(out, "capped", true);
     if (queue->in_settings_file) json_add_bool_member(out, "in_settings_file", true);
     if (queue->schedules) ADD_FIELD(out, queue, schedules);
+    if (queue->from_others) json_add_int_member(out, "dead_from_others", queue->from_others);
     if (queue->rate) native_add_rate(out, queue->rate);
     if (queue->children.size) json_add_string_member(out, "feeds", queue->children);
     if (queue->dead_letter_queue.size)
