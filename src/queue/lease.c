@@ -93,15 +93,17 @@ static enum op_status check_receipt(const struct model *model, const struct op *
 }
 
 /* A job that is finished late wins even if its message has died meanwhile, unless somebody has had it since.
- * With `accepts_earlier`, unless somebody has it now. */
+ * With `accepts_earlier`, unless somebody has it now. Without OP_LAPSED_TOO it learns that its lease has
+ * ended. */
 static NOINLINE bool prepare_late_confirm(struct execution *exec, struct plan *plan, struct step *step)
 {
     struct op *op = exec->op;
     plan->ref = find_dead_letter(plan->queue, op->lease.receipt.first_id, exec, step);
     if (step_is_stopped(step)) return false;
-    if (check_receipt(plan->model, op, plan->ref.entry) != OP_OK ||
-        STATE_BIT(plan->ref.entry->state) & STATES_OUT)
-        op_refuse(op, OP_NO_MESSAGE, NULL);
+    enum op_status status = check_receipt(plan->model, op, plan->ref.entry);
+    bool is_taken =
+        status == OP_SUPERSEDED || (status == OP_OK && STATE_BIT(plan->ref.entry->state) & STATES_OUT);
+    op_refuse(op, is_taken ? OP_NO_MESSAGE : status, NULL);
     plan->cost += QUEUE_NAME_MAX;
     step->has_room = false;
     return op->status == OP_OK;
@@ -137,7 +139,7 @@ bool prepare_by_receipt(struct execution *exec, struct plan *plan, struct step *
     plan->queue = queue_for(plan->model, op, op->queue, false);
     plan->ref = plan->queue ? index_find_alone(plan->queue, op->lease.receipt.id, step) : NO_ENTRY;
     if (op->status != OP_OK || step_is_stopped(step)) return false;
-    if (!plan->ref.entry && plan->queue && op->kind == OP_CONFIRM && op->flags & OP_LAPSED_TOO)
+    if (!plan->ref.entry && plan->queue && op->kind == OP_CONFIRM)
         return prepare_late_confirm(exec, plan, step);
     if ((op->status = check_receipt(plan->model, op, plan->ref.entry)) != OP_OK) return false;
     return op->kind != OP_RELEASE || prepare_release(op, plan, step);

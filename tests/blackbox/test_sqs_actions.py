@@ -306,6 +306,16 @@ def test_an_earlier_handle_is_refused_on_a_fifo_queue(sqs):
     assert queue.depths() == (0, 0, 1)
 
 
+def test_a_late_delete_on_a_fifo_queue_is_refused_when_the_message_has_died(sqs):
+    dead = sqs.create("dead.fifo")
+    queue = sqs.create("q.fifo", ContentBasedDeduplication="true", RedrivePolicy=redrive_policy(dead, 1))
+    queue.send("slow", MessageGroupId="g")
+    lapsed = {"ReceiptHandle": queue.receive(VisibilityTimeout=0)[0]["ReceiptHandle"]}
+    wait_until(lambda: dead.depths() == (1, 0, 0), "the dead letter")
+    assert queue.answer("DeleteMessage", **lapsed)["message"].endswith("The receipt handle has expired.")
+    assert dead.bodies() == ["slow"]
+
+
 def test_any_handle_deletes_a_dead_letter_that_nobody_holds(sqs):
     dead = sqs.create("dead")
     queue = sqs.create("q", RedrivePolicy=redrive_policy(dead, 2))

@@ -382,10 +382,11 @@ static void peek(const struct plain_queue *queue, const struct action *action, s
     if (expected->found == 0) expected->status = OP_EMPTY;
 }
 
-static enum op_status confirm_dead_letter(struct plain_queue *dead, uint32_t lease)
+static enum op_status confirm_dead_letter(struct plain_queue *dead, uint32_t lease, bool lapsed_too)
 {
     for (size_t at = 0; at < dead->count; at++) {
         if (dead->messages[at].lease != lease) continue;
+        if (!lapsed_too) return OP_NO_LEASE;
         take_out(dead, at);
         return OP_OK;
     }
@@ -401,8 +402,8 @@ static void by_receipt(struct reference *reference, const struct action *action,
     bool any_receipt_will_do =
         action->accepts_earlier &&
         (action->kind == OP_CONFIRM || (message->deliveries && !message->open && !is_ordered));
-    if (at == queue->count && action->queue == JOBS && action->kind == OP_CONFIRM && action->on)
-        expected->status = confirm_dead_letter(&reference->queues[DEAD], action->subject.lease);
+    if (at == queue->count && action->queue == JOBS && action->kind == OP_CONFIRM)
+        expected->status = confirm_dead_letter(&reference->queues[DEAD], action->subject.lease, action->on);
     else if (at == queue->count)
         expected->status = OP_NO_MESSAGE;
     else if (!any_receipt_will_do && (message->lease != action->subject.lease || message->open))
