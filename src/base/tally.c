@@ -33,10 +33,3 @@ bool tally_add(struct tally *tally, int64_t key, int64_t count)
     if ((deque_at(pairs, 2 * place + 1)->number += count) <= 0) deque_remove(pairs, 2 * place, 2);
     return true;
 }
-
-int64_t tally_sum(const struct tally *tally)
-{
-    int64_t sum = 0;
-    for (size_t i = 0; i < tally_size(tally); i++) sum += deque_at(&tally->pairs, 2 * i + 1)->number;
-    return sum;
-}

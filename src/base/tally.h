@@ -15,7 +15,6 @@ static inline size_t tally_size(const struct tally *tally)
 }
 
 int64_t tally_get(const struct tally *tally, int64_t key);
-int64_t tally_sum(const struct tally *tally);
 /* `count` may be negative. False when out of memory. */
 MUST_CHECK bool tally_add(struct tally *tally, int64_t key, int64_t count);
 

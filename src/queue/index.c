@@ -507,6 +507,7 @@ void index_clear(struct queue *queue)
     deque_free(&queue->pages);
     heap_free(&queue->ready_pages);
     tally_free(&queue->sources.tally);
+    queue->sources.count = queue->sources.unknown_pages = 0;
     priorities_count_messages(&queue->priorities, -queue->priorities.messages);
     queue->counts = (struct entry_counts){0};
     queue->cold_waiting = queue->cold_bytes = 0;

@@ -41,6 +41,8 @@ struct queue {
     size_t largest_in_memory; /* Of the payloads that it has kept in memory only. */
     struct priorities priorities;
     struct {
+        int64_t count;          /* Its messages that have one, leaving out the next. */
+        int64_t unknown_pages;  /* Those that may hold anything. */
         struct tally tally;     /* Its messages by their source. */
         int64_t untallied_from; /* Pages from this id on may be missing from that; 0 if none is. */
         uint32_t round;         /* Rises each time that it is begun again. */

@@ -8,6 +8,20 @@ static bool is_tallied(const struct page *page)
     return page->moved.tally_round == page->queue->sources.round;
 }
 
+static bool is_unknown(const struct page *page)
+{
+    return page->moved.least_first_id == INT64_MIN;
+}
+
+/* Adds the page's note to the queue's sums, or with a `sign` of -1 takes it off. */
+static void sum_up(const struct page *page, int64_t sign)
+{
+    if (is_unknown(page))
+        page->queue->sources.unknown_pages += sign;
+    else
+        page->queue->sources.count += sign * page->moved.sourced;
+}
+
 static void tally_source(struct queue *queue, uint64_t source, int64_t count)
 {
     model_check(queue->model, tally_add(&queue->sources.tally, (int64_t)source, count));
@@ -31,7 +45,7 @@ static void widen_queue_range(const struct page *page)
     struct queue *queue = page->queue;
     struct id_range *range = &queue->moved_ids;
     const struct moved_entries *moved = &page->moved;
-    if (!moved->least_first_id) return;
+    if (!moved->least_first_id || is_unknown(page)) return;
     bool is_first = !range->first_id || (queue->pages.size == 1 && count_in(&queue->counts, STATES_ALL) == 0);
     range->first_id = is_first ? moved->least_first_id : MIN(range->first_id, moved->least_first_id);
     range->last_id = is_first ? moved->most_first_id : MAX(range->last_id, moved->most_first_id);
@@ -41,10 +55,12 @@ NOINLINE void moved_count(struct page *page, const struct entry *entry, int64_t 
 {
     struct moved_entries *moved = &page->moved;
     if (!moved->sourced) moved->tally_round = page->queue->sources.round;
+    sum_up(page, -1);
     if (count > 0)
         note_entry(moved, entry, count);
     else if (entry->source)
         moved->sourced = (uint16_t)MAX(moved->sourced + count, 0);
+    sum_up(page, 1);
     widen_queue_range(page);
     if (entry->source && is_tallied(page)) tally_source(page->queue, entry->source, count);
 }
@@ -64,12 +80,15 @@ NOINLINE void moved_forget_page(struct page *page)
         else
             tally_source(page->queue, page->moved.source, -page->moved.sourced);
     }
+    sum_up(page, -1);
     page->moved = (struct moved_entries){0};
 }
 
 void moved_adopt(struct page *page, struct moved_entries moved)
 {
+    sum_up(page, -1);
     page->moved = moved;
+    sum_up(page, 1);
     page->moved.tally_round = page->queue->sources.round;
     widen_queue_range(page);
     if (moved.sourced) start_tally_again(page->queue);
@@ -79,6 +98,7 @@ void moved_adopt(struct page *page, struct moved_entries moved)
 static void survey_page(struct page *page, struct step *step)
 {
     bool was_tallied = is_tallied(page);
+    sum_up(page, -1);
     page->moved = (struct moved_entries){.tally_round = page->queue->sources.round};
     for (const struct entry *entry = page->entries + page->start; entry < page->entries + page->end;
          entry++) {
@@ -86,6 +106,8 @@ static void survey_page(struct page *page, struct step *step)
         note_entry(&page->moved, entry, 1);
         if (entry->source && !was_tallied) tally_source(page->queue, entry->source, 1);
     }
+    sum_up(page, 1);
+    widen_queue_range(page);
     step->work += PAGE_ENTRIES;
 }
 
@@ -114,12 +136,6 @@ int64_t count_from_source(struct queue *queue, uint64_t source, struct step *ste
     return tally_get(&queue->sources.tally, (int64_t)source);
 }
 
-int64_t count_from_any_source(struct queue *queue, struct step *step)
-{
-    count_from_source(queue, 0, step); /* It completes the tally. */
-    return tally_sum(&queue->sources.tally);
-}
-
 static struct entry_ref find_in_page(struct page *page, int64_t first_id, uint64_t source)
 {
     for (struct entry *entry = page->entries + page->end; entry-- > page->entries + page->start;)
@@ -131,7 +147,8 @@ static struct entry_ref find_in_page(struct page *page, int64_t first_id, uint64
 NOINLINE struct entry_ref find_by_first_id(struct queue *queue, int64_t first_id, uint64_t source,
                                            int64_t *cursor, struct step *step)
 {
-    if (first_id < queue->moved_ids.first_id || first_id > queue->moved_ids.last_id) return NO_ENTRY;
+    bool is_in_range = first_id >= queue->moved_ids.first_id && first_id <= queue->moved_ids.last_id;
+    if (!is_in_range && !queue->sources.unknown_pages) return NO_ENTRY;
     size_t at = *cursor ? MIN(index_page_at(queue, *cursor) + 1, queue->pages.size) : queue->pages.size;
     while (first_id && at-- > 0) {
         struct page *page = queue_page(queue, at);

@@ -21,8 +21,6 @@ void moved_adopt(struct page *page, struct moved_entries moved);
 /* How many of the queue's messages came from that source. It is too low if the step has met an obstacle. */
 int64_t count_from_source(struct queue *queue, uint64_t source, struct step *step);
 
-int64_t count_from_any_source(struct queue *queue, struct step *step);
-
 /* The newest message that was moved here and first had that id, and that came from `source` unless that is 0.
  * `cursor` starts as 0, and keeps its place from try to try. */
 struct entry_ref find_by_first_id(struct queue *queue, int64_t first_id, uint64_t source, int64_t *cursor,

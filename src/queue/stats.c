@@ -47,7 +47,6 @@ static struct slice target_by_settings(const struct queue *queue, char room[QUEU
 static bool measure(struct queue *queue, struct arena *arena, struct queue_stats *stats, struct step *step)
 {
     struct dead_letters dead = count_dead_letters(queue, step);
-    int64_t from_others = step_is_stopped(step) ? 0 : count_from_any_source(queue, step);
     /* The other figures are wanted most when the disk is failing. */
     if (step->obstacle == OBSTACLE_UNREADABLE) step_forget_obstacle(step);
     if (step_is_stopped(step)) return false;
@@ -75,7 +74,7 @@ static bool measure(struct queue *queue, struct arena *arena, struct queue_stats
         .schedules = (int64_t)queue->schedules.size,
         .counters = queue->counters,
         .urgent = queue->counts.urgent,
-        .from_others = from_others,
+        .from_others = queue->sources.count,
         .pause_length = queue->paused_until > model->now ? queue->pause_length : 0,
         .pause_left = MAX(queue->paused_until - 1 - model->now, 0),
         .paused = queue_is_paused(queue),
