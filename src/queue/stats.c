@@ -169,6 +169,7 @@ static bool scan_queue(struct execution *exec, struct queue *queue, struct step 
         step->work += WORK_TO_MEASURE + queue->child_count;
     }
     scan->queue_count++;
+    scan->ready_queues += queue_waiting(queue) > 0;
     scan->ready += queue_waiting(queue);
     scan->ready_bytes += queue->counts.waiting_bytes;
     return true;
