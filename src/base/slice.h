@@ -26,9 +26,16 @@ static inline struct slice slice_of(const char *text)
     return (struct slice){text, text ? strlen(text) : 0};
 }
 
+/* With a literal as the prefix, this compiles to a comparison or two and no call. */
+static inline bool slice_starts_with(struct slice slice, struct slice prefix)
+{
+    return prefix.size == 0 ||
+           (slice.size >= prefix.size && memcmp(slice.data, prefix.data, prefix.size) == 0);
+}
+
 static inline bool slice_equal(struct slice a, struct slice b)
 {
-    return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
+    return a.size == b.size && slice_starts_with(a, b);
 }
 
 static inline struct slice slice_prefix(struct slice slice, size_t most)
@@ -40,11 +47,6 @@ static inline struct slice slice_prefix(struct slice slice, size_t most)
 static inline struct slice slice_skip(struct slice slice, size_t count)
 {
     return count ? (struct slice){slice.data + count, slice.size - count} : slice;
-}
-
-static inline bool slice_starts_with(struct slice slice, struct slice prefix)
-{
-    return slice_equal(slice_prefix(slice, prefix.size), prefix);
 }
 
 /* Without the byte-order mark that some editors put before UTF-8. */

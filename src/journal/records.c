@@ -182,7 +182,7 @@ static void select_queue(struct journal *journal, const struct queue *queue)
 }
 
 /* Returns the buffer to append the record to. If that runs out of memory, sealing the commit finds out. */
-static inline struct buffer *begin_record(struct journal *journal, const struct queue *queue)
+static ALWAYS_INLINE struct buffer *begin_record(struct journal *journal, const struct queue *queue)
 {
     journal->marks.appended = journal->open->header.sequence;
     count_records(journal, 1);

@@ -314,7 +314,7 @@ static bool grow(struct page *page, size_t count)
     return true;
 }
 
-static size_t place(struct page *page, size_t at, const struct entry *run, size_t count)
+static ALWAYS_INLINE size_t place(struct page *page, size_t at, const struct entry *run, size_t count)
 {
     memcpy(page->entries + at, run, count * sizeof *run);
     if (!run->location) page->in_memory_only += (uint16_t)count;

@@ -150,9 +150,23 @@ static NOINLINE void add_setbacks(struct model *model, const struct entry *entry
     model_check(model, message->failures.data && !model->scratch.failed);
 }
 
+static void fill_plain_message(const struct model *model, const struct entry *entry, const char *payload,
+                               struct message *message)
+{
+    static const struct message blank = {.state = MESSAGE_READY};
+    *message = blank;
+    message->receipt.id = message->receipt.first_id = entry->id;
+    message->body = (struct slice){payload, entry->size};
+    message->put_at = wall_time(model, entry->put_at);
+}
+
 static void fill_message(struct model *model, const struct entry *entry, const char *payload,
                          struct arena *arena, struct message *message)
 {
+    if (entry_is_plain(entry) && !entry->history.ready_at) {
+        fill_plain_message(model, entry, payload, message);
+        return;
+    }
     struct envelope envelope = {0};
     if (entry->envelope_size)
         envelope = envelope_read((struct slice){payload + entry->size, entry->envelope_size});
