@@ -31,7 +31,7 @@ set(CPACK_COMPONENTS_GROUPING ALL_COMPONENTS_IN_ONE)
 set(CPACK_STRIP_FILES ON)
 set(CPACK_PACKAGE_CONTACT "The saker authors")
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "durable work-queue server")
-set(CPACK_PACKAGE_DESCRIPTION "Serves queues to memcache, HTTP, Redis and SQS clients, and acknowledges a message
+set(CPACK_PACKAGE_DESCRIPTION "Serves queues to memcache, HTTP, Redis, SQS and beanstalkd clients, and acknowledges a message
 only once it is on disk. Includes libsaker, its actor runtime.")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION net)

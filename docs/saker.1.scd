@@ -11,7 +11,7 @@ saker - a work-queue server, and its client
 
 # DESCRIPTION
 
-*saker serve* keeps queues of messages for memcache, HTTP, Redis and SQS clients, and acknowledges a message only
+*saker serve* keeps queues of messages for memcache, HTTP, Redis, SQS and beanstalkd clients, and acknowledges a message only
 once it is on disk. Most other commands are clients of a running server.
 
 A _TIME_ takes a unit: *250ms*, *30s*, *5m*, *2h* or *7d*. In a client's option, a bare number is seconds. A _SIZE_ may take one too: *64KiB*, *1GB*.

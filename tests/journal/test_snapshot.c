@@ -14,7 +14,7 @@ struct scenario {
 
 /* The requests of one batch, which the store runs between two steps. */
 static struct {
-    struct op ops[8];
+    struct op ops[2 * PAGE_ENTRIES + 8];
     size_t count;
     struct arena arena;
     uint32_t serial;
@@ -124,6 +124,17 @@ static void a_put_goes_into_a_page_that_is_already_listed(struct rig *rig)
     add_put(QUEUE, 5, END_RIGHT);
 }
 
+static void a_dead_letter_is_restored_into_a_listed_page_past_the_cursor(struct rig *rig)
+{
+    for (int64_t id = cursor_id(rig); id < cursor_id(rig) + PAGE_ENTRIES; id++) {
+        add((struct op){.kind = OP_OPEN_ONE, .one.first_id = id});
+        add((struct op){.kind = OP_ABORT_ONE, .one = {.first_id = id, .is_final = true}});
+    }
+    add((struct op){.kind = OP_REMOVE, .id = cursor_id(rig) - 5}); /* This opens that page, and makes room. */
+    add((struct op){.kind = OP_MAKE_READY, .one.first_id = cursor_id(rig) + 5});
+    add_put(QUEUE, 5, END_RIGHT);
+}
+
 static void fill(struct rig *rig)
 {
     for (uint32_t left = MESSAGES, count; (count = MIN(left, 1000)); left -= count) {
@@ -178,6 +189,7 @@ int main(void)
         CASE(NULL, another_queue_takes_its_slot),
         CASE(NULL, a_put_at_the_head_goes_into_a_page_that_is_not_listed_yet),
         CASE(lease_a_few_at_the_head, a_put_goes_into_a_page_that_is_already_listed),
+        CASE(NULL, a_dead_letter_is_restored_into_a_listed_page_past_the_cursor),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

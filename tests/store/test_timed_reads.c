@@ -80,6 +80,19 @@ static void timed_reads_that_have_lapsed_do_not_count_towards_the_limit(void **s
     }
 }
 
+static void a_restored_message_goes_before_those_that_were_put_after_it(void **state)
+{
+    struct rig *rig = *state;
+    for (int i = 0; i < 4; i++) put(rig, "q", "job", PLAIN);
+    int64_t ids[] = {open_next(rig, 1), open_next(rig, 1), open_next(rig, 1)};
+    for (size_t i = 0; i < COUNT_OF(ids); i++)
+        assert_int_equal(run_as(rig, 1, burial(ids[i], 0)).status, OP_OK);
+    for (size_t i = COUNT_OF(ids); i-- > 1;)
+        assert_int_equal(rig_do(rig, ONE(OP_MAKE_READY, ids[i])).number, 1);
+    assert_int_equal(open_next(rig, 1), ids[1]);
+    assert_int_equal(open_next(rig, 1), ids[2]);
+}
+
 static void a_restored_message_gets_one_more_delivery_than_its_limit(void **state)
 {
     struct rig *rig = *state;
@@ -288,6 +301,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(a_timed_read_is_its_connections_until_the_messages_time_limit),
         TEST(timed_reads_that_have_lapsed_do_not_count_towards_the_limit),
+        TEST(a_restored_message_goes_before_those_that_were_put_after_it),
         TEST(a_restored_message_gets_one_more_delivery_than_its_limit),
         TEST(a_message_without_a_journal_keeps_its_first_id_when_restored),
         TEST(the_most_urgent_message_comes_from_a_queue_that_may_deliver),
