@@ -41,32 +41,43 @@ function checkFields(form) {
   throw new FieldError(control.name, `${labelOf(control)} ${rule}`);
 }
 
-// The server's refusals of a value begin with what they are about, as in "a dedupe key is at most…".
+// Words that can only be the API's names for fields.
+const API_NAME = /\b(?:\w+_\w+|ttl)\b/g;
+const QUOTED = /((?<=\s)'[^']*')/;
+
+// Most of the server's refusals of a value begin with what they are about, as in "a dedupe key is at most…".
 function blamedControl(controls, { field, status, message }) {
   if (field) return controls.find(({ name }) => name === field);
+  if (status !== 400 && status !== 413) return null;
   const subject = (name) => new RegExp(`^((an?|the|a message's) )?${name.replaceAll("_", "[_ ]")}s?\\b`);
-  return [400, 413].includes(status) && controls.find(({ name }) => subject(name).test(message));
+  const mentioned = message.match(API_NAME) ?? [];
+  return (
+    controls.find(({ name }) => subject(name).test(message)) ??
+    controls.find(({ name }) => mentioned.includes(name))
+  );
 }
 
-// Gives fields their labels, and limits the units that a person would type. What is quoted stays as it is.
+// Gives fields their labels, and amounts the units that a person would type. What is quoted stays as it is.
 function reword(message, controls) {
   const label = (name) => {
     const control = controls.find((control) => control.name === name);
     return control ? labelOf(control) : name;
   };
-  const range = (_, least, most, unit) =>
-    [least, most].map((value) => (unit === "ms" ? exactDuration : exactBytes)(Number(value))).join(" to ");
-  return message.replace(/^[^']*/, (unquoted) =>
-    unquoted
-      .replace(/^\w+(?= [^'])|\b(\w+_\w+|ttl)\b/g, label)
-      .replace(/(\d+) to (\d{4,}) (ms|bytes)/, range),
-  );
+  const amounts = (_, least, most, unit) =>
+    [least, most]
+      .filter(Boolean)
+      .map((value) => (unit === "ms" ? exactDuration : exactBytes)(Number(value)))
+      .join(" to ");
+  const rewordPart = (part) =>
+    part.replace(API_NAME, label).replace(/(?:(\d+) to )?(\d{4,}) (ms|bytes)/g, amounts);
+  const parts = message.replace(/^\w+(?= [^'])/, label).split(QUOTED);
+  return parts.map((part, i) => (i % 2 ? part : rewordPart(part))).join("");
 }
 
 function showProblem(form, problem, error) {
   const controls = [...form.elements].filter(({ name }) => name);
   const blamed = blamedControl(controls, error);
-  const text = blamed && !error.field ? reword(error.message, controls) : error.message;
+  const text = error.status ? reword(error.message, controls) : error.message;
   // A setting's name keeps its case.
   fill(problem, blamed && text.startsWith(labelOf(blamed)) ? `${text}.` : sentence(text));
   if (!blamed) return;

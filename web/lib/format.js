@@ -37,6 +37,7 @@ export const exactDuration = (ms, step) => exact(ms, MILLISECONDS, step);
 export const clock = time.format;
 export const date = (at) => at && dateTime.format(at);
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const messages = (number) => plural(number, "message");
 export const sentence = (text) =>
   text.charAt(0).toUpperCase() + text.slice(1) + (/[.?…]$/.test(text) ? "" : ".");
 

@@ -83,6 +83,12 @@ function selfDeletion(_, before, after) {
   );
 }
 
+const isUndeliverable = ({ delay, max_age }) => max_age > 0 && delay >= max_age;
+const refusals = (_, before, after) =>
+  isUndeliverable(after) &&
+  !isUndeliverable(before) &&
+  "Puts are refused, as their delay would outlast max_age.";
+
 const lostJournal = (_, before, after) =>
   before.journal && !after.journal && "New messages stay in memory only, and are lost when the server stops.";
 
@@ -107,7 +113,7 @@ async function creations(before, after) {
   return missing.map((name) => ["There is no queue named ", named(name), ". It will be created."]);
 }
 
-const RULES = [expiry, exhaustion, discards, selfDeletion, lostJournal, aliasing, fanoutOnly];
+const RULES = [expiry, exhaustion, discards, selfDeletion, refusals, lostJournal, aliasing, fanoutOnly];
 
 export async function consequencesOf(queue, before, after) {
   const warnings = await Promise.all(RULES.map((rule) => rule(queue, before, after)));

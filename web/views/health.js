@@ -49,7 +49,7 @@ export function measure(queue, pause, absentAt) {
     out: perSecond(window, "left"),
     oldest: queue.ready ? queue.oldest_age_ms : null,
     direction: directionOf(window),
-    holdsDead: queue.name.endsWith("-dead"), // Its viewer may know of others.
+    holdsDead: queue.dead_from_others > 0,
   });
 }
 

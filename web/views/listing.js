@@ -14,7 +14,10 @@ const byName = new Intl.Collator("en", { numeric: true }).compare;
 const total = (values) => values.reduce((sum, value) => sum + value, 0);
 
 // A dead letter counts as dead in its source, and so not also as ready, or as old, where it lies.
-function addUp(queues, deadIn) {
+function addUp(queues) {
+  const deadIn = new Map();
+  for (const { dead, dead_letter_queue } of queues)
+    if (dead) deadIn.set(dead_letter_queue, dead + (deadIn.get(dead_letter_queue) ?? 0));
   const sums = Object.fromEntries(FIGURES.map(({ key }) => [key, total(queues.map((queue) => queue[key]))]));
   sums.ready -= total(queues.map(({ name, ready }) => Math.min(deadIn.get(name) ?? 0, ready)));
   const waiting = queues.filter(({ ready, holdsDead }) => ready && !holdsDead);
@@ -32,14 +35,6 @@ function traffic(queues, window) {
     return rates.some((each) => each !== null) ? total(rates) : null;
   };
   return { in: rate("stored"), out: rate("finished") };
-}
-
-function markDeadLetterQueues(queues) {
-  const deadIn = new Map();
-  for (const { dead, dead_letter_queue } of queues)
-    if (dead) deadIn.set(dead_letter_queue, dead + (deadIn.get(dead_letter_queue) ?? 0));
-  for (const queue of queues) queue.holdsDead ||= deadIn.has(queue.name);
-  return deadIn;
 }
 
 // Reads the queues whose names have the prefix. `totals` is missing for a token with patterns.
@@ -68,6 +63,6 @@ export async function readListing(previous, prefix, signal, answered) {
   const pause = POLL_MS + PAUSE_MS_A_QUEUE * queues.length;
   const counts = totals && { stored: totals.stored, finished: totals.finished };
   const window = counts && extendWindow(previous?.window, { at: began, counts }, pause);
-  const sums = { ...addUp(queues, markDeadLetterQueues(queues)), ...traffic(queues, window) };
+  const sums = { ...addUp(queues), ...traffic(queues, window) };
   return { queues, sums, totals, window, prefix, began, pause, cut: Boolean(cursor) };
 }

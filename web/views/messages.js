@@ -3,89 +3,27 @@
 import { amendAddress, queueHref } from "../lib/address.js";
 import * as api from "../lib/api.js";
 import { action, toast } from "../lib/dialog.js";
-import { button, clipped, fill, h, linkButton, named, queueLink, series } from "../lib/dom.js";
+import { button, fill, h, named, queueLink, series } from "../lib/dom.js";
 import { keepingFocus } from "../lib/focus.js";
 import * as format from "../lib/format.js";
 import { createList } from "../lib/list.js";
 import { askToSendBack, showMessage } from "./message.js";
-import { askToRedrive, createRedriveTasks } from "./redrive.js";
+import { columnsFor } from "./message_columns.js";
+import { askToRedrive } from "./redrive.js";
+import { createRedriveTasks } from "./redrive_tasks.js";
 import { askToFlush, askToRemove, askToRemoveDead } from "./removal.js";
 import { createSearchBox, findById, findMessages, searchOf, searchParams } from "./search.js";
 
 const ROWS = 25;
-const PREVIEW_CHARACTERS = 240;
 const STATES = ["ready", "delayed", "leased", "dead"];
-
-export function preview({ body }) {
-  if (!body) return h("span.muted", body === "" ? "empty" : "binary");
-  return h("code", body.slice(0, PREVIEW_CHARACTERS));
-}
-
-// Of a stack trace, the first and last lines say most.
-function lastReason({ failures }) {
-  const lines = failures?.at(-1).reason?.trim().split(/\r?\n/) ?? [];
-  return (lines.length > 2 ? [lines[0], lines.at(-1)] : lines).join(" … ").slice(0, PREVIEW_CHARACTERS);
-}
-
-// The handlers are given an id, as a cell outlives the reading that made it.
-function columnsFor(tab, selectAll, { open, remove, sendBack }) {
-  const until = ({ until_at }) => format.countdown(until_at - api.serverNow());
-  const waited = ({ put_at, ready_at }) =>
-    format.age(api.serverNow() - (tab === "ready" ? (ready_at ?? put_at) : put_at));
-  const died = ({ failures, ready_at }) => format.age(api.serverNow() - (failures?.at(-1).at ?? ready_at));
-  const summary = (message) =>
-    h(
-      "div.message",
-      { onclick: () => open(message.id) },
-      preview(message),
-      lastReason(message) && h("small.reason", clipped(lastReason(message))),
-    );
-  return [
-    {
-      title: selectAll,
-      kind: "select",
-      cell: ({ id }) => h("input", { type: "checkbox", value: id, "aria-label": `Select message ${id}` }),
-    },
-    { title: "Id", kind: "id", cell: ({ id }) => linkButton(String(id), () => open(id)) },
-    { title: "Body", kind: "fill", cell: summary },
-    tab !== "dead" && {
-      title: "From",
-      kind: "brief wide",
-      optional: true,
-      cell: ({ source }) => source && queueLink(source),
-    },
-    { title: "Group", kind: "brief wide", optional: true, cell: ({ group }) => clipped(group) },
-    {
-      title: "Priority",
-      kind: "number wide",
-      optional: true,
-      cell: ({ priority }) => priority && String(priority),
-    },
-    { title: "Size", kind: "number wider", cell: ({ size }) => format.bytes(size) },
-    { title: "Deliveries", kind: "number wide", cell: ({ deliveries }) => format.count(deliveries) },
-    tab === "dead"
-      ? { title: "Died", kind: "number", hint: "This long ago", cell: died }
-      : { title: "Age", kind: tab === "ready" ? "number" : "number wide", cell: waited },
-    tab === "delayed" && { title: "Due in", kind: "number", cell: until },
-    tab === "leased" && { title: "Ends in", kind: "number", cell: until },
-    {
-      title: h("span.unseen", "Actions"),
-      kind: "action wide",
-      cell: ({ id, source }) => [
-        source && api.may("admin") && linkButton("Send back", () => sendBack(id), `Send back message ${id}`),
-        linkButton("Remove", () => remove(id), `Remove message ${id}`),
-      ],
-    },
-  ].filter(Boolean);
-}
 
 // What Send all back, or Move all, would move.
 function planForAll(queue, tab, rows) {
   const { name, ready, dead, sources } = queue;
   if (tab === "dead")
     return { from: queue.dead_letter_queue, source: name, total: dead, origins: [[name, dead]] };
-  const origins = new Map(sources.filter(({ dead }) => dead).map(({ name, dead }) => [name, dead]));
-  // Messages that expired into this queue have sources too, which no statistic counts.
+  const origins = new Map(sources.map(({ name, dead }) => [name, dead]));
+  // Messages that expired into this queue have sources too, but do not count as dead there.
   for (const { source } of rows) if (source && !origins.has(source)) origins.set(source, null);
   return { from: name, total: ready, origins: [...origins] };
 }
@@ -120,36 +58,29 @@ export function createMessages({ queue, params, tab, changed, onSearch }, signal
   const tasks = createRedriveTasks(isDead && queue.name, changed);
   const place = h("span.muted");
 
-  // Each acts on the selection, or without one on the whole tab.
-  const move = button("", () =>
-    selected().length
-      ? askToSendBack(holder(), selected(), changed)
-      : askToRedrive(planForAll(queue, tab, list.rows()), changed),
-  );
-  const drop = button("", () =>
-    selected().length
-      ? askToRemove(holder(), selected(), changed)
-      : (isDead ? askToRemoveDead : askToFlush)(queue, changed),
-  );
+  // Those for the selection are buttons of their own, so that none turns into Flush under the focus.
+  const plan = () => planForAll(queue, tab, list.rows());
+  const moveAll = button("", () => askToRedrive(plan(), changed));
+  const dropAll = isDead
+    ? button("Remove all", () => askToRemoveDead(queue, changed))
+    : button("Flush", () => askToFlush(queue, changed));
+  const moveSome = button("", () => askToSendBack(holder(), selected(), changed));
+  const dropSome = button("", () => askToRemove(holder(), selected(), changed));
+  const bulkActions = h("span.bulk");
 
   function drawButtons() {
     const chosen = selected();
-    const goesBack = chosen.length
-      ? chosen.some(({ source }) => source)
-      : planForAll(queue, tab, list.rows()).origins.length;
-    const some = `${chosen.length} selected`;
+    const mayMove = api.may("admin") && (isDead || tab === "ready");
     // Beside a search's results, "all" would seem to mean those.
     const offersAll = api.may("admin") && !search.text && queue[tab] > 0;
+    const offered = chosen.length
+      ? [mayMove && moveSome, dropSome]
+      : offersAll && [mayMove && moveAll, dropAll];
     selectAll.checked = chosen.length > 0 && chosen.length === list.rows().length;
-    fill(
-      move,
-      chosen.length ? `${goesBack ? "Send back" : "Move"} ${some}` : goesBack ? "Send all back" : "Move all",
-    );
-    fill(drop, chosen.length ? `Remove ${some}` : isDead ? "Remove all" : "Flush");
-    keepingFocus(() => {
-      move.hidden = !(isDead || tab === "ready") || !(chosen.length ? api.may("admin") : offersAll);
-      drop.hidden = !chosen.length && !offersAll;
-    });
+    fill(moveAll, plan().origins.length ? "Send all back" : "Move all");
+    fill(moveSome, `${chosen.some(({ source }) => source) ? "Send back" : "Move"} ${chosen.length} selected`);
+    fill(dropSome, `Remove ${chosen.length} selected`);
+    keepingFocus(() => fill(bulkActions, offered));
   }
 
   async function read(after, life, showPart) {
@@ -191,10 +122,12 @@ export function createMessages({ queue, params, tab, changed, onSearch }, signal
     return rows.length && rows.length < queue[tab] && `${rows.length} of ${format.count(queue[tab])}`;
   }
 
-  // A full page of a longer list is left alone, or the rows of a busy queue could not be read or picked.
+  // A search, a selection or a full page of a longer list is left alone, or the rows of a busy queue could not
+  // be read or picked.
   function isOutdated({ rows, next }) {
     const hasEnded = ({ until_at }) => until_at < api.serverNow();
-    return !search.text && versionRead !== version() && (!next || queue[tab] <= ROWS || rows.every(hasEnded));
+    if (search.text || selected().length) return false;
+    return versionRead !== version() && (!next || queue[tab] <= ROWS || rows.every(hasEnded));
   }
 
   const goToId = action(async (id) => {
@@ -227,8 +160,7 @@ export function createMessages({ queue, params, tab, changed, onSearch }, signal
     "div.toolbar",
     createSearchBox(search, searchFor),
     button("Refresh", list.reload, { "data-key": "r" }),
-    move,
-    drop,
+    bulkActions,
     place,
     list.pager,
   );

@@ -21,8 +21,6 @@ import { createSchedules } from "./schedules.js";
 import { searchOf, searchParams } from "./search.js";
 import { createSettings } from "./settings.js";
 
-const SOURCES_PAUSE_MS = 10_000;
-
 const TABS = {
   ready: { title: "Ready", create: createMessages },
   delayed: { title: "Delayed", create: createMessages },
@@ -58,17 +56,15 @@ function describeRules({ settings, feeds, sources, dead_letter_queue }) {
   return rules.filter(Boolean).map((rule, i) => [i > 0 && " · ", rule]);
 }
 
-// Finding them goes through every queue on the server, so it is repeated only when this one may have gained or lost
-// a dead letter, and seldom if it has never had any.
+// The queues whose dead letters it holds. Finding them goes through every queue on the server, so it is repeated
+// only when those have changed.
 function followSources(name) {
-  let sources, version, readAt;
-  return async ({ ready, counters }) => {
-    const latest = `${counters.moved_in} ${counters.moved_out} ${sources?.length ? ready : ""}`;
-    const isDue = !sources || sources.length || performance.now() - readAt > SOURCES_PAUSE_MS;
-    if (isDue && latest !== version) {
-      sources = await api.sourcesOf(name);
-      [version, readAt] = [latest, performance.now()];
-    }
+  let sources, version;
+  return async ({ dead_from_others, counters }) => {
+    if (!dead_from_others) return [];
+    const latest = `${dead_from_others} ${counters.moved_in}`;
+    if (latest !== version) sources = (await api.sourcesOf(name)).filter(({ dead }) => dead);
+    version = latest;
     return sources;
   };
 }
@@ -165,9 +161,7 @@ export function queueView(name, signal) {
 
   async function read() {
     const [figures, configuration] = await Promise.all([api.queue(name), api.settings(name)]);
-    const latest = { ...measure(figures, POLL_MS), ...configuration, sources: await readSources(figures) };
-    latest.holdsDead ||= latest.sources.some(({ dead }) => dead);
-    return latest;
+    return { ...measure(figures, POLL_MS), ...configuration, sources: await readSources(figures) };
   }
 
   function showAbsence(error) {

@@ -1,17 +1,13 @@
-// Sending dead letters back, or moving messages to another queue: the dialog, and the progress of a paced move.
+// The dialog that sends dead letters back, or moves messages to another queue.
 
 import * as api from "../lib/api.js";
-import { action, ask, toast } from "../lib/dialog.js";
-import { fill, h, linkButton, named, series, textInput } from "../lib/dom.js";
-import { keepingFocus } from "../lib/focus.js";
+import { ask } from "../lib/dialog.js";
+import { fill, h, named, series, textInput } from "../lib/dom.js";
 import { checkbox, field, FieldError, fields, numberInput } from "../lib/form.js";
-import { count, plural } from "../lib/format.js";
+import { count, messages } from "../lib/format.js";
 import { exists, queueField } from "./queue_field.js";
 
 const MOST_COUNTED = 2 ** 20;
-const RECENT_MS = 300_000;
-
-const messages = (number) => plural(number, "message");
 
 // `origins` has a [queue, how many] pair for each queue that the messages came from. The number is null
 // if it is not known, and there may then be other queues too.
@@ -52,7 +48,7 @@ export function askToRedrive(plan, changed) {
   const most = numberInput({ name: "count", min: 1, max: MOST_COUNTED, placeholder: "all" });
   const pace = textInput({ name: "rate", placeholder: "e.g. 50/s" });
   const draw = () => fill(summary, describe(plan, target.value(), Number(most.value)));
-  // Leave to create one name is not leave to create the next that is typed.
+  // The tick was for the name as it was then.
   target.element.addEventListener("input", () => (create.firstChild.checked = false));
 
   async function submit({ create, rate = "" }) {
@@ -68,7 +64,7 @@ export function askToRedrive(plan, changed) {
       source,
       id: ids,
       rate: rate.trim(),
-      count: !ids && wanted <= MOST_COUNTED && wanted,
+      count: !ids && wanted <= MOST_COUNTED && String(wanted),
     };
     const home = origins.length === 1 && origins[0][1] ? origins[0][0] : "their queues";
     const route = `from ${from} ${to ? `to ${to}` : `back to ${home}`}`;
@@ -102,49 +98,4 @@ export function askToRedrive(plan, changed) {
     ),
     submit,
   });
-}
-
-function describeTask({ state, moved, total, rate, to, source, error }) {
-  const where = (to ?? source) ? ["to ", named(to ?? source)] : "back";
-  const done = [`${count(moved)} of ${messages(total)} `, where];
-  if (state === "running")
-    return ["Moved ", done, rate && `, at ${rate}`, h("progress", { value: moved, max: total })];
-  const ending =
-    { completed: ".", cancelled: ", and was cancelled." }[state] ?? `, and stopped: ${error?.message}.`;
-  return ["A paced move took ", done, ending];
-}
-
-// The paced moves out of a queue that are running or have just ended; with `source`, only of its dead letters.
-export function createRedriveTasks(source, changed) {
-  const element = h("div.tasks");
-  let mayRead = true;
-
-  function row(from, task) {
-    const cancel = action(async () => {
-      const { moved } = await api.cancelRedrive(from, task.id).finally(changed);
-      toast(`cancelled after ${messages(moved)}`);
-    });
-    const isRunning = task.state === "running";
-    const stop = isRunning && api.may("admin") && linkButton("Cancel", cancel, `Cancel move ${task.id}`);
-    return h(task.error ? "p.notice.bad" : "p.notice", h("span", describeTask(task)), stop);
-  }
-
-  // One reading at a time, and none after a refusal. Other trouble is left to the list beside it to report.
-  async function update(from) {
-    if (!mayRead) return;
-    mayRead = false;
-    const { redrives = [], status } = await api.redrives(from).catch((error) => error);
-    mayRead = status !== 403;
-    const shown = redrives
-      .filter((task) => !source || (task.source ?? source) === source)
-      .filter(({ ended_at }, i) => !ended_at || (i === 0 && api.serverNow() - ended_at < RECENT_MS));
-    const rows = shown.map((task) => row(from, task));
-    // A row's words change by the second, and its button must stay under the pointer meanwhile.
-    const isSame = (each, i) => each.lastChild.isEqualNode(element.children[i].lastChild);
-    if (rows.length === element.children.length && rows.every(isSame))
-      rows.forEach((each, i) => fill(element.children[i].firstChild, ...each.firstChild.childNodes));
-    else keepingFocus(() => fill(element, rows));
-  }
-
-  return { element, update };
 }

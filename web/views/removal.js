@@ -5,11 +5,10 @@ import * as api from "../lib/api.js";
 import { ask } from "../lib/dialog.js";
 import { h, named, series } from "../lib/dom.js";
 import { checkbox } from "../lib/form.js";
-import { count, plural } from "../lib/format.js";
+import { count, messages, plural } from "../lib/format.js";
 
 const PREVIEW_CHARACTERS = 200;
 
-const messages = (number) => plural(number, "message");
 const waiting = ({ ready, delayed }) => `${count(ready)} ready and ${plural(delayed, "delayed message")}`;
 
 export function askToRemove(name, chosen, changed) {

@@ -6,7 +6,7 @@ import { button, clipped, h, linkButton, named, textInput } from "../lib/dom.js"
 import { checkbox, durationInput, field, FieldError, fields, textArea } from "../lib/form.js";
 import * as format from "../lib/format.js";
 import { createList } from "../lib/list.js";
-import { preview } from "./messages.js";
+import { preview } from "./message_columns.js";
 
 const ROWS = 50;
 

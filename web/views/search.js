@@ -79,14 +79,12 @@ export async function findMessages(name, filters, { after, most, signal, showPar
 // A message gets a new id when it dies or is sent back, so the id that its producer logged may be its first.
 // Resolves to [the queue that it lies in, the message], or to null.
 export async function findById({ name, dead, dead_letter_queue }, id, signal) {
-  const places = dead ? [name, dead_letter_queue] : [name];
-  const isOurs = (place, message) => message && (place === name || message.source === name);
-  for (const place of places) {
+  const places = dead ? [[name], [dead_letter_queue, name]] : [[name]];
+  for (const [place, source] of places) {
     const message = await api.message(place, id).catch(api.ifMissing);
-    if (isOurs(place, message)) return [place, message];
+    if (message && (!source || message.source === source)) return [place, message];
+    for await (const { messages } of browse(place, { first_id: id, source, limit: 1 }, signal))
+      if (messages.length) return [place, messages[0]];
   }
-  for (const place of places.toReversed())
-    for await (const { messages } of browse(place, { first_id: id, limit: 1 }, signal))
-      if (isOurs(place, messages[0])) return [place, messages[0]];
   return null;
 }

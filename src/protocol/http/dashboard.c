@@ -35,6 +35,7 @@
     X("/dashboard/views/health.js", health_js, SCRIPT)                                                       \
     X("/dashboard/views/listing.js", listing_js, SCRIPT)                                                     \
     X("/dashboard/views/message.js", message_js, SCRIPT)                                                     \
+    X("/dashboard/views/message_columns.js", message_columns_js, SCRIPT)                                     \
     X("/dashboard/views/messages.js", messages_js, SCRIPT)                                                   \
     X("/dashboard/views/nodes.js", nodes_js, SCRIPT)                                                         \
     X("/dashboard/views/overview.js", overview_js, SCRIPT)                                                   \
@@ -42,6 +43,7 @@
     X("/dashboard/views/queue.js", queue_js, SCRIPT)                                                         \
     X("/dashboard/views/queue_field.js", queue_field_js, SCRIPT)                                             \
     X("/dashboard/views/redrive.js", redrive_js, SCRIPT)                                                     \
+    X("/dashboard/views/redrive_tasks.js", redrive_tasks_js, SCRIPT)                                         \
     X("/dashboard/views/removal.js", removal_js, SCRIPT)                                                     \
     X("/dashboard/views/schedules.js", schedules_js, SCRIPT)                                                 \
     X("/dashboard/views/search.js", search_js, SCRIPT)                                                       \

@@ -65,6 +65,21 @@ def test_the_dead_tab_drops_only_dead_letters(page, saker, api):
     assert (bodies(jobs), bodies(api.queue("jobs-dead"))) == (["live"], [])
 
 
+def test_a_selection_holds_still_and_never_turns_into_a_flush(page, saker, api):
+    jobs = api.queue("jobs")
+    jobs.put("taken meanwhile", "chosen", "other")
+    open_queue(page, saker, "jobs")
+    for row in 1, 2:
+        page.click(selector=f"tbody tr:nth-child({row}) input")
+    jobs.take(1)
+    page.expect(tile("Ready"), "2")
+    page.click("Remove 2 selected")
+    confirm(page, "Remove")
+    page.expect("#toast", "Removed 1 message from jobs; 1 had already gone.")
+    page.expect(BODIES, "other")
+    page.find(".panel:focus")
+
+
 def test_a_backlog_is_not_moved_into_a_mistyped_queue(page, saker, api):
     jobs, archive = api.queue("jobs"), api.queue("archive")
     jobs.put("1", "2", "3")
