@@ -25,12 +25,22 @@ static struct entry_ref find_unmoved(struct queue *queue, int64_t id, struct ste
     return ref.entry && !ref.entry->origin ? ref : NO_ENTRY;
 }
 
+/* The whole search goes from the newest page, and may open many if the messages died in no order. Clients
+ * that clear dead letters name the oldest one after another, so that page is tried first. */
+static struct entry_ref find_in_oldest_page(struct queue *holder, uint64_t source, int64_t id,
+                                            struct step *step)
+{
+    if (holder->pages.size == 0) return NO_ENTRY;
+    return find_by_first_id(holder, id, source, &(int64_t){queue_page(holder, 0)->last_id}, step);
+}
+
 /* A client may have put it there as a dead letter. One that is out or delayed there is that queue's affair.
  */
 static struct entry_ref find_dead(struct queue *holder, uint64_t source, int64_t id, int64_t *cursor,
                                   struct step *step)
 {
     struct entry_ref ref = *cursor ? NO_ENTRY : find_unmoved(holder, id, step);
+    if (!ref.entry && !*cursor && !step_is_stopped(step)) ref = find_in_oldest_page(holder, source, id, step);
     if (!ref.entry && !step_is_stopped(step)) ref = find_by_first_id(holder, id, source, cursor, step);
     bool lies_dead = ref.entry && ref.entry->source == source && STATE_BIT(ref.entry->state) & STATES_WAITING;
     return lies_dead ? ref : NO_ENTRY;

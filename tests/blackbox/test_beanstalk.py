@@ -206,6 +206,26 @@ def test_a_backlog_on_disk_is_reached_by_id_and_by_time_without_a_scan(make_sake
     assert client.ask("kick 4294967295") == "KICKED 5960"
 
 
+@pytest.mark.local_store
+def test_ids_find_their_jobs_in_any_partition(make_saker, engine):
+    saker = serve_beanstalk(make_saker(store=f"{engine.url}?partitions=4"))
+    jobs = {}
+    for tube in (f"t{number}" for number in range(120)):
+        with Beanstalk(saker).only(tube) as worker:
+            jobs[worker.put(tube)] = tube
+            bury_next(worker)
+    client = Beanstalk(saker)
+    assert [client.yaml(f"stats-job {job}")["tube"] for job in jobs] == [
+        f"t{number}" for number in range(120)
+    ]
+    assert {client.ask(f"kick-job {job}") for job in jobs} == {"KICKED"}
+    assert client.ask("peek 5") == "NOT_FOUND" and client.yaml("stats")["current-jobs-ready"] == 120
+    assert client.only("t7+urgent").ask("watch t7") == "WATCHING 2" and client.job()[1] == b"t7"
+    for tube in jobs.values():
+        client.ask(f"watch {tube}")
+    assert client.job() == "INTERNAL_ERROR" and "different partitions" in saker.log
+
+
 def test_thousands_of_tubes_are_listed_and_vanish_once_empty(client, api):
     tubes = [f"t{number}" for number in range(1100)]
     api.queue("not a tube").put("x")
