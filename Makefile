@@ -75,9 +75,9 @@ fuzz: deps-build deps-fuzz ## Fuzz each target, or TARGET=fuzz_NAME, for FUZZ_SE
 		-DSAKER_SANITIZE=address,undefined >/dev/null
 	@scripts/fuzz build-fuzz $(FUZZ_SECONDS) $(TARGET)
 
-bench: deps-build deps-bench all ## Time saker beside its peers. ARGS are passed to bench/compare.py
-	@cmake --build $(BUILD) --target bench_limit
-	$(PYTHON) bench/compare.py $(ARGS)
+bench: deps-build deps-bench all ## Time saker beside its peers, on two disks. ARGS are passed to bench/compare.py
+	@cmake --build $(BUILD) --target bench_limit bench_slow_disk
+	$(PYTHON) bench/compare.py --json $(BUILD)/bench.json $(ARGS)
 	$(if $(ARGS),,$(if $(wildcard bench/actors/run.sh),bench/actors/run.sh $(BUILD)))
 
 lint: deps-build deps-test deps-lint ## Check the format, the lint rules and the layers

@@ -15,6 +15,7 @@ from typing import Literal
 
 SAKER = Path(os.environ.get("SAKER", Path(__file__).parents[1] / "build/saker")).resolve()
 LONGEST_IN_A_URL = 4000
+PEERS = ("valkey", "redis", "beanstalkd", "webdis")
 
 
 @dataclass(frozen=True)
@@ -25,8 +26,19 @@ class Workload:
     size: int
     queues: int
     target: float  # Times the best peer.
+    slow_target: float | None = None  # The same, on a disk whose writes take 1 ms.
     http_target: float | None = None  # Times webdis.
     priorities: int = 1
+    rate: int | None = None  # Messages a second. Otherwise as many as the server can.
+
+
+@dataclass(frozen=True)
+class Disk:
+    write_ms: float = 0  # Of a simulated disk. 0 is the machine's own.
+    folder: Path = SAKER.parent  # Not under /tmp, which may be memory.
+
+
+LOCAL_DISK = Disk()
 
 
 @dataclass(frozen=True)
@@ -34,6 +46,7 @@ class Figures:
     rate: float
     p50_us: float
     p99_us: float
+    p999_us: float
     cpu_us: float  # The server's, for each message.
 
 
@@ -79,9 +92,8 @@ class Contender:
     behind: Command | None = None  # The Redis that webdis or saker stands in front of.
     forwards: bool = False  # Another saker node owns the journal in that Redis.
 
-    def measure(self, work: Workload, seconds: float) -> Figures:
-        # Not under /tmp, which may be memory.
-        with tempfile.TemporaryDirectory(dir=SAKER.parent) as name, contextlib.ExitStack() as running:
+    def measure(self, work: Workload, seconds: float, disk: Disk = LOCAL_DISK) -> Figures:
+        with tempfile.TemporaryDirectory(dir=disk.folder) as name, contextlib.ExitStack() as running:
             folder, pids = Path(name), []
             if self.behind:
                 redis_port = free_port()
@@ -96,7 +108,7 @@ class Contender:
                 pids.append(running.enter_context(process([*self.command(port), *store], folder, port)))
                 port = free_port()
             pids.append(running.enter_context(process([*self.command(port), *store], folder, port)))
-            time.sleep(0.3)  # Lets start-up work end.
+            time.sleep(0.3 if self.behind else 0.1)  # Lets start-up work end.
 
             cpu_before = cpu_seconds(pids)
             try:
@@ -104,7 +116,7 @@ class Contender:
             except subprocess.CalledProcessError:
                 raise SystemExit(f"{self.name} failed under load:\n{(folder / 'log').read_text()}") from None
             cpu_us = (cpu_seconds(pids) - cpu_before) * 1e6 / result["messages"]
-        return Figures(result["rate"], result["p50_us"], result["p99_us"], cpu_us)
+        return Figures(result["rate"], result["p50_us"], result["p99_us"], result["p999_us"], cpu_us)
 
     def load(self, port: int, work: Workload, seconds: float, messages: int = 1 << 62) -> dict[str, float]:
         options = {
@@ -117,7 +129,7 @@ class Contender:
             "size": work.size,
             "queues": work.queues,
             "priorities": work.priorities,
-        }
+        } | ({"rate": work.rate} if work.rate else {})
         command = [str(SAKER), "bench", work.steps, "--json", *(f"--{k}={v}" for k, v in options.items())]
         return dict(json.loads(subprocess.check_output(command)))
 
@@ -155,6 +167,7 @@ def redis_programs() -> list[str]:
 
 
 def contenders(work: Workload, durable: bool) -> Iterator[Contender]:
+    """All that can run the workload. A peer's name begins with one of PEERS."""
     if work.priorities > 1:
         for program in redis_programs():
             yield Contender(
@@ -162,7 +175,7 @@ def contenders(work: Workload, durable: bool) -> Iterator[Contender]:
             )
         yield Contender("saker, native", "saker", "native", saker("http", durable))
         return
-    fits_http = work.steps != "work" and work.size <= LONGEST_IN_A_URL
+    fits_http = work.steps in ("put", "cycle") and work.size <= LONGEST_IN_A_URL
     for program in redis_programs():
         yield Contender(program.removesuffix("-server"), "peer", "resp", redis(program, durable))
     yield Contender("beanstalkd", "peer", "beanstalk", beanstalkd(durable))
@@ -172,7 +185,7 @@ def contenders(work: Workload, durable: bool) -> Iterator[Contender]:
     if durable and work.depth > 1:
         yield Contender("redis, no disk", "reference", "resp", redis("redis-server", durable=False))
     if work.steps == "put":
-        for mode in ("buffered", "direct") if durable else ("none",):
+        for mode in ("buffered", "direct", "overlapped") if durable else ("none",):
             yield Contender(f"limit, {mode}", "limit", "resp", limit(mode, work.size))
     for protocol in "memcache", "resp", "beanstalk", *(["http"] if fits_http else []):
         yield Contender(f"saker, {protocol}", "saker", protocol, saker(protocol, durable))

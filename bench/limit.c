@@ -1,13 +1,15 @@
 /* limit.c: the most that this machine allows for a durable put: a server that parses and keeps nothing.
  *
- *     bench_limit PORT REQUEST_BYTES none|buffered|direct
+ *     bench_limit PORT REQUEST_BYTES none|buffered|direct|overlapped
  *
  * It answers ":1\r\n" for every REQUEST_BYTES received. Unless the mode is none, it first writes all that one
- * poll brought over blocks already written, in one synchronous commit. Any failure ends it. */
+ * poll brought over blocks already written, in one synchronous commit. Overlapped is direct with the
+ * connections dealt out to four threads, so that four commits can be in flight. Any failure ends it. */
 #include <arpa/inet.h>
 #include <err.h>
 #include <fcntl.h>
 #include <netinet/tcp.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,11 +17,22 @@
 #include <unistd.h>
 
 enum { EVENTS = 256, READ_SIZE = 1 << 17, BLOCK = 4096, FILE_SIZE = 128 << 20, MOST_SOCKETS = 1 << 14 };
+enum { MOST_LANES = 4 };
+
+/* One thread's connections, and its part of the file. */
+struct lane {
+    _Alignas(BLOCK) char received[EVENTS * READ_SIZE];
+    int epoll;
+    off_t start, end, at;
+};
 
 static const char reply[4] = ":1\r\n";
 static char replies[READ_SIZE];
-static _Alignas(BLOCK) char received[EVENTS * READ_SIZE];
+static struct lane lanes[MOST_LANES];
 static size_t unanswered_bytes[MOST_SOCKETS];
+static size_t request_size;
+static int file;
+static bool direct;
 
 static ssize_t check(ssize_t result, const char *call)
 {
@@ -27,13 +40,13 @@ static ssize_t check(ssize_t result, const char *call)
     return result;
 }
 
-static int open_written_file(bool direct)
+static int open_written_file(void)
 {
-    int file = (int)check(open("limit.dat", O_CREAT | O_WRONLY, 0600), "open");
-    for (off_t at = 0; at < FILE_SIZE;) at += check(pwrite(file, received, 1 << 16, at), "pwrite");
-    check(fsync(file), "fsync");
-    if (direct) posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED);
-    close(file);
+    int fresh = (int)check(open("limit.dat", O_CREAT | O_WRONLY, 0600), "open");
+    for (off_t at = 0; at < FILE_SIZE;) at += check(pwrite(fresh, lanes[0].received, 1 << 16, at), "pwrite");
+    check(fsync(fresh), "fsync");
+    if (direct) posix_fadvise(fresh, 0, 0, POSIX_FADV_DONTNEED);
+    close(fresh);
     return (int)check(open("limit.dat", O_WRONLY | O_DSYNC | (direct ? O_DIRECT : 0)), "open");
 }
 
@@ -57,36 +70,23 @@ static void watch(int epoll, int descriptor)
     check(epoll_ctl(epoll, EPOLL_CTL_ADD, descriptor, &event), "epoll_ctl");
 }
 
-static void commit(int file, size_t size, bool direct)
+static void commit(struct lane *lane, size_t size)
 {
-    static off_t at;
     if (direct) size = (size + BLOCK - 1) / BLOCK * BLOCK;
-    if (at + (off_t)size > FILE_SIZE) at = 0;
-    at += check(pwrite(file, received, size, at), "pwrite");
+    if (lane->at + (off_t)size > lane->end) lane->at = lane->start;
+    lane->at += check(pwrite(file, lane->received, size, lane->at), "pwrite");
 }
 
-int main(int argc, char **argv)
+static void *serve(void *argument)
 {
-    size_t request_size = argc == 4 ? strtoul(argv[2], NULL, 10) : 0;
-    if (request_size <= sizeof reply) errx(2, "usage: bench_limit PORT REQUEST_BYTES none|buffered|direct");
-    bool direct = strcmp(argv[3], "direct") == 0;
-    int file = strcmp(argv[3], "none") == 0 ? -1 : open_written_file(direct);
-    for (size_t at = 0; at < sizeof replies; at += sizeof reply) memcpy(replies + at, reply, sizeof reply);
-    int listener = listen_on((uint16_t)strtoul(argv[1], NULL, 10));
-    int epoll = (int)check(epoll_create1(0), "epoll_create1");
-    watch(epoll, listener);
-
+    struct lane *lane = argument;
     for (;;) {
         struct epoll_event events[EVENTS];
         size_t owed[EVENTS] = {0}, size = 0;
-        int count = epoll_wait(epoll, events, EVENTS, -1);
+        int count = epoll_wait(lane->epoll, events, EVENTS, -1);
         for (int i = 0; i < count; i++) {
             int peer = events[i].data.fd;
-            if (peer == listener) {
-                watch(epoll, (int)check(accept(listener, NULL, NULL), "accept"));
-                continue;
-            }
-            ssize_t got = read(peer, received + size, READ_SIZE);
+            ssize_t got = read(peer, lane->received + size, READ_SIZE);
             if (got <= 0) {
                 close(peer);
                 continue;
@@ -96,8 +96,33 @@ int main(int argc, char **argv)
             owed[i] = unanswered_bytes[peer] / request_size;
             unanswered_bytes[peer] %= request_size;
         }
-        if (file >= 0 && size) commit(file, size, direct);
+        if (file >= 0 && size) commit(lane, size);
         for (int i = 0; i < count; i++)
             if (owed[i]) send(events[i].data.fd, replies, owed[i] * sizeof reply, MSG_NOSIGNAL);
     }
+    return NULL;
+}
+
+int main(int argc, char **argv)
+{
+    request_size = argc == 4 ? strtoul(argv[2], NULL, 10) : 0;
+    if (request_size <= sizeof reply)
+        errx(2, "usage: bench_limit PORT REQUEST_BYTES none|buffered|direct|overlapped");
+    int lane_count = strcmp(argv[3], "overlapped") == 0 ? MOST_LANES : 1;
+    direct = lane_count > 1 || strcmp(argv[3], "direct") == 0;
+    file = strcmp(argv[3], "none") == 0 ? -1 : open_written_file();
+    for (size_t at = 0; at < sizeof replies; at += sizeof reply) memcpy(replies + at, reply, sizeof reply);
+
+    off_t share = FILE_SIZE / lane_count;
+    for (int i = 0; i < lane_count; i++) {
+        struct lane *lane = &lanes[i];
+        lane->epoll = (int)check(epoll_create1(0), "epoll_create1");
+        lane->at = lane->start = i * share;
+        lane->end = lane->start + share;
+        pthread_t thread;
+        if (pthread_create(&thread, NULL, serve, lane) != 0) errx(1, "cannot start a thread");
+    }
+    int listener = listen_on((uint16_t)strtoul(argv[1], NULL, 10));
+    for (int turn = 0;; turn = (turn + 1) % lane_count)
+        watch(lanes[turn].epoll, (int)check(accept(listener, NULL, NULL), "accept"));
 }

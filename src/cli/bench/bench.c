@@ -8,7 +8,20 @@
 #include "cli/command.h"
 #include "queue/settings.h"
 
-enum { PROTOCOL, ADDRESS, CONNECTIONS, CONSUMERS, DEPTH, SIZE, QUEUES, PRIORITIES, DURATION, MESSAGES, JSON };
+enum {
+    PROTOCOL,
+    ADDRESS,
+    CONNECTIONS,
+    CONSUMERS,
+    DEPTH,
+    SIZE,
+    QUEUES,
+    PRIORITIES,
+    RATE,
+    DURATION,
+    MESSAGES,
+    JSON
+};
 
 #define AT_ONCE(word, purpose, usual)                                                                        \
     {                                                                                                        \
@@ -28,6 +41,8 @@ static const struct command_option options[] = {
               .most = MESSAGE_SIZE_CEILING},
     [QUEUES] = AT_ONCE("queues", "How many to use", "1"),
     [PRIORITIES] = AT_ONCE("priorities", "How many the puts go round, over native or zset", "1"),
+    [RATE] = {OPTION("rate", TAKES_COUNT, "N", "Messages a second; otherwise as many as the server can"),
+              .least = 1, .most = 1000000000},
     [DURATION] = {OPTION("duration", TAKES_DURATION, "TIME", "How long to run"), .initial = "5s", .least = 1,
                   .most = DAY_MS},
     [MESSAGES] = {OPTION("messages", TAKES_COUNT, "N", "Stop sooner, after this many"), .least = 1},
@@ -77,18 +92,22 @@ static bool check_plan(const struct load_plan *plan, struct error *error)
     return true;
 }
 
-static void report(const struct load_result *result, bool json)
+static void report(const struct load_plan *plan, const struct load_result *result, bool json)
 {
-    double seconds = (double)result->elapsed_ns / 1e9, rate = (double)result->messages / seconds;
+    double seconds = (double)result->elapsed_ns / 1e9;
+    double rate = result->messages ? (double)result->messages / seconds : 0;
     uint64_t p50 = saker_histogram_quantile(&result->latency, 0.5) / 1000;
     uint64_t p99 = saker_histogram_quantile(&result->latency, 0.99) / 1000;
     uint64_t p999 = saker_histogram_quantile(&result->latency, 0.999) / 1000;
     uint64_t worst = saker_histogram_quantile(&result->latency, 1) / 1000;
-    printf(json ? "{\"messages\":%" PRId64 ",\"seconds\":%.3f,\"rate\":%.0f,\"p50_us\":%" PRIu64
-                  ",\"p99_us\":%" PRIu64 ",\"p999_us\":%" PRIu64 ",\"worst_us\":%" PRIu64 "}\n"
-                : "%" PRId64 " messages in %.1f s: %.0f a second\nround trip: p50 %" PRIu64
-                  " us, p99 %" PRIu64 " us, p99.9 %" PRIu64 " us, worst %" PRIu64 " us\n",
-           result->messages, seconds, rate, p50, p99, p999, worst);
+    printf(json ? "{\"messages\":%" PRId64 ",\"seconds\":%.3f,\"rate\":%.0f,"
+                : "%" PRId64 " messages in %.1f s: %.0f a second\n",
+           result->messages, seconds, rate);
+    if (!json) fputs(plan->consumers ? "put to delivery: " : "round trip: ", stdout);
+    printf(json ? "\"p50_us\":%" PRIu64 ",\"p99_us\":%" PRIu64 ",\"p999_us\":%" PRIu64
+                  ",\"worst_us\":%" PRIu64 "}\n"
+                : "p50 %" PRIu64 " us, p99 %" PRIu64 " us, p99.9 %" PRIu64 " us, worst %" PRIu64 " us\n",
+           p50, p99, p999, worst);
 }
 
 static int run_bench(const struct invocation *args)
@@ -105,6 +124,7 @@ static int run_bench(const struct invocation *args)
                              .size = given[SIZE].number,
                              .queues = given[QUEUES].number,
                              .priorities = given[PRIORITIES].number,
+                             .rate = given[RATE].given ? given[RATE].number : 0,
                              .duration_ms = given[DURATION].number,
                              .messages = given[MESSAGES].given ? given[MESSAGES].number : INT64_MAX};
     struct error error;
@@ -112,7 +132,7 @@ static int run_bench(const struct invocation *args)
         return command_fail(EXIT_USAGE, "%s", error.text);
     struct load_result result;
     if (!load_run(&plan, &result, &error)) return command_fail(EXIT_FAILURE, "%s", error.text);
-    report(&result, given[JSON].given);
+    report(&plan, &result, given[JSON].given);
     return EXIT_SUCCESS;
 }
 
@@ -126,8 +146,12 @@ const struct subcommand bench_command = {
         "The workload put leaves its messages there, and take takes the --messages that a put of the same "
         "--size left; lease leases and confirms them. The default, cycle, puts and takes; work puts, leases "
         "and confirms. In relay, other "
-        "connections wait for the messages, and the times run from put to delivery.\n",
-    .examples = "saker bench put --protocol resp --depth 64 --size 64\n",
+        "connections wait for the messages, and the times run from put to delivery.\n"
+        "With --rate, every message that falls due within --duration is sent, however late, and is timed "
+        "from "
+        "when it was due.\n",
+    .examples = "saker bench put --protocol resp --depth 64 --size 64\n"
+                "saker bench relay --rate 5000\n",
     .options = options,
     .run = run_bench,
 };

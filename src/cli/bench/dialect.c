@@ -170,15 +170,16 @@ static unsigned write_beanstalk(const struct load_client *client, enum load_step
         if (step == STEP_PUT)
             buffer_printf(out, "put 0 0 60 %zu\r\n%.*s\r\n", client->body.size, SLICE_ARGS(client->body));
         if (step == STEP_LEASE) buffer_add(out, SLICE("reserve-with-timeout 0\r\n"));
+        if (step == STEP_AWAIT) buffer_add(out, SLICE("reserve\r\n"));
     }
     return count;
 }
 
 static ssize_t read_beanstalk(struct load_client *client, enum load_step step, struct slice in)
 {
-    static const char *const starts[STEP_COUNT] = {"", "INSERTED ", "", "RESERVED ", "DELETED"};
+    static const char *const starts[STEP_COUNT] = {"", "INSERTED ", "", "RESERVED ", "DELETED", "RESERVED "};
     ssize_t size = read_lines(client, step, in, starts[step], SLICE("\r\n"));
-    if (size > 0 && step == STEP_LEASE) {
+    if (size > 0 && delivers(step)) {
         slice_cut(&in, ' ');
         buffer_add(&client->receipts, SLICE("delete "));
         buffer_add(&client->receipts, slice_cut(&in, ' '));
@@ -405,8 +406,8 @@ static const struct dialect dialects[] = {
     {"native", "127.0.0.1:8080", .takes = true, .leases = true, .has_priorities = true, .write = write_native,
      read_native},
     {"sqs", "127.0.0.1:8080", .leases = true, .binds_queue = true, .write = write_sqs, read_sqs},
-    {"beanstalk", "127.0.0.1:11300", .leases = true, .binds_queue = true, .write = write_beanstalk,
-     read_beanstalk},
+    {"beanstalk", "127.0.0.1:11300", .leases = true, .waits = true, .binds_queue = true,
+     .write = write_beanstalk, read_beanstalk},
     {"webdis", "127.0.0.1:7379", .takes = true, .write = write_webdis, read_webdis},
     {"zset", "127.0.0.1:6379", .takes = true, .has_priorities = true, .write = write_zset, read_zset,
      renumber_zset},

@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -16,15 +17,16 @@
 
 enum { EVENTS = 256, TIMEOUT_MS = 30000, READ_SIZE = 16384, LONGEST_QUOTED = 200 };
 
-static const enum load_step awaiting[] = {STEP_AWAIT, STEP_COUNT};
+/* A consumer's steps. It confirms only where the delivery gave it a receipt. */
+static const enum load_step consuming[] = {STEP_AWAIT, STEP_CONFIRM, STEP_COUNT};
 
 struct load_connection {
     struct load_client client;
     int socket;
     const enum load_step *step; /* NULL between rounds. */
     unsigned replies_due, deliveries_due;
-    bool blocked; /* The socket is also watched for room to write. */
-    int64_t sent_at_ns;
+    bool blocked;   /* The socket is also watched for room to write. */
+    int64_t due_ns; /* When the step was to begin. */
     struct slice unsent;
     struct buffer input, requests[STEP_COUNT];
     unsigned reply_counts[STEP_COUNT];
@@ -36,9 +38,15 @@ struct load {
     struct error *error;
     struct load_connection *connections;
     int64_t opened, busy, messages_begun;
-    int64_t end_ns; /* 0 during the handshakes. */
-    int epoll;
+    int64_t began_ns, end_ns; /* 0 during the handshakes. */
+    int64_t alarm_ns;         /* What `timer` is set to. */
+    int epoll, timer;
 };
+
+static bool is_consumer(const struct load *load, const struct load_connection *connection)
+{
+    return connection->client.number >= load->plan->connections;
+}
 
 static bool watch(struct load *load, struct load_connection *connection, int operation)
 {
@@ -59,13 +67,13 @@ static bool send_rest(struct load *load, struct load_connection *connection)
 }
 
 static bool begin_step(struct load *load, struct load_connection *connection, const enum load_step *step,
-                       int64_t now_ns)
+                       int64_t due_ns)
 {
     struct buffer *receipts = &connection->client.receipts;
     if (receipts->failed) return error_set(load->error, "out of memory");
     connection->step = step;
     connection->replies_due = connection->reply_counts[*step];
-    connection->sent_at_ns = now_ns;
+    connection->due_ns = due_ns;
     connection->unsent = buffer_slice(receipts->size ? receipts : &connection->requests[*step]);
     receipts->size = 0;
     return send_rest(load, connection);
@@ -74,7 +82,7 @@ static bool begin_step(struct load *load, struct load_connection *connection, co
 static bool prepare_step(struct load *load, struct load_connection *connection, enum load_step step)
 {
     struct buffer *requests = &connection->requests[step];
-    unsigned count = step == STEP_AWAIT ? 1 : (unsigned)load->plan->depth;
+    unsigned count = is_consumer(load, connection) ? 1 : (unsigned)load->plan->depth;
     requests->size = 0;
     connection->reply_counts[step] = load->plan->dialect->write(&connection->client, step, count, requests);
     return !requests->failed || error_set(load->error, "out of memory");
@@ -90,10 +98,15 @@ static bool prepare_round(struct load *load, struct load_connection *connection,
     return true;
 }
 
-static bool begin_round(struct load *load, struct load_connection *connection, int64_t now_ns)
+static bool has_round_at(const struct load *load, int64_t due_ns)
+{
+    return due_ns < load->end_ns && load->messages_begun < load->plan->messages;
+}
+
+static bool begin_round(struct load *load, struct load_connection *connection, int64_t due_ns)
 {
     const struct load_plan *plan = load->plan;
-    if (now_ns >= load->end_ns || load->messages_begun >= plan->messages) return true;
+    if (!has_round_at(load, due_ns)) return true;
     if (plan->queues > plan->connections &&
         !prepare_round(load, connection, plan->steps, load->messages_begun / plan->depth))
         return false;
@@ -103,23 +116,69 @@ static bool begin_round(struct load *load, struct load_connection *connection, i
     load->messages_begun += plan->depth;
     load->busy++;
     connection->deliveries_due = plan->consumers ? (unsigned)plan->depth : 0;
-    return begin_step(load, connection, plan->steps, now_ns);
+    return begin_step(load, connection, plan->steps, due_ns);
+}
+
+/* When the next round of an open loop falls due. */
+static int64_t next_due_ns(const struct load *load)
+{
+    const int64_t second_ns = SECOND_MS * NS_PER_MS, rate = load->plan->rate, begun = load->messages_begun;
+    return load->began_ns + begun / rate * second_ns + begun % rate * second_ns / rate;
+}
+
+static bool has_rounds_to_pace(const struct load *load)
+{
+    return load->plan->rate && has_round_at(load, next_due_ns(load));
+}
+
+static bool set_alarm(struct load *load, int64_t at_ns)
+{
+    if (load->alarm_ns == at_ns) return true;
+    load->alarm_ns = at_ns;
+    struct itimerspec alarm = {.it_value = {at_ns / 1000000000, at_ns % 1000000000}};
+    return timerfd_settime(load->timer, TFD_TIMER_ABSTIME, &alarm, NULL) == 0 ||
+           error_set_errno(load->error, errno, "cannot set a timer");
+}
+
+/* Stops at the first round that must wait, for its connection or for its time. */
+static bool begin_due_rounds(struct load *load)
+{
+    const struct load_plan *plan = load->plan;
+    while (has_rounds_to_pace(load)) {
+        struct load_connection *connection =
+            &load->connections[load->messages_begun / plan->depth % plan->connections];
+        if (connection->step) break;
+        int64_t due_ns = next_due_ns(load);
+        if (due_ns > clock_monotonic_ns()) return set_alarm(load, due_ns);
+        if (!begin_round(load, connection, due_ns)) return false;
+    }
+    return true;
+}
+
+/* A consumer counts as busy while it confirms, so that the run leaves no message leased. */
+static bool end_consumer_step(struct load *load, struct load_connection *connection)
+{
+    bool confirms = connection->client.receipts.size != 0;
+    load->busy += confirms - (*connection->step == STEP_CONFIRM);
+    return begin_step(load, connection, confirms ? connection->step + 1 : consuming, 0);
 }
 
 static bool end_step(struct load *load, struct load_connection *connection)
 {
     const enum load_step *step = connection->step;
     if (connection->replies_due || connection->deliveries_due) return true;
+    if (*step != STEP_HANDSHAKE && is_consumer(load, connection)) return end_consumer_step(load, connection);
     int64_t now_ns = clock_monotonic_ns();
-    if (*step == STEP_AWAIT) return begin_step(load, connection, step, now_ns);
-    if (*step != STEP_HANDSHAKE)
-        saker_histogram_record(&load->result->latency, (uint64_t)(now_ns - connection->sent_at_ns));
+    if (*step != STEP_HANDSHAKE && !load->plan->consumers)
+        saker_histogram_record(&load->result->latency, (uint64_t)(now_ns - connection->due_ns));
     if (step[1] != STEP_COUNT) return begin_step(load, connection, step + 1, now_ns);
 
-    if (*step != STEP_HANDSHAKE) load->result->messages += load->plan->depth;
     connection->step = NULL;
     load->busy--;
-    return begin_round(load, connection, now_ns);
+    if (*step == STEP_HANDSHAKE) return true;
+    load->result->messages += load->plan->depth;
+    load->result->elapsed_ns = now_ns - load->began_ns;
+    return load->plan->rate || begin_round(load, connection, now_ns);
 }
 
 static bool count_delivery(struct load *load, struct slice signature)
@@ -128,8 +187,10 @@ static bool count_delivery(struct load *load, struct slice signature)
     if (!slice_to_int(signature, &number) || number < 0 || number >= load->plan->connections ||
         !load->connections[number].deliveries_due)
         return error_set(load->error, "a message came that this run did not put: flush the bench-* queues");
-    load->connections[number].deliveries_due--;
-    return end_step(load, &load->connections[number]);
+    struct load_connection *producer = &load->connections[number];
+    saker_histogram_record(&load->result->latency, (uint64_t)(clock_monotonic_ns() - producer->due_ns));
+    producer->deliveries_due--;
+    return end_step(load, producer);
 }
 
 static bool receive(struct load *load, struct load_connection *connection)
@@ -162,12 +223,14 @@ static bool receive(struct load *load, struct load_connection *connection)
 
 static bool run_until_idle(struct load *load)
 {
-    while (load->busy) {
+    while (load->busy || has_rounds_to_pace(load)) {
+        if (!begin_due_rounds(load)) return false;
         struct epoll_event events[EVENTS];
         int count = epoll_wait(load->epoll, events, EVENTS, TIMEOUT_MS);
-        if (count == 0) return error_set(load->error, "no reply for %d s", TIMEOUT_MS / 1000);
+        if (count == 0 && load->busy) return error_set(load->error, "no reply for %d s", TIMEOUT_MS / 1000);
         if (count < 0 && errno != EINTR) return error_set_errno(load->error, errno, "cannot poll");
         for (int i = 0; i < count; i++) {
+            if (!events[i].data.ptr) continue; /* The timer only ends the wait. */
             if (events[i].events & EPOLLOUT && !send_rest(load, events[i].data.ptr)) return false;
             if (events[i].events != EPOLLOUT && !receive(load, events[i].data.ptr)) return false;
         }
@@ -194,7 +257,7 @@ static bool open_connection(struct load *load, const struct addrinfo *server, ch
     setsockopt(connection->socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
 
     if (plan->consumers) write_digits(body, SIGNATURE_SIZE, client->number);
-    const enum load_step *steps = client->number < plan->connections ? plan->steps : awaiting;
+    const enum load_step *steps = is_consumer(load, connection) ? consuming : plan->steps;
     if (!prepare_round(load, connection, steps, client->number)) return false;
     if (!prepare_step(load, connection, STEP_HANDSHAKE) || !watch(load, connection, EPOLL_CTL_ADD))
         return false;
@@ -221,17 +284,24 @@ static bool open_connections(struct load *load, char *body)
     return ok;
 }
 
+/* Edge-triggered, so that it need not be read. */
+static bool open_timer(struct load *load)
+{
+    load->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+    struct epoll_event event = {.events = EPOLLIN | EPOLLET};
+    return (load->timer >= 0 && epoll_ctl(load->epoll, EPOLL_CTL_ADD, load->timer, &event) == 0) ||
+           error_set_errno(load->error, errno, "cannot make a timer");
+}
+
 static bool run_rounds(struct load *load)
 {
     for (int64_t i = load->plan->connections; i < load->opened; i++)
-        if (!begin_step(load, &load->connections[i], awaiting, 0)) return false;
-    int64_t began_ns = clock_monotonic_ns();
-    load->end_ns = began_ns + load->plan->duration_ms * 1000000;
-    for (int64_t i = 0; i < load->plan->connections; i++)
+        if (!begin_step(load, &load->connections[i], consuming, 0)) return false;
+    load->began_ns = clock_monotonic_ns();
+    load->end_ns = load->began_ns + load->plan->duration_ms * NS_PER_MS;
+    for (int64_t i = 0; i < load->plan->connections && !load->plan->rate; i++)
         if (!begin_round(load, &load->connections[i], clock_monotonic_ns())) return false;
-    if (!run_until_idle(load)) return false;
-    load->result->elapsed_ns = clock_monotonic_ns() - began_ns;
-    return true;
+    return run_until_idle(load);
 }
 
 /* The same in every run, so that one run can take what another put; irregular, so that it won't compress. */
@@ -253,7 +323,7 @@ bool load_run(const struct load_plan *plan, struct load_result *result, struct e
 {
     *result = (struct load_result){0};
     struct load load = {
-        .plan = plan, .result = result, .error = error, .epoll = epoll_create1(EPOLL_CLOEXEC)};
+        .plan = plan, .result = result, .error = error, .epoll = epoll_create1(EPOLL_CLOEXEC), .timer = -1};
     if (load.epoll < 0) return error_set_errno(error, errno, "cannot poll");
     load.connections = calloc((size_t)(plan->connections + plan->consumers), sizeof *load.connections);
     char *body = malloc((size_t)plan->size + 1);
@@ -261,13 +331,14 @@ bool load_run(const struct load_plan *plan, struct load_result *result, struct e
     bool ok = false;
     if (body && load.connections) {
         fill_body(body, (size_t)plan->size);
-        ok = open_connections(&load, body) && run_rounds(&load);
+        ok = open_timer(&load) && open_connections(&load, body) && run_rounds(&load);
         for (int64_t i = 0; i < load.opened; i++) close_connection(&load.connections[i]);
     } else {
         error_set(error, "out of memory");
     }
     free(body);
     free(load.connections);
+    if (load.timer >= 0) close(load.timer);
     close(load.epoll);
     return ok;
 }
