@@ -13,24 +13,25 @@ static void require(bool truth)
     if (!truth) abort();
 }
 
-static void compare(const struct param *ours, const json_t *theirs)
+static void compare(const struct json_tree *ours, const json_t *theirs)
 {
     size_t index = 0;
     switch (ours->type) {
-    case PARAM_NULL: require(json_is_null(theirs)); break;
-    case PARAM_LITERAL: require(json_is_number(theirs) || json_is_boolean(theirs)); break;
-    case PARAM_STRING:
+    case TREE_NULL: require(json_is_null(theirs)); break;
+    case TREE_BOOLEAN: require(json_is_boolean(theirs) && tree_is_true(ours) == json_is_true(theirs)); break;
+    case TREE_NUMBER: require(json_is_number(theirs)); break;
+    case TREE_STRING:
         require(json_is_string(theirs));
         require(
             slice_equal(ours->text, (struct slice){json_string_value(theirs), json_string_length(theirs)}));
         break;
-    case PARAM_LIST:
+    case TREE_ARRAY:
         require(json_is_array(theirs) && json_array_size(theirs) == ours->count);
-        PARAM_FOREACH (item, ours) compare(item, json_array_get(theirs, index++));
+        TREE_FOREACH (item, ours) compare(item, json_array_get(theirs, index++));
         break;
-    case PARAM_MAP:
+    case TREE_OBJECT:
         require(json_is_object(theirs) && json_object_size(theirs) == ours->count);
-        PARAM_FOREACH (member, ours)
+        TREE_FOREACH (member, ours)
             compare(member, json_object_getn(theirs, member->name.data, member->name.size));
     }
 }
@@ -38,7 +39,7 @@ static void compare(const struct param *ours, const json_t *theirs)
 static void compare_readers(struct slice text)
 {
     struct arena arena = {0};
-    struct param ours;
+    struct json_tree ours;
     json_error_t error;
     const char *fault = params_read_json(&arena, arena_copy(&arena, text), &ours);
     json_t *theirs = json_loadb(text.data, text.size, JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, &error);
@@ -51,6 +52,14 @@ static void compare_readers(struct slice text)
         require(!theirs && (why == json_error_duplicate_key || why == json_error_numeric_overflow ||
                             why == json_error_null_byte_in_key));
     }
+    struct tree_rules strict = {.nesting_max = TREE_NESTING_MAX, .values_max = UINT32_MAX, .is_strict = true};
+    enum tree_status status = tree_read(&arena, text, strict, &ours);
+    if (status != TREE_OK)
+        require(!theirs || status == TREE_TOO_DEEP || memchr(text.data, '\0', text.size));
+    else if (theirs)
+        compare(&ours, theirs);
+    else /* Jansson is not asked for a bare value here, and refuses a real that no double holds. */
+        require(ours.type < TREE_ARRAY || strstr(error.text, "real number overflow"));
     json_decref(theirs);
     arena_free(&arena);
 }

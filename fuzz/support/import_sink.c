@@ -30,12 +30,15 @@ static bool put(struct sink *sink, const char *queue, const struct record *recor
     buffer_add_char(&text, '{');
     record_add_members(&text, record);
     buffer_add_char(&text, '}');
-    json_t *draft = json_loadb(text.data, text.size, JSON_ALLOW_NUL, NULL);
+    struct arena arena = {0};
+    struct json_tree draft;
+    struct tree_rules rules = {.nesting_max = TREE_NESTING_MAX, .values_max = UINT32_MAX, .is_strict = true};
     struct record again;
-    bool readable = record_read(&again, draft, &decoded);
+    bool readable = tree_read(&arena, buffer_slice(&text), rules, &draft) == TREE_OK &&
+                    record_read(&again, &draft, &decoded);
     assert(readable && slice_equal(again.body, record->body) && slice_equal(again.group, record->group));
-    assert(member_number(draft, "ttl_ms") == record->ttl_ms);
-    json_decref(draft);
+    assert(tree_get_integer(&draft, "ttl_ms") == record->ttl_ms);
+    arena_free(&arena);
     buffer_free(&text);
     buffer_free(&decoded);
 

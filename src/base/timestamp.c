@@ -84,10 +84,7 @@ bool parse_timestamp(struct slice text, int64_t *ms)
     return true;
 }
 
-bool timestamp_from_json(const json_t *value, int64_t *ms)
+bool timestamp_from_json(const struct json_tree *value, int64_t *ms)
 {
-    if (!json_is_integer(value))
-        return parse_timestamp((struct slice){json_string_value(value), json_string_length(value)}, ms);
-    *ms = json_integer_value(value);
-    return *ms >= 0;
+    return tree_integer(value, ms) ? *ms >= 0 : parse_timestamp(tree_string(value), ms);
 }

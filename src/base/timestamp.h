@@ -2,9 +2,7 @@
 #ifndef BASE_TIMESTAMP_H
 #define BASE_TIMESTAMP_H
 
-#include <jansson.h>
-
-#include "base/slice.h"
+#include "base/json_tree.h"
 
 /* For errors, after "must be". */
 #define TIMESTAMP_RULE                                                                                       \
@@ -15,6 +13,6 @@
  * an offset is refused, since it could be in any zone. */
 bool parse_timestamp(struct slice text, int64_t *ms);
 /* The same from a string, or from a number of milliseconds. False for NULL too. */
-bool timestamp_from_json(const json_t *value, int64_t *ms);
+bool timestamp_from_json(const struct json_tree *value, int64_t *ms);
 
 #endif

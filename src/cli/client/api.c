@@ -103,6 +103,7 @@ void api_close(struct api *api)
     if (api->handle) libcurl.easy_cleanup(api->handle);
     if (api->headers) libcurl.slist_free_all(api->headers);
     json_decref(api->document);
+    arena_free(&api->tree_memory);
     buffer_free(&api->url);
     buffer_free(&api->reply);
 }
@@ -178,16 +179,21 @@ static bool fail_in_transit(struct api *api, CURLcode code)
     }
 }
 
-static json_t *parse_reply(struct api *api)
+static void fail_as_foreign(struct api *api)
 {
-    api->document = api->status == 204 ? json_object()
-                                       : json_loadb(api->reply.data, api->reply.size, JSON_ALLOW_NUL, NULL);
-    if (json_is_object(api->document)) return api->document;
     /* A gateway answers like this while the server behind it restarts. */
     api->in_doubt = api->status >= 500;
     api->exit_status = api->in_doubt ? EXIT_UNREACHABLE : EXIT_FAILURE;
     error_set(&api->error, "%.*s answered %ld, but not as saker does: check --url or SAKER_URL",
               SLICE_ARGS(api->base), api->status);
+}
+
+static json_t *parse_reply(struct api *api)
+{
+    api->document = api->status == 204 ? json_object()
+                                       : json_loadb(api->reply.data, api->reply.size, JSON_ALLOW_NUL, NULL);
+    if (json_is_object(api->document)) return api->document;
+    fail_as_foreign(api);
     return NULL;
 }
 
@@ -247,6 +253,29 @@ json_t *api_send_bytes(struct api *api, struct slice body)
 json_t *api_send(struct api *api)
 {
     return api_send_bytes(api, SLICE(""));
+}
+
+const struct json_tree *api_send_for_tree(struct api *api)
+{
+    if (!api_send_unparsed(api, SLICE(""))) return NULL;
+    arena_reset(&api->tree_memory);
+    struct tree_rules rules = {.nesting_max = TREE_NESTING_MAX, .values_max = UINT32_MAX};
+    struct slice text = api->status == 204 ? SLICE("{}") : buffer_slice(&api->reply);
+    enum tree_status status = tree_read(&api->tree_memory, text, rules, &api->tree);
+    if (status == TREE_OK && api->tree.type == TREE_OBJECT) return &api->tree;
+    if (status == TREE_NO_MEMORY)
+        api_out_of_memory(api);
+    else
+        fail_as_foreign(api);
+    return NULL;
+}
+
+void api_take_tree_memory(struct api *api, struct arena *tree_memory, struct buffer *text)
+{
+    *tree_memory = api->tree_memory;
+    *text = api->reply;
+    api->tree_memory = (struct arena){0};
+    api->reply = (struct buffer){0};
 }
 
 json_t *api_send_json(struct api *api, const json_t *body)

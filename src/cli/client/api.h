@@ -11,6 +11,7 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "base/json_tree.h"
 #include "cli/command.h"
 
 #define API_DEFAULT_URL "http://127.0.0.1:8080"
@@ -30,6 +31,8 @@ struct api {
     struct buffer url;
     char separator;
     json_t *document;
+    struct arena tree_memory;
+    struct json_tree tree;
     void *handle;
     struct curl_slist *headers;
 };
@@ -51,6 +54,10 @@ void api_add_duration(struct api *api, const char *name, int64_t ms);
 json_t *api_send(struct api *api);
 json_t *api_send_bytes(struct api *api, struct slice body);
 json_t *api_send_json(struct api *api, const json_t *body);
+/* As api_send, for a reply that holds messages: see json_tree.h. */
+const struct json_tree *api_send_for_tree(struct api *api);
+/* Hands over what the last tree lies in and points to, so that its members outlast the next request. */
+void api_take_tree_memory(struct api *api, struct arena *tree_memory, struct buffer *text);
 /* Sends without parsing the reply. For a long list of results, which holds no text of the user's, so that
  * api_count_in_reply can search it far faster than it could be parsed. */
 MUST_CHECK bool api_send_unparsed(struct api *api, struct slice body);

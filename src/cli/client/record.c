@@ -2,20 +2,19 @@
 
 #include "base/base64.h"
 #include "base/json.h"
-#include "cli/client/api.h"
 
-bool record_read(struct record *record, const json_t *object, struct buffer *scratch)
+bool record_read(struct record *record, const struct json_tree *object, struct buffer *scratch)
 {
-    *record = (struct record){.body = member_text(object, "body"),
-                              .group = member_text(object, "group"),
-                              .dedupe_key = member_text(object, "dedupe_key"),
-                              .source = member_text(object, "source"),
-                              .priority = member_number(object, "priority"),
-                              .is_tenant = json_is_true(json_object_get(object, "tenant")),
-                              .attributes = json_object_get(object, "attributes"),
-                              .failures = json_object_get(object, "failures")};
+    *record = (struct record){.body = tree_get_string(object, "body"),
+                              .group = tree_get_string(object, "group"),
+                              .dedupe_key = tree_get_string(object, "dedupe_key"),
+                              .source = tree_get_string(object, "source"),
+                              .priority = tree_get_integer(object, "priority"),
+                              .is_tenant = tree_is_true(tree_get(object, "tenant")),
+                              .attributes = tree_get(object, "attributes"),
+                              .failures = tree_get(object, "failures")};
     if (record->body.data) return true;
-    struct slice encoded = member_text(object, "body_base64");
+    struct slice encoded = tree_get_string(object, "body_base64");
     char *room = encoded.data ? buffer_reserve(scratch, encoded.size) : NULL;
     return room && base64_decode(encoded, room, &record->body);
 }
@@ -38,11 +37,11 @@ static void add_body(struct buffer *out, struct slice body)
     buffer_add_char(out, '"');
 }
 
-static void add_json_member(struct buffer *out, const char *name, const json_t *value)
+static void add_tree_member(struct buffer *out, const char *name, const struct json_tree *value)
 {
     if (!value) return;
     json_add_key(out, name);
-    add_json(out, value);
+    tree_write(out, value);
 }
 
 void record_add_members(struct buffer *out, const struct record *record)
@@ -56,6 +55,6 @@ void record_add_members(struct buffer *out, const struct record *record)
     if (record->is_tenant) buffer_add(out, SLICE(",\"tenant\":true"));
     if (record->dedupe_key.size) json_add_string_member(out, "dedupe_key", record->dedupe_key);
     if (record->source.size) json_add_string_member(out, "source", record->source);
-    add_json_member(out, "attributes", record->attributes);
-    add_json_member(out, "failures", record->failures);
+    add_tree_member(out, "attributes", record->attributes);
+    add_tree_member(out, "failures", record->failures);
 }

@@ -2,21 +2,19 @@
 #ifndef CLI_CLIENT_RECORD_H
 #define CLI_CLIENT_RECORD_H
 
-#include <jansson.h>
-
-#include "base/buffer.h"
+#include "base/json_tree.h"
 
 /* Zero is "none" for all but the body. Text other than the body is UTF-8. */
 struct record {
     struct slice body, group, dedupe_key, source;
     int64_t delay_ms, at, ttl_ms, priority;
     bool is_tenant;
-    json_t *attributes, *failures;
+    const struct json_tree *attributes, *failures;
 };
 
 /* Reads a message of the API's, or a draft, leaving the three times at 0. The body may be decoded into
  * `scratch`. False if there is no well-formed body. */
-MUST_CHECK bool record_read(struct record *record, const json_t *object, struct buffer *scratch);
+MUST_CHECK bool record_read(struct record *record, const struct json_tree *object, struct buffer *scratch);
 /* Adds the members of a draft to an object that is open in `out`. */
 void record_add_members(struct buffer *out, const struct record *record);
 

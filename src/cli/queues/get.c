@@ -35,15 +35,17 @@ struct getter {
     bool on_terminal;
 };
 
-static void add_message(struct getter *getter, json_t *message)
+static void add_message(struct getter *getter, const struct json_tree *message)
 {
     const struct option_value *given = getter->args->options;
     struct buffer *out = &getter->out;
     struct record record;
     if (given[JSON].given) {
-        json_object_del(message, "receipt");
-        json_object_del(message, "until_at");
-        add_json_line(out, message);
+        buffer_add_char(out, '{');
+        TREE_FOREACH (member, message)
+            if (!tree_is_named(member, "receipt") && !tree_is_named(member, "until_at"))
+                tree_write_member(out, member);
+        buffer_add(out, SLICE("}\n"));
     } else if (!record_read(&record, message, &getter->scratch)) {
         out->failed = true;
     } else if (given[RAW].given) {
@@ -73,15 +75,14 @@ static int confirm(struct getter *getter)
     return EXIT_SUCCESS;
 }
 
-static int deliver(struct getter *getter, json_t *messages)
+static int deliver(struct getter *getter, const struct json_tree *messages)
 {
     struct buffer *receipts = &getter->receipts;
     receipts->size = 0;
     buffer_add(receipts, SLICE("{\"receipts\":["));
-    for (size_t i = 0; i < json_array_size(messages); i++) {
-        json_t *message = json_array_get(messages, i);
+    TREE_FOREACH (message, messages) {
         json_add_comma(receipts);
-        json_add_utf8(receipts, member_text(message, "receipt"));
+        json_add_utf8(receipts, tree_get_string(message, "receipt"));
         add_message(getter, message);
     }
     buffer_add(receipts, SLICE("]}"));
@@ -104,10 +105,10 @@ static int get_batches(struct getter *getter, int64_t wanted, int64_t *got)
         api_add_number(api, "count", MIN(batch, wanted - *got));
         api_add_duration(api, "wait", getter->args->options[WAIT].number);
         api_add_duration(api, "lease", LEASE_MS);
-        json_t *reply = api_send(api), *messages = json_object_get(reply, "messages");
+        const struct json_tree *reply = api_send_for_tree(api), *messages = tree_get(reply, "messages");
         if (!reply) return api_report_error(api);
-        if (json_array_size(messages) == 0) break;
-        *got += (int64_t)json_array_size(messages);
+        if (tree_count(messages, TREE_ARRAY) == 0) break;
+        *got += messages->count;
         int64_t started = clock_monotonic_ns();
         int status = deliver(getter, messages);
         if (status != EXIT_SUCCESS) return status;

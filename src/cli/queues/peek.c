@@ -38,23 +38,22 @@ struct peeker {
     int64_t now, shown;
 };
 
-static void add_last_failure(struct buffer *out, const json_t *message)
+static void add_last_failure(struct buffer *out, const struct json_tree *message)
 {
-    const json_t *failures = json_object_get(message, "failures");
-    if (json_array_size(failures) == 0) return;
-    struct slice reason = member_text(json_array_get(failures, json_array_size(failures) - 1), "reason");
+    const struct json_tree *last = NULL;
+    TREE_FOREACH (failure, tree_get(message, "failures")) last = failure;
+    if (!last) return;
+    struct slice reason = tree_get_string(last, "reason");
     buffer_add(out, SLICE("failed=\""));
     text_add_printable(out, slice_cut(&reason, '\n'), WIDEST_REASON);
     buffer_add(out, SLICE("\" "));
 }
 
-static void add_all_failures(struct buffer *out, const json_t *message, int64_t now)
+static void add_all_failures(struct buffer *out, const struct json_tree *message, int64_t now)
 {
-    const json_t *failures = json_object_get(message, "failures");
-    for (size_t i = 0; i < json_array_size(failures); i++) {
-        const json_t *failure = json_array_get(failures, i);
-        buffer_printf(out, "\nFailed %s ago:\n", human_duration(now - member_number(failure, "at")).text);
-        for (struct slice rest = member_text(failure, "reason"); rest.size;) {
+    TREE_FOREACH (failure, tree_get(message, "failures")) {
+        buffer_printf(out, "\nFailed %s ago:\n", human_duration(now - tree_get_integer(failure, "at")).text);
+        for (struct slice rest = tree_get_string(failure, "reason"); rest.size;) {
             buffer_add(out, SLICE("  "));
             text_add_printable(out, slice_cut(&rest, '\n'), SIZE_MAX);
             buffer_add_char(out, '\n');
@@ -62,44 +61,43 @@ static void add_all_failures(struct buffer *out, const json_t *message, int64_t 
     }
 }
 
-static void add_notes(struct buffer *out, const json_t *message, int64_t now)
+static void add_notes(struct buffer *out, const struct json_tree *message, int64_t now)
 {
     add_last_failure(out, message);
-    int64_t expires_at = member_number(message, "expires_at");
+    int64_t expires_at = tree_get_integer(message, "expires_at");
     if (expires_at) buffer_printf(out, "ttl=%s ", human_duration(expires_at - now).text);
-    int64_t priority = member_number(message, "priority");
+    int64_t priority = tree_get_integer(message, "priority");
     if (priority) buffer_printf(out, "priority=%" PRId64 " ", priority);
     static const char *const names[] = {"group", "source"};
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (member_text(message, names[i]).data)
-            buffer_printf(out, "%s=%s ", names[i], member_text(message, names[i]).data);
-    const char *name;
-    json_t *value;
-    json_object_foreach(json_object_get(message, "attributes"), name, value)
-    {
-        const char *text =
-            json_is_string(value) ? json_string_value(value) : member_text(value, "value").data;
-        buffer_printf(out, "%s=%s ", name, text ? text : "(binary)");
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        struct slice text = tree_get_string(message, names[i]);
+        if (text.data) buffer_printf(out, "%s=%.*s ", names[i], SLICE_ARGS(text));
+    }
+    TREE_FOREACH (attribute, tree_get(message, "attributes")) {
+        struct slice text =
+            attribute->type == TREE_STRING ? attribute->text : tree_get_string(attribute, "value");
+        if (!text.data) text = SLICE("(binary)");
+        buffer_printf(out, "%.*s=%.*s ", SLICE_ARGS(attribute->name), SLICE_ARGS(text));
     }
 }
 
-static void add_row(struct peeker *peeker, const json_t *message)
+static void add_row(struct peeker *peeker, const struct json_tree *message)
 {
     struct grid *grid = &peeker->grid;
     struct buffer *cell = &peeker->cell;
-    int64_t until = member_number(message, "until_at");
+    int64_t until = tree_get_integer(message, "until_at");
     struct record record;
     peeker->out.failed |= !record_read(&record, message, &peeker->scratch);
 
     cell->size = 0;
-    buffer_add_int(cell, member_number(message, "id"));
+    buffer_add_int(cell, tree_get_integer(message, "id"));
     grid_add(grid, buffer_slice(cell));
     cell->size = 0;
-    buffer_add(cell, member_text(message, "state"));
+    buffer_add(cell, tree_get_string(message, "state"));
     if (until > peeker->now) buffer_printf(cell, " %s", human_duration(until - peeker->now).text);
     grid_add(grid, buffer_slice(cell));
-    grid_add_text(grid, human_duration(peeker->now - member_number(message, "put_at")).text);
-    grid_add_text(grid, human_count(member_number(message, "deliveries")).text);
+    grid_add_text(grid, human_duration(peeker->now - tree_get_integer(message, "put_at")).text);
+    grid_add_text(grid, human_count(tree_get_integer(message, "deliveries")).text);
     grid_add_text(grid, human_size((int64_t)record.body.size).text);
     cell->size = 0;
     text_add_printable(cell, record.body, WIDEST_BODY);
@@ -110,11 +108,12 @@ static void add_row(struct peeker *peeker, const json_t *message)
     peeker->out.failed |= cell->failed;
 }
 
-static void show(const struct option_value *given, struct peeker *peeker, const json_t *message)
+static void show(const struct option_value *given, struct peeker *peeker, const struct json_tree *message)
 {
     peeker->shown++;
     if (given[JSON].given) {
-        add_json_line(&peeker->out, message);
+        tree_write(&peeker->out, message);
+        buffer_add_char(&peeker->out, '\n');
         return;
     }
     add_row(peeker, message);
@@ -125,7 +124,7 @@ static int show_one(const struct invocation *args, struct api *api, struct peeke
 {
     api_begin(api, "GET", args->operands[0], "/messages");
     api_add_segment(api, slice_of(args->options[ID].text));
-    const json_t *message = api_send(api);
+    const struct json_tree *message = api_send_for_tree(api);
     if (message) show(args->options, peeker, message);
     return message || api_refused_as(api, "no_such_message") ? EXIT_SUCCESS : api_report_error(api);
 }
@@ -152,11 +151,10 @@ static int show_pages(const struct invocation *args, struct api *api, struct pee
     do {
         status = begin_page(args, api, after, given[COUNT].number - peeker->shown);
         if (status != EXIT_SUCCESS) return status;
-        const json_t *page = api_send(api), *messages = json_object_get(page, "messages");
+        const struct json_tree *page = api_send_for_tree(api);
         if (!page) return api_report_error(api);
-        for (size_t i = 0; i < json_array_size(messages); i++)
-            show(given, peeker, json_array_get(messages, i));
-        after = member_number(page, "next");
+        TREE_FOREACH (message, tree_get(page, "messages")) show(given, peeker, message);
+        after = tree_get_integer(page, "next");
         status = output_flush(&peeker->out);
     } while (status == EXIT_SUCCESS && after && peeker->shown < given[COUNT].number);
     return status;

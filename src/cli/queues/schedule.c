@@ -66,8 +66,9 @@ static void add_request(struct buffer *out, const struct invocation *args, json_
     record_add_members(out, &(struct record){.body = slice_of(args->operands[TEXT]),
                                              .group = slice_of(given[GROUP].text),
                                              .priority = given[PRIORITY].number,
-                                             .ttl_ms = given[TTL].number,
-                                             .attributes = attributes});
+                                             .ttl_ms = given[TTL].number});
+    json_add_key(out, "attributes");
+    add_json(out, attributes);
     buffer_add_char(out, '}');
 }
 

@@ -122,20 +122,20 @@ static int64_t delay_of(struct source *source, const struct job *job)
 static bool put_job(struct source *source, const struct job *job)
 {
     bool is_buried = job->state == JOB_BURIED;
-    struct record record = {
-        .body = buffer_slice(&source->link.data),
-        .priority = priority_from_beanstalk(job->priority),
-        .delay_ms = delay_of(source, job),
-        .source = slice_of(is_buried ? source->tube : NULL),
-        .attributes = json_pack("{so}", TIME_LIMIT_ATTRIBUTE, json_sprintf("%" PRId64, job->time_to_run))};
-    if (!record.attributes) return error_set(source->error, "out of memory");
+    char seconds[sizeof "-9223372036854775808"];
+    snprintf(seconds, sizeof seconds, "%" PRId64, job->time_to_run);
+    struct json_tree limit = {
+        .name = slice_of(TIME_LIMIT_ATTRIBUTE), .text = slice_of(seconds), .type = TREE_STRING};
+    struct record record = {.body = buffer_slice(&source->link.data),
+                            .priority = priority_from_beanstalk(job->priority),
+                            .delay_ms = delay_of(source, job),
+                            .source = slice_of(is_buried ? source->tube : NULL),
+                            .attributes =
+                                &(struct json_tree){.first = &limit, .count = 1, .type = TREE_OBJECT}};
     struct sink *sink = source->sink;
     sink->position = job->id;
     progress_add(&sink->progress, 1);
-    bool taken =
-        sink->put(sink, is_buried ? source->dead_letter_queue : source->tube, &record, source->error);
-    json_decref(record.attributes);
-    return taken;
+    return sink->put(sink, is_buried ? source->dead_letter_queue : source->tube, &record, source->error);
 }
 
 static bool store_batch(struct source *source)

@@ -121,13 +121,14 @@ static int export_group_rules(struct exporter *exporter, const char *queue)
     return exporter->out.size < FLUSH_SIZE ? EXIT_SUCCESS : output_flush(&exporter->out);
 }
 
-static void add_message_line(struct exporter *exporter, const char *queue, const json_t *message, int64_t now)
+static void add_message_line(struct exporter *exporter, const char *queue, const struct json_tree *message,
+                             int64_t now)
 {
     struct record record;
     exporter->out.failed |= !record_read(&record, message, &exporter->decoded);
-    record.ttl_ms = ttl_until(member_number(message, "expires_at"), now);
-    if (slice_equal(member_text(message, "state"), SLICE("delayed")))
-        record.delay_ms = MIN(MAX(member_number(message, "until_at") - now, 0), OP_TIME_MAX);
+    record.ttl_ms = ttl_until(tree_get_integer(message, "expires_at"), now);
+    if (slice_equal(tree_get_string(message, "state"), SLICE("delayed")))
+        record.delay_ms = MIN(MAX(tree_get_integer(message, "until_at") - now, 0), OP_TIME_MAX);
     open_line(&exporter->out, queue);
     record_add_members(&exporter->out, &record);
     buffer_add(&exporter->out, SLICE("}\n"));
@@ -140,21 +141,21 @@ static int export_messages(struct exporter *exporter, const json_t *queue)
         api_begin(api, "GET", queue_name(queue), "/messages");
         api_add_number(api, "limit", PAGE_SIZE);
         api_add_number(api, "after", after);
-        json_t *page = api_send(api), *messages = json_object_get(page, "messages");
+        const struct json_tree *page = api_send_for_tree(api), *messages = tree_get(page, "messages");
         if (!page) return report_error(exporter);
-        if (json_array_size(messages) == 0) break;
+        if (tree_count(messages, TREE_ARRAY) == 0) break;
         int64_t now = exporter->started_at + (clock_monotonic_ns() - exporter->started_ns) / NS_PER_MS;
-        for (size_t i = 0; i < json_array_size(messages); i++, owed--) {
-            const json_t *message = json_array_get(messages, i);
+        TREE_FOREACH (message, messages) {
             /* Busy producers must not keep it going for ever. Both tests are needed: a clock can be set back,
              * and a put at the head takes an older message's place in the count. */
-            if (owed <= 0 && member_number(message, "put_at") > exporter->started_at) return EXIT_SUCCESS;
+            if (owed-- <= 0 && tree_get_integer(message, "put_at") > exporter->started_at)
+                return EXIT_SUCCESS;
             add_message_line(exporter, queue_name(queue), message, now);
             int status = exporter->out.size < FLUSH_SIZE ? EXIT_SUCCESS : output_flush(&exporter->out);
             if (status != EXIT_SUCCESS) return status;
         }
-        progress_add(&exporter->progress, (int64_t)json_array_size(messages));
-        after = member_number(page, "next");
+        progress_add(&exporter->progress, messages->count);
+        after = tree_get_integer(page, "next");
     }
     return EXIT_SUCCESS;
 }

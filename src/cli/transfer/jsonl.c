@@ -14,63 +14,73 @@
 
 #define LONGEST_LINE (2 * MESSAGE_SIZE_CEILING)
 
+enum { LONGEST_QUOTED = 60 };
+
 enum line_kind { ON_QUEUE = 1, ON_MESSAGE = 2, ON_GROUP = 4 };
 
 enum member_type { TEXT, OBJECT, ARRAY, SWITCH, MILLISECONDS, TIME, PRIORITY };
 
 static const struct member {
-    const char *name;
+    struct slice name; /* Of a literal, so it ends in NUL. */
     enum member_type type;
     unsigned kinds;
 } members[] = {
-    {"queue", TEXT, ON_QUEUE | ON_MESSAGE | ON_GROUP},
-    {"body", TEXT, ON_MESSAGE},
-    {"body_base64", TEXT, ON_MESSAGE},
-    {"delay_ms", MILLISECONDS, ON_MESSAGE},
-    {"ttl_ms", MILLISECONDS, ON_MESSAGE},
-    {"at", TIME, ON_MESSAGE},
-    {"priority", PRIORITY, ON_MESSAGE},
-    {"group", TEXT, ON_MESSAGE | ON_GROUP},
-    {"tenant", SWITCH, ON_MESSAGE},
-    {"dedupe_key", TEXT, ON_MESSAGE},
-    {"source", TEXT, ON_MESSAGE},
-    {"attributes", OBJECT, ON_MESSAGE},
-    {"failures", ARRAY, ON_MESSAGE},
-    {"settings", OBJECT, ON_QUEUE},
-    {"labels", OBJECT, ON_QUEUE},
-    {"schedule", OBJECT, ON_QUEUE},
-    {"rules", OBJECT, ON_GROUP},
+    {SLICE_INIT("queue"), TEXT, ON_QUEUE | ON_MESSAGE | ON_GROUP},
+    {SLICE_INIT("body"), TEXT, ON_MESSAGE},
+    {SLICE_INIT("body_base64"), TEXT, ON_MESSAGE},
+    {SLICE_INIT("delay_ms"), MILLISECONDS, ON_MESSAGE},
+    {SLICE_INIT("ttl_ms"), MILLISECONDS, ON_MESSAGE},
+    {SLICE_INIT("at"), TIME, ON_MESSAGE},
+    {SLICE_INIT("priority"), PRIORITY, ON_MESSAGE},
+    {SLICE_INIT("group"), TEXT, ON_MESSAGE | ON_GROUP},
+    {SLICE_INIT("tenant"), SWITCH, ON_MESSAGE},
+    {SLICE_INIT("dedupe_key"), TEXT, ON_MESSAGE},
+    {SLICE_INIT("source"), TEXT, ON_MESSAGE},
+    {SLICE_INIT("attributes"), OBJECT, ON_MESSAGE},
+    {SLICE_INIT("failures"), ARRAY, ON_MESSAGE},
+    {SLICE_INIT("settings"), OBJECT, ON_QUEUE},
+    {SLICE_INIT("labels"), OBJECT, ON_QUEUE},
+    {SLICE_INIT("schedule"), OBJECT, ON_QUEUE},
+    {SLICE_INIT("rules"), OBJECT, ON_GROUP},
 };
 
-static bool refuse_unknown(const char *name, struct error *error)
+/* What is used again for each line. */
+struct line_memory {
+    struct arena tree;
+    struct buffer decoded;
+};
+
+static bool refuse_unknown(struct slice name, struct error *error)
 {
-    struct suggestion suggestion = {.typed = slice_of(name)};
-    for (size_t i = 0; i < COUNT_OF(members); i++) suggestion_offer(&suggestion, members[i].name);
-    return error_set(error, "unknown member '%.60s'%s", name, suggestion_hint(&suggestion));
+    struct suggestion suggestion = {.typed = name};
+    for (size_t i = 0; i < COUNT_OF(members); i++) suggestion_offer(&suggestion, members[i].name.data);
+    return error_set(error, "unknown member '%.*s'%s", SLICE_ARGS(slice_prefix(name, LONGEST_QUOTED)),
+                     suggestion_hint(&suggestion));
 }
 
 /* What the value should have been, or NULL if it is that. */
-static const char *type_fault(enum member_type type, const json_t *value)
+static const char *type_fault(enum member_type type, const struct json_tree *value)
 {
-    int64_t number = json_integer_value(value);
+    int64_t number;
     switch (type) {
-    case TEXT: return json_is_string(value) ? NULL : "a string";
-    case OBJECT: return json_is_object(value) ? NULL : "an object";
-    case ARRAY: return json_is_array(value) ? NULL : "an array";
-    case SWITCH: return json_is_boolean(value) ? NULL : "true or false";
-    case MILLISECONDS: return json_is_integer(value) && number >= 0 ? NULL : "a whole number, 0 or more";
+    case TEXT: return value->type == TREE_STRING ? NULL : "a string";
+    case OBJECT: return value->type == TREE_OBJECT ? NULL : "an object";
+    case ARRAY: return value->type == TREE_ARRAY ? NULL : "an array";
+    case SWITCH: return value->type == TREE_BOOLEAN ? NULL : "true or false";
+    case MILLISECONDS:
+        return tree_integer(value, &number) && number >= 0 ? NULL : "a whole number, 0 or more";
     case TIME: return timestamp_from_json(value, &number) ? NULL : TIMESTAMP_JSON_RULE;
-    case PRIORITY: return json_is_integer(value) && priority_valid(number) ? NULL : PRIORITY_RULE;
+    case PRIORITY: return tree_integer(value, &number) && priority_valid(number) ? NULL : PRIORITY_RULE;
     }
     return NULL;
 }
 
-static bool check_member(const char *name, const json_t *value, enum line_kind kind, struct error *error)
+static bool check_member(const struct json_tree *value, enum line_kind kind, struct error *error)
 {
     const struct member *member = members;
-    while (member < members + COUNT_OF(members) && strcmp(member->name, name) != 0) member++;
-    if (member == members + COUNT_OF(members)) return refuse_unknown(name, error);
-    const char *wanted = type_fault(member->type, value);
+    while (member < members + COUNT_OF(members) && !slice_equal(member->name, value->name)) member++;
+    if (member == members + COUNT_OF(members)) return refuse_unknown(value->name, error);
+    const char *name = member->name.data, *wanted = type_fault(member->type, value);
     if (wanted) return error_set(error, "%s must be %s", name, wanted);
     if (member->kinds & kind) return true;
     if (kind == ON_GROUP) return error_set(error, "%s belongs on a line without rules", name);
@@ -80,53 +90,60 @@ static bool check_member(const char *name, const json_t *value, enum line_kind k
                      name);
 }
 
-static bool check_schedule(const json_t *line, struct error *error)
+static bool check_schedule(const struct json_tree *line, struct error *error)
 {
-    const json_t *schedule = json_object_get(line, "schedule");
+    const struct json_tree *schedule = tree_get(line, "schedule");
     if (!schedule) return true;
-    if (json_object_size(line) > 2) return error_set(error, "a schedule takes a line of its own");
-    return queue_name_valid(member_text(schedule, "name")) ||
+    if (line->count > 2) return error_set(error, "a schedule takes a line of its own");
+    return queue_name_valid(tree_get_string(schedule, "name")) ||
            error_set(error, "a schedule needs a name, of 1 to 200 bytes without control characters");
 }
 
 /* For a queue's line, the record's body is left NULL. */
-static bool check_line(json_t *line, struct record *record, struct buffer *decoded, struct error *error)
+static bool check_line(const struct json_tree *line, struct record *record, struct buffer *decoded,
+                       struct error *error)
 {
-    if (!json_is_object(line))
+    if (line->type != TREE_OBJECT)
         return error_set(error, "expected an object, such as {\"queue\":\"jobs\",\"body\":\"hello\"}");
-    int bodies = !!json_object_get(line, "body") + !!json_object_get(line, "body_base64");
-    enum line_kind kind = bodies ? ON_MESSAGE : json_object_get(line, "rules") ? ON_GROUP : ON_QUEUE;
-    const char *name;
-    json_t *value;
-    json_object_foreach(line, name, value) if (!check_member(name, value, kind, error)) return false;
-    struct slice queue = member_text(line, "queue");
+    int bodies = !!tree_get(line, "body") + !!tree_get(line, "body_base64");
+    enum line_kind kind = bodies ? ON_MESSAGE : tree_get(line, "rules") ? ON_GROUP : ON_QUEUE;
+    TREE_FOREACH (member, line)
+        if (!check_member(member, kind, error)) return false;
+    struct slice queue = tree_get_string(line, "queue");
     if (!queue.data) return error_set(error, "queue is missing");
     if (!queue_name_valid(queue)) return error_set(error, QUEUE_NAME_RULE);
-    if (kind == ON_GROUP && member_text(line, "group").size == 0)
+    if (kind == ON_GROUP && tree_get_string(line, "group").size == 0)
         return error_set(error, "rules needs a group beside it, such as \"group\":\"customer-7\"");
     if (bodies == 0) return check_schedule(line, error);
     if (bodies > 1) return error_set(error, "give either body or body_base64");
     if (!record_read(record, line, decoded))
         return error_set(error, decoded->failed ? "out of memory"
                                                 : "body_base64 must be padded base64 without line breaks");
-    record->delay_ms = member_number(line, "delay_ms");
-    record->ttl_ms = member_number(line, "ttl_ms");
-    if (timestamp_from_json(json_object_get(line, "at"), &record->at)) record->at = draft_time(record->at);
+    record->delay_ms = tree_get_integer(line, "delay_ms");
+    record->ttl_ms = tree_get_integer(line, "ttl_ms");
+    const struct json_tree *at = tree_get(line, "at");
+    if (at && timestamp_from_json(at, &record->at)) record->at = draft_time(record->at);
     return true;
 }
 
-static json_t *parse_line(struct slice text, struct error *error)
+static bool refuse_syntax(struct slice text, const json_error_t *fault, struct error *error)
 {
-    json_error_t fault;
-    json_t *line =
-        json_loadb(text.data, text.size, JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &fault);
-    if (line) return line;
     const char *advice =
-        memchr(text.data, '\0', text.size) || !slice_is_utf8(text)     ? "; the file must be UTF-8 text"
-        : json_error_code(&fault) == json_error_premature_end_of_input ? "; each object takes one whole line"
-                                                                       : "";
-    error_set(error, "not JSON at column %d: %s%s", fault.column, fault.text, advice);
-    return NULL;
+        memchr(text.data, '\0', text.size) || !slice_is_utf8(text)    ? "; the file must be UTF-8 text"
+        : json_error_code(fault) == json_error_premature_end_of_input ? "; each object takes one whole line"
+                                                                      : "";
+    return error_set(error, "not JSON at column %d: %s%s", fault->column, fault->text, advice);
+}
+
+static bool parse_line(struct slice text, struct arena *arena, struct json_tree *line, struct error *error)
+{
+    struct tree_rules rules = {.nesting_max = TREE_NESTING_MAX, .values_max = UINT32_MAX, .is_strict = true};
+    arena_reset(arena);
+    enum tree_status status = tree_read(arena, text, rules, line);
+    if (status == TREE_OK) return true;
+    if (status == TREE_NO_MEMORY) return error_set(error, "out of memory");
+    json_error_t fault = tree_explain(text, JSON_DECODE_ANY);
+    return refuse_syntax(text, &fault, error);
 }
 
 static bool blame_line(int64_t number, struct error *error)
@@ -134,11 +151,12 @@ static bool blame_line(int64_t number, struct error *error)
     return error_set(error, "line %" PRId64 ": %s", number, error->text);
 }
 
-static bool import_description(struct sink *sink, const char *queue, json_t *line, struct error *error)
+static bool describe(struct sink *sink, const char *queue, json_t *line, struct error *error)
 {
     json_t *schedule = json_object_get(line, "schedule");
     const json_t *rules = json_object_get(line, "rules");
     if (rules) return sink->set_group(sink, queue, member_text(line, "group"), rules, error);
+    json_object_del(line, "queue");
     if (!schedule) return sink->configure(sink, queue, line, error);
     json_t *name = json_incref(json_object_get(schedule, "name"));
     json_object_del(schedule, "name");
@@ -147,25 +165,34 @@ static bool import_description(struct sink *sink, const char *queue, json_t *lin
     return done;
 }
 
-static bool import_line(struct slice text, struct sink *sink, struct buffer *decoded, struct error *error)
+/* A description is passed on without some of its members, and only Jansson's tree can be edited. */
+static bool import_description(struct sink *sink, const char *queue, struct slice text, struct error *error)
 {
-    /* Files that were joined together have a mark at the start of each. */
-    text = slice_trim(slice_skip_bom(text));
-    if (text.size == 0) return true;
-    json_t *line = parse_line(text, error);
-    struct record record = {0};
-    bool done = (line && check_line(line, &record, decoded, error)) || blame_line(sink->position, error);
-    json_t *queue = json_incref(json_object_get(line, "queue"));
-    json_object_del(line, "queue");
-    if (done)
-        done = record.body.data ? sink->put(sink, json_string_value(queue), &record, error)
-                                : import_description(sink, json_string_value(queue), line, error);
-    json_decref(queue);
+    json_error_t fault;
+    json_t *line = json_loadb(text.data, text.size, JSON_ALLOW_NUL, &fault);
+    bool done = line ? describe(sink, queue, line, error)
+                     : refuse_syntax(text, &fault, error) || blame_line(sink->position, error);
     json_decref(line);
     return done;
 }
 
-static bool import_lines(struct line_reader *reader, struct sink *sink, struct buffer *decoded,
+static bool import_line(struct slice text, struct sink *sink, struct line_memory *memory, struct error *error)
+{
+    /* Files that were joined together have a mark at the start of each. */
+    text = slice_trim(slice_skip_bom(text));
+    if (text.size == 0) return true;
+    struct json_tree line;
+    struct record record = {0};
+    if (!parse_line(text, &memory->tree, &line, error) ||
+        !check_line(&line, &record, &memory->decoded, error))
+        return blame_line(sink->position, error);
+    char queue[QUEUE_NAME_MAX + 1];
+    *put_slice(queue, tree_get_string(&line, "queue")) = '\0';
+    return record.body.data ? sink->put(sink, queue, &record, error)
+                            : import_description(sink, queue, text, error);
+}
+
+static bool import_lines(struct line_reader *reader, struct sink *sink, struct line_memory *memory,
                          struct error *error)
 {
     for (struct slice run; line_reader_next(reader, &run, error);) {
@@ -176,7 +203,7 @@ static bool import_lines(struct line_reader *reader, struct sink *sink, struct b
             struct slice line = slice_cut(&run, '\n');
             do {
                 sink->position++;
-                if (!import_line(slice_cut(&line, '\r'), sink, decoded, error)) return false;
+                if (!import_line(slice_cut(&line, '\r'), sink, memory, error)) return false;
             } while (line.size);
         }
     }
@@ -189,9 +216,10 @@ bool jsonl_import(const char *where, struct sink *sink, struct error *error)
     if (reader.fd < 0) return false;
     sink->unit = "line";
     sink->progress = progress_start("Importing", PROGRESS_BYTES, line_reader_total(&reader));
-    struct buffer decoded = {0};
-    bool done = import_lines(&reader, sink, &decoded, error);
-    buffer_free(&decoded);
+    struct line_memory memory = {0};
+    bool done = import_lines(&reader, sink, &memory, error);
+    arena_free(&memory.tree);
+    buffer_free(&memory.decoded);
     line_reader_free(&reader);
     close(reader.fd);
     return done;

@@ -35,13 +35,13 @@ void pool_give_up(struct slot_pool *pool, int exit_status, const char *cause)
         pool_say(pool, "%s", cause);
 }
 
-json_t *pool_note_contact(struct slot_pool *pool, const struct api *api, json_t *reply)
+bool pool_note_contact(struct slot_pool *pool, const struct api *api, bool succeeded)
 {
-    bool lost = !reply && api_may_recover(api);
-    if (atomic_exchange(&pool->server_unreachable, lost) == lost) return reply;
+    bool lost = !succeeded && api_may_recover(api);
+    if (atomic_exchange(&pool->server_unreachable, lost) == lost) return succeeded;
     if (lost)
         pool_say(pool, "%s; trying again until it answers", api->error.text);
     else
         pool_say(pool, "the server answers again");
-    return reply;
+    return succeeded;
 }

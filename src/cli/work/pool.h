@@ -78,7 +78,7 @@ PRINTF_LIKE(2, 3) void pool_say(struct slot_pool *pool, const char *format, ...)
 /* Lets running jobs finish, and then exits with this status. Only the first cause is told. */
 void pool_give_up(struct slot_pool *pool, int exit_status, const char *cause);
 /* Logs when the server becomes unreachable and when it answers again, once each however many threads notice.
- * Returns `reply`. */
-json_t *pool_note_contact(struct slot_pool *pool, const struct api *api, json_t *reply);
+ * Returns `succeeded`. */
+bool pool_note_contact(struct slot_pool *pool, const struct api *api, bool succeeded);
 
 #endif

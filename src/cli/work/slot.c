@@ -128,7 +128,7 @@ static char **make_environment(const struct delivery *delivery, struct buffer *t
 {
     enum { OWN_COUNT = 5 };
     struct buffer attributes = {0};
-    if (delivery->record.attributes) add_json(&attributes, delivery->record.attributes);
+    if (delivery->record.attributes) tree_write(&attributes, delivery->record.attributes);
     add_variable(text, "SAKER_QUEUE", slice_of(delivery->queue->name));
     add_variable(text, "SAKER_GROUP", delivery->record.group);
     add_variable(text, "SAKER_ATTRIBUTES", attributes.size ? buffer_slice(&attributes) : SLICE("{}"));
@@ -342,22 +342,24 @@ static struct worked_queue *find_queue(const struct slot_pool *pool, struct slic
     return NULL;
 }
 
-static void handle(struct slot *slot, struct slice queue, json_t *message, int64_t asked_at)
+static void handle(struct slot *slot, struct slice queue, const struct json_tree *message, int64_t asked_at)
 {
     struct delivery delivery = {.slot = slot,
                                 .queue = find_queue(slot->pool, queue),
-                                .receipt = member_text(message, "receipt"),
-                                .id = member_number(message, "id"),
-                                .try = member_number(message, "deliveries")};
+                                .receipt = tree_get_string(message, "receipt"),
+                                .id = tree_get_integer(message, "id"),
+                                .try = tree_get_integer(message, "deliveries")};
     note_lease(&delivery, asked_at);
-    struct buffer decoded = {0};
-    json_incref(message); /* It must outlast the next request. */
+    struct buffer decoded = {0}, text;
+    struct arena tree_memory;
+    api_take_tree_memory(&slot->api, &tree_memory, &text);
     if (delivery.queue && record_read(&delivery.record, message, &decoded))
         process_delivery(&delivery);
     else
         pool_give_up(slot->pool, EXIT_FAILURE,
                      decoded.failed ? "out of memory" : "the server sent a malformed message");
-    json_decref(message);
+    arena_free(&tree_memory);
+    buffer_free(&text);
     buffer_free(&decoded);
 }
 
@@ -382,11 +384,12 @@ void *slot_run(void *context)
         api_add_duration(api, "lease", pool->lease_ms);
         api_add_duration(api, "wait", wait_ms);
         int64_t asked_at = boot_clock_ms();
-        json_t *reply = pool_note_contact(pool, api, api_send(api));
-        json_t *message = json_array_get(json_object_get(reply, "messages"), 0);
+        const struct json_tree *reply = api_send_for_tree(api);
+        pool_note_contact(pool, api, reply);
+        const struct json_tree *message = tree_first(tree_get(reply, "messages"));
         if (reply && !message && wait_ms == FIRST_WAIT_MS) pool_wake_main(pool);
         if (message)
-            handle(slot, member_text(reply, "queue"), message, asked_at);
+            handle(slot, tree_get_string(reply, "queue"), message, asked_at);
         else if (!reply && !api_may_recover(api))
             pool_give_up(pool, api->exit_status, api->error.text);
         else if (!reply || boot_clock_ms() - asked_at < wait_ms / 4) /* An alias answers at once. */

@@ -181,7 +181,7 @@ static void read_settings(struct main_loop *loop, struct worked_queue *queue,
             pool_give_up(pool, api->exit_status, api->error.text);
             return;
         }
-        pool_note_contact(pool, api, NULL);
+        pool_note_contact(pool, api, false);
         poll_events(loop, RETRY_MS);
     }
 }

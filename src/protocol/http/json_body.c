@@ -2,69 +2,36 @@
 
 #include "base/suggest.h"
 
-/* The index of the quote that ends the string opened at `at`, or the text's size. */
-static size_t string_end(struct slice text, size_t at)
+bool json_body_parse(struct http_call *call, struct arena *arena, struct json_tree *object)
 {
-    for (const char *quote; (quote = memchr(text.data + at + 1, '"', text.size - at - 1));) {
-        at = (size_t)(quote - text.data);
-        size_t slashes = 0;
-        while (text.data[at - 1 - slashes] == '\\') slashes++;
-        if (slashes % 2 == 0) return at;
-    }
-    return text.size;
+    struct slice text = slice_skip_bom(call->request->body);
+    struct tree_rules rules = {
+        .nesting_max = TREE_NESTING_MAX, .values_max = JSON_VALUES_MAX, .is_strict = true};
+    enum tree_status status = tree_read(arena, text, rules, object);
+    if (status == TREE_OK && object->type == TREE_OBJECT) return true;
+    if (status == TREE_OK && object->type == TREE_ARRAY)
+        return http_reject(call, 400, "invalid", "the JSON must be an object");
+    if (status == TREE_TOO_DEEP)
+        return http_reject(call, 400, "invalid", "JSON may nest at most %d deep", TREE_NESTING_MAX);
+    if (status == TREE_TOO_MANY)
+        return http_reject(call, 413, "too_large", "JSON may hold at most %d values", JSON_VALUES_MAX);
+    json_error_t error = status == TREE_NO_MEMORY ? (json_error_t){0} : tree_explain(text, 0);
+    if (error.text[0] && json_error_code(&error) != json_error_out_of_memory)
+        return http_reject(call, 400, "invalid", "bad JSON at line %d, column %d: %s", error.line,
+                           error.column, error.text);
+    client_out_of_memory(call->client);
+    return false;
 }
 
-/* Jansson's tree takes up to a hundred times the memory of its text, so the depth and the number of values
- * are checked before it is built. */
-static bool check_limits(struct http_call *call, struct slice text)
+bool json_body_expect(struct http_call *call, const struct json_tree *object, const char *what,
+                      const char *const *names)
 {
-    int depth = 0, values = 0;
-    for (size_t at = 0; at < text.size; at++) {
-        switch (text.data[at]) {
-        case '"': at = string_end(text, at); break;
-        case '{':
-        case '[': depth++, values++; break;
-        case '}':
-        case ']': depth--; break;
-        case ',': values++; break;
-        default: continue;
-        }
-        if (depth > JSON_NESTING_MAX)
-            return http_reject(call, 400, "invalid", "JSON may nest at most %d deep", JSON_NESTING_MAX);
-        if (values > JSON_VALUES_MAX)
-            return http_reject(call, 413, "too_large", "JSON may hold at most %d values", JSON_VALUES_MAX);
-    }
-    return true;
-}
-
-json_t *json_body_parse(struct http_call *call, struct slice text)
-{
-    text = slice_skip_bom(text);
-    if (!check_limits(call, text)) return NULL;
-    json_error_t error = {0};
-    json_t *root =
-        json_loadb(text.size ? text.data : "", text.size, JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, &error);
-    if (json_is_object(root)) return root;
-    if (root)
-        http_reject(call, 400, "invalid", "the JSON must be an object");
-    else if (!error.text[0] || json_error_code(&error) == json_error_out_of_memory)
-        client_out_of_memory(call->client);
-    else
-        http_reject(call, 400, "invalid", "bad JSON at line %d, column %d: %s", error.line, error.column,
-                    error.text);
-    json_decref(root);
-    return NULL;
-}
-
-bool json_body_expect(struct http_call *call, json_t *object, const char *what, const char *const *names)
-{
-    if (!json_is_object(object)) return http_reject(call, 400, "invalid", "%s must be an object", what);
-    for (void *member = json_object_iter(object); member; member = json_object_iter_next(object, member)) {
-        const char *key = json_object_iter_key(member);
+    if (!tree_is(object, TREE_OBJECT)) return http_reject(call, 400, "invalid", "%s must be an object", what);
+    TREE_FOREACH (member, object) {
         const char *const *name = names;
-        while (*name && strcmp(*name, key) != 0) name++;
+        while (*name && !tree_is_named(member, *name)) name++;
         if (*name) continue;
-        struct suggestion suggestion = {.typed = slice_of(key)};
+        struct suggestion suggestion = {.typed = member->name};
         for (name = names; *name; name++) suggestion_offer(&suggestion, *name);
         return http_reject(call, 400, "invalid", "%s has an unknown member '%.*s'%s", what,
                            HTTP_QUOTE(suggestion.typed), suggestion_hint(&suggestion));

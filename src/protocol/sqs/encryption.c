@@ -14,7 +14,7 @@ static bool disk_is_encrypted(const struct sqs *sqs)
     return sqs->client->service->disk_is_encrypted;
 }
 
-static bool require_encrypted_disk(struct sqs *sqs, const struct param *given)
+static bool require_encrypted_disk(struct sqs *sqs, const struct json_tree *given)
 {
     return disk_is_encrypted(sqs) ||
            sqs_fail(sqs, "UnsupportedOperation",
@@ -23,7 +23,7 @@ static bool require_encrypted_disk(struct sqs *sqs, const struct param *given)
                     SLICE_ARGS(given->name));
 }
 
-bool read_managed_sse(struct sqs *sqs, const struct param *given, struct attribute_change *change)
+bool read_managed_sse(struct sqs *sqs, const struct json_tree *given, struct attribute_change *change)
 {
     bool on = slice_equal_nocase(given->text, SLICE("true"));
     if (!on && !slice_equal_nocase(given->text, SLICE("false")))
@@ -37,7 +37,7 @@ bool read_managed_sse(struct sqs *sqs, const struct param *given, struct attribu
     return !on || require_encrypted_disk(sqs, given);
 }
 
-bool read_kms_key(struct sqs *sqs, const struct param *given, struct attribute_change *change)
+bool read_kms_key(struct sqs *sqs, const struct json_tree *given, struct attribute_change *change)
 {
     struct slice key = given->text;
     if (key.size > KEY_ID_MAX || !sqs_text_valid(key))
@@ -47,7 +47,7 @@ bool read_kms_key(struct sqs *sqs, const struct param *given, struct attribute_c
 }
 
 /* By itself it asks for no encryption, and tools send it regardless. */
-bool read_kms_period(struct sqs *sqs, const struct param *given, struct attribute_change *change)
+bool read_kms_period(struct sqs *sqs, const struct json_tree *given, struct attribute_change *change)
 {
     int64_t seconds;
     if (given->text.size && !read_attribute_number(sqs, given, PERIOD_LEAST, PERIOD_MOST, &seconds))

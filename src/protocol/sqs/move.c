@@ -9,7 +9,7 @@
 
 enum { PER_SECOND_MAX = 500, SECONDS_PER_HOUR = HOUR_MS / SECOND_MS };
 
-static bool read_source(struct sqs *sqs, const struct param *params)
+static bool read_source(struct sqs *sqs, const struct json_tree *params)
 {
     struct slice arn;
     if (!sqs_require(sqs, params, "SourceArn", &arn)) return false;
@@ -29,7 +29,7 @@ static void write_handle(struct sqs *sqs, const struct redrive_info *task, struc
     write_base64(to, "TaskHandle", client_keep(sqs->client, &json));
 }
 
-static bool read_handle(struct sqs *sqs, const struct param *params, struct param *members)
+static bool read_handle(struct sqs *sqs, const struct json_tree *params, struct json_tree *members)
 {
     struct slice handle, json;
     if (!sqs_require(sqs, params, "TaskHandle", &handle)) return false;
@@ -41,7 +41,7 @@ static bool read_handle(struct sqs *sqs, const struct param *params, struct para
            sqs_fail(sqs, SQS_BAD_VALUE, "Value for parameter TaskHandle is invalid.");
 }
 
-bool sqs_start_move(struct sqs *sqs, const struct param *params)
+bool sqs_start_move(struct sqs *sqs, const struct json_tree *params)
 {
     int64_t per_second = 0;
     struct slice target = sqs_last_part(param_text(params, "DestinationArn"), ':');
@@ -66,7 +66,7 @@ void sqs_write_started_move(struct sqs *sqs, const struct op *ops, struct writer
     write_handle(sqs, ops[1].redrives, to);
 }
 
-bool sqs_list_moves(struct sqs *sqs, const struct param *params)
+bool sqs_list_moves(struct sqs *sqs, const struct json_tree *params)
 {
     int64_t most = 1;
     if (!read_source(sqs, params) || !sqs_number(sqs, params, "MaxResults", 1, REDRIVES_KEPT, &most))
@@ -113,9 +113,9 @@ static bool cancel_listed(struct sqs *sqs, const struct op *listing, struct op *
     return true;
 }
 
-bool sqs_cancel_move(struct sqs *sqs, const struct param *params)
+bool sqs_cancel_move(struct sqs *sqs, const struct json_tree *params)
 {
-    struct param *members = sqs->data = client_alloc(sqs->client, sizeof *members);
+    struct json_tree *members = sqs->data = client_alloc(sqs->client, sizeof *members);
     if (!members || !read_handle(sqs, params, members)) return false;
     sqs->queue = sqs_last_part(param_text(members, "sourceArn"), ':');
     sqs->then = cancel_listed;

@@ -38,16 +38,16 @@ bool sqs_missing(struct sqs *sqs, const char *name)
     return sqs_fail(sqs, "MissingRequiredParameterException", SQS_MISSING, name);
 }
 
-bool sqs_require(struct sqs *sqs, const struct param *params, const char *name, struct slice *text)
+bool sqs_require(struct sqs *sqs, const struct json_tree *params, const char *name, struct slice *text)
 {
     *text = param_text(params, name);
     return text->size || sqs_missing(sqs, name);
 }
 
-bool sqs_number(struct sqs *sqs, const struct param *params, const char *name, int64_t least, int64_t most,
-                int64_t *number)
+bool sqs_number(struct sqs *sqs, const struct json_tree *params, const char *name, int64_t least,
+                int64_t most, int64_t *number)
 {
-    const struct param *given = param_find(params, name);
+    const struct json_tree *given = param_find(params, name);
     if (!given || (slice_to_int(given->text, number) && *number >= least && *number <= most)) return true;
     return least ? sqs_bad_value(sqs, name, given->text, "Must be between %jd and %jd, if provided.",
                                  (intmax_t)least, (intmax_t)most)
@@ -55,16 +55,16 @@ bool sqs_number(struct sqs *sqs, const struct param *params, const char *name, i
                                  (intmax_t)most);
 }
 
-bool sqs_collection(struct sqs *sqs, const struct param *params, const char *name, enum param_type type,
-                    const struct param **collection)
+bool sqs_collection(struct sqs *sqs, const struct json_tree *params, const char *name, enum tree_type type,
+                    const struct json_tree **collection)
 {
-    const struct param *given = *collection = param_find(params, name);
+    const struct json_tree *given = *collection = param_find(params, name);
     /* PHP writes an empty map as an empty list. */
-    return !given || given->type == type || (given->type == PARAM_LIST && given->count == 0) ||
-           sqs_fail(sqs, SQS_BAD_VALUE, "%s must be a %s", name, type == PARAM_MAP ? "map" : "list");
+    return !given || given->type == type || (given->type == TREE_ARRAY && given->count == 0) ||
+           sqs_fail(sqs, SQS_BAD_VALUE, "%s must be a %s", name, type == TREE_OBJECT ? "map" : "list");
 }
 
-bool sqs_seconds(struct sqs *sqs, const struct param *params, const char *name, int64_t most, int64_t *ms)
+bool sqs_seconds(struct sqs *sqs, const struct json_tree *params, const char *name, int64_t most, int64_t *ms)
 {
     int64_t seconds = -1;
     if (!sqs_number(sqs, params, name, 0, most, &seconds)) return false;
@@ -72,7 +72,7 @@ bool sqs_seconds(struct sqs *sqs, const struct param *params, const char *name, 
     return true;
 }
 
-bool sqs_key(struct sqs *sqs, const struct param *params, const char *name, struct slice *key)
+bool sqs_key(struct sqs *sqs, const struct json_tree *params, const char *name, struct slice *key)
 {
     *key = param_text(params, name);
     bool valid = !key->data || (key->size > 0 && key->size <= KEY_MAX);

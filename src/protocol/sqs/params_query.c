@@ -27,19 +27,19 @@ static int compare_names(struct slice a, struct slice b)
     return a.size != b.size ? (a.size < b.size ? -1 : 1) : memcmp(a.data, b.data, a.size);
 }
 
-static struct param *find_or_add(struct arena *arena, struct param *parent, struct slice name)
+static struct json_tree *find_or_add(struct arena *arena, struct json_tree *parent, struct slice name)
 {
-    struct param **link = &parent->first;
+    struct json_tree **link = &parent->first;
     while (*link && compare_names((*link)->name, name) < 0) link = &(*link)->next;
     if (*link && slice_equal((*link)->name, name)) return *link;
-    struct param *added = arena_alloc(arena, sizeof *added);
+    struct json_tree *added = arena_alloc(arena, sizeof *added);
     if (!added) return NULL;
-    *added = (struct param){.name = name, .next = *link, .type = PARAM_MAP};
+    *added = (struct json_tree){.name = name, .next = *link, .type = TREE_OBJECT};
     parent->count++;
     return *link = added;
 }
 
-static const char *read_form(struct arena *arena, struct slice form, struct param *root, unsigned *count)
+static const char *read_form(struct arena *arena, struct slice form, struct json_tree *root, unsigned *count)
 {
     enum { LONGEST_NAME = 256 };
     for (struct url_param given; url_next_param(&form, &given);) {
@@ -48,7 +48,7 @@ static const char *read_form(struct arena *arena, struct slice form, struct para
             return "a % in a parameter must be written %25";
         if (given.name.size == 0 || given.name.size > LONGEST_NAME)
             return "a parameter's name is empty or too long";
-        struct param *param = root;
+        struct json_tree *param = root;
         for (unsigned depth = 0; given.name.size; depth++) {
             if (depth == PARAMS_NESTING_MAX) return "a parameter's name has more than 16 parts";
             param = find_or_add(arena, param, slice_cut(&given.name, '.'));
@@ -56,25 +56,25 @@ static const char *read_form(struct arena *arena, struct slice form, struct para
         }
         if (param->text.data && !slice_equal(param->text, given.value)) return "a parameter is given twice";
         param->text = given.value;
-        if (!param->first) param->type = PARAM_STRING;
+        if (!param->first) param->type = TREE_STRING;
     }
     return NULL;
 }
 
-static void key_entries(struct param *map, const char *key)
+static void key_entries(struct json_tree *map, const char *key)
 {
-    for (struct param *entry = map->first; entry; entry = entry->next) {
-        const struct param *value = param_find(entry, "Value");
-        struct param keyed = value ? *value : (struct param){.text = SLICE(""), .type = PARAM_STRING};
+    for (struct json_tree *entry = map->first; entry; entry = entry->next) {
+        const struct json_tree *value = param_find(entry, "Value");
+        struct json_tree keyed = value ? *value : (struct json_tree){.text = SLICE(""), .type = TREE_STRING};
         keyed.name = param_text(entry, key);
         keyed.next = entry->next;
         *entry = keyed;
     }
 }
 
-static const char *rename_collections(struct param *parent)
+static const char *rename_collections(struct json_tree *parent)
 {
-    for (struct param *param = parent->first; param; param = param->next) {
+    for (struct json_tree *param = parent->first; param; param = param->next) {
         const char *fault = rename_collections(param);
         if (fault) return fault;
         for (const struct collection *kind = collections; kind < collections + COUNT_OF(collections);
@@ -86,7 +86,7 @@ static const char *rename_collections(struct param *parent)
             if (param->text.size)
                 return "the members of a list or map must be numbered, as in AttributeName.1";
             param->name = slice_of(kind->name);
-            param->type = kind->key ? PARAM_MAP : PARAM_LIST;
+            param->type = kind->key ? TREE_OBJECT : TREE_ARRAY;
             if (kind->key) key_entries(param, kind->key);
             break;
         }
@@ -94,9 +94,10 @@ static const char *rename_collections(struct param *parent)
     return NULL;
 }
 
-const char *params_read_query(struct arena *arena, struct slice query, struct slice body, struct param *root)
+const char *params_read_query(struct arena *arena, struct slice query, struct slice body,
+                              struct json_tree *root)
 {
-    *root = (struct param){.type = PARAM_MAP};
+    *root = (struct json_tree){.type = TREE_OBJECT};
     unsigned count = 0;
     const char *fault = read_form(arena, query, root, &count);
     if (!fault) fault = read_form(arena, body, root, &count);

@@ -6,16 +6,17 @@
 
 enum { RECEIVE_COUNT_DEFAULT = 10, RECEIVE_COUNT_MAX = 1000, SOURCES_MAX = 10, ACCESS_POLICY_MAX = 20480 };
 
-static bool parse(struct sqs *sqs, const struct param *given, const char *error_type, struct param *policy)
+static bool parse(struct sqs *sqs, const struct json_tree *given, const char *error_type,
+                  struct json_tree *policy)
 {
     const char *fault = params_read_json(&sqs->client->scratch, given->text, policy);
     if (fault == params_out_of_memory) client_out_of_memory(sqs->client);
     return !fault || sqs_fail(sqs, error_type, "%.*s must be a JSON object", SLICE_ARGS(given->name));
 }
 
-bool read_redrive_policy(struct sqs *sqs, const struct param *given, struct attribute_change *change)
+bool read_redrive_policy(struct sqs *sqs, const struct json_tree *given, struct attribute_change *change)
 {
-    struct param policy;
+    struct json_tree policy;
     if (!parse(sqs, given, SQS_BAD_VALUE, &policy)) return false;
     int64_t count = policy.count ? RECEIVE_COUNT_DEFAULT : 0;
     struct slice target =
@@ -45,11 +46,11 @@ struct slice show_redrive_policy(struct sqs *sqs, const struct op *settings)
 }
 
 /* The queues' names, joined by commas. */
-static bool read_sources(struct sqs *sqs, const struct param *arns, struct slice *sources)
+static bool read_sources(struct sqs *sqs, const struct json_tree *arns, struct slice *sources)
 {
-    bool valid = arns && arns->type == PARAM_LIST && arns->count > 0 && arns->count <= SOURCES_MAX;
+    bool valid = arns && arns->type == TREE_ARRAY && arns->count > 0 && arns->count <= SOURCES_MAX;
     struct buffer names = {0};
-    PARAM_FOREACH (arn, arns) {
+    TREE_FOREACH (arn, arns) {
         struct slice name = sqs_last_part(arn->text, ':');
         if (!(valid &= sqs_name_valid(name))) break;
         if (names.size) buffer_add_char(&names, ',');
@@ -60,18 +61,19 @@ static bool read_sources(struct sqs *sqs, const struct param *arns, struct slice
                              "with byQueue, sourceQueueArns lists the ARNs of 1 to %d queues", SOURCES_MAX);
 }
 
-bool read_redrive_allow_policy(struct sqs *sqs, const struct param *given, struct attribute_change *change)
+bool read_redrive_allow_policy(struct sqs *sqs, const struct json_tree *given,
+                               struct attribute_change *change)
 {
-    struct param policy;
+    struct json_tree policy;
     if (!parse(sqs, given, SQS_BAD_VALUE, &policy)) return false;
     struct slice permission = param_text(&policy, "redrivePermission"), accepts = {0}, sources = {0};
-    const struct param *arns = param_find(&policy, "sourceQueueArns");
+    const struct json_tree *arns = param_find(&policy, "sourceQueueArns");
     bool denies = slice_equal(permission, SLICE("denyAll"));
     if (slice_equal(permission, SLICE("byQueue"))) {
         if (!read_sources(sqs, arns, &sources)) return false;
     } else if (policy.count && !denies && !slice_equal(permission, SLICE("allowAll"))) {
         return sqs_fail(sqs, SQS_BAD_VALUE, "redrivePermission must be allowAll, denyAll or byQueue");
-    } else if (arns && (arns->type != PARAM_LIST || arns->count)) {
+    } else if (arns && (arns->type != TREE_ARRAY || arns->count)) {
         return sqs_fail(sqs, SQS_BAD_VALUE, "sourceQueueArns is only for the redrivePermission byQueue");
     } else if (policy.count) {
         sources = SLICE("");
@@ -100,10 +102,10 @@ struct slice show_redrive_allow_policy(struct sqs *sqs, const struct op *setting
 }
 
 /* Every member is looked at, as JSON may repeat a name. */
-static bool check_statement(struct sqs *sqs, const struct param *statement)
+static bool check_statement(struct sqs *sqs, const struct json_tree *statement)
 {
     bool allows = false;
-    PARAM_FOREACH (member, statement) {
+    TREE_FOREACH (member, statement) {
         if (!slice_equal_nocase(member->name, SLICE("Effect"))) continue;
         if (slice_equal_nocase(member->text, SLICE("Deny")))
             return sqs_fail(sqs, "UnsupportedOperation",
@@ -115,23 +117,23 @@ static bool check_statement(struct sqs *sqs, const struct param *statement)
            sqs_fail(sqs, SQS_BAD_ATTRIBUTE, "each of the Policy's statements needs the Effect Allow");
 }
 
-static bool check_statements(struct sqs *sqs, const struct param *statements)
+static bool check_statements(struct sqs *sqs, const struct json_tree *statements)
 {
-    if (statements->type != PARAM_LIST) return check_statement(sqs, statements);
-    PARAM_FOREACH (statement, statements)
+    if (statements->type != TREE_ARRAY) return check_statement(sqs, statements);
+    TREE_FOREACH (statement, statements)
         if (!check_statement(sqs, statement)) return false;
     return true;
 }
 
 /* Tokens alone say who may do what, so a policy is only remembered. One that allows is harmless: at worst a
  * client that it names is refused. One that denies would seem to protect the queue. */
-bool read_access_policy(struct sqs *sqs, const struct param *given, struct attribute_change *change)
+bool read_access_policy(struct sqs *sqs, const struct json_tree *given, struct attribute_change *change)
 {
-    struct param policy;
+    struct json_tree policy;
     if (given->text.size > ACCESS_POLICY_MAX || !sqs_text_valid(given->text))
         return sqs_fail(sqs, SQS_BAD_ATTRIBUTE, "Policy is text of at most %d bytes", ACCESS_POLICY_MAX);
     if (!parse(sqs, given, SQS_BAD_ATTRIBUTE, &policy)) return false;
-    for (const struct param *member = policy.first; member; member = member->next) {
+    for (const struct json_tree *member = policy.first; member; member = member->next) {
         if (slice_equal_nocase(member->name, SLICE("Statement")) && !check_statements(sqs, member))
             return false;
     }

@@ -62,7 +62,7 @@ void change_number(struct sqs *sqs, struct attribute_change *change, const char 
     change_setting(change, setting, client_keep(sqs->client, &digits));
 }
 
-bool read_attribute_number(struct sqs *sqs, const struct param *given, int64_t least, int64_t most,
+bool read_attribute_number(struct sqs *sqs, const struct json_tree *given, int64_t least, int64_t most,
                            int64_t *number)
 {
     return (slice_to_int(given->text, number) && *number >= least && *number <= most) ||
@@ -70,7 +70,7 @@ bool read_attribute_number(struct sqs *sqs, const struct param *given, int64_t l
                     (intmax_t)least, (intmax_t)most);
 }
 
-static bool read_attribute(struct sqs *sqs, const struct param *given, struct attribute_change *change)
+static bool read_attribute(struct sqs *sqs, const struct json_tree *given, struct attribute_change *change)
 {
     const struct queue_attribute *known = find(sqs, given->name);
     if (!known) return false;
@@ -119,14 +119,15 @@ static bool apply_change(struct sqs *sqs, const struct op *ops, struct op *next)
     return true;
 }
 
-static bool configure(struct sqs *sqs, const struct param *given, const struct param *tags, uint16_t flags)
+static bool configure(struct sqs *sqs, const struct json_tree *given, const struct json_tree *tags,
+                      uint16_t flags)
 {
     size_t most = (given ? SETTINGS_PER_ATTRIBUTE * given->count : 0) + (tags ? tags->count : 0);
     struct attribute_change *change = sqs->data = client_alloc(sqs->client, sizeof *change);
     struct setting_pair *pairs = client_alloc(sqs->client, most * sizeof *pairs);
     if (!change || !pairs) return false;
     *change = (struct attribute_change){.given = given, .end = pairs};
-    PARAM_FOREACH (attribute, given)
+    TREE_FOREACH (attribute, given)
         if (!read_attribute(sqs, attribute, change)) return false;
     if (!sqs_add_tags(sqs, tags, &change->end)) return false;
     change->op = (struct op){.kind = OP_CONFIGURE,
@@ -184,12 +185,12 @@ bool sqs_classify_create(struct sqs *sqs, const struct op *op, struct http_error
     return op->status != OP_OK;
 }
 
-bool sqs_create(struct sqs *sqs, const struct param *params)
+bool sqs_create(struct sqs *sqs, const struct json_tree *params)
 {
-    const struct param *given, *tags;
+    const struct json_tree *given, *tags;
     if (!sqs_require(sqs, params, "QueueName", &sqs->queue) ||
-        !sqs_collection(sqs, params, "Attributes", PARAM_MAP, &given) ||
-        !sqs_collection(sqs, params, param_find(params, "tags") ? "tags" : "Tags", PARAM_MAP, &tags))
+        !sqs_collection(sqs, params, "Attributes", TREE_OBJECT, &given) ||
+        !sqs_collection(sqs, params, param_find(params, "tags") ? "tags" : "Tags", TREE_OBJECT, &tags))
         return false;
     sqs->fifo = queue_name_is_fifo(sqs->queue);
     if (!sqs_name_valid(sqs->queue) ||
@@ -200,19 +201,19 @@ bool sqs_create(struct sqs *sqs, const struct param *params)
     return configure(sqs, given, tags, OP_CREATE | OP_IF_NEW);
 }
 
-bool sqs_set_attributes(struct sqs *sqs, const struct param *params)
+bool sqs_set_attributes(struct sqs *sqs, const struct json_tree *params)
 {
-    const struct param *given;
-    if (!sqs_collection(sqs, params, "Attributes", PARAM_MAP, &given)) return false;
+    const struct json_tree *given;
+    if (!sqs_collection(sqs, params, "Attributes", TREE_OBJECT, &given)) return false;
     return given && given->count ? configure(sqs, given, NULL, OP_MUST_EXIST)
                                  : sqs_missing(sqs, "Attributes");
 }
 
-bool sqs_get_attributes(struct sqs *sqs, const struct param *params)
+bool sqs_get_attributes(struct sqs *sqs, const struct json_tree *params)
 {
-    const struct param *names;
-    if (!sqs_collection(sqs, params, "AttributeNames", PARAM_LIST, &names)) return false;
-    PARAM_FOREACH (name, names)
+    const struct json_tree *names;
+    if (!sqs_collection(sqs, params, "AttributeNames", TREE_ARRAY, &names)) return false;
+    TREE_FOREACH (name, names)
         if (!slice_equal(name->text, SLICE("All")) && !find(sqs, name->text)) return false;
     return sqs_add_op(sqs, OP_STATS) && sqs_add_op(sqs, OP_CONFIGURE);
 }
@@ -220,7 +221,7 @@ bool sqs_get_attributes(struct sqs *sqs, const struct param *params)
 void sqs_write_attributes(struct sqs *sqs, const struct op *ops, struct writer *to)
 {
     const char *stats = (const char *)ops[0].queues;
-    const struct param *names = param_find(sqs->params, "AttributeNames");
+    const struct json_tree *names = param_find(sqs->params, "AttributeNames");
     struct map_writer map = {to, "Attributes", "Attribute", .key_element = "Name"};
     for (const struct queue_attribute *known = attributes; known < attributes + COUNT_OF(attributes);
          known++) {

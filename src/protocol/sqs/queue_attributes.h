@@ -10,7 +10,7 @@ enum { SETTINGS_PER_ATTRIBUTE = 2 }; /* At most. */
 
 /* The settings that a request changes. */
 struct attribute_change {
-    const struct param *given; /* All of the request's attributes. */
+    const struct json_tree *given; /* All of the request's attributes. */
     struct op op;
     struct setting_pair *end;
     struct slice dead_letter_queue; /* If it names one, which must exist. */
@@ -24,11 +24,11 @@ static inline void change_setting(struct attribute_change *change, const char *s
 
 void change_number(struct sqs *sqs, struct attribute_change *change, const char *setting, int64_t number);
 /* An attribute's whole number, which must lie in the range. */
-bool read_attribute_number(struct sqs *sqs, const struct param *given, int64_t least, int64_t most,
+bool read_attribute_number(struct sqs *sqs, const struct json_tree *given, int64_t least, int64_t most,
                            int64_t *number);
 
 /* Turns an attribute into settings. False after sqs_fail. */
-typedef bool attribute_read(struct sqs *sqs, const struct param *given, struct attribute_change *change);
+typedef bool attribute_read(struct sqs *sqs, const struct json_tree *given, struct attribute_change *change);
 /* The attribute's value, from an OP_CONFIGURE's result. Empty if the queue does not have it. */
 typedef struct slice attribute_show(struct sqs *sqs, const struct op *settings);
 

@@ -6,7 +6,7 @@
 
 enum { PAGE_MAX = 1000, UNPAGED_MAX = 10000, TAG_KEY_MAX = 128, TAG_VALUE_MAX = 256 };
 
-bool sqs_get_url(struct sqs *sqs, const struct param *params)
+bool sqs_get_url(struct sqs *sqs, const struct json_tree *params)
 {
     return sqs_require(sqs, params, "QueueName", &sqs->queue) && sqs_add_op(sqs, OP_STATS);
 }
@@ -18,7 +18,7 @@ void sqs_write_url(struct sqs *sqs, const struct op *ops, struct writer *to)
 }
 
 /* Each page is one step of the store's scan, and NextToken is the scan's cursor. */
-static bool read_page(struct sqs *sqs, const struct param *params, struct op *op)
+static bool read_page(struct sqs *sqs, const struct json_tree *params, struct op *op)
 {
     int64_t most = UNPAGED_MAX, cursor = 0;
     struct slice token = param_text(params, "NextToken");
@@ -38,7 +38,7 @@ static bool add_listing(struct sqs *sqs, struct op listing)
     return op;
 }
 
-bool sqs_list(struct sqs *sqs, const struct param *params)
+bool sqs_list(struct sqs *sqs, const struct json_tree *params)
 {
     struct op listing = {0};
     if (!read_page(sqs, params, &listing)) return false;
@@ -46,7 +46,7 @@ bool sqs_list(struct sqs *sqs, const struct param *params)
     return add_listing(sqs, listing);
 }
 
-bool sqs_list_sources(struct sqs *sqs, const struct param *params)
+bool sqs_list_sources(struct sqs *sqs, const struct json_tree *params)
 {
     struct op listing = {0};
     if (!read_page(sqs, params, &listing) || !sqs_add_op(sqs, OP_STATS)) return false;
@@ -89,7 +89,7 @@ void sqs_write_sources(struct sqs *sqs, const struct op *ops, struct writer *to)
     write_page(sqs, &ops[1], "queueUrls", true, to);
 }
 
-bool sqs_on_queue(struct sqs *sqs, const struct param *params)
+bool sqs_on_queue(struct sqs *sqs, const struct json_tree *params)
 {
     (void)params;
     struct op *op = sqs_add_op(sqs, sqs->action->kind);
@@ -124,10 +124,10 @@ static bool fits(struct slice text, size_t most)
     return count <= most && sqs_text_valid(text);
 }
 
-bool sqs_add_tags(struct sqs *sqs, const struct param *tags, struct setting_pair **end)
+bool sqs_add_tags(struct sqs *sqs, const struct json_tree *tags, struct setting_pair **end)
 {
-    PARAM_FOREACH (tag, tags) {
-        bool removing = tags->type == PARAM_LIST;
+    TREE_FOREACH (tag, tags) {
+        bool removing = tags->type == TREE_ARRAY;
         struct slice key = removing ? tag->text : tag->name;
         if (key.size == 0 || !fits(key, TAG_KEY_MAX) ||
             slice_equal_nocase(slice_prefix(key, strlen("aws:")), SLICE("aws:")))
@@ -145,9 +145,10 @@ bool sqs_add_tags(struct sqs *sqs, const struct param *tags, struct setting_pair
     return true;
 }
 
-static bool change_tags(struct sqs *sqs, const struct param *params, const char *name, enum param_type type)
+static bool change_tags(struct sqs *sqs, const struct json_tree *params, const char *name,
+                        enum tree_type type)
 {
-    const struct param *tags;
+    const struct json_tree *tags;
     if (!sqs_collection(sqs, params, name, type, &tags)) return false;
     if (!tags || tags->count == 0) return sqs_missing(sqs, name);
     struct setting_pair *pairs = client_alloc(sqs->client, tags->count * sizeof *pairs), *end = pairs;
@@ -158,14 +159,14 @@ static bool change_tags(struct sqs *sqs, const struct param *params, const char 
     return true;
 }
 
-bool sqs_tag(struct sqs *sqs, const struct param *params)
+bool sqs_tag(struct sqs *sqs, const struct json_tree *params)
 {
-    return change_tags(sqs, params, "Tags", PARAM_MAP);
+    return change_tags(sqs, params, "Tags", TREE_OBJECT);
 }
 
-bool sqs_untag(struct sqs *sqs, const struct param *params)
+bool sqs_untag(struct sqs *sqs, const struct json_tree *params)
 {
-    return change_tags(sqs, params, "TagKeys", PARAM_LIST);
+    return change_tags(sqs, params, "TagKeys", TREE_ARRAY);
 }
 
 void sqs_write_tags(struct sqs *sqs, const struct op *op, struct writer *to)
@@ -180,7 +181,7 @@ void sqs_write_tags(struct sqs *sqs, const struct op *op, struct writer *to)
     write_map_end(&map);
 }
 
-bool sqs_refuse_permissions(struct sqs *sqs, const struct param *params)
+bool sqs_refuse_permissions(struct sqs *sqs, const struct json_tree *params)
 {
     (void)params;
     return sqs_fail(sqs, "UnsupportedOperation",

@@ -45,32 +45,33 @@ struct receive {
     char patterns[]; /* For message attributes' names. Each ends in NUL. */
 };
 
-static bool read_system_names(struct sqs *sqs, const struct param *params, const char *name, uint16_t *bits)
+static bool read_system_names(struct sqs *sqs, const struct json_tree *params, const char *name,
+                              uint16_t *bits)
 {
-    const struct param *names;
-    if (!sqs_collection(sqs, params, name, PARAM_LIST, &names)) return false;
+    const struct json_tree *names;
+    if (!sqs_collection(sqs, params, name, TREE_ARRAY, &names)) return false;
     for (unsigned i = 0; names && i < SYSTEM_ATTRIBUTES; i++)
         if (sqs_asks_for(names, system_names[i])) *bits |= 1U << i;
     return true;
 }
 
-static struct receive *read_receive(struct sqs *sqs, const struct param *params)
+static struct receive *read_receive(struct sqs *sqs, const struct json_tree *params)
 {
     int64_t count = 1, wait, lease_ms;
     uint16_t system = 0;
     struct slice attempt = param_text(params, "ReceiveRequestAttemptId");
-    const struct param *patterns;
+    const struct json_tree *patterns;
     if (!sqs_number(sqs, params, "MaxNumberOfMessages", 1, SQS_BATCH_MAX, &count) ||
         !sqs_seconds(sqs, params, "WaitTimeSeconds", SQS_WAIT_MAX, &wait) ||
         !sqs_seconds(sqs, params, "VisibilityTimeout", SQS_VISIBILITY_MAX, &lease_ms) ||
         (attempt.size && !sqs_key(sqs, params, "ReceiveRequestAttemptId", &attempt)) ||
         !read_system_names(sqs, params, "AttributeNames", &system) ||
         !read_system_names(sqs, params, "MessageSystemAttributeNames", &system) ||
-        !sqs_collection(sqs, params, "MessageAttributeNames", PARAM_LIST, &patterns))
+        !sqs_collection(sqs, params, "MessageAttributeNames", TREE_ARRAY, &patterns))
         return NULL;
 
     size_t patterns_size = 0;
-    PARAM_FOREACH (pattern, patterns) patterns_size += pattern->text.size + 1;
+    TREE_FOREACH (pattern, patterns) patterns_size += pattern->text.size + 1;
     sqs->data_size = (uint32_t)(sizeof(struct receive) + patterns_size);
     struct receive *receive = sqs->data = client_alloc(sqs->client, sqs->data_size);
     if (!receive) return NULL;
@@ -81,7 +82,7 @@ static struct receive *read_receive(struct sqs *sqs, const struct param *params)
                                 .system = system,
                                 .patterns_size = (uint32_t)patterns_size};
     char *at = receive->patterns;
-    PARAM_FOREACH (pattern, patterns) {
+    TREE_FOREACH (pattern, patterns) {
         at = put_slice(at, pattern->text);
         *at++ = '\0';
     }
@@ -136,7 +137,7 @@ static bool repeat_attempt(struct sqs *sqs, const struct receipt *receipts)
     return true;
 }
 
-bool sqs_receive(struct sqs *sqs, const struct param *params)
+bool sqs_receive(struct sqs *sqs, const struct json_tree *params)
 {
     struct receive *receive = read_receive(sqs, params);
     if (!receive) return false;
@@ -164,9 +165,9 @@ static bool pattern_matches(struct slice pattern, struct slice name)
            slice_starts_with(name, slice_prefix(pattern, pattern.size - 2));
 }
 
-bool sqs_asks_for(const struct param *names, struct slice name)
+bool sqs_asks_for(const struct json_tree *names, struct slice name)
 {
-    PARAM_FOREACH (given, names)
+    TREE_FOREACH (given, names)
         if (pattern_matches(given->text, name)) return true;
     return false;
 }

@@ -43,7 +43,7 @@ static bool is_number(struct slice text)
     return end == copy + text.size && strspn(copy, "0123456789+-.eE") == text.size;
 }
 
-static bool read_attribute(struct sqs *sqs, const struct param *given, struct attribute *attribute)
+static bool read_attribute(struct sqs *sqs, const struct json_tree *given, struct attribute *attribute)
 {
     *attribute = (struct attribute){.name = given->name, .type = param_text(given, "DataType")};
     struct slice suffix = attribute->type, base = slice_cut(&suffix, '.');
@@ -66,21 +66,22 @@ static bool read_attribute(struct sqs *sqs, const struct param *given, struct at
            sqs_fail(sqs, SQS_BAD_VALUE, "the message attribute '%.*s' %s", HTTP_QUOTE(given->name), fault);
 }
 
-static bool read_attributes(struct sqs *sqs, const struct param *params, struct buffer *packed, size_t *size)
+static bool read_attributes(struct sqs *sqs, const struct json_tree *params, struct buffer *packed,
+                            size_t *size)
 {
-    const struct param *map;
-    if (!sqs_collection(sqs, params, "MessageAttributes", PARAM_MAP, &map)) return false;
+    const struct json_tree *map;
+    if (!sqs_collection(sqs, params, "MessageAttributes", TREE_OBJECT, &map)) return false;
     if (map && map->count > ATTRIBUTES_MAX)
         return sqs_fail(sqs, SQS_BAD_VALUE, "a message has at most %d attributes, not %u", ATTRIBUTES_MAX,
                         map->count);
-    PARAM_FOREACH (given, map) {
+    TREE_FOREACH (given, map) {
         if (!attribute_name_valid(given->name))
             return sqs_fail(
                 sqs, SQS_BAD_VALUE,
                 "'%.*s' cannot name a message attribute: use letters, digits, _, - and lone inner "
                 "dots, and no AWS. or Amazon. prefix",
                 HTTP_QUOTE(given->name));
-        for (const struct param *later = given->next; later; later = later->next)
+        for (const struct json_tree *later = given->next; later; later = later->next)
             if (slice_equal(later->name, given->name))
                 return sqs_fail(sqs, SQS_BAD_VALUE, "the message attribute '%.*s' is repeated",
                                 HTTP_QUOTE(given->name));
@@ -92,10 +93,10 @@ static bool read_attributes(struct sqs *sqs, const struct param *params, struct 
     return true;
 }
 
-static bool read_system_attributes(struct sqs *sqs, const struct param *params, struct buffer *packed)
+static bool read_system_attributes(struct sqs *sqs, const struct json_tree *params, struct buffer *packed)
 {
-    const struct param *map;
-    if (!sqs_collection(sqs, params, "MessageSystemAttributes", PARAM_MAP, &map)) return false;
+    const struct json_tree *map;
+    if (!sqs_collection(sqs, params, "MessageSystemAttributes", TREE_OBJECT, &map)) return false;
     if (!map || map->count == 0) {
         /* With no type, which tells it from one that the client gave and expects a digest of. */
         if (sqs->trace.size && sqs->trace.size <= TRACE_HEADER_MAX && sqs_text_valid(sqs->trace))
@@ -113,7 +114,7 @@ static bool read_system_attributes(struct sqs *sqs, const struct param *params, 
     return true;
 }
 
-static bool read_ordering(struct sqs *sqs, const struct param *params, struct draft_options *options)
+static bool read_ordering(struct sqs *sqs, const struct json_tree *params, struct draft_options *options)
 {
     int64_t delay = -1;
     if (!sqs_number(sqs, params, "DelaySeconds", 0, OP_TIME_MAX / SECOND_MS, &delay) ||
@@ -134,7 +135,7 @@ static bool read_ordering(struct sqs *sqs, const struct param *params, struct dr
     return true;
 }
 
-static bool read_options(struct sqs *sqs, const struct param *params, struct draft *draft, size_t *size)
+static bool read_options(struct sqs *sqs, const struct json_tree *params, struct draft *draft, size_t *size)
 {
     struct draft_options options = {.delay = OP_FROM_SETTINGS};
     struct buffer packed = {0};
@@ -178,7 +179,7 @@ static bool fail_without_group(struct sqs *sqs)
                               : sqs_missing(sqs, "MessageGroupId");
 }
 
-bool sqs_send(struct sqs *sqs, const struct param *params)
+bool sqs_send(struct sqs *sqs, const struct json_tree *params)
 {
     struct draft draft = {0};
     if (sqs->fifo && !param_text(params, "MessageGroupId").data) return fail_without_group(sqs);

@@ -17,7 +17,7 @@ struct slice sqs_handle(const struct sqs *sqs, struct receipt receipt, char text
 
 /* A store cannot tell another queue's receipt from one for a message that is gone, whose deletion succeeds. A
  * bare receipt, as the native API and release 0.1.0 give, is taken on trust. */
-static bool read_handle(struct sqs *sqs, const struct param *params, struct receipt *receipt)
+static bool read_handle(struct sqs *sqs, const struct json_tree *params, struct receipt *receipt)
 {
     struct slice handle;
     char own[SQS_HANDLE_MAX];
@@ -42,7 +42,7 @@ static bool reword_as_stale(struct sqs *sqs, const struct op *op, struct http_er
                           : "The receipt handle has expired.");
 }
 
-static bool add_settlement(struct sqs *sqs, const struct param *params, enum op_kind kind, int64_t ms)
+static bool add_settlement(struct sqs *sqs, const struct json_tree *params, enum op_kind kind, int64_t ms)
 {
     struct receipt receipt;
     if (!read_handle(sqs, params, &receipt)) return false;
@@ -55,7 +55,7 @@ static bool add_settlement(struct sqs *sqs, const struct param *params, enum op_
     return true;
 }
 
-bool sqs_delete(struct sqs *sqs, const struct param *params)
+bool sqs_delete(struct sqs *sqs, const struct json_tree *params)
 {
     return add_settlement(sqs, params, OP_CONFIRM, 0);
 }
@@ -66,7 +66,7 @@ bool sqs_classify_delete(struct sqs *sqs, const struct op *op, struct http_error
     return op->status != OP_NO_MESSAGE;
 }
 
-bool sqs_change_visibility(struct sqs *sqs, const struct param *params)
+bool sqs_change_visibility(struct sqs *sqs, const struct json_tree *params)
 {
     struct slice given;
     int64_t ms;

@@ -173,7 +173,7 @@ static void reply(struct client *client, struct request *request, const struct o
     respond(http_context_of(request)->data, request, ops, out);
 }
 
-static bool read_entry_id(struct sqs *sqs, const struct param *params, struct sqs_entries *entries)
+static bool read_entry_id(struct sqs *sqs, const struct json_tree *params, struct sqs_entries *entries)
 {
     struct slice id = param_text(params, "Id");
     if (!sqs_is_word(id))
@@ -189,8 +189,8 @@ static bool read_entry_id(struct sqs *sqs, const struct param *params, struct sq
 
 static bool run_entries(struct sqs *sqs)
 {
-    const struct param *given;
-    if (!sqs_collection(sqs, sqs->params, "Entries", PARAM_LIST, &given)) return false;
+    const struct json_tree *given;
+    if (!sqs_collection(sqs, sqs->params, "Entries", TREE_ARRAY, &given)) return false;
     if (!given || given->count == 0)
         return sqs_fail(sqs, "EmptyBatchRequest", "a batch needs at least one entry");
     if (given->count > SQS_BATCH_MAX)
@@ -201,7 +201,7 @@ static bool run_entries(struct sqs *sqs)
         client_alloc(sqs->client, sizeof *entries + given->count * sizeof *entries->list);
     if (!entries) return false;
     entries->count = 0;
-    PARAM_FOREACH (params, given) {
+    TREE_FOREACH (params, given) {
         if (!read_entry_id(sqs, params, entries)) return false;
         if (sqs->action->run(sqs, params)) continue;
         if (sqs->spoils_batch) return false;
@@ -292,7 +292,7 @@ static void handle(struct http_call *call)
     if (!http_check_method(call) || !sigv4_login(call)) return;
     struct {
         struct sqs sqs;
-        struct param params;
+        struct json_tree params;
         struct http_error fault;
     } *parts = client_alloc(call->client, sizeof *parts);
     if (!parts) return;

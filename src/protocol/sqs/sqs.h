@@ -34,7 +34,7 @@ enum {
 struct sqs {
     struct client *client;
     const struct sqs_action *action;
-    struct param *params;
+    struct json_tree *params;
     struct slice queue, host, region;
     struct slice trace;       /* The X-Amzn-Trace-Id header. */
     size_t bytes;             /* Of the messages being sent. */
@@ -51,7 +51,7 @@ struct sqs {
 
 /* Adds operations. False after sqs_fail, or when out of memory. For an action that has a batch form, it
  * adds one operation, and only on success; `params` is then one entry. */
-typedef bool action_run(struct sqs *sqs, const struct param *params);
+typedef bool action_run(struct sqs *sqs, const struct json_tree *params);
 /* Writes the result's members. */
 typedef void action_write(struct sqs *sqs, const struct op *ops, struct writer *to);
 /* Whether an operation whose status is not OP_OK has failed. It may reword `error`. */
@@ -84,16 +84,17 @@ PRINTF_LIKE(4, 5)
 bool sqs_bad_value(struct sqs *sqs, const char *name, struct slice value, const char *reason_format, ...);
 bool sqs_missing(struct sqs *sqs, const char *name);
 
-bool sqs_require(struct sqs *sqs, const struct param *params, const char *name, struct slice *text);
+bool sqs_require(struct sqs *sqs, const struct json_tree *params, const char *name, struct slice *text);
 /* An absent number is left as it was, and an absent collection is NULL. */
-bool sqs_number(struct sqs *sqs, const struct param *params, const char *name, int64_t least, int64_t most,
-                int64_t *number);
-bool sqs_collection(struct sqs *sqs, const struct param *params, const char *name, enum param_type type,
-                    const struct param **collection);
+bool sqs_number(struct sqs *sqs, const struct json_tree *params, const char *name, int64_t least,
+                int64_t most, int64_t *number);
+bool sqs_collection(struct sqs *sqs, const struct json_tree *params, const char *name, enum tree_type type,
+                    const struct json_tree **collection);
 /* In milliseconds, or OP_FROM_SETTINGS if absent. */
-bool sqs_seconds(struct sqs *sqs, const struct param *params, const char *name, int64_t most, int64_t *ms);
+bool sqs_seconds(struct sqs *sqs, const struct json_tree *params, const char *name, int64_t most,
+                 int64_t *ms);
 /* A group's or an attempt's id, or the like. `data` is NULL if absent. */
-bool sqs_key(struct sqs *sqs, const struct param *params, const char *name, struct slice *key);
+bool sqs_key(struct sqs *sqs, const struct json_tree *params, const char *name, struct slice *key);
 
 /* sqs.c */
 /* An operation on the request's queue, which must exist. NULL when out of memory. */
@@ -132,7 +133,7 @@ action_run sqs_receive;
 action_write sqs_write_received;
 action_classify sqs_classify_receive;
 /* Whether a list of names and patterns, which may be NULL, takes in the name. */
-bool sqs_asks_for(const struct param *names, struct slice name);
+bool sqs_asks_for(const struct json_tree *names, struct slice name);
 
 /* settle.c */
 action_run sqs_delete, sqs_change_visibility;
@@ -145,7 +146,7 @@ action_run sqs_get_url, sqs_list, sqs_list_sources, sqs_on_queue;
 action_run sqs_tag, sqs_untag, sqs_refuse_permissions;
 action_write sqs_write_url, sqs_write_list, sqs_write_sources, sqs_write_tags;
 /* Appends a pair for each of `tags`: a map sets labels, and a list removes them. */
-bool sqs_add_tags(struct sqs *sqs, const struct param *tags, struct setting_pair **end);
+bool sqs_add_tags(struct sqs *sqs, const struct json_tree *tags, struct setting_pair **end);
 /* From an OP_CONFIGURE's result. For one that is not there: NULL, a slice whose `data` is NULL, and 0. */
 const struct setting_pair *sqs_find_setting(const struct op *op, const char *name);
 struct slice sqs_setting(const struct op *op, const char *name);

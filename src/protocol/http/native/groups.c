@@ -75,32 +75,31 @@ void native_reply_groups(struct client *client, struct request *request, const s
 
 /* These three leave the rule alone if the value is absent or null. */
 
-static bool read_rate(struct http_call *call, const json_t *value, int64_t *rate)
+static bool read_rate(struct http_call *call, const struct json_tree *value, int64_t *rate)
 {
-    return !value || json_is_null(value) ||
-           (json_is_string(value) && parse_rate(json_body_text(value), rate)) ||
+    return !value || tree_is(value, TREE_NULL) ||
+           (tree_is(value, TREE_STRING) && parse_rate(tree_string(value), rate)) ||
            native_invalid(call, "rate must be null, or a rate such as \"50/s\", \"300/m\" or \"1000/h\"");
 }
 
-static bool read_concurrency(struct http_call *call, const json_t *value, int64_t *concurrency)
+static bool read_concurrency(struct http_call *call, const struct json_tree *value, int64_t *concurrency)
 {
-    if (!value || json_is_null(value)) return true;
-    *concurrency = json_integer_value(value);
-    return (json_is_integer(value) && *concurrency >= 0) ||
+    if (!value || tree_is(value, TREE_NULL)) return true;
+    return (tree_integer(value, concurrency) && *concurrency >= 0) ||
            native_invalid(call, "concurrency must be null, or a whole number such as 4; 0 is no limit");
 }
 
-static bool read_paused(struct http_call *call, const json_t *value, bool *paused)
+static bool read_paused(struct http_call *call, const struct json_tree *value, bool *paused)
 {
-    if (!value || json_is_null(value)) return true;
-    *paused = json_is_true(value);
-    return json_is_boolean(value) || native_invalid(call, "paused must be true, false or null");
+    if (!value || tree_is(value, TREE_NULL)) return true;
+    *paused = tree_is_true(value);
+    return tree_is(value, TREE_BOOLEAN) || native_invalid(call, "paused must be true, false or null");
 }
 
-static void set_group(struct http_call *call, const struct native_args *args, json_t *body)
+static void set_group(struct http_call *call, const struct native_args *args, const struct json_tree *body)
 {
-    const json_t *rate = json_object_get(body, "rate"), *concurrency = json_object_get(body, "concurrency"),
-                 *paused = json_object_get(body, "paused");
+    const struct json_tree *rate = tree_get(body, "rate"), *concurrency = tree_get(body, "concurrency"),
+                           *paused = tree_get(body, "paused");
     struct group_rules rules = NO_GROUP_RULES;
     if (!read_rate(call, rate, &rules.rate) || !read_concurrency(call, concurrency, &rules.concurrency) ||
         !read_paused(call, paused, &rules.paused))

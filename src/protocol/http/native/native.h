@@ -102,7 +102,8 @@ bool native_check_not_empty(struct http_call *call, const struct native_args *ar
 bool native_has_body(const struct http_call *call);
 /* Parses the body as an object with only the members in `names`, which ends in NULL, and passes it on. */
 void native_with_body(struct http_call *call, const struct native_args *args, const char *const *names,
-                      void (*use)(struct http_call *call, const struct native_args *args, json_t *body));
+                      void (*use)(struct http_call *call, const struct native_args *args,
+                                  const struct json_tree *body));
 
 /* Begins a 200 response and its JSON object, and returns the mark that native_close takes. If `op` is given
  * and failed, it writes that instead and returns 0. */
@@ -119,10 +120,11 @@ bool native_read_id(struct http_call *call, const struct native_args *args, int6
 typedef void native_handler(struct http_call *call, const struct native_args *args);
 
 /* put.c. The first two read the member `at` or `priority`, and leave the result alone if there is none. */
-bool native_read_at(struct http_call *call, const json_t *object, int64_t *at);
-bool native_read_priority(struct http_call *call, const json_t *object, int64_t *priority);
+bool native_read_at(struct http_call *call, const struct json_tree *object, int64_t *at);
+bool native_read_priority(struct http_call *call, const struct json_tree *object, int64_t *priority);
 /* Likewise a member that is a whole number, 0 or more. */
-bool native_read_milliseconds(struct http_call *call, const json_t *object, const char *name, int64_t *ms);
+bool native_read_milliseconds(struct http_call *call, const struct json_tree *object, const char *name,
+                              int64_t *ms);
 /* Packs the query's attributes, and leaves the result alone if there are none. */
 bool native_read_query_attributes(struct http_call *call, const struct native_args *args,
                                   struct slice *packed);
@@ -132,7 +134,7 @@ reply_fn native_reply_put, native_reply_put_lines, native_reply_put_batch;
     "body", "body_base64", "delay_ms", "at", "ttl_ms", "priority", "group", "tenant", "dedupe_key",          \
         "source", "attributes"
 /* Reads those members of an object, and ignores any others. */
-bool native_read_draft(struct http_call *call, json_t *object, struct draft *draft);
+bool native_read_draft(struct http_call *call, const struct json_tree *object, struct draft *draft);
 
 /* messages.c */
 native_handler native_fetch, native_browse, native_on_message;

@@ -143,17 +143,18 @@ void native_reply_put_lines(struct client *client, struct request *request, cons
     native_close(out, request, mark);
 }
 
-static bool read_text(struct http_call *call, const json_t *object, const char *name, struct slice *text)
+static bool read_text(struct http_call *call, const struct json_tree *object, const char *name,
+                      struct slice *text)
 {
-    const json_t *value = json_object_get(object, name);
+    const struct json_tree *value = tree_get(object, name);
     if (!value) return true;
-    if (!json_is_string(value)) return native_invalid(call, "%s must be a string", name);
-    *text = client_copy(call->client, json_body_text(value));
+    if (!tree_is(value, TREE_STRING)) return native_invalid(call, "%s must be a string", name);
+    *text = client_copy(call->client, tree_string(value));
     return text->data != NULL;
 }
 
 /* Reads bytes from exactly one of two members: one holds text, and the other base64. */
-static bool read_bytes(struct http_call *call, const json_t *object, const char *as_text,
+static bool read_bytes(struct http_call *call, const struct json_tree *object, const char *as_text,
                        const char *as_base64, struct slice *bytes)
 {
     struct slice encoded = {0};
@@ -165,18 +166,18 @@ static bool read_bytes(struct http_call *call, const json_t *object, const char 
            native_invalid(call, "%s must be padded base64 without line breaks", as_base64);
 }
 
-bool native_read_milliseconds(struct http_call *call, const json_t *object, const char *name, int64_t *ms)
+bool native_read_milliseconds(struct http_call *call, const struct json_tree *object, const char *name,
+                              int64_t *ms)
 {
-    const json_t *value = json_object_get(object, name);
+    const struct json_tree *value = tree_get(object, name);
     if (!value) return true;
-    *ms = json_integer_value(value);
-    return (json_is_integer(value) && *ms >= 0) ||
+    return (tree_integer(value, ms) && *ms >= 0) ||
            native_invalid(call, "%s must be a whole number, 0 or more, such as 5000", name);
 }
 
-bool native_read_at(struct http_call *call, const json_t *object, int64_t *at)
+bool native_read_at(struct http_call *call, const struct json_tree *object, int64_t *at)
 {
-    const json_t *value = json_object_get(object, "at");
+    const struct json_tree *value = tree_get(object, "at");
     if (!value) return true;
     int64_t ms;
     if (!timestamp_from_json(value, &ms)) return native_invalid(call, "at must be %s", TIMESTAMP_JSON_RULE);
@@ -184,35 +185,32 @@ bool native_read_at(struct http_call *call, const json_t *object, int64_t *at)
     return true;
 }
 
-bool native_read_priority(struct http_call *call, const json_t *object, int64_t *priority)
+bool native_read_priority(struct http_call *call, const struct json_tree *object, int64_t *priority)
 {
-    const json_t *value = json_object_get(object, "priority");
+    const struct json_tree *value = tree_get(object, "priority");
     if (!value) return true;
-    *priority = json_integer_value(value);
-    return (json_is_integer(value) && priority_valid(*priority)) ||
+    return (tree_integer(value, priority) && priority_valid(*priority)) ||
            native_invalid(call, "priority must be %s", PRIORITY_RULE);
 }
 
-static bool read_tenant(struct http_call *call, const json_t *object, struct draft_options *options)
+static bool read_tenant(struct http_call *call, const struct json_tree *object, struct draft_options *options)
 {
-    const json_t *value = json_object_get(object, "tenant");
+    const struct json_tree *value = tree_get(object, "tenant");
     if (!value) return true;
-    if (!json_is_boolean(value)) return native_invalid(call, "tenant must be true or false");
-    options->is_tenant = json_is_true(value);
+    if (!tree_is(value, TREE_BOOLEAN)) return native_invalid(call, "tenant must be true or false");
+    options->is_tenant = tree_is_true(value);
     return !options->is_tenant || options->group.size ||
            native_invalid(call, "tenant needs a group, which names the tenant");
 }
 
-static bool read_attributes(struct http_call *call, json_t *object, struct buffer *packed)
+static bool read_attributes(struct http_call *call, const struct json_tree *object, struct buffer *packed)
 {
     static const char *const members[] = {"type", "value", "value_base64", NULL};
-    if (!json_is_object(object) || json_object_size(object) > NATIVE_REPEATS_MAX)
+    if (!tree_is(object, TREE_OBJECT) || tree_count(object, TREE_OBJECT) > NATIVE_REPEATS_MAX)
         return native_invalid(call, "attributes must be an object of at most %d members", NATIVE_REPEATS_MAX);
-    for (void *member = json_object_iter(object); member; member = json_object_iter_next(object, member)) {
-        json_t *value = json_object_iter_value(member);
-        struct attribute attribute = {.name = slice_of(json_object_iter_key(member)),
-                                      .value = json_body_text(value)};
-        if (!json_is_string(value) &&
+    TREE_FOREACH (value, object) {
+        struct attribute attribute = {.name = value->name, .value = tree_string(value)};
+        if (!tree_is(value, TREE_STRING) &&
             !(json_body_expect(call, value, "an attribute that is not a string", members) &&
               read_text(call, value, "type", &attribute.type) &&
               read_bytes(call, value, "value", "value_base64", &attribute.value)))
@@ -222,13 +220,12 @@ static bool read_attributes(struct http_call *call, json_t *object, struct buffe
     return true;
 }
 
-static bool pack_failures(struct http_call *call, json_t *list, struct buffer *packed)
+static bool pack_failures(struct http_call *call, const struct json_tree *list, struct buffer *packed)
 {
     static const char *const members[] = {"at", "reason", NULL};
-    if (!json_is_array(list) || json_array_size(list) > FAILURES_KEPT)
+    if (!tree_is(list, TREE_ARRAY) || tree_count(list, TREE_ARRAY) > FAILURES_KEPT)
         return native_invalid(call, "failures must be an array of at most %d objects", FAILURES_KEPT);
-    for (size_t i = 0; i < json_array_size(list); i++) {
-        json_t *object = json_array_get(list, i);
+    TREE_FOREACH (object, list) {
         struct failure failure = {0};
         if (!json_body_expect(call, object, "a failure", members) ||
             !native_read_at(call, object, &failure.at) || !read_text(call, object, "reason", &failure.reason))
@@ -241,9 +238,10 @@ static bool pack_failures(struct http_call *call, json_t *list, struct buffer *p
     return true;
 }
 
-static bool read_failures(struct http_call *call, const json_t *object, struct draft_options *options)
+static bool read_failures(struct http_call *call, const struct json_tree *object,
+                          struct draft_options *options)
 {
-    json_t *list = json_object_get(object, "failures");
+    const struct json_tree *list = tree_get(object, "failures");
     if (!list) return true;
     struct buffer packed = {0};
     bool valid = pack_failures(call, list, &packed);
@@ -251,11 +249,11 @@ static bool read_failures(struct http_call *call, const json_t *object, struct d
     return valid && !call->client->out_of_memory;
 }
 
-bool native_read_draft(struct http_call *call, json_t *object, struct draft *draft)
+bool native_read_draft(struct http_call *call, const struct json_tree *object, struct draft *draft)
 {
     *draft = (struct draft){0};
     if (!read_bytes(call, object, "body", "body_base64", &draft->body)) return false;
-    if (json_object_size(object) == 1) return true;
+    if (tree_count(object, TREE_OBJECT) == 1) return true;
 
     struct draft_options *options = client_alloc(call->client, sizeof *options);
     if (!options) return false;
@@ -269,7 +267,7 @@ bool native_read_draft(struct http_call *call, json_t *object, struct draft *dra
         !read_text(call, object, "dedupe_key", &options->dedupe_key) ||
         !read_text(call, object, "source", &options->source) || !read_failures(call, object, options))
         return false;
-    json_t *attributes = json_object_get(object, "attributes");
+    const struct json_tree *attributes = tree_get(object, "attributes");
     if (!attributes) return true;
     struct buffer packed = {0};
     bool valid = read_attributes(call, attributes, &packed);
@@ -287,19 +285,19 @@ static void allow_undeliverable(struct http_call *call, struct draft *drafts, si
     }
 }
 
-static void put_batch(struct http_call *call, const struct native_args *args, json_t *body)
+static void put_batch(struct http_call *call, const struct native_args *args, const struct json_tree *body)
 {
     static const char *const members[] = {NATIVE_DRAFT_MEMBERS, "failures", NULL};
-    json_t *messages = json_object_get(body, "messages");
-    size_t count = json_array_size(messages);
-    if (!json_is_array(messages) || count > NATIVE_BATCH_MAX) {
+    const struct json_tree *messages = tree_get(body, "messages");
+    size_t count = tree_count(messages, TREE_ARRAY);
+    if (!tree_is(messages, TREE_ARRAY) || count > NATIVE_BATCH_MAX) {
         native_invalid(call, "messages must be an array of at most %d objects", NATIVE_BATCH_MAX);
         return;
     }
     struct draft *drafts = client_alloc(call->client, count * sizeof *drafts);
     if (!drafts) return;
-    for (size_t i = 0; i < count; i++) {
-        json_t *message = json_array_get(messages, i);
+    const struct json_tree *message = messages->first;
+    for (size_t i = 0; i < count; i++, message = message->next) {
         if (json_body_expect(call, message, "a message", members) &&
             native_read_draft(call, message, &drafts[i]))
             continue;

@@ -1,7 +1,7 @@
 /* reschedule.c: changing a waiting message's time or priority. */
 #include "protocol/http/native/native.h"
 
-static void reschedule(struct http_call *call, const struct native_args *args, json_t *body)
+static void reschedule(struct http_call *call, const struct native_args *args, const struct json_tree *body)
 {
     struct op *op = http_add_op(call, OP_RESCHEDULE, args->name);
     if (!op || !native_read_id(call, args, &op->reschedule.id) ||
@@ -9,14 +9,14 @@ static void reschedule(struct http_call *call, const struct native_args *args, j
         !native_read_milliseconds(call, body, "delay_ms", &op->reschedule.delay) ||
         !native_read_priority(call, body, &op->reschedule.priority))
         return;
-    bool has_delay = json_object_get(body, "delay_ms");
+    bool has_delay = tree_get(body, "delay_ms");
     op->reschedule.sets_time = op->reschedule.at || has_delay;
-    op->reschedule.sets_priority = json_object_get(body, "priority");
+    op->reschedule.sets_priority = tree_get(body, "priority");
     if (op->reschedule.at && has_delay)
         native_invalid(call, "give either at or delay_ms, not both");
     else if (op->reschedule.delay > OP_TIME_MAX)
         native_invalid(call, "delay_ms must be at most 366 days, such as 5000");
-    else if (json_object_size(body) == 0)
+    else if (tree_count(body, TREE_OBJECT) == 0)
         native_invalid(call, "give at, delay_ms or priority, such as {\"delay_ms\": 5000}");
 }
 

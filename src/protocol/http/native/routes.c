@@ -151,11 +151,14 @@ static bool matches(const struct http_request *request)
 }
 
 void native_with_body(struct http_call *call, const struct native_args *args, const char *const *names,
-                      void (*use)(struct http_call *call, const struct native_args *args, json_t *body))
+                      void (*use)(struct http_call *call, const struct native_args *args,
+                                  const struct json_tree *body))
 {
-    json_t *body = json_body_parse(call, call->request->body);
-    if (body && json_body_expect(call, body, "the body", names)) use(call, args, body);
-    json_decref(body);
+    struct arena arena = {0};
+    struct json_tree body;
+    if (json_body_parse(call, &arena, &body) && json_body_expect(call, &body, "the body", names))
+        use(call, args, &body);
+    arena_free(&arena);
 }
 
 size_t native_open(struct buffer *out, struct request *request, const struct op *op)

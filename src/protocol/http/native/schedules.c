@@ -20,25 +20,25 @@ void native_list_schedules(struct http_call *call, const struct native_args *arg
     native_count(call, args, PARAM_LIMIT, NATIVE_BATCH_MAX, &op->count);
 }
 
-static bool read_timing(struct http_call *call, const json_t *body, struct schedule_spec *spec)
+static bool read_timing(struct http_call *call, const struct json_tree *body, struct schedule_spec *spec)
 {
-    const json_t *cron = json_object_get(body, "cron"), *zone = json_object_get(body, "time_zone");
-    const json_t *every = json_object_get(body, "every"), *skip = json_object_get(body, "skip_if_pending");
-    *spec = (struct schedule_spec){.cron = json_body_text(cron),
-                                   .time_zone = json_body_text(zone),
-                                   .skip_if_pending = json_is_true(skip)};
+    const struct json_tree *cron = tree_get(body, "cron"), *zone = tree_get(body, "time_zone");
+    const struct json_tree *every = tree_get(body, "every"), *skip = tree_get(body, "skip_if_pending");
+    *spec = (struct schedule_spec){
+        .cron = tree_string(cron), .time_zone = tree_string(zone), .skip_if_pending = tree_is_true(skip)};
     if (cron && !spec->cron.size) return native_invalid(call, SCHEDULE_CRON_RULE);
     if (zone && !spec->time_zone.size) return native_invalid(call, SCHEDULE_ZONE_RULE);
-    if (every && !(json_is_string(every) && parse_duration_with_unit(json_body_text(every), &spec->every) &&
-                   spec->every))
+    if (every && !(tree_is(every, TREE_STRING) &&
+                   parse_duration_with_unit(tree_string(every), &spec->every) && spec->every))
         return native_invalid(call, SCHEDULE_PERIOD_RULE);
-    return !skip || json_is_boolean(skip) || native_invalid(call, "skip_if_pending must be true or false");
+    return !skip || tree_is(skip, TREE_BOOLEAN) ||
+           native_invalid(call, "skip_if_pending must be true or false");
 }
 
-static bool read_message(struct http_call *call, json_t *body, struct schedule_spec *spec)
+static bool read_message(struct http_call *call, const struct json_tree *body, struct schedule_spec *spec)
 {
     /* With the one that a tick adds, the message must still be one that can be exported and put again. */
-    if (json_object_size(json_object_get(body, "attributes")) >= NATIVE_REPEATS_MAX)
+    if (tree_count(tree_get(body, "attributes"), TREE_OBJECT) >= NATIVE_REPEATS_MAX)
         return native_invalid(call, "a schedule's message has at most %d attributes", NATIVE_REPEATS_MAX - 1);
     struct draft draft;
     if (!native_read_draft(call, body, &draft)) return false;
@@ -47,7 +47,7 @@ static bool read_message(struct http_call *call, json_t *body, struct schedule_s
     return true;
 }
 
-static void set_schedule(struct http_call *call, const struct native_args *args, json_t *body)
+static void set_schedule(struct http_call *call, const struct native_args *args, const struct json_tree *body)
 {
     struct schedule_spec spec;
     if (!read_timing(call, body, &spec) || !read_message(call, body, &spec)) return;

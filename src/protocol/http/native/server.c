@@ -4,13 +4,12 @@
 
 extern const struct slice embedded_openapi_yaml;
 
-static void set_mode(struct http_call *call, const struct native_args *args, json_t *body)
+static void set_mode(struct http_call *call, const struct native_args *args, const struct json_tree *body)
 {
     struct op *op = http_add_op(call, OP_MODE, args->name);
     if (!op) return;
     for (op->mode = MODE_UP; op->mode <= MODE_QUIESCENT; op->mode++)
-        if (slice_equal(json_body_text(json_object_get(body, "mode")), slice_of(server_mode_name(op->mode))))
-            return;
+        if (slice_equal(tree_get_string(body, "mode"), slice_of(server_mode_name(op->mode)))) return;
     native_invalid(call, "mode must be up, write_avoid, read_only or quiescent");
 }
 

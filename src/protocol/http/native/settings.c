@@ -1,54 +1,47 @@
 /* settings.c: a queue's settings and labels. This converts them between JSON and text; the store checks the
  * values. */
-#include <stdio.h>
-
+#include "queue/settings.h"
 #include "base/units.h"
 #include "protocol/http/native/native.h"
-#include "queue/settings.h"
 
 /* `data` stays NULL for null, which removes the setting. */
-static bool read_value(struct http_call *call, const json_t *value, struct setting_pair *pair)
+static bool read_value(struct http_call *call, const struct json_tree *value, struct setting_pair *pair)
 {
-    char digits[sizeof "-9223372036854775808"];
-    struct slice text = json_body_text(value);
-    if (json_is_null(value)) return true;
-    if (json_is_boolean(value)) text = json_is_true(value) ? SLICE("true") : SLICE("false");
-    if (json_is_integer(value))
-        text = (struct slice){digits, (size_t)snprintf(digits, sizeof digits, "%" JSON_INTEGER_FORMAT,
-                                                       json_integer_value(value))};
-    if (!text.data)
+    if (value->type == TREE_NULL) return true;
+    int64_t number;
+    bool is_fraction = value->type == TREE_NUMBER && !tree_integer(value, &number);
+    if (!value->text.data || is_fraction)
         return native_invalid(call, "%.*s must be text, a whole number, true, false or null",
                               HTTP_QUOTE(pair->name));
-    pair->value = client_copy(call->client, text);
+    pair->value = client_copy(call->client, value->text);
     return pair->value.data != NULL;
 }
 
 /* Rejects a duration that is given as text without a unit. A JSON number is milliseconds, as in replies. But
  * text was typed by a person, who may well mean seconds, and a max_age a thousand times too short would drop
  * messages. */
-static bool check_unit(struct http_call *call, const json_t *value, const struct setting_pair *pair)
+static bool check_unit(struct http_call *call, const struct json_tree *value, const struct setting_pair *pair)
 {
     struct error unknown;
-    const struct setting *setting = json_is_string(value) ? setting_find(pair->name, &unknown) : NULL;
+    const struct setting *setting = tree_is(value, TREE_STRING) ? setting_find(pair->name, &unknown) : NULL;
     int64_t ms;
     return !setting || setting->type != SETTING_DURATION || parse_duration_with_unit(pair->value, &ms) ||
            native_invalid(call, "%s must be a duration with a unit, such as 30s or 250ms, not '%.*s'",
                           setting->name, HTTP_QUOTE(pair->value));
 }
 
-static bool read_pairs(struct http_call *call, json_t *body, const char *name, struct slice prefix,
-                       struct setting_pair **pair)
+static bool read_pairs(struct http_call *call, const struct json_tree *body, const char *name,
+                       struct slice prefix, struct setting_pair **pair)
 {
-    json_t *object = json_object_get(body, name);
-    if (object && !json_is_object(object)) return native_invalid(call, "%s must be an object", name);
-    for (void *member = json_object_iter(object); member; member = json_object_iter_next(object, member)) {
-        struct slice key = slice_of(json_object_iter_key(member));
+    const struct json_tree *object = tree_get(body, name);
+    if (object && !tree_is(object, TREE_OBJECT)) return native_invalid(call, "%s must be an object", name);
+    TREE_FOREACH (member, object) {
+        struct slice key = member->name;
         char *full_name = client_alloc(call->client, prefix.size + key.size);
         if (!full_name) return false;
         memcpy(mempcpy(full_name, prefix.data, prefix.size), key.data, key.size);
         **pair = (struct setting_pair){.name = {full_name, prefix.size + key.size}};
-        const json_t *value = json_object_iter_value(member);
-        if (!read_value(call, value, *pair) || !check_unit(call, value, *pair)) return false;
+        if (!read_value(call, member, *pair) || !check_unit(call, member, *pair)) return false;
         ++*pair;
     }
     return true;
@@ -67,10 +60,10 @@ static struct op *add_configure(struct http_call *call, const struct native_args
     return op;
 }
 
-static void configure(struct http_call *call, const struct native_args *args, json_t *body)
+static void configure(struct http_call *call, const struct native_args *args, const struct json_tree *body)
 {
-    size_t count = json_object_size(json_object_get(body, "settings")) +
-                   json_object_size(json_object_get(body, "labels"));
+    size_t count = tree_count(tree_get(body, "settings"), TREE_OBJECT) +
+                   tree_count(tree_get(body, "labels"), TREE_OBJECT);
     struct setting_pair *pairs = client_alloc(call->client, count * sizeof *pairs), *end = pairs;
     if (pairs && read_pairs(call, body, "settings", SLICE(""), &end) &&
         read_pairs(call, body, "labels", SLICE(SETTING_LABEL_PREFIX), &end))
@@ -79,10 +72,10 @@ static void configure(struct http_call *call, const struct native_args *args, js
 
 /* Rejects a setting at the top level of the body. That is the likeliest mistake, and the usual "did you mean"
  * would not explain it. */
-static bool check_no_top_level_setting(struct http_call *call, json_t *body)
+static bool check_no_top_level_setting(struct http_call *call, const struct json_tree *body)
 {
     for (const struct setting *setting = setting_table; setting < setting_table + setting_count; setting++)
-        if (json_object_get(body, setting->name))
+        if (tree_get(body, setting->name))
             return native_invalid(call, "settings go in an object of their own: {\"settings\":{\"%s\":...}}",
                                   setting->name);
     return true;
@@ -90,11 +83,12 @@ static bool check_no_top_level_setting(struct http_call *call, json_t *body)
 
 void native_configure(struct http_call *call, const struct native_args *args)
 {
-    json_t *body = json_body_parse(call, call->request->body);
-    if (body && check_no_top_level_setting(call, body) &&
-        json_body_expect(call, body, "the body", (const char *const[]){"settings", "labels", NULL}))
-        configure(call, args, body);
-    json_decref(body);
+    struct arena arena = {0};
+    struct json_tree body;
+    if (json_body_parse(call, &arena, &body) && check_no_top_level_setting(call, &body) &&
+        json_body_expect(call, &body, "the body", (const char *const[]){"settings", "labels", NULL}))
+        configure(call, args, &body);
+    arena_free(&arena);
 }
 
 void native_create(struct http_call *call, const struct native_args *args)

@@ -45,16 +45,16 @@ static struct op *settle_one(struct http_call *call, const struct native_args *a
     return NULL;
 }
 
-static void settle_many(struct http_call *call, const struct native_args *args, json_t *body)
+static void settle_many(struct http_call *call, const struct native_args *args, const struct json_tree *body)
 {
-    json_t *receipts = json_object_get(body, "receipts");
-    if (!json_is_array(receipts) || json_array_size(receipts) > NATIVE_BATCH_MAX) {
+    const struct json_tree *receipts = tree_get(body, "receipts");
+    if (!tree_is(receipts, TREE_ARRAY) || tree_count(receipts, TREE_ARRAY) > NATIVE_BATCH_MAX) {
         native_invalid(call, "receipts must be an array of at most %d strings", NATIVE_BATCH_MAX);
         return;
     }
     call->reply = reply_results;
-    for (size_t i = 0; i < json_array_size(receipts); i++)
-        if (!settle_one(call, args, json_body_text(json_array_get(receipts, i)))) return;
+    TREE_FOREACH (receipt, receipts)
+        if (!settle_one(call, args, tree_string(receipt))) return;
 }
 
 void native_settle(struct http_call *call, const struct native_args *args)

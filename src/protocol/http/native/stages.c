@@ -78,24 +78,28 @@ void native_reply_stages(struct client *client, struct request *request, const s
     http_close_body(out, http_context_of(request), mark);
 }
 
-static bool set_limit(saker_stage_limits *limits, const saker_stage_metrics *stage, const char *name,
-                      const json_t *value, struct error *error)
+static bool set_limit(saker_stage_limits *limits, const saker_stage_metrics *stage,
+                      const struct json_tree *member, struct error *error)
 {
-    bool is_concurrency = strcmp(name, "concurrency") == 0, is_ceiling = strcmp(name, "max_concurrency") == 0;
-    bool is_queue_limit = strcmp(name, "queue_limit") == 0, is_target = strcmp(name, "target_p90_us") == 0;
+    bool is_concurrency = tree_is_named(member, "concurrency");
+    bool is_ceiling = tree_is_named(member, "max_concurrency");
+    bool is_queue_limit = tree_is_named(member, "queue_limit");
+    bool is_target = tree_is_named(member, "target_p90_us");
     if (!is_concurrency && !is_ceiling && !is_queue_limit && !is_target)
         return error_set(error,
                          "a stage's limits are concurrency, max_concurrency, queue_limit and target_p90_us");
-    json_int_t number = json_integer_value(value), least = is_concurrency;
-    json_int_t most = is_concurrency || is_ceiling ? MOST_CONCURRENCY : INT32_MAX;
-    if (!json_is_integer(value) || number < least || number > most)
-        return error_set(error, "%s must be a whole number from %lld to %lld", name, least, most);
+    int64_t number;
+    int least = is_concurrency, most = is_concurrency || is_ceiling ? MOST_CONCURRENCY : INT32_MAX;
+    if (!tree_integer(member, &number) || number < least || number > most)
+        return error_set(error, "%.*s must be a whole number from %d to %d", SLICE_ARGS(member->name), least,
+                         most);
     if (is_concurrency) limits->concurrency = (unsigned)number;
     if (is_ceiling) limits->max_concurrency = (unsigned)number;
     if (is_queue_limit) limits->queue_limit = (size_t)number;
     if (is_target) limits->target_p90_us = (uint64_t)number;
     return may_refuse(stage) || !number || is_concurrency || is_ceiling ||
-           error_set(error, "only the stage admission may refuse work, so %s must be 0 here", name);
+           error_set(error, "only the stage admission may refuse work, so %.*s must be 0 here",
+                     SLICE_ARGS(member->name));
 }
 
 static saker_stage *find_stage(const struct service *service, struct slice name, saker_stage_metrics *stage)
@@ -111,12 +115,16 @@ static bool set_limits(saker_stage *stage, const saker_stage_metrics *now, struc
                        struct error *error)
 {
     saker_stage_limits limits = now->limits;
-    json_t *object = json_loadb(json.data, json.size, JSON_REJECT_DUPLICATES, NULL);
-    bool valid = json_is_object(object) || error_set(error, "the body must be a JSON object");
-    for (void *at = json_object_iter(object); valid && at; at = json_object_iter_next(object, at))
-        valid = set_limit(&limits, now, json_object_iter_key(at), json_object_iter_value(at), error);
-    bool sets_concurrency = json_object_get(object, "concurrency");
-    json_decref(object);
+    struct arena arena = {0};
+    struct json_tree object;
+    /* The text has been checked already. */
+    struct tree_rules rules = {.nesting_max = TREE_NESTING_MAX, .values_max = JSON_VALUES_MAX};
+    bool valid = tree_read(&arena, slice_skip_bom(json), rules, &object) == TREE_OK ||
+                 error_set(error, "out of memory");
+    for (const struct json_tree *member = object.first; valid && member; member = member->next)
+        valid = set_limit(&limits, now, member, error);
+    bool sets_concurrency = valid && tree_get(&object, "concurrency");
+    arena_free(&arena);
 
     if (valid && is_serial(now) && (limits.concurrency > 1 || limits.max_concurrency > 1))
         return error_set(error, "this stage's tasks must run in order, so its concurrency is 1");
@@ -131,9 +139,11 @@ static bool set_limits(saker_stage *stage, const saker_stage_metrics *now, struc
 void native_change_stage(struct http_call *call, const struct native_args *args)
 {
     call->need = NEED_ADMIN;
-    json_t *limits = json_body_parse(call, call->request->body);
-    if (!limits) return;
-    json_decref(limits);
+    struct arena arena = {0};
+    struct json_tree limits;
+    bool is_object = json_body_parse(call, &arena, &limits);
+    arena_free(&arena);
+    if (!is_object) return;
     struct slice *body = client_alloc(call->client, sizeof *body);
     if (!body) return;
     *body = call->request->body;
