@@ -6,6 +6,7 @@ import functools
 import http.client
 import json
 import os
+import random
 import re
 import resource
 import socket
@@ -420,6 +421,7 @@ def scheduling() -> None:
     at a time. The server's CPU for each may be twice a plain queue's. The first lease, which may have to pass
     what is held back, is timed apart."""
     backlog, timed, many, levels = 10 * MILLION // SHRINK, MILLION // SHRINK, 100_000 // SHRINK, 1000
+    dice = random.Random(1)
     cases = {
         "Plain": Scheduled(),
         "A group for each message": Scheduled(lambda n: {"group": str(n)}),
@@ -428,8 +430,12 @@ def scheduling() -> None:
         "The same, each group's put together": Scheduled(
             lambda n: {"group": str(n * many // timed)}, {"fair": True}
         ),
+        f"{levels:,} groups in fair turns, each put together": Scheduled(
+            lambda n: {"group": str(n * levels // timed)}, {"fair": True}
+        ),
         f"{many:,} busy groups waiting": Scheduled(busy_groups=many),
         f"{levels:,} priorities": Scheduled(lambda n: {"priority": n % levels}),
+        "The same, at random": Scheduled(lambda _: {"priority": dice.randrange(levels)}),
         f"{backlog:,} behind a busy group": Scheduled(held="group=held"),
         f"{backlog:,} behind a group's rate": Scheduled(
             settings={"group_rate": "1/h", "group_concurrency": 0}, held="group=held"

@@ -143,7 +143,8 @@ static NOINLINE size_t search_pages(const struct queue *queue, int64_t id)
     size_t last = queue->pages.size - 1;
     int64_t first_id = last_id_at(queue, 0), last_id = last_id_at(queue, last);
     if (id > last_id) return last + 1;
-    size_t guess = (size_t)((double)(id - first_id) / (double)(last_id - first_id) * (double)last);
+    uint64_t distance = (uint64_t)id - (uint64_t)first_id, span = (uint64_t)last_id - (uint64_t)first_id;
+    size_t guess = (size_t)((double)distance / (double)span * (double)last);
     size_t low = last_id_at(queue, guess) < id ? guess + 1 : 1;
     size_t high = MIN(guess + 2, last);
     return search_first(queue, low, last_id_at(queue, high) >= id ? high : last, id, last_id_at);
