@@ -1,5 +1,6 @@
-"""Programs that manage or use SQS queues. Each gets saker's address as an argument or in its own file, never from the environment:
-one that overlooks a variable calls Amazon."""
+"""Programs that manage or use SQS queues.
+
+None is given saker's address by an environment variable: one that overlooks it calls Amazon."""
 
 import json
 import os
@@ -70,7 +71,7 @@ def test_opentofu_applies_plans_no_change_and_destroys(api, env, tmp_path):
         )
 
     def queues():
-        return sorted(each["name"] for each in api("GET", "/v1/queues")["queues"])
+        return sorted(each["name"] for each in api("GET", "/v1/queues").json["queues"])
 
     shutil.copy(CLIENTS / "queues.tf", tmp_path)
     (tmp_path / "terraform.tfvars").write_text(f'endpoint = "{api.saker.url}"\n')
