@@ -530,3 +530,13 @@ void index_free_emptied(struct model *model)
     for (struct page *page; !model->failed && (page = TAILQ_FIRST(&model->emptied_pages.pages));)
         free_emptied(page);
 }
+
+void index_free_emptied_in(struct queue *queue)
+{
+    struct page_list *emptied = &queue->model->emptied_pages;
+    for (struct page *page = TAILQ_FIRST(&emptied->pages); page;) {
+        bool is_own = page->queue == queue;
+        if (is_own) free_emptied(page);
+        page = is_own ? TAILQ_FIRST(&emptied->pages) : TAILQ_NEXT(page, link);
+    }
+}

@@ -102,5 +102,7 @@ void index_reorder_page(struct page *page);
 
 /* Frees the pages that have been emptied. */
 void index_free_emptied(struct model *model);
+/* The same for one queue, from which the step in hand has removed nothing. */
+void index_free_emptied_in(struct queue *queue);
 
 #endif

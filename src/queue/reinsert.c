@@ -47,7 +47,7 @@ static struct page *make_room(struct queue *queue, size_t at, int64_t id)
 
 struct entry_ref index_reinsert(struct queue *queue, const struct entry *entry)
 {
-    index_free_emptied(queue->model);
+    index_free_emptied_in(queue);
     struct page *page = make_room(queue, index_page_at(queue, entry->id), entry->id);
     struct entry *placed = page ? page_insert(page, entry) : NULL;
     if (!placed) return NO_ENTRY;

@@ -26,9 +26,12 @@ bool prepare_open_one(struct execution *exec, struct plan *plan, struct step *st
 enum next_step apply_open_one(struct execution *exec, const struct plan *plan)
 {
     selection_copy(&plan->selection, exec);
-    struct entry_ref ref = plan_found_dead(plan) ? restore_entry(plan->ref, plan->queue) : plan->ref;
+    struct entry_ref ref = plan->ref;
+    if (plan_found_dead(plan)) {
+        exec->op->messages->source = (struct slice){0};
+        ref = restore_entry(ref, plan->queue);
+    }
     if (plan->model->failed) return FINISHED;
-    if (plan_found_dead(plan)) exec->op->messages->source = (struct slice){0};
     plan->queue->used_at = plan->model->now;
     lease_or_open_entry(exec, ref, exec->op->messages);
     return FINISHED;

@@ -93,6 +93,20 @@ static void a_restored_message_goes_before_those_that_were_put_after_it(void **s
     assert_int_equal(open_next(rig, 1), ids[2]);
 }
 
+static void a_message_is_restored_into_a_page_that_its_chain_has_just_emptied(void **state)
+{
+    struct rig *rig = *state;
+    put(rig, "q", "job", PLAIN);
+    int64_t id = open_next(rig, 1);
+    struct op chain[] = {burial(id, 0), ONE(OP_MAKE_READY, id), OPEN};
+    chain[0].flags = chain[1].flags = OP_CHAINED;
+    rig_send(rig, 1, chain, COUNT_OF(chain));
+    rig_await(rig, 1);
+    assert_slice_equal(chain[2].messages->body, "job");
+    restart(rig);
+    assert_int_equal(open_next(rig, 1), id);
+}
+
 static void a_restored_message_gets_one_more_delivery_than_its_limit(void **state)
 {
     struct rig *rig = *state;
@@ -246,6 +260,17 @@ static void change_some(struct crowd *crowd)
     for (size_t i = 0; i < count; i++) assert_int_equal(ops[i].status, OP_OK);
 }
 
+static void restore_all(struct crowd *crowd)
+{
+    int64_t dead = 0;
+    for (struct job *job = crowd->jobs; job < crowd->jobs + crowd->count; job++) {
+        dead += job->is_dead && !job->is_gone;
+        job->is_dead = false;
+    }
+    struct op all = {.kind = OP_MAKE_READY, .queue = Q, .one.most = JOBS};
+    assert_int_equal(rig_do(crowd->rig, all).number, dead);
+}
+
 static void check_crowd(struct crowd *crowd)
 {
     struct queue_stats expected = {0},
@@ -286,6 +311,7 @@ static void restored_messages_keep_their_places_through_checkpoints_and_power_cu
     for (int64_t round = number_from_environment("SAKER_ROUNDS", DEFAULT_ROUNDS); round > 0; round--) {
         for (uint32_t changes = 1 + dice_roll(&crowd.dice, 6); changes > 0; changes--) change_some(&crowd);
         add_jobs(&crowd, dice_roll(&crowd.dice, 30));
+        if (dice_one_in(&crowd.dice, 25)) restore_all(&crowd);
         if (dice_one_in(&crowd.dice, 30)) check_order_of_delivery(&crowd);
         if (!dice_one_in(&crowd.dice, 2)) continue;
         checkpoints += rig_totals(crowd.rig).checkpoints;
@@ -302,6 +328,7 @@ int main(void)
         TEST(a_timed_read_is_its_connections_until_the_messages_time_limit),
         TEST(timed_reads_that_have_lapsed_do_not_count_towards_the_limit),
         TEST(a_restored_message_goes_before_those_that_were_put_after_it),
+        TEST(a_message_is_restored_into_a_page_that_its_chain_has_just_emptied),
         TEST(a_restored_message_gets_one_more_delivery_than_its_limit),
         TEST(a_message_without_a_journal_keeps_its_first_id_when_restored),
         TEST(the_most_urgent_message_comes_from_a_queue_that_may_deliver),
