@@ -126,12 +126,12 @@ static bool repeat_attempt(struct sqs *sqs, const struct receipt *receipts)
         *op++ = (struct op){.kind = OP_EXTEND,
                             .flags = OP_MUST_EXIST | OP_CHAINED,
                             .queue = sqs->queue,
-                            .lease = {receipts[i], receive->lease_ms}};
+                            .lease = {.receipt = receipts[i], .ms = receive->lease_ms}};
         *op++ = (struct op){.kind = OP_BROWSE,
                             .flags = i + 1 < receive->repeated ? OP_CHAINED : 0,
                             .count = 1,
                             .queue = sqs->queue,
-                            .browse = {receipts[i].id - 1, MESSAGE_LEASED}};
+                            .browse = {.after = receipts[i].id - 1, .states = MESSAGE_LEASED}};
     }
     sqs->then = lease_unless_repeated;
     return true;
