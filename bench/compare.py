@@ -89,7 +89,7 @@ def medians(runs: list[Figures]) -> Figures:
 
 def measure(entrants: list[Contender], work: Workload, plan: Plan) -> Results:
     """Unless the run is thorough, one round does for the limits, the reference, and any peer that it leaves
-    at under half the rate of another. Those are not what saker is held to."""
+    at under half the rate of another."""
     runs = {each: [each.measure(work, plan.seconds, plan.disk)] for each in entrants}
     best = max((first.rate for each, (first,) in runs.items() if each.role == "peer"), default=0)
     repeated = [

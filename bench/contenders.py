@@ -1,6 +1,7 @@
 """The servers that are compared, each run on loopback in a scratch folder and loaded by `saker bench`."""
 
 import contextlib
+import ctypes
 import json
 import os
 import shutil
@@ -75,9 +76,13 @@ def free_port() -> int:
         return int(holder.getsockname()[1])
 
 
-def cpu_seconds(pids: list[int]) -> float:
-    stats = [Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in pids]
-    return sum(int(ticks) for fields in stats for ticks in fields[11:15]) / os.sysconf("SC_CLK_TCK")
+def cpu_seconds(pid: int) -> float:
+    """With that of its ended children. Its own is read from its clock, as /proc counts in 10 ms ticks."""
+    clock = ctypes.c_int()
+    if failure := ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
+        raise OSError(failure, os.strerror(failure))
+    children = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[13:15]
+    return time.clock_gettime(clock.value) + sum(map(int, children)) / os.sysconf("SC_CLK_TCK")
 
 
 Command = Callable[[int], list[object]]  # Given the port to listen on.
@@ -110,12 +115,12 @@ class Contender:
             pids.append(running.enter_context(process([*self.command(port), *store], folder, port)))
             time.sleep(0.3 if self.behind else 0.1)  # Lets start-up work end.
 
-            cpu_before = cpu_seconds(pids)
+            cpu_before = sum(map(cpu_seconds, pids))
             try:
                 result = self.load(port, work, seconds)
             except subprocess.CalledProcessError:
                 raise SystemExit(f"{self.name} failed under load:\n{(folder / 'log').read_text()}") from None
-            cpu_us = (cpu_seconds(pids) - cpu_before) * 1e6 / result["messages"]
+            cpu_us = (sum(map(cpu_seconds, pids)) - cpu_before) * 1e6 / result["messages"]
         return Figures(result["rate"], result["p50_us"], result["p99_us"], result["p999_us"], cpu_us)
 
     def load(self, port: int, work: Workload, seconds: float, messages: int = 1 << 62) -> dict[str, float]:

@@ -19,8 +19,7 @@ def bench(saker, workload, protocol, *options):
 @pytest.mark.parametrize("protocol", ["memcache", "resp", "beanstalk"])
 def test_a_relay_delivers_exactly_what_falls_due(make_saker, protocol):
     saker = serve_beanstalk(make_saker())
-    queue = Api(saker).queue("bench-00000")
-    queue.configure(max_deliveries=5)  # With no settings, it would vanish once empty.
+    queue = Api(saker).queue("bench-00000", max_deliveries=5)  # Settings keep it there once it is empty.
     options = ["--rate=600", "--duration=100ms", "--connections=4", "--consumers=3", "--depth=2"]
     assert bench(saker, "relay", protocol, *options)["messages"] == 60
     assert queue.depths() == (0, 0, 0)
