@@ -157,7 +157,9 @@ static bool allows(struct check *check, const struct op *op)
     check->rights = rights;
     check->queue = op->queue;
     if (!(check->token->rights & rights)) return false;
-    if (op->kind == OP_LIST || !check->token->patterns.size) return true;
+    if (!check->token->patterns.size) return true;
+    /* A listing's cursor would tell whether other queues use that dead-letter queue. */
+    if (op->kind == OP_LIST) return !op->sources_of.size || covers(check, op, op->sources_of);
     return covers(check, op, op->queue) && covers_other_queues(check, op);
 }
 

@@ -71,19 +71,13 @@ struct target {
     int64_t end_id;
 };
 
-static struct target target_of(const struct execution *exec, struct model *model)
+static struct target target_of(const struct execution *exec, const struct model *model)
 {
     const struct op *op = exec->op;
-    const struct queue *source = op->group.source.size ? queue_find(model, op->group.source) : NULL;
-    return (struct target){source ? source->key : group_key(model, op->group.name, false), source != NULL,
-                           op->flags & OP_LEASED_TOO ? STATES_ALL : STATES_ALL & ~STATES_OUT, exec->end_id};
-}
-
-static bool check_target(struct model *model, struct op *op)
-{
-    if (!op->group.source.size) return check_name(op);
-    if (!queue_find(model, op->group.source)) op_refuse(op, OP_NO_QUEUE, "source names no queue");
-    return op->status == OP_OK;
+    bool is_source = op->group.source.size;
+    return (struct target){
+        is_source ? queue_key(model, op->group.source) : group_key(model, op->group.name, false), is_source,
+        op->flags & OP_LEASED_TOO ? STATES_ALL : STATES_ALL & ~STATES_OUT, exec->end_id};
 }
 
 static bool is_target(const struct target *target, const struct entry *entry)
@@ -95,8 +89,8 @@ static bool is_target(const struct target *target, const struct entry *entry)
 bool prepare_flush_group(struct execution *exec, struct plan *plan, struct step *step)
 {
     struct op *op = exec->op;
-    if (!check_target(plan->model, op) || !(plan->queue = queue_for(plan->model, op, op->queue, false)))
-        return false;
+    if (!op->group.source.size && !check_name(op)) return false;
+    if (!(plan->queue = queue_for(plan->model, op, op->queue, false))) return false;
     if (!exec->end_id) {
         exec->end_id = plan->model->next_id;
         exec->cursor = 1 - exec->end_id;

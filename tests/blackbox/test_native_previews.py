@@ -42,7 +42,7 @@ def test_a_dry_run_gives_the_settings_that_would_result_and_changes_nothing(star
     assert queue.must("PATCH", "/settings", change) == foreseen
 
 
-def test_a_shared_dead_letter_queue_names_its_sources_and_is_flushed_of_one(api):
+def test_a_shared_dead_letter_queue_names_its_sources_and_is_flushed_of_one(saker, api):
     for name in "a", "b":
         queue = api.queue(name, max_deliveries=1, dead_letter_queue="dead")
         queue.put(name, name)
@@ -54,13 +54,14 @@ def test_a_shared_dead_letter_queue_names_its_sources_and_is_flushed_of_one(api)
         "a",
         "b",
     }
-    assert dead.post("flush", source="missing").error == (404, "no_such_queue")
+    assert dead.must("POST", "/flush", source="missing") == {"count": 0}
     assert (
         dead.post("flush", source="").error
         == dead.post("flush", source="a", group="g").error
         == (400, "invalid")
     )
     assert dead.must("POST", "/flush", source="a") == {"count": 2}
+    saker.restart()
     assert bodies_of(dead.browse()) == ["b", "b", "its own"]
 
 
@@ -104,6 +105,8 @@ def test_a_token_is_told_its_own_rights(start_saker, tmp_path):
         "patterns": ["mail*", "jobs"],
     }
     assert api("GET", "/v1/server").json["token"] == rights
+    assert api("GET", "/v1/queues", dead_letter_queue="mail-dead").status == 200
+    assert api("GET", "/v1/queues", dead_letter_queue="payroll-dead").error == (403, "forbidden")
     assert "token" not in Api(start_saker())("GET", "/v1/server").json
 
 

@@ -1,4 +1,5 @@
-// The address holds all that picks what is shown, so that a reload, Back or a colleague's link shows the same.
+// The address holds all that picks what is shown, so that a reload, Back or a colleague's link shows the
+// same.
 
 // Empty values are left out, and an array repeats its name.
 export const queryOf = (params) =>

@@ -2,7 +2,8 @@
 
 import { queueHref } from "./address.js";
 
-// The page's security policy sends every write of HTML through here. Only dygraphs makes any, for axis labels.
+// The page's security policy sends every write of HTML through here. Only dygraphs makes any, for axis
+// labels.
 globalThis.trustedTypes?.createPolicy("default", {
   createHTML: (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;"),
 });
@@ -15,8 +16,8 @@ const visible = (text) =>
     .replaceAll("\r\n", "\n")
     .replace(UNSEEN, (unseen) => `\\u${unseen.charCodeAt(0).toString(16).padStart(4, "0")}`);
 
-// Replaces an element's children, unless they would look the same: focus and selection then survive a refresh.
-// Children are nodes, strings or arrays of them. Null, undefined, false and "" are left out.
+// Replaces an element's children, unless they would look the same: focus and selection then survive a
+// refresh. Children are nodes, strings or arrays of them. Null, undefined, false and "" are left out.
 export function fill(element, ...children) {
   const nodes = children
     .flat(Infinity)
@@ -28,7 +29,8 @@ export function fill(element, ...children) {
   return element;
 }
 
-// h("a.quiet", {href, onclick}, "text"). The attributes may be left out; one that is false or undefined is not set.
+// h("a.quiet", {href, onclick}, "text"). The attributes may be left out; one that is false or undefined is
+// not set.
 export function h(selector, ...rest) {
   const [tag, ...classes] = selector.split(".");
   const element = document.createElement(tag);

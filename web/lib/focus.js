@@ -1,5 +1,5 @@
-// A browser drops the focus to the top of the page when its element is removed, hidden or disabled. This hands
-// it on instead, so that someone at the keyboard keeps their place.
+// A browser drops the focus to the top of the page when its element is removed, hidden or disabled. This
+// hands it on instead, so that someone at the keyboard keeps their place.
 
 const CONTROLS = "a, button, input";
 

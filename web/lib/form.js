@@ -85,8 +85,8 @@ function showProblem(form, problem, error) {
   blamed.focus();
 }
 
-// A form that calls submit(values) once at a time. If that throws, it shows the cause and keeps what was typed,
-// or calls onLateError if it has been closed meanwhile.
+// A form that calls submit(values) once at a time. If that throws, it shows the cause and keeps what was
+// typed, or calls onLateError if it has been closed meanwhile.
 export function form(content, buttons, submit, onLateError) {
   const problem = h("p.problem", { role: "alert" });
   const element = h("form", { novalidate: true }, content, h("footer", problem, buttons));
@@ -114,9 +114,9 @@ export function form(content, buttons, submit, onLateError) {
   return element;
 }
 
+// A text area turns every line end into LF, which is no edit.
+export const isEdited = ({ value, defaultValue }) => value !== defaultValue.replace(/\r\n?/g, "\n");
+
 // Whether closing it would lose an edited setting or typed text.
 export const holdsUnsaved = (root) =>
-  root.querySelector(".edited") !== null ||
-  [...root.querySelectorAll("textarea")].some(
-    ({ value, defaultValue }) => value !== defaultValue.replaceAll("\r\n", "\n"),
-  );
+  root.querySelector(".edited") !== null || [...root.querySelectorAll("textarea")].some(isEdited);

@@ -18,7 +18,8 @@ function scaled(value, units) {
   return `${Number((value / factor).toFixed(value / factor < 99.95 ? 1 : 0))} ${unit}`;
 }
 
-// As the server would read it back, in the largest unit that divides the value, or the step of a series of them.
+// As the server would read it back, in the largest unit that divides the value, or the step of a series of
+// them.
 function exact(value, units, step = value) {
   const [unit, factor] = Object.entries(units).find(([, factor]) => step % factor === 0);
   return value ? `${value / factor}${unit}` : "0";

@@ -20,8 +20,9 @@ function report(reading, trouble) {
   document.body.classList.toggle("stale", Boolean(first));
 }
 
-// Calls read(answered) until the signal fires. It may return the pause that it wants before the next call, and
-// if it makes many requests it calls answered() after each. Returns a function that asks for a reading at once.
+// Calls read(answered) until the signal fires. It may return the pause that it wants before the next call,
+// and if it makes many requests it calls answered() after each. Returns a function that asks for a reading at
+// once.
 export function poll(read, signal) {
   let timer, watchdog;
   let busy = false;

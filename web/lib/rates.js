@@ -5,8 +5,8 @@
 export const WINDOW_MS = 30_000;
 const SHORTEST_MS = 3000;
 
-// The window with one more sample. It begins anew if a restart has reset the counters. `pause` is the usual time
-// between readings, which on a server with very many queues can be longer than the window.
+// The window with one more sample. It begins anew if a restart has reset the counters. `pause` is the usual
+// time between readings, which on a server with very many queues can be longer than the window.
 export function extendWindow(window = [], sample, pause) {
   const before = window.at(-1)?.counts ?? {};
   if (Object.keys(before).some((key) => sample.counts[key] < before[key])) return [sample];

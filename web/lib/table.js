@@ -3,8 +3,9 @@
 import { button, fill, h } from "./dom.js";
 import { keepingFocus } from "./focus.js";
 
-// A column is {title, cell(row)} and perhaps: `kind`, the classes of its cells; `hint`; `sortKey`, which
-// is passed to onSort; and `optional`, which hides it while all its cells are empty. `key(row)` tells rows apart.
+// A column is {title, cell(row)} and perhaps: `kind`, the classes of its cells; `hint`; `sortKey`, which is
+// passed to onSort; and `optional`, which hides it while all its cells are empty. `key(row)` tells rows
+// apart.
 export function createTable({ label, columns, key, onSort }) {
   const headers = columns.map(({ title, kind, hint, sortKey }) =>
     h(

@@ -1,7 +1,7 @@
 // What a change of settings would do to messages, in words and numbers, so that it can be asked about first.
 //
-// Each rule is given the queue, and the settings in effect before and after. It returns a paragraph's content, or
-// nothing if it has no warning.
+// Each rule is given the queue, and the settings in effect before and after. It returns a paragraph's
+// content, or nothing if it has no warning.
 
 import * as api from "../lib/api.js";
 import { named, series } from "../lib/dom.js";
@@ -103,12 +103,12 @@ const fanoutOnly = ({ feeds }, before, after) =>
   !feeds &&
   "It has no subscriber, so every new message is dropped.";
 
-// A paragraph for each queue that the change names, and that does not exist.
+// A paragraph for each queue that the change names, and that is known not to exist.
 async function creations(before, after) {
   const names = ["dead_letter_queue", "move_expired_to", "subscribe_to", "alias_for"]
     .filter((key) => after[key] && after[key] !== before[key])
     .flatMap((key) => (key === "alias_for" ? after[key].split(",") : after[key]));
-  const found = await Promise.all(names.map(exists));
+  const found = await Promise.all(names.map((name) => exists(name).catch(() => true)));
   const missing = names.filter((_, i) => !found[i]);
   return missing.map((name) => ["There is no queue named ", named(name), ". It will be created."]);
 }

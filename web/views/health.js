@@ -26,10 +26,12 @@ function countsOf({ puts, takes, leases, confirms, releases, removed, moved_in, 
   };
 }
 
-// 1 if the backlog has grown through both halves of the window, -1 if it has shrunk, and 0 if the change is small,
-// in itself or beside the traffic.
+// 1 if the backlog has grown through both halves of the window, -1 if it has shrunk, and 0 if the change is
+// small, in itself or beside the traffic.
 function directionOf(window) {
-  const [first, middle, last] = [0, window.length >> 1, -1].map((at) => window.at(at).ready);
+  const halfway = (window[0].at + window.at(-1).at) / 2;
+  const [first, last] = [window[0].ready, window.at(-1).ready];
+  const middle = window.findLast(({ at }) => at <= halfway).ready;
   const direction = Math.sign(last - first);
   const traffic = rise(window, "entered");
   const isLarge = traffic !== null && Math.abs(last - first) >= Math.max(SMALLEST_TREND, traffic / 20);

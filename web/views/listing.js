@@ -25,8 +25,8 @@ function addUp(queues) {
   return sums;
 }
 
-// A message that passes through several queues counts once. The server's own totals also cover queues that come
-// and go between readings.
+// A message that passes through several queues counts once. The server's own totals also cover queues that
+// come and go between readings.
 function traffic(queues, window) {
   const rate = (key) => {
     const rates = (window ? [window] : queues.map((queue) => queue.window)).map((each) =>

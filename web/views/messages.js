@@ -1,4 +1,5 @@
-// A tab of messages: the ready, delayed or leased ones, or the queue's dead letters, which lie in another queue.
+// A tab of messages: the ready, delayed or leased ones, or the queue's dead letters, which lie in another
+// queue.
 
 import { amendAddress, queueHref } from "../lib/address.js";
 import * as api from "../lib/api.js";
@@ -31,9 +32,10 @@ function planForAll(queue, tab, rows) {
 export function createMessages({ queue, params, tab, changed, onSearch }, signal) {
   const isDead = tab === "dead";
   const holder = () => (isDead ? queue.dead_letter_queue : queue.name);
-  const version = () => JSON.stringify([holder(), queue[tab], queue.counters]);
+  const version = () =>
+    JSON.stringify([holder(), queue[tab], isDead ? queue.counters.dead_lettered : queue.counters]);
   let search = searchOf(params);
-  let versionRead;
+  let versionRead, countRead;
 
   const withId = (id) => list.rows().find((message) => message.id === id);
   const boxes = () => [...list.table.querySelectorAll("tbody [type=checkbox]")];
@@ -84,7 +86,7 @@ export function createMessages({ queue, params, tab, changed, onSearch }, signal
   }
 
   async function read(after, life, showPart) {
-    versionRead = version();
+    [versionRead, countRead] = [version(), queue[tab]];
     if (isDead && !queue.dead) return { rows: [] };
     const filters = { ...(isDead ? { source: queue.name } : { state: tab }), [search.by]: search.text };
     return findMessages(holder(), filters, {
@@ -122,11 +124,12 @@ export function createMessages({ queue, params, tab, changed, onSearch }, signal
     return rows.length && rows.length < queue[tab] && `${rows.length} of ${format.count(queue[tab])}`;
   }
 
-  // A search, a selection or a full page of a longer list is left alone, or the rows of a busy queue could not
-  // be read or picked.
+  // A search, a selection or a full page of a longer list is left alone, or the rows of a busy queue could
+  // not be read or picked.
   function isOutdated({ rows, next }) {
     const hasEnded = ({ until_at }) => until_at < api.serverNow();
     if (search.text || selected().length) return false;
+    if (isDead && queue.dead < countRead) return true; // A redrive takes them from the top.
     return versionRead !== version() && (!next || queue[tab] <= ROWS || rows.every(hasEnded));
   }
 

@@ -1,4 +1,5 @@
-// On Valkey or Redis: which node owns each partition, and how many replicas stand behind its acknowledgements.
+// On Valkey or Redis: which node owns each partition, and how many replicas stand behind its
+// acknowledgements.
 
 import * as api from "../lib/api.js";
 import { badge, fill, h } from "../lib/dom.js";

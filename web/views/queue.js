@@ -1,7 +1,8 @@
 // One queue: its figures and health, what can be done to it, and tabs for all that it holds.
 //
-// A tab's panel is a function of {queue, params, tab, changed, onSearch} and an AbortSignal. It returns its element,
-// update(queue), which is called after each reading, and perhaps reload(), which is called after each change.
+// A tab's panel is a function of {queue, params, tab, changed, onSearch} and an AbortSignal. It returns its
+// element, update(queue), which is called after each reading, and perhaps reload(), which is called after
+// each change.
 
 import { queueHref } from "../lib/address.js";
 import * as api from "../lib/api.js";
@@ -56,8 +57,8 @@ function describeRules({ settings, feeds, sources, dead_letter_queue }) {
   return rules.filter(Boolean).map((rule, i) => [i > 0 && " · ", rule]);
 }
 
-// The queues whose dead letters it holds. Finding them goes through every queue on the server, so it is repeated
-// only when those have changed.
+// The queues whose dead letters it holds. Finding them goes through every queue on the server, so it is
+// repeated only when those have changed.
 function followSources(name) {
   let sources, version;
   return async ({ dead_from_others, counters }) => {

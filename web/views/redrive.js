@@ -34,7 +34,8 @@ function describe({ from, total, origins }, to, most) {
   ];
 }
 
-// Moves `total` messages out of `from`: those with these `ids`, or those from `source`, or else all that are ready.
+// Moves `total` messages out of `from`: those with these `ids`, or those from `source`, or else all that are
+// ready.
 export function askToRedrive(plan, changed) {
   const { from, origins, ids, source } = plan;
   const goesBack = origins.length > 0;

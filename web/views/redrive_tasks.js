@@ -18,7 +18,8 @@ function describeTask({ state, moved, total, rate, to, source, error }) {
   return ["A paced move took ", done, ending];
 }
 
-// The paced moves out of a queue that are running or have just ended; with `source`, only of its dead letters.
+// The paced moves out of a queue that are running or have just ended; with `source`, only of its dead
+// letters.
 export function createRedriveTasks(source, changed) {
   const element = h("div.tasks");
   let mayRead = true;

@@ -1,5 +1,5 @@
-// The dialogs that destroy messages. Each says how many before it acts, and how many it did afterwards. It calls
-// `changed` once the server may have changed something.
+// The dialogs that destroy messages. Each says how many before it acts, and how many it did afterwards. It
+// calls `changed` once the server may have changed something.
 
 import * as api from "../lib/api.js";
 import { ask } from "../lib/dialog.js";
@@ -106,7 +106,7 @@ export async function askToDelete(name) {
           "p",
           "It keeps the dead letters of ",
           series(senders),
-          ". Those are lost, and the next one creates it again.",
+          ". Those go with it, and the next dead letter creates it again.",
         ),
       dead && h("p", `Its ${plural(dead, "dead letter")} will stay in `, named(queue.dead_letter_queue), "."),
       feeds && h("p", "It passes its puts to ", series(feeds.split(",").map(named)), "."),

@@ -3,7 +3,7 @@
 import * as api from "../lib/api.js";
 import { ask } from "../lib/dialog.js";
 import { button, clipped, h, linkButton, named, textInput } from "../lib/dom.js";
-import { checkbox, durationInput, field, FieldError, fields, textArea } from "../lib/form.js";
+import { checkbox, durationInput, field, FieldError, fields, isEdited, textArea } from "../lib/form.js";
 import * as format from "../lib/format.js";
 import { createList } from "../lib/list.js";
 import { preview } from "./message_columns.js";
@@ -43,8 +43,7 @@ function askToSet(queue, schedule, changed) {
       const target = name ?? values.name.trim();
       if (!name && (await api.schedule(queue, target).catch(api.ifMissing)))
         throw new FieldError("name", "Name is taken by another schedule");
-      // A text area turns every line end into LF, so a body that was not edited is not read from it.
-      if (body && body.value !== spec.body.replaceAll("\r\n", "\n")) spec.body = body.value;
+      if (body && isEdited(body)) spec.body = body.value;
       const edited = {
         cron,
         every,

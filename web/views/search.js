@@ -60,7 +60,8 @@ async function* browse(name, params, signal) {
   } while (after);
 }
 
-// Up to `most` messages that pass the filters, and the cursor of any more. Large bodies make the page shorter.
+// Up to `most` messages that pass the filters, and the cursor of any more. Large bodies make the page
+// shorter.
 export async function findMessages(name, filters, { after, most, signal, showPart }) {
   const rows = [];
   let bytes = 0;

@@ -110,7 +110,7 @@ def test_a_rate_is_an_average_that_holds_still(page, saker, api):
             page.expect(column("In/s"), "1", "0.2")
         if seconds > 30:
             assert page.texts(column("In/s"))[1] == "0.2"
-            assert abs(float(page.texts(column("In/s"))[0]) - 1) < 0.45
+            assert abs(float(page.texts(column("In/s"))[0]) - 1) < 0.15
 
 
 def test_one_put_from_the_page_is_no_spike(page, saker, api):
@@ -130,10 +130,10 @@ def test_a_large_queue_that_grows_looks_unlike_an_idle_one_also_on_a_phone(page,
         api.queue(name).post("lines", "job\n" * 45_000)
     page.open(saker.url)
     page.find(NAMES)
-    for _ in range(60):
-        api.queue("growing").post("lines", "job\n" * 5)
-        page.pass_time(0.1)
-    page.expect(column("Ready"), "45,300", "45,000")
+    for depth in range(45_100, 45_500, 100):
+        page.pass_time(5)
+        api.queue("growing").post("lines", "job\n" * 100)
+        page.expect(column("Ready"), f"{depth:,}", "45,000")
     heights = "return [...document.querySelectorAll('.trend polyline')].map((line) => line.getBBox().height)"
     assert page.run(heights) == [1, 0]
     page.emulate(width=360)
