@@ -1,4 +1,4 @@
-"""beanstalkd's protocol: what the comparison with beanstalkd leaves out, such as time, restarts and limits."""
+"""What the comparison with a real beanstalkd leaves out, such as time, restarts and limits."""
 
 import concurrent.futures
 import contextlib
@@ -97,7 +97,8 @@ def test_a_job_comes_back_after_its_time_to_run_and_touch_puts_that_off(saker, c
 
 def test_a_ready_job_is_given_even_when_a_deadline_is_soon(client):
     jobs = [client.put("a", ttr=0), client.put("b")]
-    assert [client.job()[0], client.job()[0]] == jobs
+    client.send("reserve-with-timeout 0\r\n" * 2)
+    assert [client.read_job()[0], client.read_job()[0]] == jobs
 
 
 def test_delays_pauses_and_timeouts_end_by_themselves(saker, client, api):
