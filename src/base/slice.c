@@ -3,6 +3,8 @@
 #include <ctype.h>
 #include <stdlib.h>
 
+#include "base/vector.h"
+
 int slice_compare(struct slice a, struct slice b)
 {
     int order = a.size && b.size ? memcmp(a.data, b.data, a.size < b.size ? a.size : b.size) : 0;
@@ -39,22 +41,6 @@ bool slice_to_int(struct slice text, int64_t *value)
     return true;
 }
 
-/* The length of the well-formed sequence of two or more bytes at `at`, or 0. */
-static size_t utf8_sequence(const unsigned char *at, size_t left)
-{
-    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
-    if (at[0] < 0xC0 || at[0] >= 0xF8) return 0;
-    size_t length = 2 + (size_t)(at[0] >= 0xE0) + (size_t)(at[0] >= 0xF0);
-    if (length > left) return 0;
-    uint32_t point = at[0] & (0x7FU >> length);
-    for (size_t i = 1; i < length; i++) {
-        if ((at[i] & 0xC0) != 0x80) return 0;
-        point = point << 6 | (at[i] & 0x3FU);
-    }
-    bool surrogate = point >= 0xD800 && point <= 0xDFFF;
-    return point < smallest[length] || point > 0x10FFFF || surrogate ? 0 : length;
-}
-
 static inline bool is_ascii(const unsigned char *at, size_t words)
 {
     uint64_t all = 0;
@@ -77,15 +63,53 @@ static size_t ascii_run(const unsigned char *bytes, size_t size)
     return run;
 }
 
+/* Whether a byte may stand in UTF-8 depends only on the three before it. */
+enum { UTF8_CONTEXT = 3 };
+
+/* Checks a vector of bytes, which their context precedes. */
+static inline bool fits_utf8(const char *at)
+{
+    unsigned_vector byte = (unsigned_vector)vector_load(at), last = (unsigned_vector)vector_load(at - 1);
+    vector must_continue = (last >= 0xC0) | ((unsigned_vector)vector_load(at - 2) >= 0xE0) |
+                           ((unsigned_vector)vector_load(at - 3) >= 0xF0);
+    vector overlong =
+        ((byte & 0xFE) == 0xC0) | ((last == 0xE0) & (byte < 0xA0)) | ((last == 0xF0) & (byte < 0x90));
+    vector surrogate = (last == 0xED) & (byte >= 0xA0);
+    vector past_unicode = (byte >= 0xF5) | ((last == 0xF4) & (byte >= 0x90));
+    vector faults = (must_continue ^ ((byte & 0xC0) == 0x80)) | overlong | surrogate | past_unicode;
+    return vector_first(faults) == VECTOR_SIZE;
+}
+
+/* The same at either end of a text, with zeros for what lies outside it. */
+static bool edge_fits_utf8(struct slice text, size_t at)
+{
+    char padded[UTF8_CONTEXT + VECTOR_SIZE] = {0};
+    size_t before = MIN(at, UTF8_CONTEXT);
+    memcpy(padded + UTF8_CONTEXT - before, text.data + at - before,
+           before + MIN(text.size - at, VECTOR_SIZE));
+    return fits_utf8(padded + UTF8_CONTEXT);
+}
+
+static NOINLINE bool is_mixed_utf8(struct slice text)
+{
+    if (!edge_fits_utf8(text, 0)) return false;
+    size_t at = VECTOR_SIZE;
+    for (; at + VECTOR_SIZE <= text.size; at += VECTOR_SIZE) {
+        /* ASCII that follows ASCII needs no check. */
+        while (at + 64 + VECTOR_SIZE <= text.size && is_ascii((const unsigned char *)text.data + at - 1, 8))
+            at += 63;
+        if (!fits_utf8(text.data + at)) return false;
+    }
+    /* This reaches past the end, where a character that was cut short shows. */
+    return at > text.size || edge_fits_utf8(text, at);
+}
+
 bool slice_is_utf8(struct slice text)
 {
-    if (!text.size) return true;
     const unsigned char *bytes = (const unsigned char *)text.data;
-    for (size_t at = 0, length; (at += ascii_run(bytes + at, text.size - at)) < text.size; at += length) {
-        length = bytes[at] < 0x80 ? 1 : utf8_sequence(bytes + at, text.size - at);
-        if (length == 0) return false;
-    }
-    return true;
+    size_t at = ascii_run(bytes, text.size);
+    while (at < text.size && bytes[at] < 0x80) at++;
+    return at == text.size || is_mixed_utf8(slice_skip(text, at));
 }
 
 char *slice_dup(struct slice slice)

@@ -46,7 +46,7 @@ static void offer_queues(struct completion *completion)
     api.timeout_ms = SERVER_TIMEOUT_MS;
     if (open && listing_fetch(&listing, &api, completion->typed.data))
         for (size_t i = 0; i < listing.count; i++)
-            offer(completion, "", slice_of(queue_name(listing.queues[i])), "", NULL);
+            offer(completion, "", slice_of(listing.queues[i].name), "", NULL);
     listing_free(&listing);
     api_close(&api);
 }

@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "queue/receipt.h"
 #include "support/check.h"
+#include "support/dice.h"
 
 static void numbers_are_read_exactly_or_refused(void **state)
 {
@@ -49,6 +50,27 @@ static void a_bad_byte_is_found_anywhere_in_a_long_text(void **state)
         assert_false(slice_is_utf8((struct slice){text, sizeof text}));
         if (at + 1 < sizeof text) text[at + 1] = '\xa9';
         assert_int_equal(slice_is_utf8((struct slice){text, sizeof text}), at + 1 < sizeof text);
+    }
+}
+
+/* Every run of four bytes from the edges of UTF-8's ranges, in text that moves it across a vector's end. */
+static void utf8_is_judged_as_jansson_judges_it(void **state)
+{
+    (void)state;
+    static const unsigned char edges[] = {0x00, 0x7F, 0x80, 0x8F, 0x90, 0x9F, 0xA0, 0xBF, 0xC0, 0xC1, 0xC2,
+                                          0xDF, 0xE0, 0xE1, 0xED, 0xEF, 0xF0, 0xF1, 0xF4, 0xF5, 0xFF};
+    const size_t count = COUNT_OF(edges);
+    struct dice dice = {.seed = 1};
+    for (size_t run = 0; run < count * count * count * count; run++) {
+        char text[300];
+        memset(text, 'a', sizeof text);
+        if (dice_one_in(&dice, 2)) memcpy(text, "\xc3\xa9", 2);
+        size_t size = 2 + dice_roll(&dice, 150);
+        for (size_t i = 0, rest = run; i < 4; i++, rest /= count) text[size++] = (char)edges[rest % count];
+        if (dice_one_in(&dice, 2)) size += dice_roll(&dice, 140);
+        json_t *string = json_stringn(text, size);
+        assert_int_equal(slice_is_utf8((struct slice){text, size}), string != NULL);
+        json_decref(string);
     }
 }
 
@@ -210,6 +232,7 @@ int main(void)
         cmocka_unit_test(numbers_are_read_exactly_or_refused),
         cmocka_unit_test(numbers_are_written_as_printf_writes_them),
         cmocka_unit_test(a_bad_byte_is_found_anywhere_in_a_long_text),
+        cmocka_unit_test(utf8_is_judged_as_jansson_judges_it),
         cmocka_unit_test(units_are_read_in_any_case_and_never_round_to_zero),
         cmocka_unit_test(a_time_needs_an_offset_and_a_day_that_exists),
         cmocka_unit_test(queue_names_are_well_formed_text),

@@ -11,6 +11,7 @@
 #define CONNECT_TIMEOUT_MS (10 * SECOND_MS)
 #define USUAL_TIMEOUT_MS (10 * MINUTE_MS) /* A redrive of millions takes a while. */
 #define LARGEST_REPLY GIB
+#define USUAL_REPLY (4 * MIB) /* Larger ones gain nothing, and cost both ends memory. */
 
 #define SET(api, option, value) (libcurl.easy_setopt((api)->handle, CURLOPT_##option, value) == CURLE_OK)
 
@@ -255,14 +256,13 @@ json_t *api_send(struct api *api)
     return api_send_bytes(api, SLICE(""));
 }
 
-const struct json_tree *api_send_for_tree(struct api *api)
+static const struct json_tree *read_tree(struct api *api, struct arena *arena, struct slice text)
 {
-    if (!api_send_unparsed(api, SLICE(""))) return NULL;
-    arena_reset(&api->tree_memory);
+    struct json_tree *tree = arena_alloc(arena, sizeof *tree);
     struct tree_rules rules = {.nesting_max = TREE_NESTING_MAX, .values_max = UINT32_MAX};
-    struct slice text = api->status == 204 ? SLICE("{}") : buffer_slice(&api->reply);
-    enum tree_status status = tree_read(&api->tree_memory, text, rules, &api->tree);
-    if (status == TREE_OK && api->tree.type == TREE_OBJECT) return &api->tree;
+    if (api->status == 204) text = SLICE("{}");
+    enum tree_status status = tree ? tree_read(arena, text, rules, tree) : TREE_NO_MEMORY;
+    if (status == TREE_OK && tree->type == TREE_OBJECT) return tree;
     if (status == TREE_NO_MEMORY)
         api_out_of_memory(api);
     else
@@ -270,12 +270,26 @@ const struct json_tree *api_send_for_tree(struct api *api)
     return NULL;
 }
 
-void api_take_tree_memory(struct api *api, struct arena *tree_memory, struct buffer *text)
+const struct json_tree *api_send_for_tree(struct api *api)
 {
-    *tree_memory = api->tree_memory;
-    *text = api->reply;
-    api->tree_memory = (struct arena){0};
-    api->reply = (struct buffer){0};
+    if (!api_send_unparsed(api, SLICE(""))) return NULL;
+    arena_reset(&api->tree_memory);
+    return read_tree(api, &api->tree_memory, buffer_slice(&api->reply));
+}
+
+const struct json_tree *api_send_for_tree_in(struct api *api, struct arena *arena)
+{
+    if (!api_send_unparsed(api, SLICE(""))) return NULL;
+    struct slice text = arena_copy(arena, buffer_slice(&api->reply));
+    if (text.data) return read_tree(api, arena, text);
+    api_out_of_memory(api);
+    return NULL;
+}
+
+int64_t api_next_batch(const struct api *api, int64_t got)
+{
+    int64_t fitting = got * USUAL_REPLY / (int64_t)(api->reply.size + 1) + 1;
+    return MIN(MIN(MAX(2 * got, API_FIRST_BATCH), fitting), API_LARGEST_BATCH);
 }
 
 json_t *api_send_json(struct api *api, const json_t *body)

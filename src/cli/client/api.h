@@ -16,6 +16,10 @@
 
 #define API_DEFAULT_URL "http://127.0.0.1:8080"
 
+/* Of messages in a request or a reply. Each batch waits for the disk, so the largest is all that the API
+ * takes. */
+enum { API_FIRST_BATCH = 16, API_LARGEST_BATCH = 10000 };
+
 struct api {
     int64_t timeout_ms; /* For each request. The owner may change it. */
 
@@ -32,7 +36,6 @@ struct api {
     char separator;
     json_t *document;
     struct arena tree_memory;
-    struct json_tree tree;
     void *handle;
     struct curl_slist *headers;
 };
@@ -54,10 +57,12 @@ void api_add_duration(struct api *api, const char *name, int64_t ms);
 json_t *api_send(struct api *api);
 json_t *api_send_bytes(struct api *api, struct slice body);
 json_t *api_send_json(struct api *api, const json_t *body);
-/* As api_send, for a reply that holds messages: see json_tree.h. */
+/* As api_send, and several times faster: for a reply that may be long. See json_tree.h. */
 const struct json_tree *api_send_for_tree(struct api *api);
-/* Hands over what the last tree lies in and points to, so that its members outlast the next request. */
-void api_take_tree_memory(struct api *api, struct arena *tree_memory, struct buffer *text);
+/* The same, but the tree and its text last as long as the arena. */
+const struct json_tree *api_send_for_tree_in(struct api *api, struct arena *arena);
+/* How many messages to ask for, after a reply that held `got`. It doubles while replies stay a few MiB. */
+int64_t api_next_batch(const struct api *api, int64_t got);
 /* Sends without parsing the reply. For a long list of results, which holds no text of the user's, so that
  * api_count_in_reply can search it far faster than it could be parsed. */
 MUST_CHECK bool api_send_unparsed(struct api *api, struct slice body);
@@ -88,9 +93,10 @@ static inline struct slice member_text(const json_t *object, const char *name)
 }
 
 /* A queue's messages, in all states. */
-static inline int64_t queue_depth(const json_t *queue)
+static inline int64_t queue_depth(const struct json_tree *queue)
 {
-    return member_number(queue, "ready") + member_number(queue, "delayed") + member_number(queue, "leased");
+    return tree_get_integer(queue, "ready") + tree_get_integer(queue, "delayed") +
+           tree_get_integer(queue, "leased");
 }
 
 /* Both add the value as JSON without line breaks; the second then ends the line. */

@@ -4,23 +4,28 @@
 
 #include "cli/client/api.h"
 
+struct listed_queue {
+    const char *name;
+    const struct json_tree *stats;
+};
+
 /* All zeros is empty. */
 struct listing {
-    json_t *reply;
-    json_t **queues; /* Sorted by name, unless the owner reorders them. */
+    const struct json_tree *first_page;
+    struct listed_queue *queues; /* Sorted by name. */
     size_t count;
+    struct arena memory;
 };
 
 /* `prefix` may be NULL. On failure the listing is empty, and the cause is in `api`. */
 MUST_CHECK bool listing_fetch(struct listing *listing, struct api *api, const char *prefix);
-/* NULL if there is no such queue. */
-json_t *listing_find(const struct listing *listing, struct slice name);
+/* Its statistics, or NULL if there is no such queue. */
+const struct json_tree *listing_find(const struct listing *listing, struct slice name);
 void listing_free(struct listing *listing);
 
-static inline const char *queue_name(const json_t *queue)
+static inline bool has_schedules(const struct listed_queue *queue)
 {
-    const char *name = member_text(queue, "name").data;
-    return name ? name : "";
+    return tree_get_integer(queue->stats, "schedules") > 0;
 }
 
 #endif

@@ -11,7 +11,6 @@
 #include "queue/op.h"
 
 enum { COUNT, ALL, WAIT, RAW, JSON };
-enum { LARGEST_BATCH = 2000, FIRST_BATCH = 16 };
 
 /* A batch should be written well within its lease, however slow the reader. */
 #define LEASE_MS (30 * SECOND_MS)
@@ -100,7 +99,7 @@ static int deliver(struct getter *getter, const struct json_tree *messages)
 static int get_batches(struct getter *getter, int64_t wanted, int64_t *got)
 {
     struct api *api = getter->api;
-    for (int64_t batch = FIRST_BATCH; *got < wanted;) {
+    for (int64_t batch = API_FIRST_BATCH; *got < wanted;) {
         api_begin(api, "POST", getter->args->operands[0], "/lease");
         api_add_number(api, "count", MIN(batch, wanted - *got));
         api_add_duration(api, "wait", getter->args->options[WAIT].number);
@@ -109,11 +108,11 @@ static int get_batches(struct getter *getter, int64_t wanted, int64_t *got)
         if (!reply) return api_report_error(api);
         if (tree_count(messages, TREE_ARRAY) == 0) break;
         *got += messages->count;
-        int64_t started = clock_monotonic_ns();
+        int64_t next_batch = api_next_batch(api, messages->count), started = clock_monotonic_ns();
         int status = deliver(getter, messages);
         if (status != EXIT_SUCCESS) return status;
-        batch = clock_monotonic_ns() - started < FAST_BATCH_NS ? MIN(batch * 2, LARGEST_BATCH)
-                                                               : MAX(batch / 4, 1);
+        batch =
+            clock_monotonic_ns() - started < FAST_BATCH_NS ? MIN(batch * 2, next_batch) : MAX(batch / 4, 1);
     }
     return EXIT_SUCCESS;
 }

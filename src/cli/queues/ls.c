@@ -9,20 +9,22 @@ enum { JSON };
 
 static const struct command_option options[] = {[JSON] = {JSON_FLAG("each queue, with its counters,")}, {0}};
 
-static void add_row(struct grid *grid, const json_t *queue, struct buffer *notes)
+static void add_row(struct grid *grid, const struct listed_queue *listed, struct buffer *notes)
 {
+    const struct json_tree *queue = listed->stats;
     static const char *const counts[] = {"ready", "delayed", "leased", "waiters"};
-    grid_add_text(grid, queue_name(queue));
+    grid_add_text(grid, listed->name);
     for (size_t i = 0; i < COUNT_OF(counts); i++)
-        grid_add_text(grid, human_count(member_number(queue, counts[i])).text);
-    grid_add_text(grid, human_size(member_number(queue, "bytes")).text);
-    grid_add_text(grid, member_number(queue, "ready")
-                            ? human_duration(member_number(queue, "oldest_age_ms")).text
+        grid_add_text(grid, human_count(tree_get_integer(queue, counts[i])).text);
+    grid_add_text(grid, human_size(tree_get_integer(queue, "bytes")).text);
+    grid_add_text(grid, tree_get_integer(queue, "ready")
+                            ? human_duration(tree_get_integer(queue, "oldest_age_ms")).text
                             : "-");
     notes->size = 0;
-    if (json_is_true(json_object_get(queue, "paused"))) buffer_add(notes, SLICE("paused "));
-    const char *feeds = member_text(queue, "feeds").data;
-    if (feeds) buffer_printf(notes, "%s %s", json_object_get(queue, "alias") ? "alias for" : "feeds", feeds);
+    if (tree_is_true(tree_get(queue, "paused"))) buffer_add(notes, SLICE("paused "));
+    struct slice feeds = tree_get_string(queue, "feeds");
+    if (feeds.data)
+        buffer_printf(notes, "%s %.*s", tree_get(queue, "alias") ? "alias for" : "feeds", SLICE_ARGS(feeds));
     grid_add(grid, buffer_slice(notes));
 }
 
@@ -32,11 +34,14 @@ static int run_ls(const struct invocation *args, struct api *api)
     if (!listing_fetch(&listing, api, args->operands[0])) return api_report_error(api);
     struct buffer out = {0}, notes = {0};
     if (args->options[JSON].given) {
-        for (size_t i = 0; i < listing.count; i++) add_json_line(&out, listing.queues[i]);
+        for (size_t i = 0; i < listing.count; i++) {
+            tree_write(&out, listing.queues[i].stats);
+            buffer_add_char(&out, '\n');
+        }
     } else if (listing.count) {
         struct grid grid = {.layout = "lrrrrrrl"};
         grid_add_heading(&grid, "QUEUE|READY|DELAYED|LEASED|WAITERS|SIZE|OLDEST|NOTES");
-        for (size_t i = 0; i < listing.count; i++) add_row(&grid, listing.queues[i], &notes);
+        for (size_t i = 0; i < listing.count; i++) add_row(&grid, &listing.queues[i], &notes);
         grid_finish(&grid, SIZE_MAX, &out);
     } else if (args->operands[0]) {
         command_say("no queue's name starts with '%s'", args->operands[0]);

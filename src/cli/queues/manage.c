@@ -65,10 +65,11 @@ static int run_resume(const struct invocation *args, struct api *api)
 
 static int run_flush(const struct invocation *args, struct api *api)
 {
-    const json_t *queue = fetch_queue_operand(args, api);
+    const struct json_tree *queue = fetch_queue_operand(args, api);
     if (!queue) return api_report_error(api);
     bool leased_too = args->options[LEASED].given;
-    int status = ask_user(args, queue_depth(queue) - (leased_too ? 0 : member_number(queue, "leased")), "");
+    int status =
+        ask_user(args, queue_depth(queue) - (leased_too ? 0 : tree_get_integer(queue, "leased")), "");
     if (status != EXIT_SUCCESS) return status;
     api_begin(api, "POST", args->operands[0], "/flush");
     if (leased_too) api_add_text(api, "leased", SLICE("true"));
@@ -77,7 +78,7 @@ static int run_flush(const struct invocation *args, struct api *api)
 
 static int run_delete(const struct invocation *args, struct api *api)
 {
-    const json_t *queue = fetch_queue_operand(args, api);
+    const struct json_tree *queue = fetch_queue_operand(args, api);
     if (!queue) return api_report_error(api);
     int status = ask_user(args, queue_depth(queue), ", and the queue with its settings");
     if (status != EXIT_SUCCESS) return status;

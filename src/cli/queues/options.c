@@ -2,9 +2,10 @@
 
 #include <stdlib.h>
 
-json_t *fetch_queue_operand(const struct invocation *args, struct api *api)
+const struct json_tree *fetch_queue_operand(const struct invocation *args, struct api *api)
 {
-    json_t *queue = api_call(api, "GET", args->operands[0], "");
+    api_begin(api, "GET", args->operands[0], "");
+    const struct json_tree *queue = api_send_for_tree(api);
     if (api_refused_as(api, "no_such_queue"))
         error_set(&api->error, "there is no queue '%s': see `saker ls`", args->operands[0]);
     return queue;

@@ -5,7 +5,7 @@
 #include "cli/client/api.h"
 
 /* The statistics of the queue that the first operand names. NULL, with the error set, if there is none. */
-json_t *fetch_queue_operand(const struct invocation *args, struct api *api);
+const struct json_tree *fetch_queue_operand(const struct invocation *args, struct api *api);
 /* Adds each use of this NAME=VALUE option to the request, as the parameter `attribute`. Returns an exit
  * status. */
 MUST_CHECK int add_attribute_options(const struct invocation *args, int option, struct api *api);

@@ -161,8 +161,9 @@ static bool fetch_from_all(struct api *api, json_t *schedules)
     struct listing listing;
     bool fetched = listing_fetch(&listing, api, NULL);
     for (size_t i = 0; fetched && i < listing.count; i++)
-        fetched =
-            fetch_from(api, queue_name(listing.queues[i]), schedules) || api_refused_as(api, "no_such_queue");
+        if (has_schedules(&listing.queues[i]))
+            fetched =
+                fetch_from(api, listing.queues[i].name, schedules) || api_refused_as(api, "no_such_queue");
     listing_free(&listing);
     return fetched;
 }

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/json.h"
 #include "base/signals.h"
 #include "cli/client/listing.h"
 #include "cli/grid.h"
@@ -32,78 +33,82 @@ struct top {
 };
 
 /* The rate at which the named counters, together, have grown. After a restart they begin anew. */
-static int64_t rate_of(const json_t *now, const json_t *before, const char *const *names, double seconds)
+static int64_t rate_of(const struct json_tree *now, const struct json_tree *before, const char *const *names,
+                       double seconds)
 {
     int64_t growth = 0;
-    for (; before && *names; names++) growth += member_number(now, *names) - member_number(before, *names);
+    for (; before && *names; names++)
+        growth += tree_get_integer(now, *names) - tree_get_integer(before, *names);
     return (int64_t)((double)MAX(growth, 0) / seconds + 0.5);
 }
 
-static bool add_rates(json_t *queue, const json_t *before, bool is_first_sample, double seconds)
+struct row {
+    const struct listed_queue *queue;
+    int64_t in_per_second, out_per_second, depth;
+};
+
+static struct row make_row(const struct top *top, const struct listed_queue *queue, double seconds)
 {
     static const char *const in[] = {"puts", "moved_in", "passed_on", NULL};
     static const char *const out[] = {"takes", "confirms", "removed", "moved_out", "passed_on", NULL};
-    const json_t *counters = json_object_get(queue, "counters");
-    /* A new queue's counters started at 0, and json_null() reads as 0 for every member. */
-    const json_t *earlier = is_first_sample ? NULL
-                            : before        ? json_object_get(before, "counters")
-                                            : json_null();
-    return json_object_set_new(queue, "in_per_second",
-                               json_integer(rate_of(counters, earlier, in, seconds))) == 0 &&
-           json_object_set_new(queue, "out_per_second",
-                               json_integer(rate_of(counters, earlier, out, seconds))) == 0;
+    static const struct json_tree zeros; /* Where a new queue's counters started. */
+    const struct json_tree *counters = tree_get(queue->stats, "counters");
+    const struct json_tree *earlier = tree_get(listing_find(&top->before, slice_of(queue->name)), "counters");
+    if (!earlier && top->before.first_page) earlier = &zeros;
+    return (struct row){queue, rate_of(counters, earlier, in, seconds),
+                        rate_of(counters, earlier, out, seconds), queue_depth(queue->stats)};
 }
-
-struct row {
-    const json_t *queue;
-    int64_t traffic, depth;
-};
 
 static int by_activity(const void *left, const void *right)
 {
     const struct row *a = left, *b = right;
-    if (a->traffic != b->traffic) return a->traffic > b->traffic ? -1 : 1;
+    int64_t lead = a->in_per_second + a->out_per_second - b->in_per_second - b->out_per_second;
+    if (lead) return lead > 0 ? -1 : 1;
     if (a->depth != b->depth) return a->depth > b->depth ? -1 : 1;
-    return strcmp(queue_name(a->queue), queue_name(b->queue));
+    return strcmp(a->queue->name, b->queue->name);
 }
 
-static void add_row(struct grid *grid, const json_t *queue, struct buffer *scratch)
+static void add_row(struct grid *grid, const struct row *row, struct buffer *scratch)
 {
-    static const char *const counts[] = {"ready", "delayed", "leased", "in_per_second", "out_per_second"};
+    static const char *const counts[] = {"ready", "delayed", "leased"};
+    const struct json_tree *queue = row->queue->stats;
     scratch->size = 0;
-    text_add_printable(scratch, slice_of(queue_name(queue)), WIDEST_NAME);
-    if (json_is_true(json_object_get(queue, "paused"))) buffer_add(scratch, SLICE(" (paused)"));
+    text_add_printable(scratch, slice_of(row->queue->name), WIDEST_NAME);
+    if (tree_is_true(tree_get(queue, "paused"))) buffer_add(scratch, SLICE(" (paused)"));
     grid_add(grid, buffer_slice(scratch));
     for (size_t i = 0; i < COUNT_OF(counts); i++)
-        grid_add_text(grid, human_count(member_number(queue, counts[i])).text);
-    grid_add_text(grid, member_number(queue, "ready")
-                            ? human_duration(member_number(queue, "oldest_age_ms")).text
+        grid_add_text(grid, human_count(tree_get_integer(queue, counts[i])).text);
+    grid_add_text(grid, human_count(row->in_per_second).text);
+    grid_add_text(grid, human_count(row->out_per_second).text);
+    grid_add_text(grid, tree_get_integer(queue, "ready")
+                            ? human_duration(tree_get_integer(queue, "oldest_age_ms")).text
                             : "-");
 }
 
 /* The rows cannot be added up for this, as a message that moves shows in several. */
-static struct human_text total_rate(const struct top *top, const json_t *totals, const char *name,
+static struct human_text total_rate(const struct top *top, const struct json_tree *totals, const char *name,
                                     double seconds)
 {
-    const json_t *before = json_object_get(top->before.reply, "totals");
+    const struct json_tree *before = tree_get(top->before.first_page, "totals");
     return human_count(rate_of(totals, before, (const char *const[]){name, NULL}, seconds));
 }
 
 static void add_headline(struct buffer *out, const struct top *top, const struct listing *now, double seconds)
 {
-    const json_t *totals = json_object_get(now->reply, "totals");
+    const struct json_tree *totals = tree_get(now->first_page, "totals");
     if (!totals) { /* A token limited to some queues gets no totals. */
         buffer_printf(out, "%s queues", human_count((int64_t)now->count).text);
         return;
     }
-    buffer_printf(
-        out, "%s queues, %s ready, %s in/s, %s out/s, memory %s, disk %s%s, %s syncs/s",
-        human_count(member_number(totals, "queues")).text, human_count(member_number(totals, "ready")).text,
-        total_rate(top, totals, "stored", seconds).text, total_rate(top, totals, "finished", seconds).text,
-        human_size(member_number(totals, "memory_bytes")).text,
-        human_size(member_number(totals, "disk_bytes")).text,
-        json_is_true(json_object_get(totals, "disk_full")) ? " (FULL)" : "",
-        total_rate(top, totals, "syncs", seconds).text);
+    buffer_printf(out, "%s queues, %s ready, %s in/s, %s out/s, memory %s, disk %s%s, %s syncs/s",
+                  human_count(tree_get_integer(totals, "queues")).text,
+                  human_count(tree_get_integer(totals, "ready")).text,
+                  total_rate(top, totals, "stored", seconds).text,
+                  total_rate(top, totals, "finished", seconds).text,
+                  human_size(tree_get_integer(totals, "memory_bytes")).text,
+                  human_size(tree_get_integer(totals, "disk_bytes")).text,
+                  tree_is_true(tree_get(totals, "disk_full")) ? " (FULL)" : "",
+                  total_rate(top, totals, "syncs", seconds).text);
 }
 
 static void draw(struct top *top, const struct listing *now, double seconds)
@@ -116,22 +121,37 @@ static void draw(struct top *top, const struct listing *now, double seconds)
 
     struct row *rows = calloc(now->count + 1, sizeof *rows);
     size_t count = rows ? now->count : 0;
-    for (size_t i = 0; i < count; i++) {
-        const json_t *queue = now->queues[i];
-        rows[i] = (struct row){queue,
-                               member_number(queue, "in_per_second") + member_number(queue, "out_per_second"),
-                               queue_depth(queue)};
-    }
+    for (size_t i = 0; i < count; i++) rows[i] = make_row(top, &now->queues[i], seconds);
     if (rows) qsort(rows, count, sizeof *rows, by_activity);
     struct grid grid = {.layout = "lrrrrrr"};
     grid_add_heading(&grid, "QUEUE|READY|DELAYED|LEASED|IN/S|OUT/S|OLDEST");
     for (size_t i = 0; i < count && i + ROWS_ABOVE_QUEUES < size.rows; i++)
-        add_row(&grid, rows[i].queue, &scratch);
+        add_row(&grid, &rows[i], &scratch);
     grid_finish(&grid, size.columns, &top->frame);
     if (!top->full_screen) buffer_add_char(&top->frame, '\n');
     top->frame.failed |= !rows || scratch.failed;
     free(rows);
     buffer_free(&scratch);
+}
+
+/* The listing as the API gives it, on one page, with each queue's rates added. */
+static void write_json(struct top *top, const struct listing *now, double seconds)
+{
+    struct buffer *out = &top->frame;
+    buffer_add(out, SLICE("{\"queues\":["));
+    for (size_t i = 0; i < now->count; i++) {
+        struct row row = make_row(top, &now->queues[i], seconds);
+        json_add_comma(out);
+        buffer_add_char(out, '{');
+        TREE_FOREACH (member, row.queue->stats) tree_write_member(out, member);
+        json_add_int_member(out, "in_per_second", row.in_per_second);
+        json_add_int_member(out, "out_per_second", row.out_per_second);
+        buffer_add_char(out, '}');
+    }
+    buffer_add_char(out, ']');
+    TREE_FOREACH (member, now->first_page)
+        if (!tree_is_named(member, "queues")) tree_write_member(out, member);
+    buffer_add(out, SLICE("}\n"));
 }
 
 /* Leaves what is to be shown in `frame`. False if the server gave nothing. */
@@ -141,12 +161,8 @@ static bool refresh(struct top *top)
     if (!listing_fetch(&now, top->api, top->args->operands[0])) return false;
     int64_t now_ns = clock_monotonic_ns();
     double seconds = (double)(now_ns - top->before_ns) / 1e9;
-    for (size_t i = 0; i < now.count; i++)
-        top->frame.failed |=
-            !add_rates(now.queues[i], listing_find(&top->before, slice_of(queue_name(now.queues[i]))),
-                       !top->before.reply, seconds);
     if (top->args->options[JSON].given)
-        add_json_line(&top->frame, now.reply);
+        write_json(top, &now, seconds);
     else
         draw(top, &now, seconds);
     listing_free(&top->before);

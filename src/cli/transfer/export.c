@@ -16,7 +16,7 @@
 #include "cli/progress.h"
 #include "queue/op.h"
 
-enum { PAGE_SIZE = 2000, FLUSH_SIZE = 1 << 16 };
+enum { FLUSH_SIZE = 1 << 16 };
 
 static const char *const late_settings[] = {"max_items",     "max_size",     "discard_old_when_full",
                                             "max_queue_age", "subscribe_to", "fanout_only",
@@ -62,9 +62,9 @@ static void add_queue_line(struct buffer *out, const char *queue, const json_t *
 static struct slice parent_by_name(const struct exporter *exporter, const char *queue)
 {
     struct slice parent = {queue, strcspn(queue, "+")};
-    const json_t *found = queue[parent.size] ? listing_find(&exporter->listing, parent) : NULL;
-    if (json_object_get(found, "alias")) return (struct slice){0};
-    for (struct slice children = member_text(found, "feeds"); children.size;)
+    const struct json_tree *found = queue[parent.size] ? listing_find(&exporter->listing, parent) : NULL;
+    if (tree_get(found, "alias")) return (struct slice){0};
+    for (struct slice children = tree_get_string(found, "feeds"); children.size;)
         if (slice_equal(slice_cut(&children, ','), slice_of(queue))) return parent;
     return (struct slice){0};
 }
@@ -134,12 +134,12 @@ static void add_message_line(struct exporter *exporter, const char *queue, const
     buffer_add(&exporter->out, SLICE("}\n"));
 }
 
-static int export_messages(struct exporter *exporter, const json_t *queue)
+static int export_messages(struct exporter *exporter, const struct listed_queue *queue)
 {
     struct api *api = exporter->api;
-    for (int64_t after = 0, owed = queue_depth(queue); owed > 0 || after;) {
-        api_begin(api, "GET", queue_name(queue), "/messages");
-        api_add_number(api, "limit", PAGE_SIZE);
+    for (int64_t after = 0, limit = API_FIRST_BATCH, owed = queue_depth(queue->stats); owed > 0 || after;) {
+        api_begin(api, "GET", queue->name, "/messages");
+        api_add_number(api, "limit", limit);
         api_add_number(api, "after", after);
         const struct json_tree *page = api_send_for_tree(api), *messages = tree_get(page, "messages");
         if (!page) return report_error(exporter);
@@ -150,11 +150,12 @@ static int export_messages(struct exporter *exporter, const json_t *queue)
              * and a put at the head takes an older message's place in the count. */
             if (owed-- <= 0 && tree_get_integer(message, "put_at") > exporter->started_at)
                 return EXIT_SUCCESS;
-            add_message_line(exporter, queue_name(queue), message, now);
+            add_message_line(exporter, queue->name, message, now);
             int status = exporter->out.size < FLUSH_SIZE ? EXIT_SUCCESS : output_flush(&exporter->out);
             if (status != EXIT_SUCCESS) return status;
         }
         progress_add(&exporter->progress, messages->count);
+        limit = api_next_batch(api, messages->count);
         after = tree_get_integer(page, "next");
     }
     return EXIT_SUCCESS;
@@ -174,19 +175,17 @@ static int export_schedules(struct exporter *exporter, const char *queue)
 {
     struct api *api = exporter->api;
     json_t *schedules = json_array();
-    /* A server from before schedules does not know the path. */
-    bool fetched = schedules_fetch(api, queue, schedules) || api_refused_as(api, "no_such_queue") ||
-                   api_refused_as(api, "not_found");
+    bool fetched = schedules_fetch(api, queue, schedules) || api_refused_as(api, "no_such_queue");
     for (size_t i = 0; i < json_array_size(schedules); i++)
         add_schedule_line(&exporter->out, queue, json_array_get(schedules, i));
     json_decref(schedules);
     return fetched ? output_flush(&exporter->out) : report_error(exporter);
 }
 
-static bool is_wanted(const struct invocation *args, const json_t *queue)
+static bool is_wanted(const struct invocation *args, const char *queue)
 {
     for (char **name = args->operands; *name; name++)
-        if (strcmp(*name, queue_name(queue)) == 0) return true;
+        if (strcmp(*name, queue) == 0) return true;
     return args->operand_count == 0;
 }
 
@@ -198,18 +197,18 @@ static int export_all(struct exporter *exporter, const struct invocation *args)
             return command_fail(EXIT_NOTHING, "there is no queue '%s': see `saker ls`", *name);
     int status = EXIT_SUCCESS;
     for (size_t i = 0; i < listing->count && status == EXIT_SUCCESS; i++) {
-        if (!is_wanted(args, listing->queues[i])) continue;
-        exporter->progress.total += queue_depth(listing->queues[i]);
-        status = export_settings(exporter, queue_name(listing->queues[i]));
-        if (status == EXIT_SUCCESS) status = export_group_rules(exporter, queue_name(listing->queues[i]));
+        if (!is_wanted(args, listing->queues[i].name)) continue;
+        exporter->progress.total += queue_depth(listing->queues[i].stats);
+        status = export_settings(exporter, listing->queues[i].name);
+        if (status == EXIT_SUCCESS) status = export_group_rules(exporter, listing->queues[i].name);
     }
     for (size_t i = 0; i < listing->count && status == EXIT_SUCCESS; i++)
-        if (is_wanted(args, listing->queues[i])) status = export_messages(exporter, listing->queues[i]);
+        if (is_wanted(args, listing->queues[i].name)) status = export_messages(exporter, &listing->queues[i]);
     if (status == EXIT_SUCCESS) status = output_flush(&exporter->out);
     if (status == EXIT_SUCCESS) status = output_flush(&exporter->closing_lines);
     for (size_t i = 0; i < listing->count && status == EXIT_SUCCESS; i++)
-        if (is_wanted(args, listing->queues[i]))
-            status = export_schedules(exporter, queue_name(listing->queues[i]));
+        if (is_wanted(args, listing->queues[i].name) && has_schedules(&listing->queues[i]))
+            status = export_schedules(exporter, listing->queues[i].name);
     return status == EXIT_SUCCESS ? output_sync() : status;
 }
 

@@ -7,7 +7,7 @@
 #include "base/hash.h"
 #include "cli/client/schedules.h"
 
-enum { BATCH_BYTES = 1 << 20, KEY_FILTER_BITS = 1 << 27, KEY_FILTER_PROBES = 10 };
+enum { BATCH_BYTES = 1 << 20, KNOWN_QUEUES_MAX = 10000, KEY_FILTER_BITS = 1 << 27, KEY_FILTER_PROBES = 10 };
 
 static struct loader *loader_of(struct sink *sink)
 {
@@ -84,6 +84,7 @@ static bool configure(struct sink *sink, const char *queue, const json_t *change
 {
     struct loader *loader = loader_of(sink);
     if (!switch_queue(loader, queue, error)) return false;
+    json_object_clear(loader->known); /* A subscription changes another queue too. */
     api_begin(loader->api, "PATCH", queue, "/settings");
     return api_send_json(loader->api, change) || refuse(loader, sink->position, error);
 }
@@ -133,7 +134,9 @@ static bool inspect(struct loader *loader)
 {
     struct api *api = loader->api;
     loader->inspected = true;
-    loader->dedupe_per_group = false;
+    const json_t *known = json_object_get(loader->known, loader->queue);
+    loader->dedupe_per_group = json_is_true(known);
+    if (known) return true;
     json_t *reply = api_call(api, "GET", loader->queue, "");
     if (!reply) return api_refused_as(api, "no_such_queue");
     const char *others = member_text(reply, "feeds").data;
@@ -147,6 +150,9 @@ static bool inspect(struct loader *loader)
     reply = api_call(api, "GET", loader->queue, "/settings");
     loader->dedupe_per_group =
         json_is_true(json_object_get(json_object_get(reply, "settings"), "dedupe_per_group"));
+    /* So that lines which alternate between queues cost one request each, not three. */
+    if (reply && json_object_size(loader->known) < KNOWN_QUEUES_MAX)
+        json_object_set_new(loader->known, loader->queue, json_boolean(loader->dedupe_per_group));
     return reply != NULL;
 }
 
@@ -185,7 +191,7 @@ static bool put(struct sink *sink, const char *queue, const struct record *recor
     if (drafts->failed) return error_set(error, "%s %" PRId64 ": out of memory", sink->unit, sink->position);
     loader->batch[loader->count++].position = sink->position;
     loader->batch[loader->count].start = drafts->size;
-    return (loader->count < LOADER_BATCH_MAX && drafts->size < BATCH_BYTES) || loader_flush(loader, error);
+    return (loader->count < API_LARGEST_BATCH && drafts->size < BATCH_BYTES) || loader_flush(loader, error);
 }
 
 static void warn(struct sink *sink, bool is_loss, const char *words)
@@ -213,6 +219,7 @@ struct loader *loader_create(struct api *api, bool allow_fanout)
     loader->api = api;
     loader->allow_fanout = allow_fanout;
     loader->keys_seen = keys_seen;
+    loader->known = json_object(); /* If it is NULL, nothing is remembered. */
     return loader;
 }
 
@@ -220,6 +227,7 @@ void loader_free(struct loader *loader)
 {
     buffer_free(&loader->drafts);
     buffer_free(&loader->request);
+    json_decref(loader->known);
     free(loader->keys_seen);
     free(loader);
 }

@@ -7,8 +7,6 @@
 #include "cli/transfer/sink.h"
 #include "queue/op.h"
 
-enum { LOADER_BATCH_MAX = 2000 };
-
 struct loader {
     struct sink sink;
     int64_t stored, duplicates, keys_dropped;
@@ -20,11 +18,12 @@ struct loader {
     bool allow_fanout;
     char queue[QUEUE_NAME_MAX + 1]; /* That the batch is for. */
     bool inspected, dedupe_per_group;
+    json_t *known; /* `dedupe_per_group` for each queue inspected since settings last changed. */
     struct buffer drafts, request;
     struct {
         size_t start;
         int64_t position;
-    } batch[LOADER_BATCH_MAX + 1];
+    } batch[API_LARGEST_BATCH + 1];
     size_t count;
     uint8_t *keys_seen;
 };

@@ -350,16 +350,12 @@ static void handle(struct slot *slot, struct slice queue, const struct json_tree
                                 .id = tree_get_integer(message, "id"),
                                 .try = tree_get_integer(message, "deliveries")};
     note_lease(&delivery, asked_at);
-    struct buffer decoded = {0}, text;
-    struct arena tree_memory;
-    api_take_tree_memory(&slot->api, &tree_memory, &text);
+    struct buffer decoded = {0};
     if (delivery.queue && record_read(&delivery.record, message, &decoded))
         process_delivery(&delivery);
     else
         pool_give_up(slot->pool, EXIT_FAILURE,
                      decoded.failed ? "out of memory" : "the server sent a malformed message");
-    arena_free(&tree_memory);
-    buffer_free(&text);
     buffer_free(&decoded);
 }
 
@@ -384,7 +380,8 @@ void *slot_run(void *context)
         api_add_duration(api, "lease", pool->lease_ms);
         api_add_duration(api, "wait", wait_ms);
         int64_t asked_at = boot_clock_ms();
-        const struct json_tree *reply = api_send_for_tree(api);
+        struct arena memory = {0}; /* The message must outlast the next request. */
+        const struct json_tree *reply = api_send_for_tree_in(api, &memory);
         pool_note_contact(pool, api, reply);
         const struct json_tree *message = tree_first(tree_get(reply, "messages"));
         if (reply && !message && wait_ms == FIRST_WAIT_MS) pool_wake_main(pool);
@@ -395,6 +392,7 @@ void *slot_run(void *context)
         else if (!reply || boot_clock_ms() - asked_at < wait_ms / 4) /* An alias answers at once. */
             poll(NULL, 0, RETRY_MS);
         wait_ms = next_wait_ms(pool, wait_ms, !message);
+        arena_free(&memory);
     }
     pool->slots_running--;
     pool_wake_main(pool);

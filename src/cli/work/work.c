@@ -102,12 +102,13 @@ static bool count_messages(struct main_loop *loop, struct tally *tally)
     struct slot_pool *pool = &loop->pool;
     *tally = (struct tally){0};
     for (struct worked_queue *queue = pool->queues; queue < pool->queues + pool->queue_count; queue++) {
-        json_t *stats = api_call(loop->api, "GET", queue->name, "");
+        api_begin(loop->api, "GET", queue->name, "");
+        const struct json_tree *stats = api_send_for_tree(loop->api);
         if (!stats && !api_refused_as(loop->api, "no_such_queue")) return false;
         tally->messages += queue_depth(stats);
-        const json_t *counters = json_object_get(stats, "counters");
-        tally->arrivals += member_number(counters, "puts") + member_number(counters, "moved_in");
-        bool stuck = queue_depth(stats) && json_is_true(json_object_get(stats, "paused"));
+        const struct json_tree *counters = tree_get(stats, "counters");
+        tally->arrivals += tree_get_integer(counters, "puts") + tree_get_integer(counters, "moved_in");
+        bool stuck = queue_depth(stats) && tree_is_true(tree_get(stats, "paused"));
         if (stuck && !queue->told_of_pause)
             pool_say(pool, "'%s' is paused; waiting for `saker resume`", queue->name);
         queue->told_of_pause = stuck;
