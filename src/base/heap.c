@@ -2,6 +2,14 @@
 
 #include <stdlib.h>
 
+/* Each level that a node passes costs a write to another node, so the tree is wide. */
+enum { CHILDREN = 4 };
+
+static uint32_t parent_of(uint32_t slot)
+{
+    return (slot - 2) / CHILDREN + 1;
+}
+
 static void place(struct heap *heap, struct heap_slot item, uint32_t slot)
 {
     heap->slots[slot] = item;
@@ -13,15 +21,23 @@ static bool is_before(const struct heap_slot *a, const struct heap_slot *b)
     return a->rank == b->rank ? a->key < b->key : a->rank < b->rank;
 }
 
+/* 0 if it has none. */
+static uint32_t least_child(const struct heap *heap, uint32_t slot)
+{
+    uint32_t first = (slot - 1) * CHILDREN + 2, least = first;
+    if (first > heap->size) return 0;
+    for (uint32_t child = first + 1; child < first + CHILDREN && child <= heap->size; child++)
+        if (is_before(&heap->slots[child], &heap->slots[least])) least = child;
+    return least;
+}
+
 static void sift(struct heap *heap, struct heap_slot item, uint32_t slot)
 {
-    for (; slot > 1 && is_before(&item, &heap->slots[slot / 2]); slot /= 2)
-        place(heap, heap->slots[slot / 2], slot);
-    for (uint32_t child; (child = slot * 2) <= heap->size; slot = child) {
-        if (child < heap->size && is_before(&heap->slots[child + 1], &heap->slots[child])) child++;
-        if (!is_before(&heap->slots[child], &item)) break;
+    for (; slot > 1 && is_before(&item, &heap->slots[parent_of(slot)]); slot = parent_of(slot))
+        place(heap, heap->slots[parent_of(slot)], slot);
+    for (uint32_t child; (child = least_child(heap, slot)) && is_before(&heap->slots[child], &item);
+         slot = child)
         place(heap, heap->slots[child], slot);
-    }
     place(heap, item, slot);
 }
 

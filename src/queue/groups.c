@@ -17,10 +17,18 @@ uint64_t group_key(const struct model *model, struct slice name, bool is_tenant)
     return is_tenant ? MAX(key & ~(uint64_t)GROUP_IS_ORDERED, 2) : key;
 }
 
+/* In a large table each look-up is a cache miss or two. So a group whose message leaves a sub-queue is noted
+ * here, for the delivery and the confirm that follow. */
+static struct group **recent_slot(struct model *model, uint64_t key)
+{
+    return &model->recent_groups[(key >> 1) % COUNT_OF(model->recent_groups)];
+}
+
 struct group *group_find(const struct queue *queue, uint64_t entry_group)
 {
     uint64_t key = entry_group | GROUP_IS_ORDERED;
-    struct group *group;
+    struct group *group = *recent_slot(queue->model, key);
+    if (group && group->key == key && group->queue == queue) return group;
     HASH_FIND_BYHASHVALUE(hh, queue->groups, &key, sizeof key, (unsigned)(key >> 1), group);
     return group;
 }
@@ -29,6 +37,7 @@ static struct group *obtain_group(struct queue *queue, uint64_t entry_group)
 {
     struct group *group = group_find(queue, entry_group);
     if (group || !(group = model_need(queue->model, calloc(1, sizeof *group)))) return group;
+    group->queue = queue;
     group->key = entry_group | GROUP_IS_ORDERED;
     HASH_ADD_BYHASHVALUE(hh, queue->groups, key, sizeof group->key, (unsigned)(group->key >> 1), group);
     if (!model_check(queue->model, table_added(group))) {
@@ -126,6 +135,7 @@ static void free_group(struct queue *queue, struct group *group)
     drop_subqueues(group, group->subqueues.size);
     set_own_rules(queue, group, NULL);
     queue->model->group_count--;
+    *recent_slot(queue->model, group->key) = NULL;
     HASH_DELETE(hh, queue->groups, group);
     free(group);
 }
@@ -236,6 +246,7 @@ NOINLINE bool groups_release_next(struct queue *queue, const struct entry *rival
     if (first.entry && first.entry->id <= top->key) {
         subqueue_release(subqueue, first);
         step->released_id = first.entry->id;
+        *recent_slot(queue->model, group->key) = group;
     }
     if (subqueue_is_empty(subqueue)) drop_subqueues(group, 1);
     file_group(queue, group);

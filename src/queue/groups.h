@@ -18,6 +18,7 @@
 
 struct group {
     UT_hash_handle hh;
+    const struct queue *queue;
     uint64_t key;
     struct deque subqueues; /* The highest priority first. */
     int32_t out, retrying;  /* Its messages that are out, and those that wait to be tried again. */

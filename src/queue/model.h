@@ -154,7 +154,8 @@ struct model {
 
     struct slot_table table; /* Of queues, by key. */
     struct queue *recent;
-    struct deque slots, free_slots; /* A queue keeps its slot for life, which gives scans a cursor. */
+    struct group *recent_groups[1024]; /* See groups.c. */
+    struct deque slots, free_slots;    /* A queue keeps its slot for life, which gives scans a cursor. */
     STAILQ_HEAD(, queue) notified;
 
     struct cache cache;
