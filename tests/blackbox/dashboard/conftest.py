@@ -5,6 +5,11 @@ import pytest
 from harness.browser import Chromium
 
 
+def pytest_collection_modifyitems(items):
+    """They run one after another, so they start first, while the other workers have the rest to do."""
+    items.sort(key=lambda item: not item.get_closest_marker("xdist_group"))
+
+
 @pytest.fixture(scope="session")
 def browser(tmp_path_factory):
     browser = Chromium(tmp_path_factory.mktemp("chromium"))

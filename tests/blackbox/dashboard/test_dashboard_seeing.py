@@ -3,6 +3,8 @@
 import glob
 import signal
 
+import pytest
+
 from harness import resp_command, wait_until
 from harness.api import Api
 from harness.dashboard import (
@@ -54,6 +56,7 @@ def test_dead_letters_have_a_column_and_a_total_and_call_for_attention(page, sak
     page.expect(BODIES, "1", "2", "3", "4")
 
 
+@pytest.mark.local_store  # On an engine, time is the engine's.
 def test_each_kind_of_trouble_is_named_and_explained(page, make_saker):
     saker = make_saker().start()
     api = Api(saker)
