@@ -11,7 +11,7 @@
 #define CONNECT_TIMEOUT_MS (10 * SECOND_MS)
 #define USUAL_TIMEOUT_MS (10 * MINUTE_MS) /* A redrive of millions takes a while. */
 #define LARGEST_REPLY GIB
-#define USUAL_REPLY (4 * MIB) /* Larger ones gain nothing, and cost both ends memory. */
+#define USUAL_REPLY (2 * MIB) /* The server needs new pages of memory for each much larger one. */
 
 #define SET(api, option, value) (libcurl.easy_setopt((api)->handle, CURLOPT_##option, value) == CURLE_OK)
 

@@ -61,7 +61,7 @@ json_t *api_send_json(struct api *api, const json_t *body);
 const struct json_tree *api_send_for_tree(struct api *api);
 /* The same, but the tree and its text last as long as the arena. */
 const struct json_tree *api_send_for_tree_in(struct api *api, struct arena *arena);
-/* How many messages to ask for, after a reply that held `got`. It doubles while replies stay a few MiB. */
+/* How many messages to ask for, after a reply that held `got`. It doubles until a reply would be 2 MiB. */
 int64_t api_next_batch(const struct api *api, int64_t got);
 /* Sends without parsing the reply. For a long list of results, which holds no text of the user's, so that
  * api_count_in_reply can search it far faster than it could be parsed. */

@@ -111,6 +111,29 @@ def test_limits_and_fanout_neither_drop_nor_double_messages(cli, other):
     assert other.bodies("child")[-1] == b"e"
 
 
+def test_a_subscription_part_way_through_an_import_is_noticed(cli):
+    cli("put", "news", "a")
+    lines = [
+        {"queue": "news", "body": "b"},
+        {"queue": "other", "body": "c"},
+        {"queue": "news", "body": "d"},
+        {"queue": "child", "settings": {"subscribe_to": "news"}},
+        {"queue": "news", "body": "e"},
+    ]
+    said = cli("import", input="\n".join(map(json.dumps, lines)), status=1).stderr
+    assert "line 5" in said and "--fanout" in said
+    assert (cli.bodies("news"), cli.bodies("child")) == ([b"a", b"b", b"d"], [])
+
+
+def test_bodies_of_very_different_sizes_come_back_whole_and_in_order(cli, other):
+    bodies = [b"%d" % number for number in range(40_000)]
+    bodies[25_000:25_008] = [("é東" * 150_000).encode()] * 8
+    lines = b"\n".join([*bodies, b""])
+    cli("put", "jobs", input=lines, text=False)
+    copy(cli, other)
+    assert other("get", "jobs", "--all", text=False).stdout == lines
+
+
 def test_messages_that_share_a_dedupe_key_all_arrive_in_order(cli):
     lines = [
         json.dumps({"queue": "jobs", "body": body, "dedupe_key": key}) for body, key in ("ak", "bk", "cj")
