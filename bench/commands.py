@@ -13,7 +13,7 @@ import subprocess
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -130,16 +130,16 @@ def main() -> None:
     with tempfile.TemporaryDirectory(dir=SAKER.parent) as name:
         inputs = Path(name)
         write_inputs(inputs, args.lines, args.size)
-        for _ in range(args.rounds):
-            for part in (
-                lambda folder: time_messages(watch, folder, inputs, args.lines),
-                lambda folder: time_redis(watch, folder, inputs, args.lines),
-                lambda folder: time_beanstalkd(watch, folder, max(args.lines // 10, 1), args.size),
-                lambda folder: time_work(watch, folder, inputs),
-                lambda folder: time_queues(watch, folder, inputs),
-            ):
-                with tempfile.TemporaryDirectory(dir=inputs) as folder:
-                    part(Path(folder))
+        parts: list[Callable[[Path], None]] = [
+            lambda folder: time_messages(watch, folder, inputs, args.lines),
+            lambda folder: time_redis(watch, folder, inputs, args.lines),
+            lambda folder: time_beanstalkd(watch, folder, max(args.lines // 10, 1), args.size),
+            lambda folder: time_work(watch, folder, inputs),
+            lambda folder: time_queues(watch, folder, inputs),
+        ]
+        for part in parts * args.rounds:
+            with tempfile.TemporaryDirectory(dir=inputs) as folder:
+                part(Path(folder))
     print(f"{'':26}{'A second':>12}{'Its CPU, us':>14}{'Server CPU, us':>16}")
     for name, runs in watch.runs.items():
         rate, own, server = map(statistics.median, zip(*runs, strict=True))

@@ -298,3 +298,10 @@ def test_bad_input_is_refused_with_its_cause(api):
     assert api.request("POST", "/v1/queues/a/b/take").error == (404, "not_found")
     assert api("PATCH", "/v1/stages/missing", {}).error == (404, "not_found")
     assert queue.take() == ["kept"]
+
+
+def test_a_setting_of_minus_zero_is_zero(api):
+    queue = api.queue("jobs")
+    queue.configure(delay="1h")
+    queue("PATCH", "/settings", '{"settings": {"delay": -0}}')
+    assert queue("GET", "/settings").json["settings"]["delay"] == 0

@@ -8,12 +8,13 @@
 static bool read_value(struct http_call *call, const struct json_tree *value, struct setting_pair *pair)
 {
     if (value->type == TREE_NULL) return true;
-    int64_t number;
+    int64_t number = -1;
     bool is_fraction = value->type == TREE_NUMBER && !tree_integer(value, &number);
     if (!value->text.data || is_fraction)
         return native_invalid(call, "%.*s must be text, a whole number, true, false or null",
                               HTTP_QUOTE(pair->name));
-    pair->value = client_copy(call->client, value->text);
+    /* JSON can also write 0 as -0. */
+    pair->value = client_copy(call->client, number == 0 ? SLICE("0") : value->text);
     return pair->value.data != NULL;
 }
 
