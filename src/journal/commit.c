@@ -1,4 +1,8 @@
 /* commit.c: group commit. Records that arrive during one sync share the next.
+ *
+ * On a slow disk a commit need not wait for the one before. They settle in order all the same, and each one's
+ * header says which had been synced when it began, so recovery ends the log at a gap above that.
+ *
  * A commit never spans segments, and a segment is synced before the next is written to, so only the last
  * segment can have a torn tail. */
 #include <stdlib.h>
@@ -7,10 +11,8 @@
 
 enum {
     LARGEST_POOLED = 4 << 20,
-    /* A commit of this size takes several times as long as a handoff to another thread, so it is not run
-     * inline. Writing over prewritten blocks is about four times as fast. */
-    LONG_COMMIT_ON_NEW_BLOCKS = 80 << 10,
-    LONG_COMMIT_ON_WRITTEN_BLOCKS = 320 << 10,
+    /* Commits are aligned for this many after the last that could have overlapped another. */
+    COMMITS_ALIGNED = 16,
 };
 
 bool commit_begin(struct journal *journal, uint64_t position, uint64_t sequence)
@@ -39,16 +41,34 @@ static bool has_records(const struct journal *journal)
     return journal->open->bytes.size > COMMIT_HEADER_SIZE;
 }
 
+static unsigned most_in_flight(const struct journal *journal)
+{
+    bool may_overlap = journal->options.sync_always && !journal->disk->is_remote;
+    return may_overlap
+               ? commits_worth_overlapping(&journal->speed, blocks_at_tail(journal), COMMITS_IN_FLIGHT_MAX)
+               : 1;
+}
+
+/* The kernel does not write a block again until its last write has ended. So commits overlap only if they
+ * share no block. A lone client's never overlap, and are packed. */
+static size_t padding_for(const struct journal *journal)
+{
+    size_t end = offset_of(journal_tail(journal));
+    bool ends_block = journal->commits_since_overlap < COMMITS_ALIGNED && most_in_flight(journal) > 1 &&
+                      room_in_active(journal) >= DISK_BLOCK && !journal->model->totals.disk_full;
+    return -end % (ends_block ? DISK_BLOCK : COMMIT_ALIGNMENT);
+}
+
 static void seal(struct journal *journal)
 {
-    static const char padding[COMMIT_ALIGNMENT];
+    static const char padding[DISK_BLOCK];
     struct commit *commit = journal->open;
     size_t size = commit->bytes.size;
     commit->header.size = (uint32_t)size;
     commit->header.checkpoint = journal->published_root;
     commit->header.time = journal->model->now;
     commit->header.clock_offset = journal->clock_offset;
-    buffer_add(&commit->bytes, (struct slice){padding, commit_align(size) - size});
+    buffer_add(&commit->bytes, (struct slice){padding, padding_for(journal)});
     journal->bytes_sealed += (int64_t)commit->bytes.size;
     if (model_check(journal->model, !commit->bytes.failed) &&
         commit_begin(journal, journal_tail(journal), commit->header.sequence + 1))
@@ -77,99 +97,100 @@ static const char *peek_in(const struct commit *commit, struct extent extent)
                : NULL;
 }
 
+static const char *peek_in_list(const struct commit_list *list, struct extent extent)
+{
+    const struct commit *commit;
+    STAILQ_FOREACH (commit, list, link)
+        if (peek_in(commit, extent)) return peek_in(commit, extent);
+    return NULL;
+}
+
 const char *commit_peek(const struct journal *journal, struct extent extent)
 {
-    const struct commit_list *lists[] = {&journal->writer.commits, &journal->sealed};
-    for (size_t i = 0; i < COUNT_OF(lists); i++) {
-        const struct commit *commit;
-        STAILQ_FOREACH (commit, lists[i], link)
-            if (peek_in(commit, extent)) return peek_in(commit, extent);
-    }
-    return journal->open ? peek_in(journal->open, extent) : NULL;
+    const char *found = peek_in_list(&journal->sealed, extent);
+    for (size_t i = 0; i < journal->in_flight_count && !found; i++)
+        found = peek_in_list(&journal->in_flight[i]->commits, extent);
+    return found || !journal->open ? found : peek_in(journal->open, extent);
 }
 
-static bool record_status(struct commit_task *task, int status, const char *verb)
+static bool moves_to_new_segment(const struct journal *journal)
 {
-    task->failed = status < 0;
-    return status >= 0 || error_set_errno(&task->error, -status, "cannot %s %s/%s", verb, task->disk->name,
-                                          segment_name(task->file_number).text);
+    return journal->active->number != journal->last_segment_written;
 }
 
-static bool sync_written(struct commit_task *task)
+bool commit_may_start(const struct journal *journal)
 {
-    if (task->synced == task->written) return true;
-    if (!record_status(task, task->disk->sync(task->disk, task->file), "sync")) return false;
-    task->synced = task->written;
-    task->sync_count++;
-    return true;
+    if (journal->in_flight_count == 0) return true;
+    const struct commit *next =
+        STAILQ_EMPTY(&journal->sealed) ? journal->open : STAILQ_FIRST(&journal->sealed);
+    unsigned most = most_in_flight(journal);
+    return journal->in_flight_count < most && !moves_to_new_segment(journal) && !journal->in_flight[0]->all &&
+           offset_of(next->header.position) % DISK_BLOCK == 0;
 }
 
-static bool write_commit(struct commit_task *task, struct commit *commit)
+static bool has_something_to_write(const struct journal *journal)
 {
-    struct disk *disk = task->disk;
-    uint32_t number = segment_of(commit->header.position);
-    if (number != task->file_number) {
-        if (!sync_written(task)) return false;
-        if (task->file >= 0) disk->close(disk, task->file);
-        task->file_number = number;
-        task->file = disk->open(disk, segment_name(number).text, DISK_WRITE);
-        if (!record_status(task, task->file, "open")) return false;
-    }
-    commit->header.synced = task->synced;
-    commit_seal(commit->bytes.data, &commit->header, task->seed);
-    task->written = commit->header.sequence;
-    return record_status(
-        task, disk->write(disk, task->file, buffer_slice(&commit->bytes), offset_of(commit->header.position)),
-        "write to");
-}
-
-static void commit_work(struct disk_task *base)
-{
-    struct commit_task *task = CONTAINER_OF(base, struct commit_task, base);
-    struct commit *commit;
-    STAILQ_FOREACH (commit, &task->commits, link)
-        if (!write_commit(task, commit)) return;
-    if (base->syncs) sync_written(task);
+    return has_records(journal) || !STAILQ_EMPTY(&journal->sealed) || journal->wants_commit ||
+           (journal->wants_sync && journal->in_flight_count == 0);
 }
 
 bool journal_wants_commit(const struct journal *journal)
 {
     if (journal->in_transaction) return false;
-    bool has_work = has_records(journal) || !STAILQ_EMPTY(&journal->sealed) || journal->wants_commit ||
-                    journal->wants_sync;
-    return (has_work && !journal->writer.running) || maintenance_can_step(journal);
-}
-
-static bool is_long(const struct journal *journal, size_t bytes)
-{
-    return bytes >= (journal->active->prewritten ? LONG_COMMIT_ON_WRITTEN_BLOCKS : LONG_COMMIT_ON_NEW_BLOCKS);
+    return (has_something_to_write(journal) && commit_may_start(journal)) || maintenance_can_step(journal);
 }
 
 bool journal_has_long_commit(const struct journal *journal)
 {
-    return is_long(journal, journal->open->bytes.size);
+    return !STAILQ_EMPTY(&journal->sealed) ||
+           is_large_commit(&journal->speed, blocks_at_tail(journal), journal->open->bytes.size);
+}
+
+/* The first is used whenever it is free, so a fast disk needs only one descriptor. */
+static struct commit_task *begin_task(struct journal *journal, enum blocks blocks)
+{
+    struct commit_task *task = journal->writers;
+    while (task->in_use) task++;
+    task->base.kind = DISK_TASK_COMMIT;
+    task->base.work = commit_task_work;
+    task->disk = journal->disk;
+    task->seed = journal->model->seed;
+    task->written = journal->marks.settled;
+    task->synced = journal->synced;
+    task->has_unsynced = task->synced < task->written;
+    task->next_id = journal->model->next_id;
+    task->sync_count = 0;
+    task->in_use = true;
+    task->has_ended = false;
+    STAILQ_INIT(&task->commits);
+    STAILQ_CONCAT(&task->commits, &journal->sealed);
+    task->all = moves_to_new_segment(journal) ? journal->writers : NULL;
+    task->sample = (struct disk_sample){.blocks = blocks, .other_bytes = journal->bytes_in_flight};
+    const struct commit *commit;
+    STAILQ_FOREACH (commit, &task->commits, link) {
+        task->sample.bytes += (int64_t)commit->bytes.size;
+        journal->last_segment_written = segment_of(commit->header.position);
+    }
+    journal->bytes_in_flight += task->sample.bytes;
+    return journal->in_flight[journal->in_flight_count++] = task;
 }
 
 struct disk_task *journal_commit(struct journal *journal)
 {
-    struct commit_task *writer = &journal->writer;
     if (journal->in_transaction) return NULL;
     maintenance_run(journal);
-    if (writer->running) return NULL;
+    if (!has_something_to_write(journal) || !commit_may_start(journal)) return NULL;
+    enum blocks blocks = blocks_at_tail(journal);
     if (has_records(journal) || journal->wants_commit) seal(journal);
-    if (journal_failure(journal) || (STAILQ_EMPTY(&journal->sealed) && !journal->wants_sync)) return NULL;
+    if (journal_failure(journal)) return NULL;
 
-    STAILQ_CONCAT(&writer->commits, &journal->sealed);
-    writer->base.work = commit_work;
-    writer->base.syncs = journal->options.sync_always || journal->wants_sync;
-    writer->bytes = 0;
-    const struct commit *commit;
-    STAILQ_FOREACH (commit, &writer->commits, link) writer->bytes += commit->bytes.size;
-    writer->base.is_long = is_long(journal, writer->bytes);
-    writer->next_id = journal->model->next_id;
-    writer->running = true;
+    struct commit_task *task = begin_task(journal, blocks);
+    task->base.syncs = journal->options.sync_always || journal->wants_sync;
+    task->base.length = journal->in_flight_count > 1
+                            ? COMMIT_VERY_LONG
+                            : commit_length(&journal->speed, blocks, (size_t)task->sample.bytes);
     journal->wants_sync = journal->wants_commit = false;
-    return &writer->base;
+    return &task->base;
 }
 
 static void free_commit(struct commit *commit)
@@ -178,31 +199,58 @@ static void free_commit(struct commit *commit)
     free(commit);
 }
 
-void commit_done(struct journal *journal)
+/* One is kept for each that may be in flight. */
+static void pool_or_free(struct journal *journal, struct commit *commit)
 {
-    struct commit_task *writer = &journal->writer;
+    unsigned pooled = 0;
+    const struct commit *other;
+    STAILQ_FOREACH (other, &journal->pool, link) pooled++;
+    if (commit->bytes.capacity <= LARGEST_POOLED / (pooled + 1) / (pooled + 1) &&
+        pooled < most_in_flight(journal))
+        STAILQ_INSERT_HEAD(&journal->pool, commit, link);
+    else
+        free_commit(commit);
+}
+
+static void settle(struct journal *journal, struct commit_task *task)
+{
     struct store_totals *totals = &journal->model->totals;
-    writer->running = false;
-    if (writer->failed) {
+    for (struct commit *commit; (commit = STAILQ_FIRST(&task->commits));) {
+        STAILQ_REMOVE_HEAD(&task->commits, link);
+        totals->commits++;
+        pool_or_free(journal, commit);
+    }
+    totals->bytes_written += task->sample.bytes;
+    totals->syncs += task->sync_count;
+    journal->bytes_in_flight -= task->sample.bytes;
+    journal->replay_cost += task->sample.bytes;
+    journal->marks.settled = task->written;
+    journal->model->durable_id = task->next_id;
+    journal->synced = task->synced;
+    task->in_use = false;
+}
+
+void commit_done(struct journal *journal, struct commit_task *task)
+{
+    if (task->failed) {
         journal->failed = true;
-        journal->error = writer->error;
+        journal->error = task->error;
         return;
     }
-    for (struct commit *commit; (commit = STAILQ_FIRST(&writer->commits));) {
-        STAILQ_REMOVE_HEAD(&writer->commits, link);
-        totals->commits++;
-        if (STAILQ_EMPTY(&journal->pool) && commit->bytes.capacity <= LARGEST_POOLED)
-            STAILQ_INSERT_HEAD(&journal->pool, commit, link);
-        else
-            free_commit(commit);
-    }
-    totals->bytes_written += (int64_t)writer->bytes;
-    totals->syncs = writer->sync_count;
-    journal->replay_cost += (int64_t)writer->bytes;
-    journal->average_commit_bytes += ((int64_t)writer->bytes - journal->average_commit_bytes) / 8;
-    journal->marks.settled = writer->written;
-    journal->model->durable_id = writer->next_id;
-    journal->synced = writer->synced;
+    task->has_ended = true;
+    bool had_company = journal->in_flight_count > 1 || has_records(journal);
+    journal->commits_since_overlap =
+        had_company ? 0 : MIN(journal->commits_since_overlap + 1, COMMITS_ALIGNED);
+    /* An occasional sync of much that was written earlier says nothing of the next commit. */
+    if (task->base.syncs == journal->options.sync_always)
+        disk_speed_note_commit(&journal->speed, task->sample);
+    segment_task_keep_pace(journal);
+    unsigned ended = 0;
+    for (; ended < journal->in_flight_count && journal->in_flight[ended]->has_ended; ended++)
+        settle(journal, journal->in_flight[ended]);
+    journal->in_flight_count -= ended;
+    for (unsigned i = 0; i < journal->in_flight_count; i++)
+        journal->in_flight[i] = journal->in_flight[i + ended];
     checkpoint_synced(journal);
 }
 
@@ -235,11 +283,12 @@ bool journal_is_synced(const struct journal *journal)
 void commits_free(struct journal *journal)
 {
     STAILQ_CONCAT(&journal->pool, &journal->sealed);
-    STAILQ_CONCAT(&journal->pool, &journal->writer.commits);
+    for (size_t i = 0; i < journal->in_flight_count; i++)
+        STAILQ_CONCAT(&journal->pool, &journal->in_flight[i]->commits);
     for (struct commit *commit = STAILQ_FIRST(&journal->pool), *next; commit; commit = next) {
         next = STAILQ_NEXT(commit, link);
         free_commit(commit);
     }
     free_commit(journal->open);
-    if (journal->writer.file >= 0) journal->disk->close(journal->disk, journal->writer.file);
+    for (size_t i = 0; i < COMMITS_IN_FLIGHT_MAX; i++) commit_task_close(&journal->writers[i]);
 }

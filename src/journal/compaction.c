@@ -87,8 +87,8 @@ static bool must_move(const struct journal *journal, const struct entry *entry)
 static int64_t payload_bytes_in_victims(const struct journal *journal, const struct page *page)
 {
     int64_t bytes = 0;
-    for (const struct usage *usage = page->usage; usage < page->usage + page->usage_count; usage++)
-        if (is_in_victim(journal, usage->segment)) bytes += usage->bytes;
+    for (size_t i = 0; i < page->usage_count; i++)
+        if (is_in_victim(journal, page->usage[i].segment)) bytes += page->usage[i].bytes;
     return bytes;
 }
 

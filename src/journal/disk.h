@@ -8,6 +8,9 @@
 
 enum disk_mode { DISK_READ, DISK_WRITE, DISK_CREATE /* Empties a file that exists. */ };
 
+/* The unit in which the kernel writes a file back. */
+enum { DISK_BLOCK = 4096 };
+
 struct disk {
     const char *name; /* For messages. */
     int (*list)(struct disk *disk, void (*found)(void *context, const char *name, int64_t size),
@@ -22,6 +25,9 @@ struct disk {
     int (*write)(struct disk *disk, int file, struct slice bytes, int64_t offset);
     /* Makes the file at least this long, with space set aside for all of it. */
     int (*allocate)(struct disk *disk, int file, int64_t size);
+    /* Writes zeros, without passing them through the kernel's cache where that can be helped. The offset and
+     * the size are whole blocks. A remote disk lacks it. */
+    int (*write_zeros)(struct disk *disk, const char *name, int64_t offset, int64_t size);
     int (*sync)(struct disk *disk, int file);
     int (*rename)(struct disk *disk, const char *from, const char *to);
     int (*remove)(struct disk *disk, const char *name);
@@ -31,6 +37,8 @@ struct disk {
      * -EWOULDBLOCK while a backup or a check is reading the folder. */
     int (*exclude_readers)(struct disk *disk, bool take);
     void (*destroy)(struct disk *disk);
+    /* For timing the calls above. It never blocks. */
+    int64_t (*clock_ns)(struct disk *disk);
     /* May be NULL. Whether writing over the file's bytes takes new space, so that it can hit ENOSPC. */
     bool (*is_copy_on_write)(struct disk *disk, const char *name);
 

@@ -20,7 +20,12 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "journal/disk.h"
+
+#ifndef FALLOC_FL_WRITE_ZEROES
+#define FALLOC_FL_WRITE_ZEROES 0x80 /* Linux 6.17. */
+#endif
 
 #define OWNER_LOCK "owner.lock"
 #define READERS_LOCK "readers.lock"
@@ -143,6 +148,38 @@ static int folder_allocate(struct disk *disk, int file, int64_t size)
     return size > about.st_size ? -posix_fallocate(file, about.st_size, size - about.st_size) : 0;
 }
 
+static int write_zeros_to(struct disk *disk, int file, int64_t offset, int64_t size)
+{
+    static _Alignas(
+        DISK_BLOCK) char zeros[2 * MIB]; /* Not const, which would put it in the program's file. */
+    int status = 0;
+    for (int64_t end = offset + size; offset < end && status == 0; offset += (int64_t)sizeof zeros)
+        status = folder_write(
+            disk, file, slice_prefix((struct slice){zeros, sizeof zeros}, (size_t)(end - offset)), offset);
+    return status;
+}
+
+/* Some devices zero blocks without being sent anything. Some file systems have no direct writes. */
+static int folder_write_zeros(struct disk *disk, const char *name, int64_t offset, int64_t size)
+{
+    int file = folder_open(disk, name, DISK_WRITE), status = 0;
+    if (file < 0) return file;
+    if (fallocate(file, FALLOC_FL_WRITE_ZEROES, offset, size) != 0) {
+        bool is_direct = fcntl(file, F_SETFL, O_DIRECT) == 0;
+        status = write_zeros_to(disk, file, offset, size);
+        /* Or the first commit's sync would have them all to write. */
+        if (status == 0 && !is_direct) status = result(fdatasync(file));
+    }
+    close(file);
+    return status;
+}
+
+static int64_t folder_clock_ns(struct disk *disk)
+{
+    (void)disk;
+    return clock_monotonic_ns();
+}
+
 static int folder_sync_file(struct disk *disk, int file)
 {
     (void)disk;
@@ -257,6 +294,8 @@ struct disk *folder_disk_open(const char *path, enum folder_use use, struct erro
                                  .read_cached = folder_read_cached,
                                  .write = folder_write,
                                  .allocate = folder_allocate,
+                                 .write_zeros = folder_write_zeros,
+                                 .clock_ns = folder_clock_ns,
                                  .sync = folder_sync_file,
                                  .rename = folder_rename,
                                  .remove = folder_remove,

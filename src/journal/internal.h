@@ -23,7 +23,9 @@ struct segment {
     int64_t live;    /* The bytes in it that the last checkpoint or survey found still needed. */
     /* The stored size of the index pages that point into it. Compacting it means rewriting those too. */
     int64_t index_bytes;
-    bool prewritten; /* All its blocks have been written before, so an fsync there changes no metadata. */
+    /* Its blocks up to here have been written before, so an fsync there changes no metadata. */
+    int64_t prewritten;
+    bool is_new; /* It was created since the start, so the rest have not. */
     bool has_header, damaged;
     bool has_old_header; /* Its header names an earlier format. */
     bool victim;         /* The compaction under way is emptying it. */
@@ -38,24 +40,23 @@ struct commit {
 
 STAILQ_HEAD(commit_list, commit);
 
-/* The task that writes and syncs commits. The journal has one, which keeps its file open between runs. */
+/* A task that writes and syncs some commits. It keeps its file open between runs. */
 struct commit_task {
     struct disk_task base;
     struct commit_list commits;
-    size_t bytes;
     struct disk *disk;
     uint64_t seed;
     int file;
-    uint32_t file_number;
+    uint32_t file_number; /* 0 if it has no file. */
+    /* Set while it moves on to a new segment: every such task. None of the others runs meanwhile. */
+    struct commit_task *all;
     uint64_t written, synced; /* Sequence numbers. */
+    bool has_unsynced;
+    struct disk_sample sample;
     int64_t sync_count, next_id;
-    bool running, failed;
+    bool in_use, has_ended, failed;
     struct error error;
 };
-
-/* Prewriting fills a new segment with zeros. It syncs after each chunk of this size, so that a commit
- * never queues in the device behind more than that. */
-enum { PREWRITE_CHUNK = 64 << 10 };
 
 enum segment_action {
     SEGMENT_CREATE,
@@ -80,9 +81,11 @@ struct segment_task {
     uint32_t old_number, number;
     int64_t size; /* The size that the file is to have. */
     bool running;
-    bool at_startup;            /* No commits are being written, so prewriting need not sync in chunks. */
-    _Atomic bool stop_prewrite; /* Set by the store actor when a request waits for this task. */
-    bool fatal;                 /* A sync failed, so the journal must stop. */
+    /* A prewrite: how much to write at a time, which the store actor keeps up to date and sets to 0 when a
+     * request waits for this task; and how far it has come. */
+    _Atomic int64_t chunk, prewritten;
+    struct disk_sample sample; /* Of writing a new segment's header. */
+    bool fatal;                /* A sync failed, so the journal must stop. */
     int status;
 };
 
@@ -201,7 +204,7 @@ struct journal {
     int64_t spare_size_wanted;  /* The size that a large request needs the next spare to have, or 0. */
     int64_t active_size_wanted; /* The size that a transaction needs the active segment to have, or 0. */
     int64_t size_refused;       /* The size to which a segment could not be grown, or 0. */
-    int64_t average_commit_bytes;
+    struct disk_speed speed;
 
     /* Room: see room.c. */
     uint64_t granted_until; /* A reservation that ends before this position needs no further checks. */
@@ -221,7 +224,12 @@ struct journal {
     int64_t bytes_sealed; /* A running total. */
     uint64_t synced;
     bool wants_sync, wants_commit;
-    struct commit_task writer;
+    struct commit_task writers[COMMITS_IN_FLIGHT_MAX];
+    struct commit_task *in_flight[COMMITS_IN_FLIGHT_MAX]; /* In order. Some may have ended. */
+    unsigned in_flight_count;
+    int64_t bytes_in_flight;
+    uint32_t last_segment_written;
+    unsigned commits_since_overlap;
     struct extent published_root; /* Of the newest synced checkpoint. Every commit's header repeats it. */
 
     /* Reads: see reads.c. */
@@ -281,8 +289,20 @@ void commit_move_to(struct journal *journal, uint32_t segment);
 void commit_close(struct journal *journal);
 /* The extent's bytes, if they are in a commit that may not have been written yet. */
 const char *commit_peek(const struct journal *journal, struct extent extent);
-void commit_done(struct journal *journal);
+/* Whether a commit task could be started now. */
+bool commit_may_start(const struct journal *journal);
+void commit_done(struct journal *journal, struct commit_task *task);
 void commits_free(struct journal *journal);
+
+/* commit_task.c */
+void commit_task_work(struct disk_task *base);
+void commit_task_close(struct commit_task *task);
+
+/* prewrite.c */
+enum blocks blocks_at_tail(const struct journal *journal);
+int64_t prewrite_chunk(const struct journal *journal, const struct segment *spare, int64_t done);
+/* The spare that should be prewritten now, or NULL. */
+struct segment *segment_to_prewrite(const struct journal *journal);
 
 /* records.c */
 void records_attach(struct storage *storage);
@@ -324,6 +344,8 @@ enum room segments_advance(struct journal *journal, int64_t bytes);
 /* Asks for the active segment to be made this long. */
 enum room segments_grow_active(struct journal *journal, int64_t size);
 struct disk_task *segment_task_next(struct journal *journal);
+/* After a commit: has a prewrite that is under way keep up with the log. */
+void segment_task_keep_pace(struct journal *journal);
 void segment_task_done(struct journal *journal);
 /* Blocks. Runs a segment task on the caller's thread, at startup. */
 int segment_task_run_now(struct journal *journal, enum segment_action action, struct segment *segment);

@@ -46,15 +46,12 @@ struct journal *journal_create(struct disk *disk, const struct journal_options *
         rulebook_free(book);
         return NULL;
     }
-    journal->disk = journal->writer.disk = journal->segment_task.disk = disk;
+    journal->disk = journal->segment_task.disk = disk;
     journal->options = *options;
-    journal->writer.file = -1;
     journal->borrow_floor = INT64_MAX;
     journal->survey.net_room = INT64_MIN;
-    journal->writer.base.kind = DISK_TASK_COMMIT;
     journal->segment_task.base.kind = DISK_TASK_HOUSEKEEPING;
     journal->segment_task.base.work = segment_task_work;
-    STAILQ_INIT(&journal->writer.commits);
     STAILQ_INIT(&journal->sealed);
     STAILQ_INIT(&journal->pool);
     STAILQ_INIT(&journal->unstarted);
@@ -172,7 +169,7 @@ static bool resume_writing(struct journal *journal, struct recovered *recovered,
 {
     bool fresh = journal->is_new = recovered->end == 0;
     if (fresh) journal->model->seed = journal->options.fresh_seed;
-    journal->writer.seed = journal->segment_task.seed = journal->model->seed;
+    journal->segment_task.seed = journal->model->seed;
     if (!(fresh ? start_folder(journal, recovered, error) : rewrite_tail(journal, recovered, error)) ||
         !upgrade_headers(journal, error))
         return false;
@@ -188,7 +185,7 @@ static bool resume_writing(struct journal *journal, struct recovered *recovered,
         if (segment == journal->active) break;
         journal->spares++;
     }
-    journal->synced = journal->writer.synced = journal->writer.written = recovered->next_sequence - 1;
+    journal->synced = recovered->next_sequence - 1;
     journal->marks.appended = journal->marks.settled = journal->synced;
     journal->wants_checkpoint = journal->segments.size > journal->spares + 1;
     load_zones(journal->model);
@@ -284,7 +281,7 @@ struct disk_task *journal_next_task(struct journal *journal)
 void journal_task_done(struct journal *journal, struct disk_task *task)
 {
     if (task->kind == DISK_TASK_COMMIT) {
-        commit_done(journal);
+        commit_done(journal, CONTAINER_OF(task, struct commit_task, base));
         return;
     }
     journal->maintenance_waits = journal->segments_need_nothing = false;

@@ -5,7 +5,7 @@
  *
  * A commit is first appended (in memory), then written, then *settled*, which means that the replies that
  * depend on it may be sent. With `sync_always` a commit settles when it is synced, and otherwise when it
- * is written.
+ * is written. On a slow disk several may be in flight at once, and they settle in order.
  *
  * A failed write or fsync is never retried: the kernel may have dropped those pages, and a later success
  * would prove nothing. The journal then reports a failure and must not be used further. */
@@ -15,6 +15,7 @@
 #include <saker/saker.h>
 
 #include "journal/disk.h"
+#include "journal/disk_speed.h"
 #include "queue/model.h"
 
 struct journal;
@@ -26,12 +27,15 @@ struct journal_options {
     uint64_t fresh_seed; /* Random: the seed of a folder that has none yet. */
 };
 
+enum { COMMITS_IN_FLIGHT_MAX = 8 };
+
 enum disk_task_kind { DISK_TASK_COMMIT, DISK_TASK_READ, DISK_TASK_HOUSEKEEPING };
 
 struct disk_task {
     enum disk_task_kind kind;
     void (*work)(struct disk_task *task); /* Blocks. Touches only the task and the disk. */
-    bool syncs, is_long;                  /* Commits only: it includes an fsync; it is large. */
+    bool syncs;                           /* Commits only: it includes an fsync. */
+    enum commit_length length;            /* Likewise. */
     /* A read that the kernel's cache has served, so `work` will not block. */
     bool instant;
     bool is_pause; /* A read of nothing. It is to end once other requests have had a turn. */
@@ -79,12 +83,13 @@ struct journal_marks {
 
 const struct journal_marks *journal_marks(const struct journal *journal);
 
-/* Whether what has been appended will take so long to write that other work should go on meanwhile. */
+/* Whether what has been appended will take so long to write, or has filled its segment, that it should not
+ * wait for more. */
 bool journal_has_long_commit(const struct journal *journal);
 /* Whether journal_commit has something to do: records, a sync, or a step of a checkpoint or compaction. */
 bool journal_wants_commit(const struct journal *journal);
 /* Does one step of maintenance if any is due, then seals what has been appended and returns the task that
- * writes it. NULL if there is nothing to write, or the last such task is still running. */
+ * writes it. NULL if there is nothing to write, or no more such tasks should run at once. */
 struct disk_task *journal_commit(struct journal *journal);
 /* Makes the open commit be written even if it stays empty, and returns its sequence number. */
 uint64_t journal_ask_for_commit(struct journal *journal);

@@ -94,7 +94,8 @@ static bool is_scanning(const struct journal *journal)
 bool maintenance_can_step(const struct journal *journal)
 {
     if (journal->closing || journal->maintenance_waits) return false;
-    if (!journal->writer.running)
+    if (journal->in_flight_count == 0 ||
+        (commit_may_start(journal) && journal->open->bytes.size > COMMIT_HEADER_SIZE))
         return journal->maintenance == MAINTENANCE_IDLE ? checkpoint_is_due(journal) : is_scanning(journal);
     /* What a step appends stays in memory until it is written, so steps must not run far ahead of the disk.
      */

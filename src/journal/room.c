@@ -167,8 +167,8 @@ enum room journal_reserve(struct journal *journal, size_t bytes, enum purpose pu
         room = segments_advance(journal, (int64_t)bytes + slack);
     if (room == ROOM_READY && purpose == FOR_PUT && bytes && !grow_commit(journal, bytes))
         room = ROOM_NO_MEMORY;
-    /* Prewriting a spare takes hundreds of syncs, and no other segment task can start meanwhile. */
-    if (room == ROOM_SOON) journal->segment_task.stop_prewrite = true;
+    /* Prewriting a spare takes hundreds of writes, and no other segment task can start meanwhile. */
+    if (room == ROOM_SOON) journal->segment_task.chunk = 0;
 
     bool plentiful =
         room == ROOM_READY && !journal->reclaiming && journal->spares >= spares_to_keep(journal, FOR_PUT);
@@ -208,7 +208,7 @@ static enum room reserve_in_transaction(struct journal *journal, size_t bytes, e
         return ROOM_NONE;
     int64_t end = offset_of(journal_tail(journal)) + (int64_t)(journal->transaction_bytes + bytes);
     if (end + room_slack(journal) / 2 <= journal->active->size) return ROOM_READY;
-    journal->segment_task.stop_prewrite = true;
+    journal->segment_task.chunk = 0;
     return segments_grow_active(journal, end + MAX(end / 8, 2 * room_slack(journal)));
 }
 

@@ -15,8 +15,11 @@ static int write_header(struct segment_task *task, int file)
 {
     char header[SEGMENT_HEADER_SIZE];
     segment_header_write(header, task->seed, FORMAT_VERSION);
+    int64_t began = task->disk->clock_ns(task->disk);
     int status = task->disk->write(task->disk, file, (struct slice){header, sizeof header}, 0);
-    return status < 0 ? status : task->disk->sync(task->disk, file);
+    if (status == 0) status = task->disk->sync(task->disk, file);
+    task->sample.time = task->disk->clock_ns(task->disk) - began;
+    return status;
 }
 
 static int allocate(struct segment_task *task, int file)
@@ -28,20 +31,6 @@ static int allocate_with_header(struct segment_task *task, int file)
 {
     int status = allocate(task, file);
     return status < 0 ? status : write_header(task, file);
-}
-
-static int prewrite(struct segment_task *task, int file)
-{
-    static const char zeros[PREWRITE_CHUNK];
-    int status = 0;
-    for (int64_t at = SEGMENT_HEADER_SIZE, end; at < task->size && status == 0 && !task->stop_prewrite;
-         at = end) {
-        end = MIN((at / PREWRITE_CHUNK + 1) * PREWRITE_CHUNK, task->size);
-        status = task->disk->write(task->disk, file, (struct slice){zeros, (size_t)(end - at)}, at);
-        if (status == 0 && (!task->at_startup || end == task->size))
-            status = fatal_if_failed(task, task->disk->sync(task->disk, file));
-    }
-    return status;
 }
 
 static int with_file(struct segment_task *task, const char *name, enum disk_mode mode,
@@ -74,6 +63,17 @@ static int create(struct segment_task *task)
 static bool is_copy_on_write(const struct segment_task *task, const char *name)
 {
     return task->disk->is_copy_on_write && task->disk->is_copy_on_write(task->disk, name);
+}
+
+/* Nothing rests on the zeros, so they are not synced, and a failure only leaves the segment slower. */
+static void prewrite(struct segment_task *task, const char *name)
+{
+    int64_t end = is_copy_on_write(task, name) ? 0 : task->size / DISK_BLOCK * DISK_BLOCK;
+    for (int64_t chunk; (chunk = task->chunk) && task->prewritten < end; task->prewritten += chunk) {
+        chunk = MIN(chunk, end - task->prewritten);
+        if (task->disk->write_zeros(task->disk, name, task->prewritten, chunk) < 0) break;
+    }
+    task->status = 0;
 }
 
 /* A removal need not be durable: a file that comes back is retired again. */
@@ -115,10 +115,7 @@ void segment_task_work(struct disk_task *base)
         break;
     case SEGMENT_GROW_ACTIVE: task->status = with_file(task, name.text, DISK_WRITE, allocate); break;
     case SEGMENT_UPGRADE: task->status = with_file(task, name.text, DISK_WRITE, write_header); break;
-    case SEGMENT_PREWRITE:
-        task->status =
-            is_copy_on_write(task, name.text) ? 0 : with_file(task, name.text, DISK_WRITE, prewrite);
-        break;
+    case SEGMENT_PREWRITE: prewrite(task, name.text); break;
     case SEGMENT_REMOVE_SPARE: task->status = remove_spare(task, name.text); break;
     default: task->status = retire(task, name.text);
     }

@@ -14,9 +14,6 @@ enum {
     /* Surplus spares are removed only while the index has at most this many pages. With a backlog the
      * headroom rises and falls with each checkpoint, so they would soon be created again. */
     MOST_PAGES_TO_TRIM = 16,
-    /* Prewriting doubles the bytes written, and makes each later fsync cheaper. That pays only while the
-     * average commit is smaller than this. */
-    PREWRITE_BELOW_COMMIT = 48 << 10,
 };
 
 static int64_t number_at(const void *journal, size_t index)
@@ -134,22 +131,18 @@ static struct disk_task *prepare_task(struct journal *journal, enum segment_acti
     task->size = action == SEGMENT_GROW_ACTIVE ? journal->active_size_wanted
                                                : MAX(task->size, journal->options.segment_size);
     task->running = true;
-    task->stop_prewrite = false;
-    task->at_startup = journal->open == NULL;
+    task->prewritten = DISK_BLOCK; /* The header's. */
+    task->chunk = action != SEGMENT_PREWRITE ? 0
+                  : journal->open            ? prewrite_chunk(journal, segment, 0)
+                                             : task->size;
+    task->sample = (struct disk_sample){.blocks = BLOCKS_NEW, .bytes = SEGMENT_HEADER_SIZE};
     return &task->base;
 }
 
-static bool should_prewrite(const struct journal *journal)
+void segment_task_keep_pace(struct journal *journal)
 {
-    const struct segment *next = first_spare(journal);
-    if (!next || next->prewritten || !journal->options.sync_always || journal->disk->is_remote ||
-        journal->average_commit_bytes >= PREWRITE_BELOW_COMMIT)
-        return false;
-    /* Start as late as possible, so that a quiet server seldom prewrites. Each chunk takes about as long
-     * as four commits. */
-    int64_t size = journal->active->size, left = size - offset_of(journal_tail(journal));
-    int64_t used_meanwhile = 4 * (next->size / PREWRITE_CHUNK) * journal->average_commit_bytes;
-    return left < MIN(size / 8 + used_meanwhile, size / 16 * 15) && left > size / 16;
+    struct segment_task *task = &journal->segment_task;
+    if (task->running && task->chunk) task->chunk = prewrite_chunk(journal, task->segment, task->prewritten);
 }
 
 struct disk_task *segment_task_next(struct journal *journal)
@@ -177,18 +170,33 @@ struct disk_task *segment_task_next(struct journal *journal)
     if (journal->spares > headroom + SPARES_KEPT && journal->model->page_count <= MOST_PAGES_TO_TRIM &&
         !journal->retire_blocked)
         return prepare_task(journal, SEGMENT_REMOVE_SPARE, segment_at(journal, journal->segments.size - 1));
-    return should_prewrite(journal) ? prepare_task(journal, SEGMENT_PREWRITE, first_spare(journal)) : NULL;
+    struct segment *unwritten = segment_to_prewrite(journal);
+    return unwritten ? prepare_task(journal, SEGMENT_PREWRITE, unwritten) : NULL;
 }
 
-static void add_spare(struct journal *journal, bool prewritten)
+static void add_spare(struct journal *journal, bool is_new)
 {
     struct segment *segment = segment_add(journal, journal->segment_task.number, journal->segment_task.size);
     if (!segment) return;
-    segment->prewritten = prewritten;
+    segment->is_new = is_new;
+    segment->prewritten = is_new ? 0 : segment->size;
     segment->has_header = true;
     journal->spares++;
     journal->waits_for_spare = false;
     room_note_allocation(journal, journal->allocation_failed && disk_is_full(journal));
+}
+
+static void creation_done(struct journal *journal)
+{
+    struct segment_task *task = &journal->segment_task;
+    journal->allocation_errno = -task->status;
+    if (task->status < 0) {
+        room_note_allocation(journal, true);
+        return;
+    }
+    task->sample.other_bytes = journal->speed.recent_bytes;
+    disk_speed_note_write(&journal->speed, task->sample);
+    add_spare(journal, true);
 }
 
 static void retirement_done(struct journal *journal)
@@ -209,7 +217,7 @@ static void retirement_done(struct journal *journal)
         deque_pop(&journal->retired);
     }
     free(task->segment);
-    if (task->action == SEGMENT_RECYCLE) add_spare(journal, true);
+    if (task->action == SEGMENT_RECYCLE) add_spare(journal, false);
     if (task->action == SEGMENT_REMOVE) journal->allocation_failed = false;
 }
 
@@ -236,17 +244,13 @@ void segment_task_done(struct journal *journal)
         journal->failed = true;
         error_set_errno(&journal->error, -task->status, "cannot sync in %s", journal->disk->name);
     } else if (task->action == SEGMENT_CREATE) {
-        journal->allocation_errno = -task->status;
-        if (task->status == 0)
-            add_spare(journal, false);
-        else
-            room_note_allocation(journal, true);
+        creation_done(journal);
     } else if (task->action == SEGMENT_GROW_SPARE || task->action == SEGMENT_GROW_ACTIVE) {
         growth_done(journal);
     } else if (task->action == SEGMENT_UPGRADE) {
         task->segment->has_old_header = false;
     } else if (task->action == SEGMENT_PREWRITE) {
-        task->segment->prewritten = true; /* If it failed, the segment is merely slower. */
+        task->segment->prewritten = task->prewritten;
     } else {
         retirement_done(journal);
     }

@@ -22,7 +22,7 @@ static size_t put_cost(struct model *model, const struct op *op)
         cost += draft->body.size;
         if (options)
             cost += options->group.size + options->dedupe_key.size + options->attributes.size +
-                    options->failures.size + 2 * (size_t)ENTRY_OVERHEAD;
+                    options->failures.size + ENTRY_OVERHEAD + (options->dedupe_key.size ? ENTRY_OVERHEAD : 0);
     }
     return cost;
 }

@@ -38,7 +38,7 @@ struct entry_ref fifo_next_of_group(struct entry_ref chosen, struct step *step)
  * waits to be retried. */
 static bool waits_out_queue_delay(const struct queue *queue, const struct entry *entry)
 {
-    return entry->group & GROUP_IS_ORDERED && !entry->deliveries &&
+    return entry->group & GROUP_IS_ORDERED && !entry_was_delivered(entry) &&
            entry->until - entry->put_at <= queue->settings->delay;
 }
 
@@ -53,6 +53,7 @@ bool fifo_shorten_delays(struct execution *exec, struct queue *queue, int64_t de
         if (until < ref.entry->until && waits_out_queue_delay(queue, ref.entry)) {
             if (!step_reserve_side_effect(step, queue, ENTRY_OVERHEAD)) break;
             bool is_due = delay == 0 || until < queue->model->now;
+            history_set_ready_at(index_edit_history(ref), MAX(until, queue->model->now));
             update_entry(ref, is_due ? ENTRY_READY : ENTRY_DELAYED, is_due ? 0 : until, 0);
             queue_notify(queue);
         }

@@ -226,6 +226,7 @@ static void choose_disk(struct rig *rig, uint64_t seed)
         int64_t segment_size, segments;
     } disks[] = {{256 * KIB, 8}, {256 * KIB, 5}, {512 * KIB, 4}, {128 * KIB, 12}, {256 * KIB, 6}, {MIB, 3}};
     size_t at = (seed - 1) / 2 % COUNT_OF(disks);
+    rig->sim->sync_ns = seed % 3 ? NS_PER_MS : 0;
     rig->options.segment_size = disks[at].segment_size;
     rig->sim->capacity = seed % 2 ? 0 : disks[at].segments * disks[at].segment_size;
 }

@@ -26,6 +26,7 @@ static struct trial begin_trial(uint64_t seed)
     struct trial trial = {.rig = rig_create(seed), .workload = workload_create(seed, rig_wall_clock())};
     trial.rig->make_rulebook = reference_rulebook;
     trial.rig->options.memory = seed % 3 == 0 ? 4 * MIB : seed % 3 == 1 ? 64 * KIB : 16 * KIB;
+    trial.rig->sim->sync_ns = seed % 2 ? NS_PER_MS : 0;
     trial.workload->run = run_on_rig;
     trial.workload->context = trial.rig;
     return trial;

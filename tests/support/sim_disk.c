@@ -11,6 +11,7 @@ struct sim_file {
     struct sim_file *next;
     struct buffer cached, durable;
     struct buffer writes; /* Unsynced: each a struct write, then its bytes. */
+    int64_t failed_syncs;
 };
 
 struct write {
@@ -148,7 +149,7 @@ static int sim_open(struct disk *disk, const char *text, enum disk_mode mode)
     if (!name) return -ENOENT;
     int handle = 0;
     for (; sim->handles[handle].file; handle++) assert(handle < SIM_HANDLES - 1);
-    sim->handles[handle] = (struct sim_handle){name->file, mode == DISK_CREATE};
+    sim->handles[handle] = (struct sim_handle){name->file, mode == DISK_CREATE, name->file->failed_syncs};
     return handle;
 }
 
@@ -186,6 +187,7 @@ static int sim_write(struct disk *disk, int handle, struct slice bytes, int64_t 
 {
     struct sim_disk *sim = sim_of(disk);
     struct sim_file *file = sim->handles[handle].file;
+    if (sim->meanwhile) sim->meanwhile(sim->context);
     bool was_dead = sim_disk_is_dead(sim), failed = fails(sim);
     if (was_dead) return -EIO;
     if (!has_space(sim, file, (size_t)offset + bytes.size)) return -ENOSPC;
@@ -196,6 +198,23 @@ static int sim_write(struct disk *disk, int handle, struct slice bytes, int64_t 
     buffer_add(&file->writes, bytes);
     sim->bytes_written += (int64_t)bytes.size;
     return failed ? -EIO : 0;
+}
+
+static int sim_write_zeros(struct disk *disk, const char *name, int64_t offset, int64_t size)
+{
+    int handle = sim_open(disk, name, DISK_WRITE);
+    if (handle < 0) return handle;
+    char *zeros = calloc(1, (size_t)size);
+    assert(zeros && offset % DISK_BLOCK == 0 && size % DISK_BLOCK == 0);
+    int status = sim_write(disk, handle, (struct slice){zeros, (size_t)size}, offset);
+    free(zeros);
+    sim_close(disk, handle);
+    return status;
+}
+
+static int64_t sim_clock_ns(struct disk *disk)
+{
+    return sim_of(disk)->clock_ns;
 }
 
 static int sim_allocate(struct disk *disk, int handle, int64_t size)
@@ -211,11 +230,15 @@ static int sim_sync(struct disk *disk, int handle)
 {
     struct sim_disk *sim = sim_of(disk);
     struct sim_file *file = sim->handles[handle].file;
-    if (fails(sim)) {
-        /* As Linux does: the pages stay in the cache, but are no longer dirty. */
-        if (sim->calls == sim->fail_at) file->writes.size = 0;
-        return -EIO;
-    }
+    if (sim->meanwhile) sim->meanwhile(sim->context);
+    bool failed = fails(sim);
+    /* As Linux does: the pages stay in the cache, but are no longer dirty, whoever wrote them. Each
+     * descriptor is told of that once. */
+    if (sim->calls == sim->fail_at) file->writes.size = 0, file->failed_syncs++;
+    failed |= sim->handles[handle].failed_syncs != file->failed_syncs;
+    sim->handles[handle].failed_syncs = file->failed_syncs;
+    if (failed) return -EIO;
+    sim->clock_ns += sim->sync_ns * (sim->handles[handle].created ? 3 : 1);
     enum sync_site site = sim->handles[handle].created ? SYNC_NEW_SEGMENT
                           : sim->recovering            ? SYNC_RECOVERED_TAIL
                                                        : SYNC_COMMIT;
@@ -377,6 +400,8 @@ struct sim_disk *sim_disk_create(uint64_t seed)
                               .read_cached = sim_read_cached,
                               .write = sim_write,
                               .allocate = sim_allocate,
+                              .write_zeros = sim_write_zeros,
+                              .clock_ns = sim_clock_ns,
                               .sync = sim_sync,
                               .rename = sim_rename,
                               .remove = sim_remove,

@@ -20,7 +20,7 @@ enum sync_site {
     SYNC_SITE_COUNT,
 };
 
-enum { SIM_FILES = 1024, SIM_HANDLES = 16, SIM_SECTOR = 512 };
+enum { SIM_FILES = 1024, SIM_HANDLES = 32, SIM_SECTOR = 512 };
 
 struct sim_name {
     char text[32];
@@ -30,7 +30,8 @@ struct sim_name {
 struct sim_disk {
     struct disk disk;
     struct dice dice;
-    int64_t capacity; /* 0 is no limit. */
+    int64_t capacity;          /* 0 is no limit. */
+    int64_t sync_ns, clock_ns; /* How long a sync takes, by a clock that only the disk has. */
     int64_t calls, bytes_read, bytes_written;
     int64_t fail_at;          /* This call fails with EIO; 0 for none. */
     int64_t die_at;           /* This call and all later ones fail, until the next restart. */
@@ -38,6 +39,9 @@ struct sim_disk {
     bool recovering;          /* Set by the test while the store opens. */
     bool has_reader;
     enum sync_site ignored;
+    /* Optional. Called before a write or a sync takes effect, to do what other threads would meanwhile. */
+    void (*meanwhile)(void *context);
+    void *context;
 
     struct sim_name names[SIM_FILES], durable_names[SIM_FILES];
     struct buffer name_changes; /* Since the folder was synced. */
@@ -45,6 +49,7 @@ struct sim_disk {
     struct sim_handle {
         struct sim_file *file;
         bool created;
+        int64_t failed_syncs; /* Those of the file that it has been told of, or that came before it. */
     } handles[SIM_HANDLES];
     bool renamed_new;
     bool cache_misses; /* Every other time, so that tests take both ways. */

@@ -265,6 +265,11 @@ static bool disk_is_leased(struct disk *base)
     return (int64_t)saker_now_ms(disk_of(base)->runtime) < disk_of(base)->leased_until;
 }
 
+static int64_t disk_clock_ns(struct disk *base)
+{
+    return (int64_t)saker_now_ns(CONTAINER_OF(base, struct engine_disk, disk)->runtime);
+}
+
 static int64_t disk_wall_clock(struct disk *base)
 {
     return (int64_t)saker_now_ms(disk_of(base)->runtime) + disk_of(base)->clock_skew;
@@ -282,9 +287,9 @@ void engine_disk_init(struct engine_disk *disk, struct engine *engine, saker_run
     unsigned tag = partition * TAG_STRIDE % SHARD_TAGS;
     *disk = (struct engine_disk){
         .disk = {disk->catalog.text, disk_list, disk_open, disk_close, engine_disk_read,
-                 engine_disk_read_cached, disk_write, disk_allocate, disk_sync, disk_rename, disk_remove,
-                 disk_sync_folder, disk_exclude_readers, engine_disk_forget, .is_remote = true,
-                 disk_is_leased, disk_wall_clock, disk_take_loss},
+                 engine_disk_read_cached, disk_write, disk_allocate, .sync = disk_sync, disk_rename,
+                 disk_remove, disk_sync_folder, disk_exclude_readers, engine_disk_forget, disk_clock_ns,
+                 .is_remote = true, disk_is_leased, disk_wall_clock, disk_take_loss},
         .engine = engine,
         .runtime = runtime,
         .partition = partition,

@@ -21,11 +21,8 @@ enum {
     /* While anything has a deadline, the store looks at the wall clock this often. A step that is not
      * in the journal would count as downtime after a crash. */
     CLOCK_CHECK_MS = 500,
-    /* A commit normally runs on the worker that gathered it, which saves two hand-overs. After a slow one,
-     * the next few go to the stage's own thread, so that a slow disk stalls no socket. A long one
-     * goes there too, and without waiting for more: the worker can gather the next meanwhile. */
-    SLOW_COMMIT_NS = 1500000,
-    COMMITS_OFF_WORKER = 4,
+    /* So many batches in a row from one client show that nobody else would be served meanwhile. */
+    BATCHES_OF_A_LONE_CLIENT = 16,
 };
 
 static void read_clock(struct local_store *local)
@@ -40,12 +37,20 @@ static saker_status run_task(saker_task *stage_task)
 {
     struct disk_task *task = CONTAINER_OF(stage_task, struct disk_task, stage_task);
     struct local_store *local = task->owner;
-    uint64_t start = saker_now_ns(local->store.runtime);
     task->work(task);
-    if (task->kind == DISK_TASK_COMMIT) local->commit_ns = saker_now_ns(local->store.runtime) - start;
     saker_msg_init(&task->done, DISK_TASK_DONE, NULL);
     saker_send(local->store.runtime, local->self, &task->done);
     return SAKER_OK;
+}
+
+/* A commit normally runs on the worker that gathered it, which saves two hand-overs. A long one goes to the
+ * stage's own threads, so that a slow disk stalls no socket and the worker can gather the next meanwhile. */
+static bool runs_on_worker(const struct local_store *local, const struct disk_task *task)
+{
+    bool syncs_much = task->syncs && local->options.sync_ms != SYNC_ALWAYS;
+    bool is_alone = local->batches_in_a_row >= BATCHES_OF_A_LONE_CLIENT;
+    return task->kind == DISK_TASK_COMMIT && task->length <= (is_alone ? COMMIT_LONG : COMMIT_SHORT) &&
+           !syncs_much && !local->options.disk->is_remote;
 }
 
 /* A stage refuses a task when it is out of threads, or at a limit that an operator has set. The task is then
@@ -53,9 +58,7 @@ static saker_status run_task(saker_task *stage_task)
 static void submit_task(struct local_store *local, struct disk_task *task)
 {
     saker_stage *stage = local->stages[task->kind];
-    bool syncs_much = task->syncs && local->options.sync_ms != SYNC_ALWAYS;
-    bool here = task->kind == DISK_TASK_COMMIT && !task->is_long && !local->commits_off_worker &&
-                !syncs_much && !local->options.disk->is_remote;
+    bool here = runs_on_worker(local, task);
     task->stage_task = (saker_task){.run = run_task};
     if (task->instant)
         run_task(&task->stage_task);
@@ -104,10 +107,6 @@ static void resubmit_tasks(struct local_store *local)
 
 static void on_task_done(struct local_store *local, struct disk_task *task)
 {
-    if (task->kind == DISK_TASK_COMMIT && local->commit_ns > SLOW_COMMIT_NS)
-        local->commits_off_worker = COMMITS_OFF_WORKER;
-    else if (task->kind == DISK_TASK_COMMIT && local->commits_off_worker)
-        local->commits_off_worker--;
     if (task->kind == DISK_TASK_READ) {
         STAILQ_CONCAT(&local->runnable, &task->parked);
         STAILQ_CONCAT(&local->runnable, &task->parked_last);
@@ -161,11 +160,18 @@ static void take_rulebook(struct local_store *local, struct rulebook_message *me
     local->tick_due = true;
 }
 
+static void note_sender(struct local_store *local, saker_ref sender)
+{
+    local->batches_in_a_row = sender.id == local->last_sender.id ? local->batches_in_a_row + 1 : 1;
+    local->last_sender = sender;
+}
+
 static void dispatch(saker_actor *self, struct local_store *local, saker_msg *msg)
 {
     switch (msg->type) {
     case STORE_BATCH:
         saker_keep(self);
+        note_sender(local, CONTAINER_OF(msg, struct batch, msg)->reply_to);
         batch_accept(local, CONTAINER_OF(msg, struct batch, msg));
         break;
     case DISK_TASK_DONE: on_task_done(local, CONTAINER_OF(msg, struct disk_task, done)); break;
@@ -351,7 +357,9 @@ static bool start_actor(struct local_store *local, struct error *error)
     static const saker_behavior behavior = {.receive = receive, .start = start, .stop = stop};
     unsigned stores = MAX(local->options.stores, 1);
     const saker_stage_options stages[] = {
-        [DISK_TASK_COMMIT] = {.name = "commit", .limits.concurrency = stores, .blocking = true},
+        [DISK_TASK_COMMIT] = {.name = "commit",
+                              .limits.concurrency = stores * COMMITS_IN_FLIGHT_MAX,
+                              .blocking = true},
         [DISK_TASK_READ] = {.name = "read", .limits.concurrency = READERS, .blocking = true},
         [DISK_TASK_HOUSEKEEPING] = {.name = "housekeeping", .limits.concurrency = stores, .blocking = true},
     };

@@ -54,9 +54,9 @@ struct local_store {
     /* They end one at a time, so a short request waits for one turn of long work, however many there are. */
     STAILQ_HEAD(, disk_task) pauses;
     int64_t tick_at;
-    int64_t next_limit_log;      /* Refusals at a server-wide limit are logged now and then. */
-    unsigned commits_off_worker; /* Still to go, since one was slow. */
-    uint64_t commit_ns;
+    int64_t next_limit_log; /* Refusals at a server-wide limit are logged now and then. */
+    saker_ref last_sender;
+    uint64_t batches_in_a_row; /* From that one. */
 
     /* For a message; by batch_id. The chains borrow the link of `active`, so an entry costs no memory. */
     struct batch_set waiting[WAITING_BUCKETS];
