@@ -59,10 +59,7 @@ static bool is_own_dead_letter_queue(const struct queue *queue)
 
 struct slice dead_letter_name(const struct queue *queue, char room[QUEUE_NAME_MAX])
 {
-    const char *setting = queue->settings->dead_letter_queue;
-    return is_named(setting) && !is_own_dead_letter_queue(queue)
-               ? slice_of(setting)
-               : default_dead_letter_name(queue->name, room);
+    return dead_letter_name_for(queue->name, slice_of(queue->settings->dead_letter_queue), room);
 }
 
 struct queue *prepare_death(struct entry_ref ref, struct slice named, struct op *verdict, struct step *step)

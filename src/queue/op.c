@@ -1,10 +1,16 @@
 #include "queue/op.h"
 
+#include <fnmatch.h>
+
 #include "base/hash.h"
 #include "base/hex.h"
 #include "queue/failures.h"
 
-#include <fnmatch.h>
+#define DEAD_SUFFIX SLICE("-dead")
+
+/* Even a shortened name keeps this many bytes, and enough after them to show a DEAD_SUFFIX that begins there.
+ */
+enum { STEM_MAX = 170 };
 
 static const struct {
     const char *name, *words;
@@ -74,9 +80,10 @@ bool queue_name_in_scope(struct slice name, struct slice scope)
     return false;
 }
 
-struct slice default_dead_letter_name(struct slice name, char room[QUEUE_NAME_MAX])
+struct slice dead_letter_name_for(struct slice name, struct slice setting, char room[QUEUE_NAME_MAX])
 {
-    const struct slice suffix = SLICE("-dead");
+    if (setting.size && !slice_equal(setting, name)) return setting;
+    const struct slice suffix = DEAD_SUFFIX;
     char *end = room;
     if (name.size + suffix.size <= QUEUE_NAME_MAX) {
         end = put_slice(end, name);
@@ -90,6 +97,12 @@ struct slice default_dead_letter_name(struct slice name, char room[QUEUE_NAME_MA
         end += 2 * sizeof digest;
     }
     return (struct slice){room, (size_t)(put_slice(end, suffix) - room)};
+}
+
+struct slice queue_name_stem(struct slice name)
+{
+    const char *suffix = name.size ? memmem(name.data, name.size, DEAD_SUFFIX.data, DEAD_SUFFIX.size) : NULL;
+    return slice_prefix(name, suffix ? MIN((size_t)(suffix - name.data), STEM_MAX) : STEM_MAX);
 }
 
 const char *draft_options_fault(const struct draft_options *options)

@@ -40,8 +40,7 @@ enum op_kind {
 
     /* By receipt. */
     OP_CONFIRM,
-    OP_RELEASE, /* After `lease.ms`; OP_FROM_SETTINGS applies the queue's back-off. It may report a failure.
-                 */
+    OP_RELEASE, /* After `lease.ms`, or with OP_FROM_SETTINGS the queue's back-off. May report a failure. */
     OP_EXTEND,  /* To `lease.ms` from now, or OP_FROM_SETTINGS. */
 
     /* This connection's oldest `count` open reads on the queue (0 means 1). With fewer: OP_NO_LEASE. */
@@ -433,8 +432,7 @@ struct op {
             int64_t first_id, ms, priority, most;
             uint64_t locator;
             bool is_final;
-            bool
-                without_payload; /* OP_LOCATE: the body and the envelope are not read, and come back empty. */
+            bool without_payload; /* OP_LOCATE: the body and the envelope come back empty, unread. */
         } one;
         enum server_mode mode;
     };
@@ -527,8 +525,11 @@ const char *draft_options_fault(const struct draft_options *options);
 #define QUEUE_NAME_RULE "a queue name is 1 to 200 bytes of UTF-8 without control characters"
 /* Stores check this themselves. */
 bool queue_name_valid(struct slice name);
-/* NAME-dead. A name that is too long for that is shortened, and keeps a digest. The result lies in `room`. */
-struct slice default_dead_letter_name(struct slice name, char room[QUEUE_NAME_MAX]);
+/* Where a queue's dead letters go, given its `dead_letter_queue`. If that is empty or the queue itself, it is
+ * NAME-dead, in `room`. A name that is too long for that is shortened, and keeps a digest. */
+struct slice dead_letter_name_for(struct slice name, struct slice setting, char room[QUEUE_NAME_MAX]);
+/* The start of a name, which is the same for NAME and NAME-dead. Stored queues' partitions depend on it. */
+struct slice queue_name_stem(struct slice name);
 /* A scope is a series of shell patterns, each ending in NUL. An empty one has every queue. */
 bool queue_name_in_scope(struct slice name, struct slice scope);
 

@@ -141,3 +141,21 @@ def test_names_with_one_tag_share_a_partition_and_so_do_a_parent_and_its_childre
         assert api.queue(dead).post("redrive").json == {"count": 1} and queue.take() == ["poison"]
         kestrel = node.connect("memcache").send(f"get {tag}+c\r\nset {tag} 0 0 1\r\nx\r\nget {tag}+c\r\n")
         kestrel.expect(f"END\r\nSTORED\r\nVALUE {tag}+c 0 1\r\nx\r\nEND\r\n")
+
+
+def test_a_queue_shares_a_partition_with_its_default_dead_letter_queue(node):
+    api = Api(node)
+    for name in [name.decode() for name in NAMES[:8]] + [f"{n}{'é' * 99}" for n in range(8)]:
+        queue = api.queue(name, max_deliveries=1)
+        queue.put("poison")
+        queue.release(queue.lease()[0])
+        dead = api.queue(queue.stats()["dead_letter_queue"])
+        assert dead.post("redrive").json == {"count": 1} and queue.take() == ["poison"]
+
+
+def test_a_failure_cannot_send_its_message_to_another_partition(node, apart):
+    queue = Api(node).queue(apart[0])
+    queue.put("x")
+    [message] = queue.lease()
+    assert ADVICE in queue.post("fail", "why", receipt=message["receipt"], retry="false", to=apart[1]).cause
+    assert queue.depths() == (0, 0, 1)

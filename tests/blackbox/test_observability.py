@@ -65,7 +65,9 @@ def test_a_stages_limits_change_live_unless_that_would_be_unsafe(saker):
     wanted["read"]["concurrency"] = 7
     assert requests.patch(f"{saker.url}/v1/stages/read", json={"concurrency": 7}).ok
     for stage, change, status in [
+        ("commit", {"concurrency": 1}, 400),
         ("commit", {"concurrency": 2}, 400),
+        ("commit", {"concurrency": wanted["commit"]["concurrency"]}, 200),
         ("commit", {"target_p90_us": 1}, 400),
         ("read", {"concurrency": 2, "queue_limit": 1}, 400),
         ("admission", {"queue_limit": -1}, 400),

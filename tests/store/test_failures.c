@@ -48,10 +48,10 @@ static void the_longest_names_get_dead_letter_queues_of_their_own(void **state)
     (void)state;
     char name[QUEUE_NAME_MAX], first[QUEUE_NAME_MAX], second[QUEUE_NAME_MAX];
     for (size_t i = 0; i < sizeof name; i += 2) put_slice(name + i, SLICE("é"));
-    struct slice one = default_dead_letter_name((struct slice){name, sizeof name}, first);
-    struct slice other = default_dead_letter_name((struct slice){name, sizeof name - 2}, second);
+    struct slice one = dead_letter_name_for((struct slice){name, sizeof name}, SLICE(""), first);
+    struct slice other = dead_letter_name_for((struct slice){name, sizeof name - 2}, SLICE(""), second);
     assert_true(queue_name_valid(one) && queue_name_valid(other) && !slice_equal(one, other));
-    assert_false(slice_equal(default_dead_letter_name(one, second), one));
+    assert_false(slice_equal(dead_letter_name_for(one, SLICE(""), second), one));
 }
 
 static void a_message_that_cannot_move_is_held_back_until_it_can(void **state)

@@ -103,9 +103,8 @@ static bool find_dead_letter_queue(struct sink *sink, const char *queue, char na
         api_call(loader->api, "PUT", queue, "") ? api_call(loader->api, "GET", queue, "/settings") : NULL;
     if (!reply) return refuse(loader, sink->position, error);
     char room[QUEUE_NAME_MAX];
-    struct slice target = member_text(json_object_get(reply, "settings"), "dead_letter_queue");
-    if (!target.size || slice_equal(target, slice_of(queue)))
-        target = default_dead_letter_name(slice_of(queue), room);
+    struct slice setting = member_text(json_object_get(reply, "settings"), "dead_letter_queue");
+    struct slice target = dead_letter_name_for(slice_of(queue), setting, room);
     snprintf(name, QUEUE_NAME_MAX + 1, "%.*s", SLICE_ARGS(target));
     return true;
 }

@@ -93,21 +93,21 @@ static void show_progress(struct main_loop *loop, int64_t left)
 }
 
 /* Totals over the worker's queues. Delayed and leased messages count, as any of them may yet need a try. */
-struct tally {
+struct queue_totals {
     int64_t messages, arrivals;
 };
 
-static bool count_messages(struct main_loop *loop, struct tally *tally)
+static bool count_messages(struct main_loop *loop, struct queue_totals *totals)
 {
     struct slot_pool *pool = &loop->pool;
-    *tally = (struct tally){0};
+    *totals = (struct queue_totals){0};
     for (struct worked_queue *queue = pool->queues; queue < pool->queues + pool->queue_count; queue++) {
         api_begin(loop->api, "GET", queue->name, "");
         const struct json_tree *stats = api_send_for_tree(loop->api);
         if (!stats && !api_refused_as(loop->api, "no_such_queue")) return false;
-        tally->messages += queue_depth(stats);
+        totals->messages += queue_depth(stats);
         const struct json_tree *counters = tree_get(stats, "counters");
-        tally->arrivals += tree_get_integer(counters, "puts") + tree_get_integer(counters, "moved_in");
+        totals->arrivals += tree_get_integer(counters, "puts") + tree_get_integer(counters, "moved_in");
         bool stuck = queue_depth(stats) && tree_is_true(tree_get(stats, "paused"));
         if (stuck && !queue->told_of_pause)
             pool_say(pool, "'%s' is paused; waiting for `saker resume`", queue->name);
@@ -118,9 +118,9 @@ static bool count_messages(struct main_loop *loop, struct tally *tally)
 
 /* Queues are counted one at a time, and meanwhile a job may put to one that has been counted, and end. So
  * several queues are known to be empty only if a second count finds that nothing has arrived. */
-static bool stayed_empty(struct main_loop *loop, const struct tally *first)
+static bool stayed_empty(struct main_loop *loop, const struct queue_totals *first)
 {
-    struct tally second;
+    struct queue_totals second;
     return loop->pool.queue_count == 1 ||
            (count_messages(loop, &second) && !second.messages && second.arrivals == first->arrivals);
 }
@@ -128,13 +128,13 @@ static bool stayed_empty(struct main_loop *loop, const struct tally *first)
 static void stop_if_empty(struct main_loop *loop)
 {
     if (boot_clock_ms() - loop->counted_at < COUNT_EVERY_MS) return;
-    struct tally tally;
-    bool counted = count_messages(loop, &tally);
+    struct queue_totals totals;
+    bool counted = count_messages(loop, &totals);
     loop->counted_at = boot_clock_ms();
     if (!counted) return;
-    if (tally.messages)
-        show_progress(loop, tally.messages);
-    else if (stayed_empty(loop, &tally))
+    if (totals.messages)
+        show_progress(loop, totals.messages);
+    else if (stayed_empty(loop, &totals))
         pool_advance(&loop->pool, POOL_FINISHING);
 }
 
@@ -145,16 +145,15 @@ static void adopt_settings(struct slot_pool *pool, struct worked_queue *queue,
 {
     int64_t limit = member_number(settings, "max_deliveries"),
             backoff = member_number(settings, "retry_backoff");
-    struct slice target = member_text(settings, "dead_letter_queue");
+    struct slice setting = member_text(settings, "dead_letter_queue");
     queue->tries = given[TRIES].number;
     if (limit && (!given[TRIES].given || limit < queue->tries)) queue->tries = limit;
     queue->backoff_ms = backoff && !given[BACKOFF].given ? backoff : given[BACKOFF].number;
     queue->longest_backoff_ms = settings ? member_number(settings, "retry_backoff_max") : HOUR_MS;
     char room[QUEUE_NAME_MAX];
-    if (pool->dead_letter_queue)
-        target = slice_of(pool->dead_letter_queue);
-    else if (!target.size || slice_equal(target, slice_of(queue->name)))
-        target = default_dead_letter_name(slice_of(queue->name), room);
+    struct slice target = pool->dead_letter_queue
+                              ? slice_of(pool->dead_letter_queue)
+                              : dead_letter_name_for(slice_of(queue->name), setting, room);
     snprintf(queue->dead_letter_queue, sizeof queue->dead_letter_queue, "%.*s", SLICE_ARGS(target));
     if (strcmp(queue->dead_letter_queue, queue->name) == 0)
         pool_give_up(pool, EXIT_USAGE, "--dead-letter must name another queue");

@@ -11,7 +11,7 @@ int partition_of(struct slice queue, unsigned partitions)
     slice_cut(&rest, '{');
     bool closed = rest.size && memchr(rest.data, '}', rest.size);
     struct slice tag = slice_cut(&rest, '}');
-    return (int)(crc16(closed && tag.size ? tag : name) % partitions);
+    return (int)(crc16(closed && tag.size ? tag : queue_name_stem(name)) % partitions);
 }
 
 static bool is_in(struct slice queue, int partition, unsigned partitions)
@@ -35,6 +35,8 @@ static int route_op(const struct op *op, unsigned partitions)
     int home = partition_of(op->queue, partitions);
     bool stays = op->kind != OP_MOVE || is_in(op->fetch.target, home, partitions);
     if (op_is_redrive(op)) stays = is_in(op->redrive.target, home, partitions);
+    if (op->kind == OP_RELEASE && op->lease.failure)
+        stays = is_in(op->lease.failure->dead_letter_queue, home, partitions);
     struct error ignored;
     for (size_t i = 0; op_is_delivery(op) && i < op->fetch.other_count; i++)
         stays &= is_in(op->fetch.others[i], home, partitions);

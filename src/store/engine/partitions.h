@@ -12,8 +12,8 @@
 enum { ROUTE_EVERYWHERE = -1, ROUTE_REFUSED = -2 };
 
 /* Hashes a queue's name to a partition. Only the part before a `+` counts, which keeps a fanout subscriber
- * with its parent. If that part has a {tag}, only the tag counts, as in a Redis key. This may not change,
- * since stored queues depend on it. */
+ * with its parent. If that part has a {tag}, only the tag counts, as in a Redis key. Otherwise only its stem
+ * does, which keeps NAME-dead with NAME. This may not change, since stored queues depend on it. */
 int partition_of(struct slice queue, unsigned partitions);
 /* Returns the partition of the first operation, or one of the above. Reduces `count` to the leading
  * operations that go to the same place. */

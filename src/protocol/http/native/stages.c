@@ -21,7 +21,8 @@ static bool may_refuse(const saker_stage_metrics *stage)
     return strcmp(stage->name, "admission") == 0;
 }
 
-static bool is_serial(const saker_stage_metrics *stage)
+/* The journal decides how many of their tasks run at once. */
+static bool has_fixed_concurrency(const saker_stage_metrics *stage)
 {
     return strcmp(stage->name, "commit") == 0 || strcmp(stage->name, "housekeeping") == 0;
 }
@@ -29,7 +30,7 @@ static bool is_serial(const saker_stage_metrics *stage)
 static void write_adjustable(struct buffer *out, const saker_stage_metrics *stage)
 {
     buffer_add(out, SLICE(",\"adjustable\":["));
-    if (!is_serial(stage)) buffer_add(out, SLICE("\"concurrency\",\"max_concurrency\""));
+    if (!has_fixed_concurrency(stage)) buffer_add(out, SLICE("\"concurrency\",\"max_concurrency\""));
     if (may_refuse(stage)) buffer_add(out, SLICE(",\"queue_limit\",\"target_p90_us\""));
     buffer_add_char(out, ']');
 }
@@ -126,8 +127,10 @@ static bool set_limits(saker_stage *stage, const saker_stage_metrics *now, struc
     bool sets_concurrency = valid && tree_get(&object, "concurrency");
     arena_free(&arena);
 
-    if (valid && is_serial(now) && (limits.concurrency > 1 || limits.max_concurrency > 1))
-        return error_set(error, "this stage's tasks must run in order, so its concurrency is 1");
+    bool changes_concurrency = limits.concurrency != now->limits.concurrency ||
+                               limits.max_concurrency != now->limits.max_concurrency;
+    if (valid && changes_concurrency && has_fixed_concurrency(now))
+        return error_set(error, "this stage decides for itself how many tasks to run at once");
     if (valid && sets_concurrency && limits.max_concurrency && limits.concurrency > limits.max_concurrency)
         return error_set(error, "concurrency must not be above max_concurrency, which is %u",
                          limits.max_concurrency);
