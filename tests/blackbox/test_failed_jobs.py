@@ -119,6 +119,7 @@ def test_a_failure_that_is_refused_names_its_cause_and_keeps_the_lease(api):
         ("x", {"receipt": receipt, "retry": "false", "to": "q"}, "own queue"),
         ("x", {"receipt": receipt, "retry": "false", "to": "closed"}, "does not accept"),
         ("x", {"receipt": receipt, "retry": "false", "to": "a\n"}, "queue name"),
+        ("x", {"receipt": receipt, "retry": "false", "to": ""}, "to must name a queue"),
     ]:
         assert cause in queue.post("fail", reason, **params).cause
     assert queue.depths() == (0, 0, 1)

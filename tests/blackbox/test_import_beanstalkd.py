@@ -114,3 +114,12 @@ def test_a_wrong_address_is_named(saker):
     ]:
         result = run_saker("import", "--url", saker.url, "--beanstalk", address)
         assert result.returncode == 1 and cause in result.stderr
+
+
+def test_a_saker_on_beanstalkds_port_is_left_alone(saker, api):
+    queue = api.queue("jobs")
+    queue.put("kept", attribute="kind:mail", group="user-7")
+    before = queue.browse()
+    result = run_saker(*import_args(saker, saker))
+    assert result.returncode == 1 and "is saker, not beanstalkd" in result.stderr
+    assert queue.browse() == before

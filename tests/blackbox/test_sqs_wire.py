@@ -294,3 +294,50 @@ def test_at_the_limit_of_dedupe_keys_only_the_busy_queue_is_throttled(start_sake
     assert send("quiet.fifo", 0).status == 200
     assert (metric(saker, "dedupe_keys"), metric(saker, "dedupe_refusals_total")) == (17, 2)
     assert saker.log.count("queue 'busy.fifo': the server has reached its limit of dedupe keys") == 1
+
+
+def query_for_json(api, action, accept="application/json, text/plain, */*", **params):
+    target = "/?" + urlencode({"Action": action, "QueueUrl": "q"} | params)
+    return api.request("GET", target, headers={"Accept": accept})
+
+
+def test_the_query_protocol_answers_in_json_when_asked(api):
+    def result(action, **params):
+        response = query_for_json(api, action, **params)
+        assert (response.status, response.headers["Content-Type"]) == (200, "application/json")
+        members = response.json[f"{action}Response"]
+        assert members.pop("ResponseMetadata") == {"RequestId": response.headers["x-amzn-RequestId"]}
+        assert set(members) <= {f"{action}Result"}
+        return members.get(f"{action}Result")
+
+    assert result("ReceiveMessage") == {"messages": None}
+    assert [url.rpartition("/")[2] for url in result("ListQueues")["queueUrls"]] == ["q"]
+    assert result("TagQueue", **{"Tag.1.Key": "team", "Tag.1.Value": 'a"b'}) is None
+    assert result("ListQueueTags") == {"Tags": [{"Key": "team", "Value": 'a"b'}]}
+    attributes = result("GetQueueAttributes", **{"AttributeName.1": "All"})["Attributes"]
+    assert {"Name": "VisibilityTimeout", "Value": "30"} in attributes
+    api.queue("q").put("<job>", attribute="kind:mail")
+    asked = {"AttributeName.1": "All", "MessageAttributeName.1": "All", "WaitTimeSeconds": 1}
+    [message] = result("ReceiveMessage", **asked)["messages"]
+    assert message["Body"] == "<job>"
+    assert {"Name": "ApproximateReceiveCount", "Value": "1"} in message["Attributes"]
+    assert message["MessageAttributes"] == [
+        {"Name": "kind", "Value": {"DataType": "String", "StringValue": "mail"}}
+    ]
+    entry = "DeleteMessageBatchRequestEntry.1."
+    deleted = result(
+        "DeleteMessageBatch", **{entry + "Id": "a", entry + "ReceiptHandle": message["ReceiptHandle"]}
+    )
+    assert deleted == {"Successful": [{"Id": "a"}], "Failed": []}
+    refusal = query_for_json(api, '"')
+    assert (refusal.status, refusal.json["Error"]["Code"], refusal.json["Error"]["Type"]) == (
+        400,
+        "InvalidAction",
+        "Sender",
+    )
+    assert refusal.json["RequestId"] == refusal.headers["x-amzn-RequestId"]
+
+
+@pytest.mark.parametrize("accept", ["*/*", "text/xml, application/json", "application/json-seq"])
+def test_the_query_protocol_keeps_to_xml_unless_json_is_the_first_choice(api, accept):
+    assert len(xml_text(query_for_json(api, "ListQueues", accept), "QueueUrl")) == 1

@@ -241,12 +241,26 @@ static bool move_tubes(struct source *source)
     return done;
 }
 
+/* saker may have taken over beanstalkd's port. Moving its messages as jobs would strip them of what a job
+ * cannot hold, such as groups, attributes and failures. */
+static bool check_not_saker(struct source *source, const char *where)
+{
+    buffer_add(&source->link.commands, SLICE("stats\r\n"));
+    if (!beanstalkd_expect(&source->link, "OK")) return false;
+    struct slice build = beanstalkd_text(&source->link, "version");
+    slice_cut(&build, '+');
+    return !slice_starts_with(build, SLICE("saker")) ||
+           error_set(source->error, "%s is saker, not beanstalkd: to copy its queues, use `saker export`",
+                     where);
+}
+
 bool beanstalkd_import(const char *where, struct sink *sink, struct error *error)
 {
     struct source source = {.sink = sink, .error = error, .tube = "default", .neighbours = 1};
     sink->unit = "job";
     sink->progress = progress_start("Importing", PROGRESS_ITEMS, 0);
-    bool done = beanstalkd_connect(&source.link, where, error) && move_tubes(&source);
+    bool done = beanstalkd_connect(&source.link, where, error) && check_not_saker(&source, where) &&
+                move_tubes(&source);
     if (source.doubled)
         warn(&source, false, "workers took %" PRId64 " jobs while they were moved, so those may run twice",
              source.doubled);

@@ -14,7 +14,9 @@ struct http_api {
     bool is_public;
 };
 
-extern const struct http_api native_api, health_api, sqs_json_api, sqs_query_api, httpsqs_api, dashboard_api;
+extern const struct http_api native_api, health_api, httpsqs_api, dashboard_api;
+/* SQS's JSON protocol, and its Query protocol, which answers in XML unless asked for JSON. */
+extern const struct http_api sqs_json_api, sqs_query_api, sqs_query_json_api;
 /* nettyqueue's three forms: /put/ and /get/, a `name` parameter on any path, and its error for every other
  * request. */
 extern const struct http_api nettyqueue_path_api, nettyqueue_query_api, nettyqueue_fallback_api;

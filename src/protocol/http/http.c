@@ -9,9 +9,11 @@
 enum { BODY_ALLOWANCE = 16 << 20 };
 
 static const struct http_api *const apis[] = {
-    &native_api,           &health_api,    &nettyqueue_path_api,
-    &sqs_json_api,         &sqs_query_api, &httpsqs_api,
-    &nettyqueue_query_api, &dashboard_api, &nettyqueue_fallback_api, /* Matches everything. */
+    &native_api,          &health_api,
+    &nettyqueue_path_api, &sqs_json_api,
+    &sqs_query_json_api,  &sqs_query_api,
+    &httpsqs_api,         &nettyqueue_query_api,
+    &dashboard_api,       &nettyqueue_fallback_api, /* Matches everything. */
 };
 
 static void reply_continue(struct client *client, struct request *request, const struct op *ops,

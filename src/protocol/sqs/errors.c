@@ -66,24 +66,28 @@ static struct kind kind_of(const struct http_error *error)
     return kind;
 }
 
-static struct slice message_of(const struct http_error *error, bool xml)
+static struct slice message_of(const struct http_error *error, bool is_query)
 {
     /* Some clients tell a missing queue by these words. */
     if (strcmp(error->code, "no_such_queue") != 0) return error->message;
-    return xml ? SLICE("The specified queue does not exist for this wsdl version.")
-               : SLICE("The specified queue does not exist.");
+    return is_query ? SLICE("The specified queue does not exist for this wsdl version.")
+                    : SLICE("The specified queue does not exist.");
 }
 
-bool sqs_speaks_xml(const struct http_context *context)
+struct writer sqs_writer(struct buffer *out, const struct http_context *context)
 {
-    return context->write_error == sqs_write_xml_error;
+    return (struct writer){out, .xml = context->write_error == sqs_write_xml_error,
+                           .query_json = context->write_error == sqs_write_query_json_error};
 }
 
 size_t sqs_open_response(struct buffer *out, const struct http_context *context, int status,
                          const char *error_code, char *request_id)
 {
+    struct writer to = sqs_writer(out, context);
     http_begin(out, context, status,
-               sqs_speaks_xml(context) ? SLICE("text/xml") : SLICE("application/x-amz-json-1.0"));
+               to.xml          ? SLICE("text/xml")
+               : to.query_json ? SLICE("application/json")
+                               : SLICE("application/x-amz-json-1.0"));
     format_uuid((uint64_t)clock_monotonic_ns(), (uintptr_t)context, request_id);
     buffer_add(out, SLICE("x-amzn-RequestId: "));
     buffer_add(out, (struct slice){request_id, UUID_TEXT_SIZE});
@@ -105,17 +109,34 @@ void sqs_write_json_error(struct buffer *out, const struct http_context *context
     http_close_body(out, context, mark);
 }
 
-void sqs_write_xml_error(struct buffer *out, const struct http_context *context,
-                         const struct http_error *error)
+static void write_query_error(struct buffer *out, const struct http_context *context,
+                              const struct http_error *error, const char *opening, const char *closing)
 {
     char id[UUID_TEXT_SIZE];
     struct kind kind = kind_of(error);
+    struct writer to = sqs_writer(out, context);
     size_t mark = sqs_open_response(out, context, kind.status, NULL, id);
-    buffer_printf(out, "<ErrorResponse xmlns=\"" SQS_NAMESPACE "\"><Error><Type>%s</Type><Code>%s</Code>",
-                  kind.status < 500 ? "Sender" : "Receiver", kind.code);
-    write_text(&(struct writer){out, .xml = true}, "Message", message_of(error, true));
-    buffer_printf(out, "</Error><RequestId>%.*s</RequestId></ErrorResponse>", UUID_TEXT_SIZE, id);
+    buffer_add(out, slice_of(opening));
+    write_object_start(&to, "Error");
+    write_word(&to, "Type", kind.status < 500 ? SLICE("Sender") : SLICE("Receiver"));
+    write_word(&to, "Code", slice_of(kind.code));
+    write_text(&to, "Message", message_of(error, true));
+    write_item_end(&to, "Error");
+    write_word(&to, "RequestId", (struct slice){id, sizeof id});
+    buffer_add(out, slice_of(closing));
     http_close_body(out, context, mark);
+}
+
+void sqs_write_xml_error(struct buffer *out, const struct http_context *context,
+                         const struct http_error *error)
+{
+    write_query_error(out, context, error, "<ErrorResponse xmlns=\"" SQS_NAMESPACE "\">", "</ErrorResponse>");
+}
+
+void sqs_write_query_json_error(struct buffer *out, const struct http_context *context,
+                                const struct http_error *error)
+{
+    write_query_error(out, context, error, "{", "}");
 }
 
 void sqs_write_entry_error(struct writer *to, const struct http_error *error)

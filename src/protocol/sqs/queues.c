@@ -81,7 +81,7 @@ static void write_page(struct sqs *sqs, const struct op *op, const char *member,
 
 void sqs_write_list(struct sqs *sqs, const struct op *op, struct writer *to)
 {
-    write_page(sqs, op, "QueueUrls", false, to);
+    write_page(sqs, op, to->query_json ? "queueUrls" : "QueueUrls", false, to);
 }
 
 void sqs_write_sources(struct sqs *sqs, const struct op *ops, struct writer *to)

@@ -281,8 +281,11 @@ static void write_message(struct sqs *sqs, const struct message *message, struct
 void sqs_write_received(struct sqs *sqs, const struct op *ops, struct writer *to)
 {
     const struct receive *receive = sqs->data;
-    if (ops->status != OP_OK) return;
-    write_list_start(to, "Messages");
+    if (ops->status != OP_OK) {
+        if (to->query_json) buffer_add(to->out, SLICE("\"messages\":null"));
+        return;
+    }
+    write_list_start(to, to->query_json ? "messages" : "Messages");
     if (receive->repeated) {
         for (size_t i = 0; i < receive->repeated; i++)
             write_message(sqs, ops[2 * i + 1].messages, ops[2 * i].lease.receipt, to);

@@ -114,20 +114,34 @@ static void write_xml_result(struct sqs *sqs, action_write *write, const struct 
     }
 }
 
+static void write_metadata(struct writer *to, struct slice request_id)
+{
+    write_object_start(to, "ResponseMetadata");
+    write_word(to, "RequestId", request_id);
+    write_item_end(to, "ResponseMetadata");
+}
+
 static void write_success(struct sqs *sqs, const struct http_context *context, const struct op *ops,
                           struct buffer *out)
 {
     char id[UUID_TEXT_SIZE];
-    struct writer to = {out, .xml = sqs_speaks_xml(context)};
+    struct writer to = sqs_writer(out, context);
     action_write *write = sqs->action->entry ? write_entries : sqs->action->write;
     size_t mark = sqs_open_response(out, context, 200, NULL, id);
     if (to.xml) {
         add_action_tag(out, SLICE("<"), sqs, SLICE("Response xmlns=\"" SQS_NAMESPACE "\">"));
         if (write) write_xml_result(sqs, write, ops, &to);
-        xml_open(out, "ResponseMetadata");
-        write_word(&to, "RequestId", (struct slice){id, sizeof id});
-        xml_close(out, "ResponseMetadata");
+        write_metadata(&to, (struct slice){id, sizeof id});
         add_action_tag(out, SLICE("</"), sqs, SLICE("Response>"));
+    } else if (to.query_json) {
+        add_action_tag(out, SLICE("{\""), sqs, SLICE("Response\":{"));
+        if (write) {
+            add_action_tag(out, SLICE("\""), sqs, SLICE("Result\":{"));
+            write(sqs, ops, &to);
+            buffer_add_char(out, '}');
+        }
+        write_metadata(&to, (struct slice){id, sizeof id});
+        buffer_add(out, SLICE("}}"));
     } else {
         buffer_add_char(out, '{');
         if (write) write(sqs, ops, &to);
@@ -328,5 +342,15 @@ static bool matches_query(const struct http_request *request)
            (!url_has_param(request->query, SLICE("name")) && url_has_param(request->body, SLICE("Action")));
 }
 
+/* JSON must be the client's first choice, as it is for axios. SDKs that read XML never name it. */
+static bool matches_query_for_json(const struct http_request *request)
+{
+    struct slice accepted = http_header_find(request, SLICE("accept")), first = slice_cut(&accepted, ',');
+    return slice_equal_nocase(slice_trim(slice_cut(&first, ';')), SLICE("application/json")) &&
+           matches_query(request);
+}
+
+const struct http_api sqs_query_json_api = {matches_query_for_json, handle, sqs_write_query_json_error,
+                                            .is_public = false};
 const struct http_api sqs_json_api = {matches_json, handle, sqs_write_json_error, .is_public = false};
 const struct http_api sqs_query_api = {matches_query, handle, sqs_write_xml_error, .is_public = false};

@@ -113,11 +113,12 @@ struct slice sqs_arn(struct sqs *sqs, struct slice queue);
 struct slice sqs_uuid(const struct sqs *sqs, int64_t id, uint32_t generation, char text[UUID_TEXT_SIZE]);
 
 /* errors.c */
-http_error_fn sqs_write_json_error, sqs_write_xml_error;
-bool sqs_speaks_xml(const struct http_context *context);
+http_error_fn sqs_write_json_error, sqs_write_xml_error, sqs_write_query_json_error;
+/* For the form that the request is to be answered in. */
+struct writer sqs_writer(struct buffer *out, const struct http_context *context);
 /* Writes the members of a batch's failed entry. */
 void sqs_write_entry_error(struct writer *to, const struct http_error *error);
-/* Begins a response with the headers that all have. The id is for the XML body. */
+/* Begins a response with the headers that all have. The id is for the Query protocol's body. */
 size_t sqs_open_response(struct buffer *out, const struct http_context *context, int status,
                          const char *error_code, char *request_id);
 

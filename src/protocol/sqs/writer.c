@@ -25,14 +25,14 @@ bool sqs_text_valid(struct slice text)
     return true;
 }
 
-void xml_open(struct buffer *out, const char *name)
+static void xml_open(struct buffer *out, const char *name)
 {
     buffer_add_char(out, '<');
     buffer_add(out, slice_of(name));
     buffer_add_char(out, '>');
 }
 
-void xml_close(struct buffer *out, const char *name)
+static void xml_close(struct buffer *out, const char *name)
 {
     buffer_add(out, SLICE("</"));
     buffer_add(out, slice_of(name));
@@ -160,12 +160,27 @@ void write_item_start(struct writer *to, const char *element)
     buffer_add_char(to->out, '{');
 }
 
+void write_object_start(struct writer *to, const char *name)
+{
+    start_member(to, name);
+    if (!to->xml) buffer_add_char(to->out, '{');
+}
+
 void write_item_end(struct writer *to, const char *element)
 {
     if (to->xml)
         xml_close(to->out, element);
     else
         buffer_add_char(to->out, '}');
+}
+
+static NOINLINE void write_listed_key(struct map_writer *map, struct slice key)
+{
+    if (!map->started) write_list_start(map->to, map->name);
+    map->started = true;
+    write_item_start(map->to, map->element);
+    write_text(map->to, map->key_element, key);
+    json_add_key(map->to->out, "Value");
 }
 
 static void write_key(struct map_writer *map, struct slice key)
@@ -176,11 +191,20 @@ static void write_key(struct map_writer *map, struct slice key)
         write_text(map->to, map->key_element, key);
         return;
     }
+    if (map->to->query_json) {
+        write_listed_key(map, key);
+        return;
+    }
     if (!map->started) json_add_key(out, map->name);
     buffer_add_char(out, map->started ? ',' : '{');
     map->started = true;
     json_add_string(out, key);
     buffer_add_char(out, ':');
+}
+
+static void end_entry(struct map_writer *map)
+{
+    if (map->to->xml || map->to->query_json) write_item_end(map->to, map->element);
 }
 
 void write_text_entry(struct map_writer *map, struct slice key, struct slice value)
@@ -190,7 +214,7 @@ void write_text_entry(struct map_writer *map, struct slice key, struct slice val
         write_text(map->to, "Value", value);
     else
         json_add_string(map->to->out, value);
-    end_member(map->to, map->element);
+    end_entry(map);
 }
 
 void write_int_entry(struct map_writer *map, struct slice key, int64_t value)
@@ -199,7 +223,7 @@ void write_int_entry(struct map_writer *map, struct slice key, int64_t value)
     buffer_add(map->to->out, map->to->xml ? SLICE("<Value>") : SLICE("\""));
     buffer_add_int(map->to->out, value);
     buffer_add(map->to->out, map->to->xml ? SLICE("</Value>") : SLICE("\""));
-    end_member(map->to, map->element);
+    end_entry(map);
 }
 
 void write_entry_start(struct map_writer *map, struct slice key)
@@ -211,10 +235,10 @@ void write_entry_start(struct map_writer *map, struct slice key)
 void write_entry_end(struct map_writer *map)
 {
     write_item_end(map->to, "Value");
-    end_member(map->to, map->element);
+    end_entry(map);
 }
 
 void write_map_end(struct map_writer *map)
 {
-    if (map->started) buffer_add_char(map->to->out, '}');
+    if (map->started) buffer_add_char(map->to->out, map->to->query_json ? ']' : '}');
 }

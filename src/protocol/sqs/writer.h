@@ -1,5 +1,6 @@
 /* writer.h: writes a reply's members once, as JSON or as XML.
- * XML has no lists or maps: it repeats an element. So JSON names the collection, and XML each item. */
+ * XML has no lists or maps: it repeats an element. So JSON names the collection, and XML each item.
+ * The Query protocol's own JSON, for a client that asks for it, writes a map as a list of XML's entries. */
 #ifndef PROTOCOL_SQS_WRITER_H
 #define PROTOCOL_SQS_WRITER_H
 
@@ -8,6 +9,7 @@
 struct writer {
     struct buffer *out;
     bool xml;
+    bool query_json;
 };
 
 /* Whether SQS allows the text in a message: the characters of XML 1.0, in UTF-8. */
@@ -27,6 +29,8 @@ void write_list_start(struct writer *to, const char *name);
 void write_list_end(struct writer *to);
 void write_text_item(struct writer *to, const char *element, struct slice text);
 void write_item_start(struct writer *to, const char *element);
+/* A member that has members. It ends as an item does. */
+void write_object_start(struct writer *to, const char *name);
 void write_item_end(struct writer *to, const char *element);
 
 /* A map is left out when it has no entries, so it starts with its first. Set the names and zero the rest. */
@@ -42,9 +46,5 @@ void write_int_entry(struct map_writer *map, struct slice key, int64_t value);
 void write_entry_start(struct map_writer *map, struct slice key);
 void write_entry_end(struct map_writer *map);
 void write_map_end(struct map_writer *map);
-
-/* Plain XML tags. */
-void xml_open(struct buffer *out, const char *name);
-void xml_close(struct buffer *out, const char *name);
 
 #endif

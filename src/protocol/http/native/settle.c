@@ -80,7 +80,7 @@ void native_fail(struct http_call *call, const struct native_args *args)
         native_invalid(call, "give the parameter receipt; the body is the reason for the failure");
     } else if (native_given(args, retries ? PARAM_TO : PARAM_DELAY)) {
         native_invalid(call, retries ? "to needs retry=false" : "delay cannot go with retry=false");
-    } else {
+    } else if (native_check_not_empty(call, args, PARAM_TO)) {
         struct op *op = settle_one(call, args, native_text(args, PARAM_RECEIPT));
         if (op) op->lease.failure = failure;
     }
