@@ -323,7 +323,8 @@ static bool start_with_retries(struct delivery *delivery, struct job_process *jo
 static void process_delivery(struct delivery *delivery)
 {
     struct job_process job;
-    if (delivery->try > delivery->queue->tries) {
+    /* A dead letter arrives with the tries that it spent in its own queue. */
+    if (delivery->try > delivery->queue->tries && !delivery->record.source.size) {
         /* The last try was never settled, perhaps because the job killed its worker. Do not run it again. */
         fail(delivery, &(struct job_failure){.words = "its last try was never settled"});
     } else if (start_with_retries(delivery, &job)) {

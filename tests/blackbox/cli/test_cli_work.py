@@ -183,6 +183,14 @@ def test_a_message_that_keeps_taking_its_worker_down_is_set_aside(cli):
     assert cli.bodies("jobs-dead") == [b"poison"]
 
 
+def test_a_worker_on_a_dead_letter_queue_runs_letters_that_have_spent_their_tries(cli):
+    cli("put", "jobs", input="mended\nbroken\n")
+    cli("work", "jobs", *QUICKLY, "--", "false", status=6)
+    job = ["--", "sh", "-c", "b=$(cat); echo $b; [ $b = mended ]"]
+    assert sorted(cli("work", "jobs-dead", *QUICKLY, *job, status=6).stdout.split()) == ["broken", "mended"]
+    assert cli.bodies("jobs-dead-dead") == [b"broken"]
+
+
 def test_a_command_that_cannot_start_fails_no_message(cli, tmp_path):
     (tmp_path / "script").write_bytes(b"#!/bin/sh\r\ntrue\r\n")
     (tmp_path / "script").chmod(0o755)
