@@ -140,11 +140,6 @@ static int on_list(void *in)
     return descend(in, TREE_ARRAY);
 }
 
-static int by_bytes(const void *a, const void *b)
-{
-    return slice_compare(*(const struct slice *)a, *(const struct slice *)b);
-}
-
 static bool names_differ(struct tree_reader *in, const struct json_tree *object)
 {
     if (object->count <= FEW_MEMBERS) {
@@ -155,7 +150,7 @@ static bool names_differ(struct tree_reader *in, const struct json_tree *object)
     }
     struct slice *names = allocate(in, &in->for_yajl, object->count * sizeof *names), *end = names;
     TREE_FOREACH (member, object) *end++ = member->name;
-    qsort(names, object->count, sizeof *names, by_bytes);
+    qsort(names, object->count, sizeof *names, slice_compare_items);
     for (size_t i = 1; i < object->count; i++)
         if (slice_equal(names[i - 1], names[i])) return false;
     return true;

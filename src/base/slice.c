@@ -11,6 +11,11 @@ int slice_compare(struct slice a, struct slice b)
     return order ? order : (a.size > b.size) - (a.size < b.size);
 }
 
+int slice_compare_items(const void *a, const void *b)
+{
+    return slice_compare(*(const struct slice *)a, *(const struct slice *)b);
+}
+
 struct slice slice_cut(struct slice *rest, char separator)
 {
     const char *found = rest->size ? memchr(rest->data, separator, rest->size) : NULL;

@@ -70,6 +70,8 @@ static inline bool slice_equal_nocase(struct slice a, struct slice b)
 
 /* Orders by bytes, as strcmp does. */
 int slice_compare(struct slice a, struct slice b);
+/* The same for qsort and bsearch, over an array of slices. */
+int slice_compare_items(const void *a, const void *b);
 /* Returns what precedes the first separator and leaves the remainder in `rest`; with no separator, all. */
 struct slice slice_cut(struct slice *rest, char separator);
 struct slice slice_trim(struct slice slice);

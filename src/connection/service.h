@@ -15,6 +15,12 @@ struct service {
     bool disk_is_encrypted;    /* On the operator's word. */
 };
 
+static inline int64_t service_uptime_ms(const struct service *service)
+{
+    int64_t elapsed = clock_wall_ms() - service->started_at;
+    return MAX(elapsed, 0);
+}
+
 /* Over all protocols, since the server started. */
 struct service_counters {
     int64_t connections, waiting; /* Open now, and those of them that wait for a message. */

@@ -150,8 +150,8 @@ static int folder_allocate(struct disk *disk, int file, int64_t size)
 
 static int write_zeros_to(struct disk *disk, int file, int64_t offset, int64_t size)
 {
-    static _Alignas(
-        DISK_BLOCK) char zeros[2 * MIB]; /* Not const, which would put it in the program's file. */
+    /* Not const, which would put it in the program's file. */
+    static _Alignas(DISK_BLOCK) char zeros[2 * MIB];
     int status = 0;
     for (int64_t end = offset + size; offset < end && status == 0; offset += (int64_t)sizeof zeros)
         status = folder_write(

@@ -39,9 +39,11 @@ static inline const char *scan_digits(const char *at, uint64_t *value)
     return at;
 }
 
+enum { CRLF_SIZE = 2 };
+
 static inline bool scan_is_crlf(const char *at)
 {
-    return memcmp(at, "\r\n", 2) == 0;
+    return memcmp(at, "\r\n", CRLF_SIZE) == 0;
 }
 
 /* A command's name: lower-case letters and underscores. */

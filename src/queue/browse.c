@@ -80,13 +80,17 @@ bool prepare_browse(struct execution *exec, struct plan *plan, struct step *step
            selection_allocate(&plan->selection, exec);
 }
 
-bool prepare_get_message(struct execution *exec, struct plan *plan, struct step *step)
+bool select_one(struct execution *exec, struct plan *plan, struct step *step)
 {
     struct selection *selection = &plan->selection;
-    if (!find_by_id(exec->op, exec->op->id, plan, step)) return false;
-    selection_begin(selection, plan->queue);
+    selection_begin(selection, plan->ref.page->queue);
     return selection_add(selection, plan->ref, 1, step) && step_limit_reply(step, selection->bytes) &&
            selection_load(selection, STATES_ALL, 0, step) && selection_allocate(selection, exec);
+}
+
+bool prepare_get_message(struct execution *exec, struct plan *plan, struct step *step)
+{
+    return find_by_id(exec->op, exec->op->id, plan, step) && select_one(exec, plan, step);
 }
 
 enum next_step apply_browse(struct execution *exec, const struct plan *plan)

@@ -31,7 +31,7 @@ static struct entry_ref find_in_oldest_page(struct queue *holder, uint64_t sourc
                                             struct step *step)
 {
     if (holder->pages.size == 0) return NO_ENTRY;
-    return find_by_first_id(holder, id, source, &(int64_t){queue_page(holder, 0)->last_id}, step);
+    return find_moved(holder, id, source, &(int64_t){queue_page(holder, 0)->last_id}, step);
 }
 
 /* A client may have put it there as a dead letter. One that is out or delayed there is that queue's affair.
@@ -41,7 +41,7 @@ static struct entry_ref find_dead(struct queue *holder, uint64_t source, int64_t
 {
     struct entry_ref ref = *cursor ? NO_ENTRY : find_unmoved(holder, id, step);
     if (!ref.entry && !*cursor && !step_is_stopped(step)) ref = find_in_oldest_page(holder, source, id, step);
-    if (!ref.entry && !step_is_stopped(step)) ref = find_by_first_id(holder, id, source, cursor, step);
+    if (!ref.entry && !step_is_stopped(step)) ref = find_moved(holder, id, source, cursor, step);
     bool lies_dead = ref.entry && ref.entry->source == source && STATE_BIT(ref.entry->state) & STATES_WAITING;
     return lies_dead ? ref : NO_ENTRY;
 }
@@ -61,17 +61,11 @@ static struct entry_ref search_queue(struct execution *exec, struct queue *queue
         struct queue *place = places[exec->end_id / candidates->count];
         int64_t id = candidate_at(candidates, exec->end_id % candidates->count);
         if (!place) continue;
-        ref = place == queue ? find_by_first_id(queue, id, 0, &exec->cursor, step)
+        ref = place == queue ? find_moved(queue, id, 0, &exec->cursor, step)
                              : find_dead(place, queue->key, id, &exec->cursor, step);
         if (ref.entry || step_is_stopped(step)) break;
     }
     return ref;
-}
-
-static bool check_found(struct op *op, const struct plan *plan, const struct step *step)
-{
-    if (!plan->ref.entry && op->status == OP_OK && !step_is_stopped(step)) op_refuse(op, OP_NO_MESSAGE, NULL);
-    return plan->ref.entry != NULL;
 }
 
 bool find_member(struct execution *exec, struct plan *plan, struct step *step)
@@ -81,14 +75,6 @@ bool find_member(struct execution *exec, struct plan *plan, struct step *step)
     plan->queue = queue_for(plan->model, op, op->queue, false);
     plan->ref = plan->queue ? search_queue(exec, plan->queue, &only, step) : NO_ENTRY;
     return check_found(op, plan, step);
-}
-
-bool select_one(struct execution *exec, struct plan *plan, struct step *step)
-{
-    struct selection *selection = &plan->selection;
-    selection_begin(selection, plan->ref.page->queue);
-    return selection_add(selection, plan->ref, 1, step) && step_limit_reply(step, selection->bytes) &&
-           selection_load(selection, STATES_ALL, 0, step) && selection_allocate(selection, exec);
 }
 
 /* Goes through the queues that have the locator's tag, from the one where the last try stopped. */

@@ -13,7 +13,4 @@ static inline bool plan_found_dead(const struct plan *plan)
     return plan->ref.page->queue != plan->queue;
 }
 
-/* Selects the plan's entry for the reply, with its payload. */
-bool select_one(struct execution *exec, struct plan *plan, struct step *step);
-
 #endif

@@ -149,6 +149,6 @@ struct entry_ref find_dead_letter(const struct queue *queue, int64_t first_id, s
     struct entry_ref ref = NO_ENTRY;
     find_holders(queue, holders);
     for (size_t i = 0; i < COUNT_OF(holders) && !ref.entry && !step_is_stopped(step); i++)
-        if (holders[i]) ref = find_by_first_id(holders[i], first_id, queue->key, cursors[i], step);
+        if (holders[i]) ref = find_moved(holders[i], first_id, queue->key, cursors[i], step);
     return ref;
 }

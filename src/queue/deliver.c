@@ -176,7 +176,7 @@ static NOINLINE bool select_to_peek(struct execution *exec, struct plan *plan, s
     struct queue *queue = plan->queue;
     struct selection *selection = &plan->selection;
     if (is_named(queue->settings->alias_for)) return false;
-    if (!queue->priorities.messages && !queue->settings->fair) {
+    if (!queue_is_scheduled(queue)) {
         expire_head(queue, step);
         return !step_is_stopped(step) && select_shown(exec->op, queue, selection, step);
     }

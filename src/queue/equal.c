@@ -105,8 +105,7 @@ enum next_step apply_remove_equal(struct execution *exec, const struct plan *pla
         struct entry_ref ref = index_find(plan->queue, *match_at(exec, i), NULL);
         if (!ref.entry || !(STATE_BIT(ref.entry->state) & STATES_WAITING)) continue;
         remove_entry(ref);
-        plan->queue->counters.removed++;
-        plan->model->totals.finished++;
+        count_removed(plan->queue, 1);
         exec->op->number++;
     }
     schedule_sweep(plan->queue);

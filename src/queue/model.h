@@ -68,10 +68,9 @@ struct queue {
     bool may_expire;             /* A message with its own expiry has come since it was last empty. */
     enum list_end consuming_end; /* Its head, or END_ANY if no Redis push has named one: see list_ends.h. */
     int64_t created_at, position;
-    uint64_t
-        other_dead_letter_queue; /* The key of the last that a consumer named in place of its own, or 0. */
-    bool described;              /* The storage has these fields as they are. */
-    bool has_plus;               /* Its name could subscribe it. */
+    uint64_t other_dead_letter_queue; /* The key of the last that a consumer named instead, or 0. */
+    bool described;                   /* The storage has these fields as they are. */
+    bool has_plus;                    /* Its name could subscribe it. */
 
     /* Stored when it is configured: what APIs set, packed like attributes. */
     struct buffer configuration;

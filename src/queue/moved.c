@@ -1,8 +1,5 @@
 #include "queue/moved.h"
 
-/* Pages are passed over this much faster than entries are searched. */
-enum { PAGES_PER_WORK = 4 };
-
 static bool is_tallied(const struct page *page)
 {
     return page->moved.tally_round == page->queue->sources.round;
@@ -144,8 +141,8 @@ static struct entry_ref find_in_page(struct page *page, int64_t first_id, uint64
     return NO_ENTRY;
 }
 
-NOINLINE struct entry_ref find_by_first_id(struct queue *queue, int64_t first_id, uint64_t source,
-                                           int64_t *cursor, struct step *step)
+NOINLINE struct entry_ref find_moved(struct queue *queue, int64_t first_id, uint64_t source, int64_t *cursor,
+                                     struct step *step)
 {
     bool is_in_range = first_id >= queue->moved_ids.first_id && first_id <= queue->moved_ids.last_id;
     if (!is_in_range && !queue->sources.unknown_pages) return NO_ENTRY;
@@ -156,7 +153,7 @@ NOINLINE struct entry_ref find_by_first_id(struct queue *queue, int64_t first_id
         *cursor = page->last_id;
         if (step_pause_if_due(step, queue)) break;
         if (first_id < moved->least_first_id || first_id > moved->most_first_id ||
-            (source && moved->source != source && moved->source != MIXED_SOURCES)) {
+            (source && !page_may_have_source(page, source))) {
             step->work += at % PAGES_PER_WORK == 0;
             continue;
         }

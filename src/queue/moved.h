@@ -9,6 +9,14 @@
 
 #include "queue/index.h"
 
+/* Pages are passed over this much faster than entries are searched. */
+enum { PAGES_PER_WORK = 4 };
+
+static inline bool page_may_have_source(const struct page *page, uint64_t source)
+{
+    return page->moved.sourced && (page->moved.source == source || page->moved.source == MIXED_SOURCES);
+}
+
 /* For index.c, as entries that have an origin or a source come and go. */
 void moved_count(struct page *page, const struct entry *entry, int64_t count);
 /* Likewise as a page is dropped whole. */
@@ -23,7 +31,7 @@ int64_t count_from_source(struct queue *queue, uint64_t source, struct step *ste
 
 /* The newest message that was moved here and first had that id, and that came from `source` unless that is 0.
  * `cursor` starts as 0, and keeps its place from try to try. */
-struct entry_ref find_by_first_id(struct queue *queue, int64_t first_id, uint64_t source, int64_t *cursor,
-                                  struct step *step);
+struct entry_ref find_moved(struct queue *queue, int64_t first_id, uint64_t source, int64_t *cursor,
+                            struct step *step);
 
 #endif

@@ -88,6 +88,8 @@ prepare_fn prepare_browse, prepare_get_message;
 apply_fn apply_browse;
 /* Over the entries that a browse or a search may show. */
 struct walk browse_walk(const struct op *op, struct queue *queue);
+/* Selects the plan's entry for the reply, with its payload. */
+bool select_one(struct execution *exec, struct plan *plan, struct step *step);
 /* Selects and loads what a peek, a browse or a range shows. False if that is nothing. */
 bool select_shown(struct op *op, struct queue *queue, struct selection *selection, struct step *step);
 
@@ -118,6 +120,8 @@ apply_fn apply_remove_equal;
 /* remove.c */
 prepare_fn prepare_remove, prepare_delete;
 apply_fn apply_remove, apply_delete;
+/* Whether the plan has an entry. If a search has ended without one, it refuses the operation. */
+bool check_found(struct op *op, const struct plan *plan, const struct step *step);
 /* Sets the plan's queue and entry, or refuses the operation. */
 bool find_by_id(struct op *op, int64_t id, struct plan *plan, struct step *step);
 

@@ -64,8 +64,8 @@ void apply_reason(const struct plan *plan)
     struct queue *queue = plan->ref.page->queue;
     struct entry *entry = plan->ref.entry;
     struct slice payload = buffer_slice(&model->scratch), envelope = slice_skip(payload, entry->size);
-    memset(index_edit_history(plan->ref)->setbacks, 0,
-           sizeof entry->history.setbacks); /* They are in it now. */
+    /* The envelope has the setbacks now. */
+    memset(index_edit_history(plan->ref)->setbacks, 0, sizeof entry->history.setbacks);
     if (!entry->location) rewrite_in_memory(queue, entry, payload);
     index_set_envelope(plan->ref, (uint32_t)envelope.size,
                        payload_checksum(body_checksum(slice_prefix(payload, entry->size)), envelope));

@@ -9,12 +9,17 @@ void remove_run(struct entry_ref first, size_t count)
     index_remove(first, count);
 }
 
+bool check_found(struct op *op, const struct plan *plan, const struct step *step)
+{
+    if (!plan->ref.entry && op->status == OP_OK && !step_is_stopped(step)) op_refuse(op, OP_NO_MESSAGE, NULL);
+    return plan->ref.entry != NULL;
+}
+
 bool find_by_id(struct op *op, int64_t id, struct plan *plan, struct step *step)
 {
     plan->queue = queue_for(plan->model, op, op->queue, false);
     plan->ref = plan->queue ? index_find(plan->queue, id, step) : NO_ENTRY;
-    if (!plan->ref.entry && op->status == OP_OK && !step_is_stopped(step)) op_refuse(op, OP_NO_MESSAGE, NULL);
-    return plan->ref.entry != NULL;
+    return check_found(op, plan, step);
 }
 
 bool prepare_remove(struct execution *exec, struct plan *plan, struct step *step)
@@ -22,12 +27,17 @@ bool prepare_remove(struct execution *exec, struct plan *plan, struct step *step
     return find_by_id(exec->op, exec->op->id, plan, step);
 }
 
+void count_removed(struct queue *queue, int64_t count)
+{
+    queue->counters.removed += count;
+    queue->model->totals.finished += count;
+}
+
 void remove_unread(struct entry_ref ref)
 {
     struct queue *queue = ref.page->queue;
     remove_entry(ref);
-    queue->counters.removed++;
-    queue->model->totals.finished++;
+    count_removed(queue, 1);
     schedule_sweep(queue);
 }
 

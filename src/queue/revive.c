@@ -5,7 +5,7 @@
 #include "queue/moved.h"
 #include "queue/reinsert.h"
 
-enum { WORK_PER_REVIVAL = 16, PAGES_PER_WORK = 4 };
+enum { WORK_PER_REVIVAL = 16 };
 
 bool prepare_restore(struct op *op, struct plan *plan, struct step *step)
 {
@@ -55,8 +55,7 @@ static struct entry_ref next_from_source(struct queue *holder, uint64_t source, 
     for (size_t at = *cursor ? index_page_at(holder, *cursor) : 0; at < holder->pages.size; at++) {
         struct page *page = queue_page(holder, at);
         if (step_pause_if_due(step, holder)) break;
-        if (page->moved.sourced && count_in(&page->counts, STATES_WAITING) &&
-            (page->moved.source == source || page->moved.source == MIXED_SOURCES)) {
+        if (page_may_have_source(page, source) && count_in(&page->counts, STATES_WAITING)) {
             if (!index_open_page(page, STATES_WAITING, step)) break;
             for (size_t i = *cursor ? page_search(page, *cursor) : page->start; i < page->end; i++) {
                 struct entry *entry = &page->entries[i];
@@ -149,8 +148,7 @@ bool prepare_peek_unready(struct execution *exec, struct plan *plan, struct step
     plan->ref = !plan->queue                  ? NO_ENTRY
                 : op->kind == OP_PEEK_DELAYED ? soonest_delayed(plan->queue, step)
                                               : next_dead(exec, plan->queue, step);
-    if (!plan->ref.entry && op->status == OP_OK && !step_is_stopped(step)) op_refuse(op, OP_NO_MESSAGE, NULL);
-    return plan->ref.entry && select_one(exec, plan, step);
+    return check_found(op, plan, step) && select_one(exec, plan, step);
 }
 
 enum next_step apply_peek_unready(struct execution *exec, const struct plan *plan)

@@ -194,7 +194,8 @@ void set_priority(struct entry_ref ref, int64_t priority);
 void set_delay(struct entry_ref ref, int64_t delay);
 
 /* remove.c */
-/* For a client that has asked for that. */
+/* These two are for messages that a client has asked to have removed. */
+void count_removed(struct queue *queue, int64_t count);
 void remove_unread(struct entry_ref ref);
 /* As index_remove, and reports the change. */
 void remove_run(struct entry_ref first, size_t count);

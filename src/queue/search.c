@@ -54,10 +54,9 @@ static bool is_candidate(const struct filter *filter, const struct entry *entry)
 /* At most how many candidates the page has. */
 static int64_t most_candidates(const struct filter *filter, const struct page *page)
 {
-    const struct moved_entries *moved = &page->moved;
-    bool may_have_source =
-        moved->sourced && (moved->source == filter->source || moved->source == MIXED_SOURCES);
-    return !filter->source || may_have_source ? count_in(&page->counts, filter->states) : 0;
+    return !filter->source || page_may_have_source(page, filter->source)
+               ? count_in(&page->counts, filter->states)
+               : 0;
 }
 
 static struct window window_of(const struct queue *queue, const struct filter *filter)
@@ -135,7 +134,7 @@ static void select_by_first_id(struct execution *exec, const struct filter *filt
     struct entry_ref ref = index_find(selection->queue, first_id, step);
     if (ref.entry && ref.entry->origin && ref.entry->origin != first_id) ref = NO_ENTRY;
     if (!ref.entry && !step_is_stopped(step))
-        ref = find_by_first_id(selection->queue, first_id, filter->source, &exec->cursor, step);
+        ref = find_moved(selection->queue, first_id, filter->source, &exec->cursor, step);
     if (ref.entry && is_candidate(filter, ref.entry) && !selection_add(selection, ref, 1, step)) return;
     exec->op->position = 0;
 }

@@ -175,6 +175,14 @@ static char *parse_names(const struct setting *setting, struct slice text, struc
     return NULL;
 }
 
+static void settings_unset(struct settings *layer, const struct setting *setting)
+{
+    layer->given &= ~bit_of(setting);
+    if (!setting_names_queues(setting)) return;
+    free(*text_in(layer, setting));
+    *text_in(layer, setting) = NULL;
+}
+
 bool settings_set(struct settings *layer, const struct setting *setting, struct slice value,
                   struct error *error)
 {
@@ -190,14 +198,6 @@ bool settings_set(struct settings *layer, const struct setting *setting, struct 
     }
     layer->given |= bit_of(setting);
     return true;
-}
-
-void settings_unset(struct settings *layer, const struct setting *setting)
-{
-    layer->given &= ~bit_of(setting);
-    if (!setting_names_queues(setting)) return;
-    free(*text_in(layer, setting));
-    *text_in(layer, setting) = NULL;
 }
 
 bool settings_given(const struct settings *layer, const struct setting *setting)

@@ -87,7 +87,6 @@ const struct setting *setting_find(struct slice name, struct error *error);
 const struct setting *setting_row(size_t offset);
 MUST_CHECK bool settings_set(struct settings *layer, const struct setting *setting, struct slice value,
                              struct error *error);
-void settings_unset(struct settings *layer, const struct setting *setting);
 bool settings_given(const struct settings *layer, const struct setting *setting);
 /* As settings_set reads it: a plain decimal, "true" or "false", or text. */
 void settings_format(const struct settings *layer, const struct setting *setting, struct buffer *out);

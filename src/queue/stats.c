@@ -119,7 +119,7 @@ struct scan {
 
 static bool has_dead_letters_in(const struct queue *queue, struct slice name, struct step *step)
 {
-    struct queue *holders[2];
+    struct queue *holders[DEAD_LETTER_HOLDERS];
     find_holders(queue, holders);
     for (size_t i = 0; i < COUNT_OF(holders); i++)
         if (holders[i] && slice_equal(holders[i]->name, name))

@@ -88,8 +88,7 @@ enum next_step apply_trim(struct execution *exec, const struct plan *plan)
     if (trim.from_head)
         list_count_pops(queue, queue->consuming_end == END_RIGHT ? END_RIGHT : END_LEFT, trim.from_head);
     exec->op->number = trim.from_head + trim.from_tail;
-    queue->counters.removed += exec->op->number;
-    plan->model->totals.finished += exec->op->number;
+    count_removed(queue, exec->op->number);
     schedule_sweep(queue);
     return FINISHED;
 }

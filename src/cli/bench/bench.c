@@ -148,8 +148,7 @@ const struct subcommand bench_command = {
         "and confirms. In relay, other "
         "connections wait for the messages, and the times run from put to delivery.\n"
         "With --rate, every message that falls due within --duration is sent, however late, and is timed "
-        "from "
-        "when it was due.\n",
+        "from when it was due.\n",
     .examples = "saker bench put --protocol resp --depth 64 --size 64\n"
                 "saker bench relay --rate 5000\n",
     .options = options,

@@ -3,6 +3,7 @@
 #define CLI_CLIENT_LISTING_H
 
 #include "cli/client/api.h"
+#include "cli/text.h"
 
 struct listed_queue {
     const char *name;
@@ -22,6 +23,13 @@ MUST_CHECK bool listing_fetch(struct listing *listing, struct api *api, const ch
 /* Its statistics, or NULL if there is no such queue. */
 const struct json_tree *listing_find(const struct listing *listing, struct slice name);
 void listing_free(struct listing *listing);
+
+/* "-" if the queue has no ready message. */
+static inline struct human_text human_oldest_age(const struct json_tree *stats)
+{
+    return tree_get_integer(stats, "ready") ? human_duration(tree_get_integer(stats, "oldest_age_ms"))
+                                            : (struct human_text){"-"};
+}
 
 static inline bool has_schedules(const struct listed_queue *queue)
 {

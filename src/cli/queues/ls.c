@@ -17,9 +17,7 @@ static void add_row(struct grid *grid, const struct listed_queue *listed, struct
     for (size_t i = 0; i < COUNT_OF(counts); i++)
         grid_add_text(grid, human_count(tree_get_integer(queue, counts[i])).text);
     grid_add_text(grid, human_size(tree_get_integer(queue, "bytes")).text);
-    grid_add_text(grid, tree_get_integer(queue, "ready")
-                            ? human_duration(tree_get_integer(queue, "oldest_age_ms")).text
-                            : "-");
+    grid_add_text(grid, human_oldest_age(queue).text);
     notes->size = 0;
     if (tree_is_true(tree_get(queue, "paused"))) buffer_add(notes, SLICE("paused "));
     struct slice feeds = tree_get_string(queue, "feeds");

@@ -10,7 +10,6 @@
 #include "cli/client/schedules.h"
 #include "cli/grid.h"
 #include "cli/output.h"
-#include "cli/text.h"
 #include "queue/op.h"
 
 enum { CRON, TIME_ZONE, EVERY, SKIP_IF_PENDING, PRIORITY, DELAY, TTL, GROUP, ATTRIBUTE, JSON };

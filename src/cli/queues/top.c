@@ -80,9 +80,7 @@ static void add_row(struct grid *grid, const struct row *row, struct buffer *scr
         grid_add_text(grid, human_count(tree_get_integer(queue, counts[i])).text);
     grid_add_text(grid, human_count(row->in_per_second).text);
     grid_add_text(grid, human_count(row->out_per_second).text);
-    grid_add_text(grid, tree_get_integer(queue, "ready")
-                            ? human_duration(tree_get_integer(queue, "oldest_age_ms")).text
-                            : "-");
+    grid_add_text(grid, human_oldest_age(queue).text);
 }
 
 /* The rows cannot be added up for this, as a message that moves shows in several. */

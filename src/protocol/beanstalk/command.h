@@ -6,8 +6,6 @@
 #include "protocol/beanstalk/state.h"
 #include "queue/locator.h"
 
-enum { CRLF_SIZE = 2 };
-
 /* A command line whose arguments have been checked against its row in beanstalk.c. */
 struct arguments {
     struct slice tube;

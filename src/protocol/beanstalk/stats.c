@@ -155,7 +155,7 @@ static void add_process_stats(const struct service *service, const struct store_
                   (long)usage.ru_utime.tv_usec, (long)usage.ru_stime.tv_sec, (long)usage.ru_stime.tv_usec);
     /* The journal's segments and records are not beanstalkd's, so only its commits are given. */
     const struct stat_field fields[] = {
-        {"uptime", MAX(clock_wall_ms() - service->started_at, 0) / SECOND_MS},
+        {"uptime", service_uptime_ms(service) / SECOND_MS},
         {"binlog-oldest-index", 0},
         {"binlog-current-index", 0},
         {"binlog-records-migrated", 0},
@@ -164,8 +164,8 @@ static void add_process_stats(const struct service *service, const struct store_
     };
     add_fields(yaml, fields, COUNT_OF(fields));
     buffer_printf(yaml, "draining: %s\n", mode >= MODE_READ_ONLY ? "true" : "false");
-    buffer_printf(yaml, "id: a%015" PRIx64 "\n",
-                  (uint64_t)service->started_at); /* The letter makes it text. */
+    /* The letter makes the id text. */
+    buffer_printf(yaml, "id: a%015" PRIx64 "\n", (uint64_t)service->started_at);
     buffer_printf(yaml, "hostname: \"%s\"\nos: \"%s\"\nplatform: \"%s\"\n", system.nodename, system.version,
                   system.machine);
 }

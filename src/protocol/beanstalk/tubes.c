@@ -110,11 +110,6 @@ struct tube_usage tube_usage(struct slice name)
     return usage;
 }
 
-static int by_name(const void *a, const void *b)
-{
-    return slice_compare(*(const struct slice *)a, *(const struct slice *)b);
-}
-
 struct tube_names tube_names(struct client *client)
 {
     pthread_mutex_lock(&lock);
@@ -125,12 +120,12 @@ struct tube_names tube_names(struct client *client)
     pthread_mutex_unlock(&lock);
     if (!names) return (struct tube_names){0};
     names[0] = default_tube.name;
-    qsort(names + 1, count - 1, sizeof *names, by_name);
+    qsort(names + 1, count - 1, sizeof *names, slice_compare_items);
     return (struct tube_names){names, count};
 }
 
 bool tube_names_include(const struct tube_names *names, struct slice name)
 {
     return slice_equal(name, names->names[0]) ||
-           bsearch(&name, names->names + 1, names->count - 1, sizeof name, by_name);
+           bsearch(&name, names->names + 1, names->count - 1, sizeof name, slice_compare_items);
 }

@@ -9,7 +9,6 @@
 enum {
     LONGEST_RELATIVE_EXPIRY = 30 * 24 * 60 * 60, /* Seconds. A larger number is a Unix time. */
     LONGEST_LOGIN = 4096,
-    CRLF_SIZE = 2,
 };
 
 struct storage_request {

@@ -52,10 +52,9 @@ static void write_fields(struct buffer *out, enum report report, struct slice qu
 static void write_server_stats(const struct service *service, const struct store_totals *totals,
                                struct buffer *out)
 {
-    int64_t now = clock_wall_ms();
     buffer_printf(out,
                   "STAT uptime %" PRId64 "\r\nSTAT time %" PRId64 "\r\nSTAT version " MEMCACHE_VERSION "\r\n",
-                  MAX(now - service->started_at, 0) / SECOND_MS, now / SECOND_MS);
+                  service_uptime_ms(service) / SECOND_MS, clock_wall_ms() / SECOND_MS);
     if (!totals) return; /* The token has patterns. */
     double machine_bytes = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
     buffer_printf(out,

@@ -15,7 +15,7 @@ static void add_field(struct buffer *text, const char *name, int64_t value)
 
 static void add_server(const struct service *service, struct buffer *text)
 {
-    int64_t uptime = MAX(clock_wall_ms() - service->started_at, 0);
+    int64_t uptime = service_uptime_ms(service);
     add_field(text, "process_id", getpid());
     add_field(text, "uptime_in_seconds", uptime / SECOND_MS);
     add_field(text, "uptime_in_days", uptime / DAY_MS);

@@ -133,7 +133,7 @@ bool read_access_policy(struct sqs *sqs, const struct json_tree *given, struct a
     if (given->text.size > ACCESS_POLICY_MAX || !sqs_text_valid(given->text))
         return sqs_fail(sqs, SQS_BAD_ATTRIBUTE, "Policy is text of at most %d bytes", ACCESS_POLICY_MAX);
     if (!parse(sqs, given, SQS_BAD_ATTRIBUTE, &policy)) return false;
-    for (const struct json_tree *member = policy.first; member; member = member->next) {
+    TREE_FOREACH (member, &policy) {
         if (slice_equal_nocase(member->name, SLICE("Statement")) && !check_statements(sqs, member))
             return false;
     }

@@ -54,11 +54,6 @@ bool sqs_list_sources(struct sqs *sqs, const struct json_tree *params)
     return add_listing(sqs, listing);
 }
 
-static int compare_names(const void *a, const void *b)
-{
-    return slice_compare(*(const struct slice *)a, *(const struct slice *)b);
-}
-
 /* Writes the listed names that SQS allows, in order. */
 static void write_page(struct sqs *sqs, const struct op *op, const char *member, bool even_if_empty,
                        struct writer *to)
@@ -68,7 +63,7 @@ static void write_page(struct sqs *sqs, const struct op *op, const char *member,
     if (!names) return;
     for (size_t i = 0; i < op->found; i++)
         if (sqs_name_valid(op->queues[i].name)) names[count++] = op->queues[i].name;
-    qsort(names, count, sizeof *names, compare_names);
+    qsort(names, count, sizeof *names, slice_compare_items);
     if (count || even_if_empty) {
         write_list_start(to, member);
         for (size_t i = 0; i < count; i++) write_text_item(to, "QueueUrl", sqs_url(sqs, names[i]));

@@ -43,7 +43,7 @@ struct segment_key *segment_key_add(struct engine_disk *disk, struct segment_key
     return NULL;
 }
 
-void segment_key_drop(struct engine_disk *disk, struct segment_key *segment)
+static void segment_key_drop(struct engine_disk *disk, struct segment_key *segment)
 {
     pthread_mutex_lock(&disk->lock);
     deque_remove(&disk->segments, index_of(disk, segment->number), 1);

@@ -79,7 +79,6 @@ struct segment_key *segment_key_find(const struct engine_disk *disk, uint32_t nu
 /* A copy, for callers that hold no lock. Its number is 0 if there is no such segment. */
 struct segment_key segment_key_copy(struct engine_disk *disk, uint32_t number);
 struct segment_key *segment_key_add(struct engine_disk *disk, struct segment_key segment);
-void segment_key_drop(struct engine_disk *disk, struct segment_key *segment);
 struct word segment_key_name(const struct engine_disk *disk, const struct segment_key *segment);
 /* Drops what it knows of the segments. */
 void engine_disk_forget(struct disk *base);

@@ -1,5 +1,4 @@
 /* redrive.c: sending dead letters back, at once or in the background. */
-#include "base/units.h"
 #include "protocol/http/native/native.h"
 
 static bool read_ids(struct http_call *call, const struct native_args *args, struct redrive_options *options)
@@ -57,11 +56,7 @@ static void add_task_members(struct buffer *out, const struct redrive_info *task
     json_add_string_member(out, "state", slice_of(states[task->state]));
     json_add_int_member(out, "moved", task->moved);
     json_add_int_member(out, "total", task->total);
-    if (task->rate) {
-        buffer_add(out, SLICE(",\"rate\":\""));
-        format_rate(out, task->rate);
-        buffer_add_char(out, '"');
-    }
+    if (task->rate) native_add_rate(out, task->rate);
     if (task->target.size) json_add_string_member(out, "to", task->target);
     if (task->source.size) json_add_string_member(out, "source", task->source);
     json_add_int_member(out, "started_at", task->started_at);
