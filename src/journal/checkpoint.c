@@ -255,6 +255,7 @@ static void snapshot_page(struct journal *journal, struct page *page)
     if (!save_page(journal, page, try_reserve_for_maintenance)) return;
     if (page->stored.size && page->stored.location != was_at) count_written(journal, page->stored);
     if (page->usage_count) write_page(journal, &journal->checkpoint.manifest, page);
+    page->has_grown_down = false;
     cursor_pass_page(journal, page);
 }
 
@@ -277,7 +278,6 @@ static void begin_snapshot(struct journal *journal, struct queue *queue)
     maintenance_charge(journal, (int64_t)(out->size - size));
     keys_write(journal, out, queue);
     checkpoint->queue_key = queue->key;
-    checkpoint->first_id = queue->pages.size ? queue_page(queue, 0)->first_id : INT64_MAX;
     checkpoint->end_id = journal->model->next_id;
     journal->cursor_id = INT64_MIN;
 }
@@ -292,7 +292,7 @@ static void end_snapshot(struct journal *journal)
  * cursor, in one of three ways:
  *
  * - All the pages that were listed have been drained, and a put at the head went into the next one. The
- *   snapshot then starts again.
+ *   snapshot then starts again. That put may have left since, with dead letters restored behind it.
  * - All the pages that were not listed have gone, and a put went into the last listed one. Whatever lies past
  *   the cursor is then newer than the snapshot and will be replayed, so the snapshot is complete.
  * - A dead letter was restored into the last listed page, past the cursor. That too will be replayed, but
@@ -302,7 +302,7 @@ static void continue_snapshot(struct journal *journal, struct queue *queue)
     struct page *page = cursor_page(journal);
     if (page && page->first_id >= journal->cursor_id)
         snapshot_page(journal, page);
-    else if (page && page->first_id < journal->checkpoint.first_id)
+    else if (page && page->has_grown_down)
         begin_snapshot(journal, queue);
     else if (page && page->last_id < journal->checkpoint.end_id)
         journal->cursor_id = page->last_id + 1;

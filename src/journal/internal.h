@@ -157,8 +157,7 @@ struct checkpoint {
     uint64_t begin;         /* The position from which a restart will replay. */
     struct buffer manifest; /* The records that have yet to be appended. */
     uint64_t queue_key;     /* Of the queue whose pages are being listed, or 0 between queues. */
-    int64_t first_id;       /* The lowest id in that queue when its snapshot began. */
-    int64_t end_id;         /* Above every id in it then. */
+    int64_t end_id;         /* Above every id in that queue when its snapshot began. */
     struct buffer root;
     struct extent root_extent;
     int64_t next_id;               /* The model's, as it began. */

@@ -334,6 +334,7 @@ size_t page_prepend(struct page *page, const struct entry *entry)
         shortlist_forget(page);
     }
     page->ready_from = --page->start;
+    page->has_grown_down = true;
     return place(page, page->start, entry, 1);
 }
 

@@ -76,6 +76,7 @@ struct page {
     bool patch_is_stale;   /* An entry has changed since the patch was written. */
     bool from_earlier_run; /* The packed bytes and the patch predate a restart. */
     bool had_excerpt;      /* Until it was opened. */
+    bool has_grown_down;   /* By a put at the head, since a checkpoint last listed it. */
     bool pinned;           /* See page_set_pinned. */
     bool overdue;          /* A delay or lease in it has ended, and its entries do not show that yet. */
 

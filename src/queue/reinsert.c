@@ -15,6 +15,7 @@ static bool split(struct page *page, size_t at)
     page_invalidate(page);
     shortlist_forget(page);
     lower->first_id = page->first_id;
+    lower->has_grown_down = page->has_grown_down;
     for (size_t i = 0; i < PAGE_ENTRIES / 2; i++) {
         const struct entry *entry = &page->entries[page->start];
         if (!page_append(lower, entry, 1)) return false;

@@ -135,6 +135,29 @@ static void a_dead_letter_is_restored_into_a_listed_page_past_the_cursor(struct 
     add_put(QUEUE, 5, END_RIGHT);
 }
 
+static void a_dead_letter_is_restored_behind_a_put_at_the_head_which_then_leaves(struct rig *rig)
+{
+    int64_t id = cursor_id(rig) - 5;
+    add((struct op){.kind = OP_OPEN_ONE, .one.first_id = id});
+    add((struct op){.kind = OP_ABORT_ONE, .one = {.first_id = id, .is_final = true}});
+    a_put_at_the_head_goes_into_a_page_that_is_not_listed_yet(rig);
+    add((struct op){.kind = OP_MAKE_READY, .one.first_id = id});
+    add((struct op){.kind = OP_TAKE});
+}
+
+static void dead_letters_split_a_page_that_has_had_a_put_at_the_head(struct rig *rig)
+{
+    int64_t first = cursor_id(rig) - 5, end = cursor_id(rig) + 5;
+    for (int64_t id = first; id < end; id++) {
+        add((struct op){.kind = OP_OPEN_ONE, .one.first_id = id});
+        add((struct op){.kind = OP_ABORT_ONE, .one = {.first_id = id, .is_final = true}});
+    }
+    add((struct op){.kind = OP_TAKE, .count = (uint32_t)first - 1});
+    add_put(QUEUE, 1, END_LEFT);
+    add((struct op){.kind = OP_MAKE_READY, .one.most = end - first});
+    add((struct op){.kind = OP_TAKE});
+}
+
 static void fill(struct rig *rig)
 {
     for (uint32_t left = MESSAGES, count; (count = MIN(left, 1000)); left -= count) {
@@ -190,6 +213,8 @@ int main(void)
         CASE(NULL, a_put_at_the_head_goes_into_a_page_that_is_not_listed_yet),
         CASE(lease_a_few_at_the_head, a_put_goes_into_a_page_that_is_already_listed),
         CASE(NULL, a_dead_letter_is_restored_into_a_listed_page_past_the_cursor),
+        CASE(NULL, a_dead_letter_is_restored_behind_a_put_at_the_head_which_then_leaves),
+        CASE(NULL, dead_letters_split_a_page_that_has_had_a_put_at_the_head),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
