@@ -59,11 +59,12 @@ static bool check_old_commits(struct journal *journal, uint64_t replayed_from, s
         while (commit_find(buffer_slice(&bytes), position, journal->model->seed, &commit) &&
                commit.position <= replayed_from) {
             bool follows = previous.sequence && segment_of(previous.position) + 1 >= segment->number;
-            if (commit.position != position)
+            bool is_next = follows && commit.sequence == previous.sequence + 1; /* So any gap is padding. */
+            if (commit.position != position && !is_next)
                 report_damage(journal, segment->number,
                               "the commits from offset %" PRIu32 " to %" PRIu32 " are damaged",
                               offset_of(position), offset_of(commit.position));
-            else if (follows && commit.sequence != previous.sequence + 1)
+            else if (follows && !is_next)
                 report_damage(journal, segment_of(previous.position), "its last commits are damaged");
             previous = commit;
             position = commit.position + commit_align(commit.size);

@@ -99,6 +99,14 @@ static void work(struct trial *trial)
     }
 }
 
+/* Neither the padding between commits nor a gap at the end is damage. */
+static void check_folder(struct rig *rig)
+{
+    struct inspection inspection = {0};
+    if (!journal_check(&rig->sim->disk, &inspection, &rig->error)) fail_msg("%s", rig->error.text);
+    assert_int_equal(inspection.damaged, 0);
+}
+
 /* Takes all that is left. */
 static bool audit(struct trial *trial)
 {
@@ -135,6 +143,7 @@ static void a_cut_among_commits_in_flight_loses_nothing_acknowledged(void **stat
             cuts += power_cut;
             overtaken += power_cut && trial.is_overtaken;
             rig_crash(trial.rig, power_cut);
+            check_folder(trial.rig);
             if (!audit(&trial))
                 fail_msg("seed %" PRIu64 ", cut %" PRId64 ": %s", seed, cuts, trial.rig->error.text);
         }
