@@ -36,7 +36,7 @@ Every command takes *--help*. The clients, *bench* aside, take these as well.
 	The arguments are wrong.
 
 *3*
-	There is no such queue or schedule, or no message.
+	There is no such queue, schedule or redrive, or no message.
 
 *4*
 	The server cannot be reached.
@@ -46,6 +46,9 @@ Every command takes *--help*. The clients, *bench* aside, take these as well.
 
 *6*
 	*saker work --until-empty* gave up on a message.
+
+*130*, *143*
+	*saker work* was interrupted before it was done.
 
 # SEE ALSO
 
