@@ -86,6 +86,8 @@ static void add_row(struct peeker *peeker, const struct json_tree *message)
     struct grid *grid = &peeker->grid;
     struct buffer *cell = &peeker->cell;
     int64_t until = tree_get_integer(message, "until_at");
+    int64_t ready_at = tree_get_integer(message, "ready_at");
+    int64_t age = peeker->now - (ready_at ? ready_at : tree_get_integer(message, "put_at"));
     struct record record;
     peeker->out.failed |= !record_read(&record, message, &peeker->scratch);
 
@@ -96,7 +98,7 @@ static void add_row(struct peeker *peeker, const struct json_tree *message)
     buffer_add(cell, tree_get_string(message, "state"));
     if (until > peeker->now) buffer_printf(cell, " %s", human_duration(until - peeker->now).text);
     grid_add(grid, buffer_slice(cell));
-    grid_add_text(grid, human_duration(peeker->now - tree_get_integer(message, "put_at")).text);
+    grid_add_text(grid, human_duration(age).text);
     grid_add_text(grid, human_count(tree_get_integer(message, "deliveries")).text);
     grid_add_text(grid, human_size((int64_t)record.body.size).text);
     cell->size = 0;

@@ -1,6 +1,7 @@
 """Finding dead letters with peek, and sending them back with redrive."""
 
 import json
+import time
 
 from harness import wait_until
 
@@ -13,6 +14,13 @@ def bury(cli, source, *bodies, **members):
 
 def peeked(cli, *args):
     return [json.loads(line)["body"] for line in cli("peek", "dead", "--json", *args).stdout.splitlines()]
+
+
+def test_peek_gives_an_age_that_leaves_out_the_delay(cli):
+    cli("put", "jobs", "late", "--delay", "1s")
+    ready_at = wait_until(lambda: cli.messages("jobs")[0].get("ready_at"), "the delay to end")
+    age = cli("peek", "jobs").stdout.splitlines()[1].split()[2]
+    assert age.endswith("ms") or int(age.removesuffix("s")) <= time.time() - ready_at / 1000
 
 
 def test_peek_searches(cli):
