@@ -45,10 +45,18 @@ void divert_entry(struct entry_ref ref, struct queue *target, bool restart_age)
 
 void postpone_divert(struct entry_ref ref, struct step *step)
 {
+    struct queue *queue = ref.page->queue;
     int64_t retry_at = step->model->now + HELD_BACK_MS;
+    step->work++;
+    if (queue->postponed.until < step->model->now) queue->postponed = (struct postponed){.until = retry_at};
+    /* Each changes its page, and too many of those would leave a full disk no room for a checkpoint. */
+    if (++queue->postponed.count > PAGE_ENTRIES && !step_try_reserve(step, 0, FOR_OPTIONAL)) {
+        step->is_held_up = true;
+        limits_wake_by(queue, step->model->now + SECOND_MS);
+        return;
+    }
     history_set_ready_at(index_edit_history(ref), retry_at);
     index_update(ref, ENTRY_DELAYED, retry_at, ref.entry->deliveries);
-    step->work++;
 }
 
 /* As [defaults] makes of the queue that it names. The line ends there. */

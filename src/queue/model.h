@@ -61,6 +61,9 @@ struct queue {
     int64_t offered;    /* Messages that are on offer, and will count towards the rate if they are taken. */
     int64_t paused_until, pause_length; /* See pause.c. */
     struct heap_node limit_timer;
+    struct postponed {
+        int64_t until, count;
+    } postponed; /* See postpone_divert. */
 
     /* Stored when it is described. */
     bool kept;                   /* Otherwise it exists only while it has messages. */

@@ -61,8 +61,9 @@ static bool passes_rules(struct entry_ref ref, struct step *step)
 struct entry_ref next_deliverable(struct queue *queue, struct step *step)
 {
     struct entry_ref ref;
+    step->is_held_up = false;
     while ((ref = queue_first_ready(queue, step)).entry && !skips_rules(ref) && !passes_rules(ref, step))
-        if (step_is_stopped(step)) return NO_ENTRY;
+        if (step_is_stopped(step) || step->is_held_up) return NO_ENTRY;
     return ref;
 }
 

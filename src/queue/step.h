@@ -41,6 +41,7 @@ struct step {
 
     enum obstacle obstacle;
     bool has_room;       /* For the operation itself. A side effect uses that room up. */
+    bool is_held_up;     /* A delivery rule could neither pass the next message nor move it out of the way. */
     bool started_read;   /* The read that it waits for is its own. */
     bool takes_excerpts; /* It is choosing a delivery's messages: see index_first_ready. */
     struct queue *queue; /* Whose read it waits for. */

@@ -23,6 +23,7 @@ pytestmark = pytest.mark.local_store
 # Conversion then fills many segments, grows some, and takes checkpoints.
 SMALL_SEGMENTS = ("--segment-size", "256KiB")
 # The settings that the release lacked, with the values under which a queue behaves as it did then.
+RENAMED = {"origin": "first_id"}
 LATER_SETTINGS = {
     "accept_dead_letters": True,
     "dead_letter_sources": "",
@@ -111,7 +112,8 @@ def assert_same_queues(saker, contents):
             assert [(m["body"], m["first_id"], m["source"], m["attributes"]) for m in arrived] == [
                 (m["body"], m["id"], "sender", m["attributes"]) for m in contents["parcels"]
             ]
-        assert messages == expected["messages"], name
+        renamed = [{RENAMED.get(key, key): value for key, value in m.items()} for m in expected["messages"]]
+        assert messages == renamed, name
         expected["settings"]["settings"] |= LATER_SETTINGS
         assert call_over(http, "GET", path + "/settings") == expected["settings"], name
         assert listed[name]["created_at"] == expected["created_at"], name

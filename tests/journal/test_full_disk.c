@@ -58,10 +58,10 @@ static void drain_and_delete(struct filling *filling, struct slice queue)
     assert_int_equal(rig_do(filling->rig, (struct op){.kind = OP_DELETE, .queue = queue}).status, OP_OK);
 }
 
-static int64_t delayed_in_q(struct rig *rig)
+static int64_t left_in_q(struct rig *rig)
 {
     struct op stats = rig_do(rig, (struct op){.kind = OP_STATS, .queue = SLICE("q")});
-    return stats.found ? stats.queues->delayed : 0;
+    return stats.found ? stats.queues->ready + stats.queues->delayed : 0;
 }
 
 static void drain_all(struct filling *filling)
@@ -69,7 +69,7 @@ static void drain_all(struct filling *filling)
     for (int i = 0; i < 20; i++) rig_advance(filling->rig, 500);
     drain(filling, SLICE("q"));
     /* Messages that have no room to move to the other queue wait, until draining that has made some. */
-    for (int round = 0; delayed_in_q(filling->rig); round++) {
+    for (int round = 0; left_in_q(filling->rig); round++) {
         assert_in_range(round, 0, 20);
         drain(filling, queue_name(0));
         rig_advance(filling->rig, 11000);

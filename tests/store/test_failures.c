@@ -78,7 +78,7 @@ static void fill_shared_queue(struct rig *rig, int rounds, struct receipt kept[S
 {
     for (int round = 0; round < rounds; round++) {
         for (int source = 0; source < SOURCES; source++) {
-            char name[8];
+            char name[16];
             snprintf(name, sizeof name, "s%d", source);
             if (round == 0)
                 set(rig, name, "max_deliveries", "1"), set(rig, name, "dead_letter_queue", "dead");
