@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "queue/operations.h"
+#include "queue/rules.h"
 
 #define NEVER_DELIVERED "the message could never be delivered from queue '%.*s': "
 

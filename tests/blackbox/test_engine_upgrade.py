@@ -1,4 +1,4 @@
-"""What release d946104 kept in an engine, in Redis layout 1, becomes a journal at the first start.
+"""What release 0.1.0 kept in an engine, in Redis layout 1, becomes a journal at the first start.
 tests/fixtures/redis-layout-1/make.py made the data, and shows what is in it."""
 
 import binascii

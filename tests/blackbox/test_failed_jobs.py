@@ -3,11 +3,7 @@
 import pytest
 
 from harness import wait_until
-from harness.api import bodies_of
-
-
-def reasons(message):
-    return [failure["reason"] for failure in message.get("failures", [])]
+from harness.api import bodies_of, reasons_of
 
 
 def lease_again(queue, **params):
@@ -25,7 +21,7 @@ def test_a_message_carries_its_latest_failures_through_a_restart(saker, api):
     queue.fail(lease_again(queue), b"\xff")
     saker.restart()
     message = lease_again(queue)
-    assert reasons(message) == ['no such <b>"host"</b>\r\n☃', "its lease lapsed", "\ufffd"]
+    assert reasons_of(message) == ['no such <b>"host"</b>\r\n☃', "its lease lapsed", "\ufffd"]
     assert (message["body"], message["group"], message["attributes"]) == ("job", "g", {"k": "v"})
     times = [failure["at"] for failure in message["failures"]]
     assert times == sorted(times) and times[1] == pytest.approx(lapsed["until_at"], abs=1000)
@@ -37,11 +33,11 @@ def test_a_final_failure_is_dead_at_once(api):
     queue.fail(lease_again(queue), "no such customer", retry="false")
     [letter] = dead.browse()
     assert (letter["first_id"], letter["deliveries"], letter["source"]) == (first_id, 1, "q")
-    assert reasons(letter) == ["no such customer"]
+    assert reasons_of(letter) == ["no such customer"]
     stats = queue.stats()
     assert (stats["dead"], stats["dead_letter_queue"], stats["counters"]["dead_lettered"]) == (1, "q-dead", 1)
     dead.must("POST", "/redrive")
-    assert (queue.stats()["dead"], reasons(lease_again(queue))) == (0, ["no such customer"])
+    assert (queue.stats()["dead"], reasons_of(lease_again(queue))) == (0, ["no such customer"])
 
 
 def test_a_throttled_job_spends_no_try_and_keeps_its_place_in_its_group(api):
@@ -50,7 +46,7 @@ def test_a_throttled_job_spends_no_try_and_keeps_its_place_in_its_group(api):
     earlier = []
     for _ in range(3):
         message = lease_again(queue)
-        assert (message["body"], message["deliveries"], reasons(message)) == ("first", 1, [])
+        assert (message["body"], message["deliveries"], reasons_of(message)) == ("first", 1, [])
         for receipt in earlier:
             assert queue.post("confirm", receipt=receipt).error == (409, "receipt_superseded")
         earlier.append(message["receipt"])
@@ -74,7 +70,7 @@ def test_max_deliveries_always_limits(api, target):
         queue.release(lease_again(queue))
     assert (queue.depths(), queue.stats()["dead"]) == ((0, 0, 0), 1)
     letter = dead.browse()[-1]
-    assert (letter["body"], reasons(letter)) == ("poison", ["released, with no reason given"])
+    assert (letter["body"], reasons_of(letter)) == ("poison", ["released, with no reason given"])
 
 
 def test_a_late_confirm_on_the_last_try_leaves_no_dead_letter(api):
@@ -94,7 +90,7 @@ def test_a_consumer_that_dies_with_an_open_read_is_named_as_the_cause(saker, api
     wire.send("get q/open\r\n").read_until("END\r\n")
     wire.close()
     wait_until(lambda: queue.stats()["dead"])
-    assert reasons(api.queue("q-dead").browse()[0]) == ["its consumer's connection ended"]
+    assert reasons_of(api.queue("q-dead").browse()[0]) == ["its consumer's connection ended"]
 
 
 def test_a_delayed_job_is_no_older_than_the_time_since_it_fell_due(api):
@@ -124,4 +120,4 @@ def test_a_failure_that_is_refused_names_its_cause_and_keeps_the_lease(api):
         assert cause in queue.post("fail", reason, **params).cause
     assert queue.depths() == (0, 0, 1)
     queue.must("POST", "/fail", receipt=receipt)
-    assert reasons(lease_again(queue)) == ["failed, with no reason given"]
+    assert reasons_of(lease_again(queue)) == ["failed, with no reason given"]

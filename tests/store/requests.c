@@ -65,6 +65,11 @@ struct message expect(struct rig *rig, enum op_kind kind, const char *queue, con
     return op.messages[0];
 }
 
+int64_t ready_in(struct rig *rig, const char *queue)
+{
+    return rig_do(rig, (struct op){.kind = OP_COUNT, .queue = slice_of(queue)}).number;
+}
+
 enum op_status settle(struct rig *rig, enum op_kind kind, struct receipt receipt)
 {
     return rig_do(rig, (struct op){.kind = kind, .queue = Q, .lease.receipt = receipt}).status;

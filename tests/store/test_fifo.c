@@ -66,11 +66,6 @@ static void other_queues_are_leased_in_order_of_put(void **state)
     expect_ten(*state, "q", 0, 1);
 }
 
-static int64_t ready_in(struct rig *rig, const char *queue)
-{
-    return rig_do(rig, (struct op){.kind = OP_COUNT, .queue = slice_of(queue)}).number;
-}
-
 static void a_shorter_delay_applies_to_a_cold_backlog_and_outlasts_a_restart(void **state)
 {
     enum { BACKLOG = 40 * AT_ONCE };

@@ -10,11 +10,6 @@ static void keep(struct rig *rig, const char *queue)
     set(rig, queue, "lease", "30s");
 }
 
-static int64_t ready_in(struct rig *rig, const char *queue)
-{
-    return rig_do(rig, (struct op){.kind = OP_COUNT, .queue = slice_of(queue)}).number;
-}
-
 /* Their bodies tell their serial numbers, from 1. Returns the last one's id. */
 static int64_t bury(struct rig *rig, const char *source, uint32_t count)
 {

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import BINARY, wait_until
+from harness.api import reasons_of
 from harness.process import PATIENCE
 
 # The job's child writes its own id, and runs until the file `go` appears.
@@ -25,10 +26,6 @@ def is_alive(pid):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] not in "ZX"
     except (FileNotFoundError, ProcessLookupError):
         return False
-
-
-def reasons(message):
-    return [failure["reason"] for failure in message["failures"]]
 
 
 def wait_for_end(pid):
@@ -73,7 +70,7 @@ def test_five_failures_make_a_dead_letter_that_can_be_redriven(cli):
     [letter] = cli.messages("jobs-dead")
     assert letter["priority"] == -3
     assert (letter["body"], letter["attributes"], letter["deliveries"]) == ("bad", {"k": "v"}, 5)
-    assert reasons(letter) == ["exit status 42"] * 3
+    assert reasons_of(letter) == ["exit status 42"] * 3
 
     assert cli("redrive", "jobs-dead").stdout == "moved 1 message\n"
     assert cli("work", "jobs", *QUICKLY, "--", "sh", "-c", "cat; echo $SAKER_TRY").stdout == "bad1\n"
@@ -99,7 +96,7 @@ def test_a_failure_keeps_the_end_of_its_own_standard_error_which_is_also_passed_
     said = cli("work", "jobs", "--tries", 1, *QUICKLY, "--", "sh", "-c", job, status=6, text=False).stderr
     numbers = "".join(f"{number}\n" for number in range(1, 100001))
     assert said.startswith(b"all well\nno \xff host\n\n") and numbers.encode() in said
-    [short], [long], [silent] = map(reasons, cli.messages("jobs-dead"))
+    [short], [long], [silent] = map(reasons_of, cli.messages("jobs-dead"))
     assert (short, silent) == ("exit status 3\nno \ufffd host", "exit status 3")
     status, tail = long.split("\n", 1)
     assert status == "exit status 3" and 4000 < len(long) <= 4096 and numbers.endswith(f"\n{tail}\n")
@@ -137,7 +134,7 @@ def test_the_queues_own_rules_are_the_defaults(cli):
     cli("config", "jobs", "max_deliveries=2", "dead_letter_queue=morgue", "retry_backoff=1ms")
     cli("put", "jobs", "a")
     assert cli("work", "jobs", "--until-empty", "--", "sh", "-c", "cat; kill -9 $$", status=6).stdout == "aa"
-    assert reasons(cli.messages("morgue")[0]) == ["killed by signal 9"] * 2
+    assert reasons_of(cli.messages("morgue")[0]) == ["killed by signal 9"] * 2
 
 
 def test_queues_are_tried_in_order_for_every_message(cli):
@@ -214,7 +211,7 @@ def test_a_timeout_ends_the_whole_job_even_if_it_claims_success(cli):
     job = "trap 'exit 0' TERM; (trap '' TERM; exec sleep 100) & echo $! > pids; wait"
     cli("work", "jobs", *QUICKLY, "--tries", 1, "--timeout", "1s", "--", "sh", "-c", job, status=6)
     wait_for_end(running_job(cli))
-    assert reasons(cli.messages("jobs-dead")[0]) == ["timed out after 1s"]
+    assert reasons_of(cli.messages("jobs-dead")[0]) == ["timed out after 1s"]
 
 
 @pytest.mark.threads

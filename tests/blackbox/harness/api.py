@@ -199,3 +199,7 @@ class Queue:
 
 def bodies_of(messages):
     return [message["body"] for message in messages]
+
+
+def reasons_of(message):
+    return [failure["reason"] for failure in message.get("failures", [])]
