@@ -41,7 +41,7 @@ void batching_on_return(struct connection *connection)
     connection->suspended = false;
     if (connection->is_audited) audit_ops(&connection->pipeline, connection->pipeline.first_sent);
     connection->is_audited = false;
-    if (connection->unblocker) unblock_finish(connection);
+    if (connection->has_unblocker) unblock_finish(connection);
     reply_memory_on_return(connection);
 }
 

@@ -64,7 +64,8 @@ struct frontend_worker {
     struct frontend *frontend;
     saker_ref supervisor; /* The parent of its connections. */
     LIST_HEAD(, connection) connections;
-    int epoll_fd; /* See polling.h. */
+    LIST_HEAD(, batch) unblockers; /* Of connections that wait to hear whether they have ended a wait here. */
+    int epoll_fd;                  /* See polling.h. */
     struct pool pool;
     struct buffer in, out;     /* Scratch space for one recv and one send. */
     struct continuation *next; /* Where request_continue leaves its result, while a reply function runs. */

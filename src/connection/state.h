@@ -31,7 +31,6 @@ struct connection {
     SSL *tls;
     struct output_chain *unsent;
     struct budget_ticket *ticket; /* While it waits its turn for buffer memory. */
-    struct connection *unblocker; /* Waits to hear whether it has ended this one's wait. */
     /* When the batch was parsed; with no batch, when the unfinished request began; otherwise 0. */
     int64_t since_ns;
     uint32_t admitted;                   /* The weight that admission control has admitted for the batch. */
@@ -49,6 +48,7 @@ struct connection {
     bool read_paused : 1;      /* Input is waiting but not wanted yet, so it is not polled for. */
     bool read_needs_write : 1; /* A TLS read is blocked until the socket is writable. */
     bool has_large_replies : 1; /* The store has asked it for reply memory at some time. */
+    bool has_unblocker : 1;     /* One of the worker's `unblockers` has asked to end its wait. */
     bool is_audited : 1;        /* The batch has an operation that may have to be logged. */
     bool timer_set : 1;
     bool lingering : 1;

@@ -31,7 +31,7 @@ void unblock_ask(struct connection *asker)
 static bool can_unblock(const struct pipeline *asker, const struct connection *waiter)
 {
     return waiter->pipeline.port == asker->port && waiter->pipeline.client.batch.has_waited &&
-           !waiter->unblocker &&
+           !waiter->has_unblocker &&
            (!client_needs_token(&asker->client) || access_may_unblock(asker->token, waiter->pipeline.token));
 }
 
@@ -45,14 +45,20 @@ void unblock_begin(struct frontend_worker *worker, saker_msg *msg)
         answer(asker, false);
         return;
     }
-    waiter->unblocker = asker;
+    waiter->has_unblocker = true;
+    LIST_INSERT_HEAD(&worker->unblockers, &asker->pipeline.client.batch,
+                     set_link); /* No store has that batch. */
     store_unblock(worker->frontend->service.store, &waiter->pipeline.client.batch, request->unblock.as_error);
 }
 
 void unblock_finish(struct connection *waiter)
 {
     struct batch *batch = &waiter->pipeline.client.batch;
-    answer(waiter->unblocker, batch->unblocking == UNBLOCK_DONE);
+    struct batch *asking = LIST_FIRST(&waiter->pipeline.worker->unblockers);
+    while (request_of(connection_of(asking))->unblock.client_id != waiter->pipeline.id)
+        asking = LIST_NEXT(asking, set_link);
+    LIST_REMOVE(asking, set_link);
+    answer(connection_of(asking), batch->unblocking == UNBLOCK_DONE);
     batch->unblocking = UNBLOCK_NONE;
-    waiter->unblocker = NULL;
+    waiter->has_unblocker = false;
 }

@@ -12,7 +12,7 @@
 void unblock_ask(struct connection *asker);
 /* For that supervisor. */
 void unblock_begin(struct frontend_worker *worker, saker_msg *msg);
-/* For a connection that has an `unblocker`, once its batch is back. */
+/* For a connection that `has_unblocker`, once its batch is back. */
 void unblock_finish(struct connection *waiter);
 
 #endif

@@ -135,9 +135,11 @@ enum op_flag {
         1 << 9,          /* Deliveries: end in OP_TOO_LARGE rather than give fewer to keep to OP_REPLY_MAX. */
     OP_IF_NEW = 1 << 10, /* OP_CONFIGURE: if the queue exists, change nothing, and end in OP_CONFLICT should
                             any of the pairs, labels aside, differ from what is in effect. */
-    OP_IF_READY = 1 << 11,  /* OP_FLUSH, OP_PUT: do nothing unless the queue has a ready message. Such a put
-                               ends in OP_EMPTY. */
-    OP_NO_TOTALS = 1 << 12, /* OP_LIST: do not go over all queues to add them up for a first page. */
+    OP_IF_READY = 1 << 11,    /* OP_FLUSH, OP_PUT: do nothing unless the queue has a ready message. Such a put
+                                 ends in OP_EMPTY. */
+    OP_NO_TOTALS = 1 << 12,   /* OP_LIST: do not go over all queues to add them up for a first page. */
+    OP_HOLDERS_TOO = 1 << 13, /* OP_LIST: with `sources_of`, also those whose dead letters lie there, whatever
+                                 their settings say now. */
 };
 
 enum op_status {
@@ -393,9 +395,11 @@ struct op {
         } reschedule;
         struct { /* OP_SET_GROUP; and the name or the source alone for OP_FLUSH_GROUP. */
             struct slice name;
-            struct group_rules rules;
+            union {
+                struct group_rules rules;
+                struct slice source;
+            };
             bool sets_rate, sets_concurrency, sets_paused;
-            struct slice source;
         } group;
         struct {
             int64_t ready, key; /* Where the last page ended; a key of 0 starts at the top. */
@@ -403,8 +407,7 @@ struct op {
         } list_groups;
         struct { /* OP_LIST */
             int64_t cursor;
-            struct slice sources_of; /* If set, only the queues that have this dead-letter queue. */
-            bool holders_too; /* And those whose dead letters lie there, whatever their settings say now. */
+            struct slice sources_of;     /* If set, only the queues that have this dead-letter queue. */
             struct slice asked_prefix;   /* The access check's, when it gives the store another. */
             struct store_totals *totals; /* Result. */
         };
@@ -454,6 +457,9 @@ struct op {
         const char *cause; /* With a status other than OP_OK: read it through op_cause. */
     };
 };
+
+/* Every pipelined request and every waiting connection has one. */
+_Static_assert(sizeof(struct op) <= 104, "put large arguments behind a pointer");
 
 static inline bool op_is_delivery(const struct op *op)
 {

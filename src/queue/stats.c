@@ -133,7 +133,7 @@ static bool is_listed(const struct queue *queue, const struct op *op, struct ste
     char room[QUEUE_NAME_MAX];
     return slice_starts_with(queue->name, op->queue) &&
            (!op->sources_of.size || slice_equal(target_by_settings(queue, room), op->sources_of) ||
-            (op->holders_too && has_dead_letters_in(queue, op->sources_of, step)));
+            (op->flags & OP_HOLDERS_TOO && has_dead_letters_in(queue, op->sources_of, step)));
 }
 
 static struct scan *begin_scan(struct execution *exec, struct step *step)

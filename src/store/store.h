@@ -70,13 +70,13 @@ struct batch {
     _Atomic uint8_t unblocking; /* enum unblocking. The sender clears it once the batch is back. */
     /* Result: the connection is to close, as when it hung up during a wait. The operations from `done` on
      * have not run, and `count` is `done`. */
-    bool cut_short;
+    bool cut_short : 1;
     /* It is sent for a client of another store, which can send it elsewhere. That one hears when a wait
      * begins, and a wait that is given up comes back as not yet run. */
-    bool relayed;
+    bool relayed : 1;
     /* Moreover, its client is on another node, where `is_abandoned` cannot be asked at once. So a wait gets
      * an offer whatever the size of its messages. */
-    bool distant;
+    bool distant : 1;
 
     /* The store's, while it has the batch. */
     uint32_t first; /* `done`, as it was sent. */

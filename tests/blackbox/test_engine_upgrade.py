@@ -22,8 +22,8 @@ pytestmark = pytest.mark.local_store
 
 # Conversion then fills many segments, grows some, and takes checkpoints.
 SMALL_SEGMENTS = ("--segment-size", "256KiB")
-# The settings that the release lacked, with the values under which a queue behaves as it did then.
 RENAMED = {"origin": "first_id"}
+# The settings that the release lacked, with the values under which a queue behaves as it did then.
 LATER_SETTINGS = {
     "accept_dead_letters": True,
     "dead_letter_sources": "",

@@ -262,7 +262,7 @@ def test_a_format_1_folder_opens_whole(make_saker, data, contents):
         queue = api.queue(name)
         found = queue.browse(limit=10_000)
         assert [
-            {key: message.get(key) for key in want}
+            {key: message.get("first_id" if key == "origin" else key) for key in want}
             for message, want in zip(found, expected["messages"], strict=True)
         ] == expected["messages"]
         settings = queue.must("GET", "/settings")

@@ -166,7 +166,7 @@ static void make_request(struct op *op, enum op_kind kind)
     case OP_REMOVE: op->id = INT64_MIN; break;
     case OP_FIND_EQUAL: op->equal.most_compared = 9; __attribute__((fallthrough));
     case OP_REMOVE_EQUAL: op->equal.body = SLICE("equal"), op->equal.limit = -2; break;
-    case OP_LIST: op->cursor = 77, op->sources_of = SLICE("dead"), op->holders_too = true; break;
+    case OP_LIST: op->cursor = 77, op->sources_of = SLICE("dead"); break;
     case OP_CONFIGURE: op->pairs = pairs, op->count = COUNT_OF(pairs), op->is_dry_run = true; break;
     case OP_COUNT: op->matching.older_than = 5, op->matching.min_deliveries = 6; break;
     case OP_MODE: op->mode = MODE_QUIESCENT; break;

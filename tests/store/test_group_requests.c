@@ -87,9 +87,8 @@ static enum op_status set_delay(struct rig *rig, int64_t id, int64_t delay)
 
 static enum op_status set_rules(struct rig *rig, struct slice name, struct group_rules rules)
 {
-    return rig_do(rig, (struct op){.kind = OP_SET_GROUP,
-                                   .queue = Q,
-                                   .group = {.name = name, rules, true, true, true}})
+    return rig_do(rig,
+                  (struct op){.kind = OP_SET_GROUP, .queue = Q, .group = {name, {rules}, true, true, true}})
         .status;
 }
 

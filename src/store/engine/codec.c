@@ -238,9 +238,7 @@ static void code_request(struct codec *codec, struct op *op)
         CODE(codec, op->list_groups.key);
         CODE(codec, op->list_groups.own_rules_only);
         break;
-    case OP_LIST:
-        CODE(codec, op->cursor), code_text(codec, &op->sources_of), CODE(codec, op->holders_too);
-        break;
+    case OP_LIST: CODE(codec, op->cursor), code_text(codec, &op->sources_of); break;
     case OP_CONFIGURE:
         op->pairs = code_pairs(codec, op->pairs, &op->count), CODE(codec, op->is_dry_run);
         break;

@@ -131,7 +131,7 @@ void native_list(struct http_call *call, const struct native_args *args)
     if (!op) return;
     op->cursor = native_number(args, PARAM_CURSOR, 0);
     op->sources_of = native_text(args, PARAM_DEAD_LETTER_QUEUE);
-    op->holders_too = true;
+    op->flags |= OP_HOLDERS_TOO;
     op->count = NATIVE_BATCH_MAX;
     client_barrier(call->client); /* So that a pipeline of them lets others in between. */
     native_count(call, args, PARAM_LIMIT, NATIVE_BATCH_MAX, &op->count);
