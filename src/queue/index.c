@@ -110,8 +110,8 @@ static void note_page(struct step *step, struct page *page)
 
 bool index_open_page(struct page *page, unsigned states, struct step *step)
 {
+    if (is_empty(page)) return true; /* The step must not note it, as a restore may free it. */
     if (step && step->last_page != page) note_page(step, page);
-    if (is_empty(page)) return true;
     if (!page_is_cold(page)) return page_open(page);
     assert(step);
     read_pages(page, states, step);

@@ -107,6 +107,21 @@ static void a_message_is_restored_into_a_page_that_its_chain_has_just_emptied(vo
     assert_int_equal(open_next(rig, 1), id);
 }
 
+/* The first restore frees that page, and the second must not look at it. */
+static void several_are_restored_after_their_chain_has_emptied_their_page(void **state)
+{
+    struct rig *rig = *state;
+    for (int i = 0; i < 2; i++) put(rig, "q", "job", PLAIN);
+    int64_t first = open_next(rig, 1), second = open_next(rig, 1);
+    struct op chain[] = {burial(second, 0), burial(first, 0), {.kind = OP_MAKE_READY, .queue = Q, .one.most = 2}};
+    chain[0].flags = chain[1].flags = OP_CHAINED;
+    rig_send(rig, 1, chain, COUNT_OF(chain));
+    rig_await(rig, 1);
+    assert_int_equal(chain[2].number, 2);
+    assert_int_equal(open_next(rig, 1), first);
+    assert_int_equal(open_next(rig, 1), second);
+}
+
 static void a_restored_message_gets_one_more_delivery_than_its_limit(void **state)
 {
     struct rig *rig = *state;
@@ -329,6 +344,7 @@ int main(void)
         TEST(timed_reads_that_have_lapsed_do_not_count_towards_the_limit),
         TEST(a_restored_message_goes_before_those_that_were_put_after_it),
         TEST(a_message_is_restored_into_a_page_that_its_chain_has_just_emptied),
+        TEST(several_are_restored_after_their_chain_has_emptied_their_page),
         TEST(a_restored_message_gets_one_more_delivery_than_its_limit),
         TEST(a_message_without_a_journal_keeps_its_first_id_when_restored),
         TEST(the_most_urgent_message_comes_from_a_queue_that_may_deliver),
