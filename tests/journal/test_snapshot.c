@@ -1,8 +1,12 @@
 /* A checkpoint lists a long queue's pages over many steps. Whatever requests do to the queue in between, a
- * restart from that checkpoint finds it as it was. */
+ * restart from that checkpoint finds it as it was. SAKER_SNAPSHOTS sets how many seeds the random test tries.
+ */
+#include <inttypes.h>
+
 #include "base/hash.h"
 #include "journal/peek.h"
 #include "support/check.h"
+#include "support/seeds.h"
 
 enum { PAGES = 40, MESSAGES = PAGES * PAGE_ENTRIES - 100, PAGES_LISTED = 5 };
 
@@ -36,7 +40,7 @@ static void add_put(struct slice queue, uint32_t count, enum list_end end)
         .kind = OP_PUT, .flags = OP_TRANSIENT, .queue = queue, .count = count, .put = {drafts, end}});
 }
 
-static void run_batch(struct rig *rig)
+static void send_batch(struct rig *rig)
 {
     rig_send(rig, 0, batch.ops, batch.count);
     /* This keeps a checkpoint where it is. The end of any read or segment task undoes it. */
@@ -46,9 +50,19 @@ static void run_batch(struct rig *rig)
         assert_true(saker_sim_step(rig->runtime));
     }
     rig_await(rig, 0);
-    for (size_t i = 0; i < batch.count; i++) assert_int_equal(batch.ops[i].status, OP_OK);
+}
+
+static void clear_batch(void)
+{
     batch.count = 0;
     arena_free(&batch.arena);
+}
+
+static void run_batch(struct rig *rig)
+{
+    send_batch(rig);
+    for (size_t i = 0; i < batch.count; i++) assert_int_equal(batch.ops[i].status, OP_OK);
+    clear_batch();
 }
 
 /* Of every message's id, state and body, and the queue's counts. */
@@ -166,14 +180,20 @@ static void fill(struct rig *rig)
     }
 }
 
-static void a_restart_finds_the_queue_as_it_was(void **state)
+static struct rig *start_filled(uint64_t seed)
 {
-    const struct scenario *scenario = *state;
-    struct rig *rig = rig_create(1);
+    struct rig *rig = rig_create(seed);
     rig->options.memory = 16 * MIB;
     rig->options.segment_size = 2 * MIB;
     assert_true(rig_start(rig));
     fill(rig);
+    return rig;
+}
+
+static void a_restart_finds_the_queue_as_it_was(void **state)
+{
+    const struct scenario *scenario = *state;
+    struct rig *rig = start_filled(1);
     if (scenario->before) scenario->before(rig);
     peek_ask_for_checkpoint(rig);
     struct journal *journal = peek_journal(rig);
@@ -193,6 +213,72 @@ static void a_restart_finds_the_queue_as_it_was(void **state)
     assert_true(rig_start(rig));
     assert_int_equal(digest(rig, QUEUE) + digest(rig, SLICE("other")), expected);
     rig_destroy(rig);
+}
+
+/* Any of those changes, near the cursor, between any two steps. Some of the requests are refused. */
+
+static void add_burials(int64_t first_id, uint32_t count)
+{
+    for (int64_t id = first_id; id < first_id + count; id++) {
+        add((struct op){.kind = OP_OPEN_ONE, .one.first_id = id});
+        add((struct op){.kind = OP_ABORT_ONE, .one = {.first_id = id, .is_final = true}});
+    }
+}
+
+static void add_any(struct rig *rig, struct dice *dice)
+{
+    const struct queue *queue = queue_find(peek_journal(rig)->model, QUEUE);
+    int64_t head = queue && queue->pages.size ? MAX(queue_page(queue, 0)->first_id, 1) : 1;
+    int64_t cursor = MAX(cursor_id(rig), head), near = cursor - 20 + dice_roll(dice, 40);
+    uint32_t few = 1 + dice_roll(dice, dice_one_in(dice, 3) ? PAGE_ENTRIES : 3);
+    switch (dice_roll(dice, 10)) {
+    case 0: add_put(QUEUE, few, END_LEFT); break;
+    case 1: add_put(QUEUE, few, END_RIGHT); break;
+    case 2: add((struct op){.kind = OP_TAKE, .count = few}); break;
+    case 3: add((struct op){.kind = OP_TAKE, .count = (uint32_t)MAX(near - head, 1)}); break;
+    case 4:
+        add((struct op){.kind = OP_TRIM, .range = {0, dice_one_in(dice, 4) ? near - head : -(int64_t)few}});
+        break;
+    case 5: add((struct op){.kind = OP_MAKE_READY, .one.first_id = near}); break;
+    case 6: add((struct op){.kind = OP_MAKE_READY, .one.most = few}); break;
+    case 7: add_burials(dice_one_in(dice, 2) ? head : peek_journal(rig)->model->next_id - few, few); break;
+    default: add_burials(near, few);
+    }
+}
+
+static uint64_t digest_with_dead_letters(struct rig *rig)
+{
+    return digest(rig, QUEUE) + digest(rig, SLICE("q-dead"));
+}
+
+static void a_restart_finds_the_queue_as_random_changes_left_it(void **state)
+{
+    (void)state;
+    struct op count = {.kind = OP_COUNT, .queue = QUEUE};
+    struct seeds seeds = seeds_from_environment("SAKER_SNAPSHOTS", 20);
+    for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
+        struct dice dice = {.seed = seed};
+        struct rig *rig = start_filled(seed);
+        peek_ask_for_checkpoint(rig);
+        const struct journal *journal = peek_journal(rig);
+        int64_t checkpoints = journal->model->totals.checkpoints;
+        for (int64_t stopped_at = 0; journal->model->totals.checkpoints == checkpoints;) {
+            /* A checkpoint that was kept waiting goes on at the next request. */
+            if (!saker_sim_step(rig->runtime)) rig_send(rig, 1, &count, 1);
+            if (journal->maintenance != MAINTENANCE_SNAPSHOT || cursor_id(rig) == stopped_at) continue;
+            for (uint32_t changes = dice_roll(&dice, 30); changes > 0; changes--) {
+                add_any(rig, &dice);
+                send_batch(rig);
+                clear_batch();
+            }
+            stopped_at = cursor_id(rig);
+        }
+        uint64_t expected = digest_with_dead_letters(rig);
+        rig_crash(rig, true);
+        assert_true(rig_start(rig));
+        if (digest_with_dead_letters(rig) != expected) fail_msg("seed %" PRIu64, seed);
+        rig_destroy(rig);
+    }
 }
 
 #define CASE(before, midway)                                                                                 \
@@ -215,6 +301,7 @@ int main(void)
         CASE(NULL, a_dead_letter_is_restored_into_a_listed_page_past_the_cursor),
         CASE(NULL, a_dead_letter_is_restored_behind_a_put_at_the_head_which_then_leaves),
         CASE(NULL, dead_letters_split_a_page_that_has_had_a_put_at_the_head),
+        cmocka_unit_test(a_restart_finds_the_queue_as_random_changes_left_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

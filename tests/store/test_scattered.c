@@ -2,6 +2,7 @@
  * SAKER_SCATTERED sets how many seeds the random test tries, from SAKER_FIRST_SEED on. */
 #include <inttypes.h>
 
+#include "queue/search_terms.h"
 #include "queue/shortlist.h"
 #include "support/check.h"
 #include "support/dice.h"
@@ -177,15 +178,26 @@ struct script {
 
 static void run_and_note(struct script *script, struct op op)
 {
-    op.queue = Q;
+    if (!op.queue.size) op.queue = Q;
     op = rig_do(script->rig, op);
     buffer_printf(&script->results, "\nkind %d, status %d:", op.kind, op.status);
     for (size_t i = 0; i < op.found && op.status == OP_OK; i++) {
         const struct message *message = &op.messages[i];
-        buffer_printf(&script->results, " %" PRIu32 "/%" PRIu32 "/%" PRId64, body_serial(message->body),
-                      message->receipt.delivery, message->priority);
+        buffer_printf(&script->results, " %" PRIu32 "/%" PRIu32 "/%" PRId64 "/%zu",
+                      body_serial(message->body), message->receipt.delivery, message->priority,
+                      message->failures.size);
         if (op.kind != OP_TAKE) script->receipts[script->seen++ % KEPT] = message->receipt;
     }
+}
+
+/* Most are confirmed. Some of the others get a reason, which stores them anew, and some die. */
+static void end_lease(struct script *script, struct receipt receipt)
+{
+    struct dice *dice = &script->dice;
+    struct failure_report failure = {.reason = SLICE("no luck"), .is_final = dice_one_in(dice, 2)};
+    struct op op = {.kind = dice_one_in(dice, 6) ? OP_RELEASE : OP_CONFIRM, .lease.receipt = receipt};
+    if (op.kind == OP_RELEASE && dice_one_in(dice, 2)) op.lease.failure = &failure;
+    run_and_note(script, op);
 }
 
 static void deliver(struct script *script)
@@ -196,16 +208,34 @@ static void deliver(struct script *script)
     size_t first = script->seen;
     run_and_note(script, op);
     for (size_t i = first; i < script->seen; i++)
-        if (!dice_one_in(dice, 30))
-            run_and_note(script, (struct op){.kind = dice_one_in(dice, 10) ? OP_RELEASE : OP_CONFIRM,
-                                             .lease.receipt = script->receipts[i % KEPT]});
+        if (!dice_one_in(dice, 30)) end_lease(script, script->receipts[i % KEPT]);
+}
+
+/* These open a page that may have an excerpt, or change its ends, or put an entry among its others. */
+static struct op any_other_request(struct script *script, struct receipt known)
+{
+    static const struct search_terms in_a_group = {.group = {"c", 1}};
+    struct dice *dice = &script->dice;
+    uint32_t few = 1 + dice_roll(dice, MOST_AT_ONCE);
+    const struct op requests[] = {
+        {.kind = OP_MAKE_READY, .one.most = few},
+        {.kind = OP_MAKE_READY, .one.first_id = known.first_id},
+        {.kind = OP_CLOSE_ONE, .one.first_id = known.first_id},
+        {.kind = OP_CONFIRM, .flags = OP_LAPSED_TOO, .lease.receipt = known},
+        {.kind = OP_REDRIVE, .queue = SLICE("q-dead"), .count = few},
+        {.kind = OP_TRIM, .range = {few, -1 - (int64_t)few}},
+        {.kind = OP_MOVE, .fetch = {.target = Q, .target_end = dice_one_in(dice, 2) ? END_LEFT : END_RIGHT}},
+        {.kind = OP_TAKE, .count = few, .fetch.end = dice_one_in(dice, 2) ? END_LEFT : END_RIGHT},
+        {.kind = OP_SEARCH, .count = 1, .browse = {.terms = &in_a_group, .after = known.id}},
+    };
+    return requests[dice_roll(dice, COUNT_OF(requests))];
 }
 
 static void disturb(struct script *script)
 {
     struct dice *dice = &script->dice;
     struct receipt known = script->receipts[dice_roll(dice, KEPT)];
-    switch (dice_roll(dice, 9)) {
+    switch (dice_roll(dice, 16)) {
     case 0: put_messages(script->rig, script->shape, &script->serials, 1 + dice_roll(dice, 50)); break;
     case 1: run_and_note(script, (struct op){.kind = OP_CONFIRM, .lease.receipt = known}); break;
     case 2: run_and_note(script, (struct op){.kind = OP_REMOVE, .id = known.id}); break;
@@ -222,10 +252,12 @@ static void disturb(struct script *script)
                      (struct op){.kind = OP_RESCHEDULE,
                                  .reschedule = {.id = known.id, .priority = 7, .sets_priority = true}});
         break;
-    default:
+    case 8:
         if (!dice_one_in(dice, 5)) break;
         rig_crash(script->rig, true);
         assert_true(rig_start(script->rig));
+        break;
+    default: run_and_note(script, any_other_request(script, known));
     }
 }
 
@@ -238,8 +270,9 @@ static struct buffer run_script(uint64_t seed, int64_t memory)
     script.rig = start_store(memory, seed % 4 != 0 && script.shape != mixed_priorities,
                              caps[seed / COUNT_OF(shapes) % COUNT_OF(caps)]);
     put_messages(script.rig, script.shape, &script.serials, FIRST_MESSAGES);
-    for (int step = 0; step < STEPS; step++) (dice_one_in(&script.dice, 20) ? disturb : deliver)(&script);
+    for (int step = 0; step < STEPS; step++) (dice_one_in(&script.dice, 12) ? disturb : deliver)(&script);
     run_and_note(&script, (struct op){.kind = OP_BROWSE, .count = 2 * FIRST_MESSAGES});
+    run_and_note(&script, (struct op){.kind = OP_BROWSE, .queue = SLICE("q-dead"), .count = FIRST_MESSAGES});
     assert_int_equal(rig_totals(script.rig).damaged, 0);
     rig_destroy(script.rig);
     assert_false(script.results.failed);

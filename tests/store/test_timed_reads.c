@@ -113,7 +113,8 @@ static void several_are_restored_after_their_chain_has_emptied_their_page(void *
     struct rig *rig = *state;
     for (int i = 0; i < 2; i++) put(rig, "q", "job", PLAIN);
     int64_t first = open_next(rig, 1), second = open_next(rig, 1);
-    struct op chain[] = {burial(second, 0), burial(first, 0), {.kind = OP_MAKE_READY, .queue = Q, .one.most = 2}};
+    struct op chain[] = {
+        burial(second, 0), burial(first, 0), {.kind = OP_MAKE_READY, .queue = Q, .one.most = 2}};
     chain[0].flags = chain[1].flags = OP_CHAINED;
     rig_send(rig, 1, chain, COUNT_OF(chain));
     rig_await(rig, 1);
