@@ -59,6 +59,18 @@ static size_t padding_for(const struct journal *journal)
     return -end % (ends_block ? DISK_BLOCK : COMMIT_ALIGNMENT);
 }
 
+/* Before it takes part of a block that it has not cached, the kernel reads the rest from the disk. So the
+ * first commit to reach a block writes zeros to its end. The next goes over them. */
+static size_t filler_for(const struct journal *journal)
+{
+    uint64_t start = offset_of(journal->open->header.position), end = offset_of(journal_tail(journal));
+    size_t filler = -end % DISK_BLOCK;
+    bool reaches_new_block = end + filler - start >= DISK_BLOCK;
+    return reaches_new_block && !journal->disk->is_remote && (int64_t)(end + filler) <= journal->active->size
+               ? filler
+               : 0;
+}
+
 static void seal(struct journal *journal)
 {
     static const char padding[DISK_BLOCK];
@@ -69,6 +81,9 @@ static void seal(struct journal *journal)
     commit->header.time = journal->model->now;
     commit->header.clock_offset = journal->clock_offset;
     buffer_add(&commit->bytes, (struct slice){padding, padding_for(journal)});
+    commit->filler = filler_for(journal);
+    buffer_add(&commit->bytes, (struct slice){padding, commit->filler});
+    if (!commit->bytes.failed) commit->bytes.size -= commit->filler;
     journal->bytes_sealed += (int64_t)commit->bytes.size;
     if (model_check(journal->model, !commit->bytes.failed) &&
         commit_begin(journal, journal_tail(journal), commit->header.sequence + 1))
@@ -124,8 +139,8 @@ bool commit_may_start(const struct journal *journal)
     const struct commit *next =
         STAILQ_EMPTY(&journal->sealed) ? journal->open : STAILQ_FIRST(&journal->sealed);
     unsigned most = most_in_flight(journal);
-    return journal->in_flight_count < most && !moves_to_new_segment(journal) && !journal->in_flight[0]->all &&
-           offset_of(next->header.position) % DISK_BLOCK == 0;
+    return journal->in_flight_count < most && !journal->closing && !moves_to_new_segment(journal) &&
+           !journal->in_flight[0]->all && offset_of(next->header.position) % DISK_BLOCK == 0;
 }
 
 static bool has_something_to_write(const struct journal *journal)
@@ -271,6 +286,7 @@ void journal_record_clock_offset(struct journal *journal)
 void journal_request_sync(struct journal *journal, bool last)
 {
     if (last) journal->closing = journal->wants_commit = true;
+    if (last) journal->segment_task.chunk = 0;
     journal->wants_sync |= !journal_is_synced(journal);
 }
 

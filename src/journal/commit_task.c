@@ -46,8 +46,9 @@ static bool write_commit(struct commit_task *task, struct commit *commit)
     commit_seal(commit->bytes.data, &commit->header, task->seed);
     task->written = commit->header.sequence;
     task->has_unsynced = true;
-    int status = task->disk->write(task->disk, task->file, buffer_slice(&commit->bytes), offset_of(position));
-    return record_status(task, status, "write to");
+    struct slice bytes = {commit->bytes.data, commit->bytes.size + commit->filler};
+    return record_status(task, task->disk->write(task->disk, task->file, bytes, offset_of(position)),
+                         "write to");
 }
 
 void commit_task_work(struct disk_task *base)

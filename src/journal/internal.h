@@ -36,6 +36,8 @@ struct commit {
     STAILQ_ENTRY(commit) link;
     struct commit_header header;
     struct buffer bytes;
+    size_t
+        filler; /* Zeros that follow those in the buffer, and are written too, but take no room in the log. */
 };
 
 STAILQ_HEAD(commit_list, commit);

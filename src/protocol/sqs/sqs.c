@@ -266,9 +266,9 @@ static bool run(struct sqs *sqs, const struct http_request *request)
 /* What a long poll's reply needs. The request's headers and parameters are many times larger, so this is
  * copied out, and the connection frees the rest for the length of the wait. */
 struct long_poll {
-    const struct sqs_action *action;
     uint32_t data_size;
-    uint16_t queue_size, region_size;
+    uint16_t queue_size;
+    uint8_t region_size, action;
     char bytes[]; /* The action's data, the queue's name, and the region. */
 };
 
@@ -278,7 +278,7 @@ static void reply_long_poll(struct client *client, struct request *request, cons
     struct long_poll *poll = http_context_of(request)->data;
     struct slice queue = {poll->bytes + poll->data_size, poll->queue_size};
     struct sqs sqs = {.client = client,
-                      .action = poll->action,
+                      .action = &actions[poll->action],
                       .queue = queue,
                       .region = {queue.data + queue.size, poll->region_size},
                       .fifo = queue_name_is_fifo(queue),
@@ -293,7 +293,8 @@ static void detach_long_poll(const struct sqs *sqs, struct http_call *call)
     struct long_poll *poll =
         client_alloc_detached(sqs->client, sizeof *poll + sqs->data_size + queue.size + region.size);
     if (!poll) return;
-    *poll = (struct long_poll){sqs->action, sqs->data_size, (uint16_t)queue.size, (uint16_t)region.size};
+    *poll = (struct long_poll){sqs->data_size, (uint16_t)queue.size, (uint8_t)region.size,
+                               (uint8_t)(sqs->action - actions)};
     char *queue_at = mempcpy(poll->bytes, sqs->data, sqs->data_size);
     put_slice(put_slice(queue_at, queue), region);
     request_ops(sqs->client, client_newest(sqs->client))->queue.data = queue_at;
