@@ -75,12 +75,15 @@ NOINLINE struct entry_ref next_deliverable_after(struct entry_ref chosen, struct
 
 NOINLINE struct entry_ref last_deliverable(struct walk *walk, struct step *step)
 {
+    step->is_held_up = false;
     while (walk->states && !step_is_stopped(step)) {
         struct entry_ref ref = walk_next(walk, step);
         if (!ref.entry || ref.entry->group || ref.entry->state == ENTRY_HELD)
             walk->states = 0;
         else if (skips_rules(ref) || passes_rules(ref, step))
             return ref;
+        else if (step->is_held_up)
+            return NO_ENTRY;
     }
     return next_deliverable(walk->queue, step);
 }

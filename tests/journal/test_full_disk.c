@@ -11,6 +11,7 @@ struct filling {
     struct rig *rig;
     int64_t messages;
     int queues;
+    enum list_end end; /* That puts and takes name. */
 };
 
 struct scenario {
@@ -37,7 +38,7 @@ static bool put(struct filling *filling, struct slice queue, uint32_t count, str
     struct draft drafts[AT_ONCE];
     for (size_t i = 0; i < count; i++)
         drafts[i] = (struct draft){.body = SLICE("a job"), .options = &options};
-    struct op op = {.kind = OP_PUT, .queue = queue, .count = count, .put.drafts = drafts};
+    struct op op = {.kind = OP_PUT, .queue = queue, .count = count, .put = {drafts, filling->end}};
     enum op_status status = rig_do(filling->rig, op).status;
     if (status == OP_DISK_FULL) return false;
     assert_int_equal(status, OP_OK);
@@ -47,7 +48,7 @@ static bool put(struct filling *filling, struct slice queue, uint32_t count, str
 
 static void drain(struct filling *filling, struct slice queue)
 {
-    struct op op = {.kind = OP_TAKE, .queue = queue, .count = 500}, taken;
+    struct op op = {.kind = OP_TAKE, .queue = queue, .count = 500, .fetch.end = (uint8_t)filling->end}, taken;
     while ((taken = rig_do(filling->rig, op)).status == OP_OK) filling->messages -= taken.found;
     assert_int_equal(taken.status, OP_EMPTY);
 }
@@ -124,6 +125,12 @@ static void with_messages_that_expire_into_another_queue(struct filling *filling
 {
     set(filling->rig, "move_expired_to", queue_name(0));
     while (put(filling, SLICE("q"), AT_ONCE, (struct draft_options){.ttl = 2000})) continue;
+}
+
+static void with_such_messages_in_a_list_that_is_popped_at_its_tail(struct filling *filling)
+{
+    filling->end = END_RIGHT;
+    with_messages_that_expire_into_another_queue(filling);
 }
 
 static void with_leases_that_lapse_into_another_queue(struct filling *filling)
@@ -354,6 +361,7 @@ int main(void)
         CASE(it_drains, with_dedupe_keys),
         CASE(it_drains, with_scattered_delays),
         CASE(it_drains, with_messages_that_expire_into_another_queue),
+        CASE(it_drains_at_two_sizes, with_such_messages_in_a_list_that_is_popped_at_its_tail),
         CASE(it_drains, with_leases_that_lapse_into_another_queue),
         CASE(it_drains, with_a_backlog_that_is_redriven),
         CASE(it_drains_at_two_sizes, with_a_backlog_that_is_moved),
