@@ -149,11 +149,9 @@ NOINLINE struct entry_ref find_moved(struct queue *queue, int64_t first_id, uint
     size_t at = *cursor ? MIN(index_page_at(queue, *cursor) + 1, queue->pages.size) : queue->pages.size;
     while (first_id && at-- > 0) {
         struct page *page = queue_page(queue, at);
-        const struct moved_entries *moved = &page->moved;
         *cursor = page->last_id;
         if (step_pause_if_due(step, queue)) break;
-        if (first_id < moved->least_first_id || first_id > moved->most_first_id ||
-            (source && !page_may_have_source(page, source))) {
+        if (!page_may_have_origin(page, first_id) || (source && !page_may_have_source(page, source))) {
             step->work += at % PAGES_PER_WORK == 0;
             continue;
         }

@@ -17,6 +17,11 @@ static inline bool page_may_have_source(const struct page *page, uint64_t source
     return page->moved.sourced && (page->moved.source == source || page->moved.source == MIXED_SOURCES);
 }
 
+static inline bool page_may_have_origin(const struct page *page, int64_t first_id)
+{
+    return first_id >= page->moved.least_first_id && first_id <= page->moved.most_first_id;
+}
+
 /* For index.c, as entries that have an origin or a source come and go. */
 void moved_count(struct page *page, const struct entry *entry, int64_t count);
 /* Likewise as a page is dropped whole. */

@@ -17,7 +17,7 @@ enum {
 /* The search's terms, as the index can test them. */
 struct filter {
     unsigned states;
-    int64_t from;
+    int64_t from, first_id;
     uint64_t group, tenant, source;
     size_t least_size;
     bool needs_envelope;
@@ -36,6 +36,7 @@ static struct filter filter_of(const struct model *model, const struct op *op)
     struct walk walk = browse_walk(op, NULL);
     return (struct filter){.states = walk.states,
                            .from = walk.from,
+                           .first_id = terms->first_id,
                            .group = terms->group.size ? group_key(model, terms->group, false) : 0,
                            .tenant = terms->group.size ? group_key(model, terms->group, true) : 0,
                            .source = terms->source.size ? queue_key(model, terms->source) : 0,
@@ -46,17 +47,25 @@ static struct filter filter_of(const struct model *model, const struct op *op)
 static bool is_candidate(const struct filter *filter, const struct entry *entry)
 {
     return STATE_BIT(entry->state) & filter->states && entry->id >= filter->from &&
+           (!filter->first_id || entry_first_id(entry) == filter->first_id) &&
            (!filter->group || entry->group == filter->group || entry->group == filter->tenant) &&
            (!filter->source || entry->source == filter->source) && entry->size >= filter->least_size &&
            (!filter->needs_envelope || entry->envelope_size) && !payload_is_damaged(entry);
 }
 
+static bool may_have_first_id(const struct page *page, int64_t id)
+{
+    /* A move gives a later id, so this holds even for a page whose note says nothing. */
+    if (page->first_id > 0 && page->last_id < id) return false;
+    return (id >= page->first_id && id <= page->last_id) || page_may_have_origin(page, id);
+}
+
 /* At most how many candidates the page has. */
 static int64_t most_candidates(const struct filter *filter, const struct page *page)
 {
-    return !filter->source || page_may_have_source(page, filter->source)
-               ? count_in(&page->counts, filter->states)
-               : 0;
+    bool may_have_any = (!filter->source || page_may_have_source(page, filter->source)) &&
+                        (!filter->first_id || may_have_first_id(page, filter->first_id));
+    return may_have_any ? count_in(&page->counts, filter->states) : 0;
 }
 
 static struct window window_of(const struct queue *queue, const struct filter *filter)
@@ -69,7 +78,7 @@ static struct window window_of(const struct queue *queue, const struct filter *f
         int64_t count = most_candidates(filter, page);
         if (count) window.pages[window.count++] = page;
         /* Where most entries are candidates, pages past the round's bytes would be read for nothing. */
-        if (count && !filter->group && !filter->source && page->first_id >= filter->from)
+        if (count && !filter->group && !filter->source && !filter->first_id && page->first_id >= filter->from)
             bytes += (size_t)page->counts.bytes + (size_t)count * sizeof(struct message);
     }
     if (at < queue->pages.size) window.last_id = queue_page(queue, at - 1)->last_id;
@@ -104,7 +113,7 @@ static bool open_page_of(const struct window *window, size_t index, struct step 
     return false;
 }
 
-/* Sets op->position. */
+/* Sets op->position, which starts as 0. */
 static void select_candidates(struct op *op, const struct filter *filter, const struct window *window,
                               struct selection *selection, struct step *step)
 {
@@ -120,23 +129,11 @@ static void select_candidates(struct op *op, const struct filter *filter, const 
                 return;
             }
             if (!selection_add(selection, (struct entry_ref){page, entry}, 1, step)) return;
+            if (filter->first_id) return; /* No other message has it. */
             last_id = entry->id;
         }
     }
     op->position = window->last_id;
-}
-
-/* A message that has never moved is found by its id, and any other by its page's note. */
-static void select_by_first_id(struct execution *exec, const struct filter *filter,
-                               struct selection *selection, struct step *step)
-{
-    int64_t first_id = exec->op->browse.terms->first_id;
-    struct entry_ref ref = index_find(selection->queue, first_id, step);
-    if (ref.entry && ref.entry->origin && ref.entry->origin != first_id) ref = NO_ENTRY;
-    if (!ref.entry && !step_is_stopped(step))
-        ref = find_moved(selection->queue, first_id, filter->source, &exec->cursor, step);
-    if (ref.entry && is_candidate(filter, ref.entry) && !selection_add(selection, ref, 1, step)) return;
-    exec->op->position = 0;
 }
 
 bool prepare_search(struct execution *exec, struct plan *plan, struct step *step)
@@ -152,14 +149,11 @@ bool prepare_search(struct execution *exec, struct plan *plan, struct step *step
         return false;
     }
     struct filter filter = filter_of(plan->model, op);
-    struct window window = op->browse.terms->first_id ? (struct window){0} : window_of(queue, &filter);
+    struct window window = window_of(queue, &filter);
     struct selection *selection = &plan->selection;
     selection_begin(selection, queue);
     note_forms(exec, &window);
-    if (op->browse.terms->first_id)
-        select_by_first_id(exec, &filter, selection, step);
-    else
-        select_candidates(op, &filter, &window, selection, step);
+    select_candidates(op, &filter, &window, selection, step);
     if (!step_is_stopped(step) && step_limit_reply(step, selection->bytes) && selection->count &&
         selection_load_uncached(selection, step) && selection_allocate(selection, exec))
         selection_copy(selection, exec);

@@ -85,11 +85,39 @@ static void a_search_pushes_nothing_out_of_memory(void **state)
     assert_int_equal(rig_totals(rig).cold_reads, reads);
 }
 
+/* Messages that move in order of priority leave every page with nearly the whole range of first ids. */
+static void a_search_by_first_id_takes_bounded_rounds_however_the_messages_came(void **state)
+{
+    enum { BATCHES = 200, WANTED = 150 * BATCH };
+    struct rig *rig = *state;
+    struct draft_options options[BATCH];
+    struct draft drafts[BATCH];
+    int64_t last_id = 0;
+    for (int batch = 0; batch < BATCHES; batch++) {
+        for (size_t i = 0; i < BATCH; i++) {
+            options[i] = (struct draft_options){.priority = -(int64_t)i};
+            drafts[i] = (struct draft){.body = serial_body(1, 20), .options = &options[i]};
+        }
+        rig_do(rig,
+               (struct op){.kind = OP_PUT, .queue = SLICE("from"), .count = BATCH, .put.drafts = drafts});
+        last_id = drafts[BATCH - 1].id;
+    }
+    struct op move = {.kind = OP_MOVE, .queue = SLICE("from"), .count = BATCH, .fetch.target = Q};
+    while (rig_do(rig, move).found) continue;
+    for (int pass = 0; pass < 2; pass++, restart(rig)) {
+        struct findings found = search(rig, (struct search_terms){.first_id = last_id - WANTED}, 0);
+        assert_true(found.matches == 1 && found.candidates == 1 && found.rounds > 1);
+        found = search(rig, (struct search_terms){.first_id = last_id - WANTED + 1}, 0);
+        assert_true(found.matches == 1 && found.rounds == 1);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(a_search_sees_each_message_once_in_bounded_rounds),
         TEST(a_search_pushes_nothing_out_of_memory),
+        TEST(a_search_by_first_id_takes_bounded_rounds_however_the_messages_came),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
