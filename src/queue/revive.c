@@ -160,7 +160,11 @@ enum next_step apply_peek_unready(struct execution *exec, const struct plan *pla
 static struct entry_ref next_delayed(struct execution *exec, struct queue *queue, struct step *step)
 {
     const struct op *op = exec->op;
-    if (op->one.most - op->number < queue->counts.count[ENTRY_DELAYED]) return soonest_delayed(queue, step);
+    if (op->one.most - op->number < queue->counts.count[ENTRY_DELAYED]) {
+        struct entry_ref soonest = soonest_delayed(queue, step);
+        if (soonest.entry) step->work += queue->pages.size / PAGES_PER_WORK;
+        return soonest;
+    }
     /* All of them are to be made ready, so the order does not matter. */
     struct walk walk = {
         .queue = queue, .states = STATE_BIT(ENTRY_DELAYED), .from = exec->cursor ? exec->cursor : INT64_MIN};

@@ -152,6 +152,21 @@ static void a_message_without_a_journal_keeps_its_first_id_when_restored(void **
     assert_int_equal(locate(rig, "q", id).status, OP_NO_MESSAGE);
 }
 
+/* Finding each takes a pass over the queue's pages. */
+static void a_request_overtakes_the_readying_of_some_of_a_long_queues_delayed_messages(void **state)
+{
+    enum { SOME = 500 };
+    struct rig *rig = *state;
+    put_many(rig, 100000, &(struct draft_options){.delay = HOUR_MS});
+    struct op make_ready = {.kind = OP_MAKE_READY, .queue = Q, .one.most = 1};
+    assert_int_equal(rig_do(rig, make_ready).number, 1); /* So that the next has no page to read. */
+    make_ready.one.most = SOME;
+    rig_send(rig, 1, &make_ready, 1);
+    assert_in_range(ready_in(rig, "q"), 1, SOME);
+    rig_await(rig, 1);
+    assert_int_equal(ready_in(rig, "q"), 1 + SOME);
+}
+
 static void the_most_urgent_message_comes_from_a_queue_that_may_deliver(void **state)
 {
     struct rig *rig = *state;
@@ -348,6 +363,7 @@ int main(void)
         TEST(several_are_restored_after_their_chain_has_emptied_their_page),
         TEST(a_restored_message_gets_one_more_delivery_than_its_limit),
         TEST(a_message_without_a_journal_keeps_its_first_id_when_restored),
+        TEST(a_request_overtakes_the_readying_of_some_of_a_long_queues_delayed_messages),
         TEST(the_most_urgent_message_comes_from_a_queue_that_may_deliver),
         TEST(a_pause_holds_from_before_its_queue_exists_until_it_is_lifted),
         TEST(a_locator_finds_its_message_in_any_lap),
