@@ -79,15 +79,18 @@ bool prepare_abort_one(struct execution *exec, struct plan *plan, struct step *s
         plan->target = prepare_death(plan->ref, (struct slice){0}, op, step);
     else
         plan->target = prepare_dead_letter(plan->ref, step);
-    return op->status == OP_OK;
+    if (op->status != OP_OK || step_is_stopped(step)) return false;
+    plan->stores = op->one.is_final && prepare_reason(plan, SLICE("buried by its consumer"), step);
+    return true;
 }
 
 enum next_step apply_abort_one(struct execution *exec, const struct plan *plan)
 {
     const struct op *op = exec->op;
     session_drop_read(*exec->session, plan->ref);
+    if (plan->stores) apply_reason(plan);
     set_priority(plan->ref, op->one.priority);
-    return_entry(plan->ref, plan->target, SETBACK_RELEASE, op->one.ms);
+    return_entry(plan->ref, plan->target, plan->stores ? SETBACK_NONE : SETBACK_RELEASE, op->one.ms);
     return FINISHED;
 }
 

@@ -10,7 +10,7 @@ import time
 import pytest
 
 from harness import free_port, resp_command, run_saker, wait_until
-from harness.api import Api
+from harness.api import Api, reasons_of
 from harness.beanstalk import Beanstalk, serve_beanstalk
 from harness.ledger import Ledger
 from harness.wire import http_request
@@ -61,7 +61,8 @@ def test_buried_jobs_are_dead_letters_and_keep_their_ids_through_a_redrive(clien
     job = client.only("mail").put("bad")
     bury_next(client)
     assert api.queue("mail").stats()["dead"] == 1
-    assert [(dead["body"], dead["source"]) for dead in api.queue("mail-dead").browse()] == [("bad", "mail")]
+    [dead] = api.queue("mail-dead").browse()
+    assert (dead["body"], dead["source"], reasons_of(dead)) == ("bad", "mail", ["buried by its consumer"])
     assert client.yaml("list-tubes") == ["default", "mail"]
     api.queue("mail-dead").must("POST", "/redrive")
     assert client.job(f"peek {job}") == client.job() == (job, b"bad")
