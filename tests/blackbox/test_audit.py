@@ -10,24 +10,15 @@ from harness.api import Api, read_response
 from harness.beanstalk import Beanstalk, serve_beanstalk
 from harness.probes import movable_clocks, preload
 from harness.resp import ask
+from harness.tokens import bearer, secret, write_tokens
 from harness.wire import http_request
 
 TOKENS = {"ann": "all", "bob": "all", "site": "produce", "shop": "all shop-*"}
 
 
-def secret(name):
-    return f"secret-of-{name}-0123456789"
-
-
-def bearer(name):
-    return {"Authorization": f"Bearer {secret(name)}"}
-
-
 @pytest.fixture
 def saker(start_saker, tmp_path):
-    lines = [f"{name} {secret(name)} {rights}\n" for name, rights in TOKENS.items()]
-    (tmp_path / "tokens").write_text("".join(lines))
-    return start_saker("--token-file", tmp_path / "tokens")
+    return start_saker("--token-file", write_tokens(tmp_path, **TOKENS))
 
 
 @pytest.fixture
@@ -90,7 +81,7 @@ def test_each_change_through_the_native_api_leaves_one_line(saker, api):
         'action=mode mode="read_only"',
     ]
     assert re.fullmatch(r"action=stage stage=admission .*queue_limit=7 .*", stage)
-    assert "private" not in saker.log and "secret-of" not in saker.log
+    assert "private" not in saker.log and "secret-for-tests" not in saker.log
 
 
 def test_a_background_redrive_is_logged_as_it_starts_and_is_cancelled(saker, api):

@@ -4,6 +4,7 @@ import pytest
 
 from harness import wait_until
 from harness.api import Api, bodies_of
+from harness.tokens import bearer, write_tokens
 
 
 def count(queue, **conditions):
@@ -93,10 +94,8 @@ def test_statistics_say_what_limits_a_queue(start_saker):
 
 
 def test_a_token_is_told_its_own_rights(start_saker, tmp_path):
-    tokens = tmp_path / "tokens"
-    tokens.write_text("mailer the-mailer-secret-1234 consume,admin mail* jobs\n")
-    tokens.chmod(0o600)
-    api = Api(start_saker("--token-file", tokens), {"Authorization": "Bearer the-mailer-secret-1234"})
+    tokens = write_tokens(tmp_path, mailer="consume,admin mail* jobs")
+    api = Api(start_saker("--token-file", tokens), bearer("mailer"))
     rights = {
         "name": "mailer",
         "produce": False,

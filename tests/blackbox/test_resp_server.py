@@ -8,6 +8,7 @@ import redis
 
 from harness import resp_command, wait_until
 from harness.resp import ask
+from harness.tokens import secret, write_tokens
 
 TOKENS = {"app": "consume", "other": "consume", "boss": "admin"}
 
@@ -89,15 +90,13 @@ def test_unblock_that_races_with_a_push_tells_which_won(saker, wire):
 
 @pytest.mark.parametrize("allowed", ["app", "boss"])
 def test_only_its_own_token_or_an_admin_unblocks_a_client(start_saker, tmp_path, allowed):
-    lines = (f"{name} {name}-0123456789abcdef {rights}\n" for name, rights in TOKENS.items())
-    (tmp_path / "tokens").write_text("".join(lines))
-    saker = start_saker("--token-file", tmp_path / "tokens")
+    saker = start_saker("--token-file", write_tokens(tmp_path, **TOKENS))
     waiter, stranger, friend = wires = [saker.connect("resp") for _ in range(3)]
     for wire, name in zip(wires, ["app", "other", allowed], strict=True):
-        assert ask(wire, "AUTH", f"{name}-0123456789abcdef") == b"+OK\r\n"
+        assert ask(wire, "AUTH", secret(name)) == b"+OK\r\n"
     unblock = "CLIENT", "UNBLOCK", id_of(waiter)
     waiter.send("BLPOP q 0\r\n")
-    wait_for_blocked(saker, 1, password="boss-0123456789abcdef")
+    wait_for_blocked(saker, 1, password=secret("boss"))
     assert ask(saker.connect("resp"), *unblock).startswith(b"-NOAUTH")
     assert ask(stranger, *unblock) == b":0\r\n"
     assert ask(friend, *unblock) == b":1\r\n"

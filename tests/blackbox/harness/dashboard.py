@@ -5,6 +5,7 @@ from urllib.parse import urlencode
 import pytest
 
 from harness.api import Api, bodies_of
+from harness.tokens import bearer, secret, write_tokens
 
 # The group keeps these tests on one worker, and so in one browser.
 MARKS = [pytest.mark.plain_build, pytest.mark.xdist_group("browser")]
@@ -48,15 +49,11 @@ def kill(queue, *texts, reason="boom"):
 
 
 def start_with_tokens(start_saker, folder, **rights):
-    """Each secret is NAME-secret-for-tests. Gives the server, and a client with every right."""
-    tokens = folder / "tokens"
-    lines = [f"{name} {name}-secret-for-tests {rest}\n" for name, rest in (rights | {"root": "all"}).items()]
-    tokens.write_text("".join(lines))
-    tokens.chmod(0o600)
-    saker = start_saker("--token-file", tokens)
-    return saker, Api(saker, {"Authorization": "Bearer root-secret-for-tests"})
+    """Gives the server, and a client with every right."""
+    saker = start_saker("--token-file", write_tokens(folder, **rights, root="all"))
+    return saker, Api(saker, bearer("root"))
 
 
 def sign_in(page, name):
-    page.type("[name=token]", f"{name}-secret-for-tests\n")
+    page.type("[name=token]", f"{secret(name)}\n")
     page.find("button", "Sign out")
