@@ -219,6 +219,12 @@ void access_limit_redrive(const struct token *token, struct op *op)
     if (!redrive_destination(op).size) op->redrive.scope = token->patterns;
 }
 
+void access_explain_redrive(const struct token *token, const struct op *op, struct error *cause)
+{
+    error_set(cause, "token '%.*s' lacks the right 'admin' outside its patterns: %s",
+              SLICE_ARGS(slice_prefix(token->name, QUEUE_NAME_MAX)), op_cause(op));
+}
+
 /* A listing's cursor reveals whether any queue has the requested prefix. With a prefix outside its patterns,
  * a client could discover other queues' names one letter at a time. So the store is given the prefix that all
  * the patterns share, and access_filter applies the client's own. */

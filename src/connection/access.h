@@ -16,6 +16,8 @@ bool access_may_unblock(const struct token *token, const struct token *waiter);
 
 /* Only the store knows where each dead letter came from, so it is told where the token may send them. */
 void access_limit_redrive(const struct token *token, struct op *op);
+/* For such a redrive that has ended in OP_FORBIDDEN: adds the token and the right to the store's cause. */
+void access_explain_redrive(const struct token *token, const struct op *op, struct error *cause);
 
 /* A token with queue patterns must see only its own queues in an OP_LIST. Call access_narrow before the
  * listing runs and access_filter after it. The result then holds only queues that the token may use, and its

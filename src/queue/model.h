@@ -236,6 +236,7 @@ struct execution {
         size_t reply_bytes;            /* model_prefetch */
         struct scan *scan;             /* OP_LIST */
         uint64_t searched_queue;       /* OP_LOCATE */
+        uint64_t forbidden_queue;      /* OP_REDRIVE */
     };
     int64_t cursor, end_id;
 };

@@ -155,6 +155,7 @@ bool redrive_find_next(struct redrive_pass *pass, struct plan *plan, size_t more
             pass->stopped = fault;
             return false;
         }
+        if (fault == REDRIVE_OUT_OF_SCOPE && !pass->skipped) pass->forbidden_queue = plan->target->key;
         note_skipped(pass, fault);
         pass->cursor = plan->ref.entry->id + 1;
     }
@@ -172,6 +173,17 @@ int64_t redrive_move(const struct plan *plan)
     return moved.id + 1;
 }
 
+static void end_request(struct execution *exec, struct model *model, enum redrive_fault fault)
+{
+    const struct queue *forbidden =
+        fault == REDRIVE_OUT_OF_SCOPE ? queue_find_by_key(model, exec->forbidden_queue) : NULL;
+    if (forbidden)
+        refuse_printf(exec, OP_FORBIDDEN, "some messages would go back to queue '%.*s'",
+                      SLICE_ARGS(forbidden->name));
+    else
+        refuse_for(exec->op, fault);
+}
+
 bool prepare_redrive(struct execution *exec, struct plan *plan, struct step *step)
 {
     struct op *op = exec->op;
@@ -184,10 +196,13 @@ bool prepare_redrive(struct execution *exec, struct plan *plan, struct step *ste
     pass.cursor = exec->cursor;
     pass.end_id = exec->end_id;
     pass.skipped = exec->redrive_fault;
+    pass.forbidden_queue = exec->forbidden_queue;
     bool found = (!op->count || op->number < op->count) && redrive_find_next(&pass, plan, 0, step);
     exec->cursor = pass.cursor;
     exec->redrive_fault = pass.skipped;
-    if (!found && !step_is_stopped(step)) refuse_for(op, pass.stopped ? pass.stopped : pass.skipped);
+    exec->forbidden_queue = pass.forbidden_queue;
+    if (!found && !step_is_stopped(step))
+        end_request(exec, plan->model, pass.stopped ? pass.stopped : pass.skipped);
     return found;
 }
 

@@ -44,6 +44,7 @@ struct redrive_pass {
     size_t id_count;
     int64_t cursor, end_id;
     enum redrive_fault skipped; /* Why the first message that was passed over had to stay. */
+    uint64_t forbidden_queue;   /* If that is REDRIVE_OUT_OF_SCOPE, the key of the queue in question. */
     enum redrive_fault stopped; /* Why the last search ended early. */
 };
 

@@ -8,6 +8,7 @@ from harness import ROOT, wait_until
 from harness.api import Api, bodies_of
 from harness.nodes import owner_among
 from harness.probes import preload
+from harness.tokens import bearer, write_tokens
 
 
 def bury(api, source, *bodies):
@@ -159,19 +160,20 @@ def test_the_end_of_a_task_is_logged(saker, api):
 
 
 def test_no_message_goes_where_the_token_may_not(start_saker, tmp_path):
-    secrets = {"root": "secret-of-the-root-0123", "team": "secret-of-the-team-0123"}
-    (tmp_path / "tokens").write_text(
-        f"root {secrets['root']} all\nteam {secrets['team']} admin dead ours-*\n"
-    )
-    saker = start_saker("--token-file", tmp_path / "tokens")
-    root, team = (Api(saker, {"Authorization": "Bearer " + secret}) for secret in secrets.values())
+    saker = start_saker("--token-file", write_tokens(tmp_path, root="all", team="admin dead ours-*"))
+    root, team = Api(saker, bearer("root")), Api(saker, bearer("team"))
     dead, [theirs] = team.queue("dead"), bury(root, "theirs", "1")
     for params in {"source": "theirs"}, {"source": "theirs", "rate": "1/s"}, {"id": theirs}:
-        assert dead.post("redrive", **params).error == (403, "forbidden")
+        refusal = dead.post("redrive", **params)
+        assert refusal.error == (403, "forbidden")
+        assert "token 'team' lacks the right 'admin'" in refusal.cause and "queue 'theirs'" in refusal.cause
 
     bury(root, "ours-1", "2")
     partly = dead.post("redrive")
     assert (partly.error, partly.json["count"]) == ((403, "forbidden"), 1)
+    assert partly.cause == (
+        "token 'team' lacks the right 'admin' outside its patterns: some messages would go back to queue 'theirs'"
+    )
     bury(root, "ours-2", "3")
     dead.must("POST", "/redrive", background="true")
     task = ended(dead)

@@ -246,5 +246,5 @@ void native_reply_found(struct client *client, struct request *request, const st
 void native_on_message(struct http_call *call, const struct native_args *args)
 {
     struct op *op = http_add_op(call, args->kind, args->name);
-    if (op) native_read_id(call, args, &op->id);
+    if (op) native_read_id(call, args, "message", &op->id);
 }

@@ -69,8 +69,7 @@ struct native_args {
     } values[PARAM_KINDS];
 };
 
-/* `allowed` has a PARAM_BIT for each parameter that the route takes. False once the call has been rejected.
- */
+/* `allowed` has a PARAM_BIT for each of the route's parameters. False once the call has been rejected. */
 bool native_read_params(struct http_call *call, uint64_t allowed, struct native_args *args);
 
 static inline bool native_given(const struct native_args *args, enum native_param param)
@@ -113,8 +112,8 @@ void native_close(struct buffer *out, struct request *request, size_t mark);
 void native_add_error(struct buffer *out, const struct http_error *error);
 const char *native_state_name(enum message_state state);
 
-/* Reads the path's last segment as a message's id. False once the call has been rejected. */
-bool native_read_id(struct http_call *call, const struct native_args *args, int64_t *id);
+/* Reads the path's last segment as the id of a `noun`. False once the call has been rejected. */
+bool native_read_id(struct http_call *call, const struct native_args *args, const char *noun, int64_t *id);
 
 /* Handlers add operations, and may replace the reply function that their route names. */
 typedef void native_handler(struct http_call *call, const struct native_args *args);

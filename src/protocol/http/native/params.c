@@ -176,10 +176,10 @@ bool native_read_params(struct http_call *call, uint64_t allowed, struct native_
     return true;
 }
 
-bool native_read_id(struct http_call *call, const struct native_args *args, int64_t *id)
+bool native_read_id(struct http_call *call, const struct native_args *args, const char *noun, int64_t *id)
 {
     return slice_to_int(args->id, id) ||
-           native_invalid(call, "a message's id is a whole number, not '%.*s'", HTTP_QUOTE(args->id));
+           native_invalid(call, "a %s's id is a whole number, not '%.*s'", noun, HTTP_QUOTE(args->id));
 }
 
 bool native_check_not_empty(struct http_call *call, const struct native_args *args, enum native_param param)

@@ -1,4 +1,5 @@
 /* redrive.c: sending dead letters back, at once or in the background. */
+#include "connection/access.h"
 #include "protocol/http/native/native.h"
 
 static bool read_ids(struct http_call *call, const struct native_args *args, struct redrive_options *options)
@@ -38,6 +39,11 @@ void native_reply_redrive(struct client *client, struct request *request, const 
 {
     (void)client;
     struct http_error error = op->status == OP_OK ? (struct http_error){.status = 200} : http_error_of(op);
+    struct error cause;
+    if (op->status == OP_FORBIDDEN && request->token) {
+        access_explain_redrive(request->token, op, &cause);
+        error.message = slice_of(cause.text);
+    }
     size_t mark = http_open_json(out, http_context_of(request), error.status);
     buffer_add_char(out, '{');
     /* A store that has gone away cannot say how many of its moves were stored. */
@@ -97,6 +103,5 @@ void native_reply_redrive_tasks(struct client *client, struct request *request, 
 void native_cancel_redrive(struct http_call *call, const struct native_args *args)
 {
     struct op *op = http_add_op(call, OP_CANCEL_REDRIVE, args->name);
-    if (op && !slice_to_int(args->id, &op->id))
-        native_invalid(call, "a redrive's id is a whole number, not '%.*s'", HTTP_QUOTE(args->id));
+    if (op) native_read_id(call, args, "redrive", &op->id);
 }

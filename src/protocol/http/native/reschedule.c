@@ -4,7 +4,7 @@
 static void reschedule(struct http_call *call, const struct native_args *args, const struct json_tree *body)
 {
     struct op *op = http_add_op(call, OP_RESCHEDULE, args->name);
-    if (!op || !native_read_id(call, args, &op->reschedule.id) ||
+    if (!op || !native_read_id(call, args, "message", &op->reschedule.id) ||
         !native_read_at(call, body, &op->reschedule.at) ||
         !native_read_milliseconds(call, body, "delay_ms", &op->reschedule.delay) ||
         !native_read_priority(call, body, &op->reschedule.priority))
