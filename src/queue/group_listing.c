@@ -189,7 +189,8 @@ static bool sort_groups(struct execution *exec, struct queue *queue, struct step
                                     .delayed = pick.tally->delayed,
                                     .leased = pick.tally->leased,
                                     .oldest_age = MAX(step->model->now - pick.ready_since, 0),
-                                    .rules = group_own_rules(group)};
+                                    .rules = group_own_rules(group),
+                                    .capped = group && group_is_capped(queue, group)};
         if (group && group->own &&
             !set_name(exec, row, (struct slice){group->own->name, group->own->name_size}))
             return false;

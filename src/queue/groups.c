@@ -63,13 +63,17 @@ static int64_t rate_per_hour(const struct queue *queue, const struct group *grou
                                                                     : queue->settings->group_rate;
 }
 
-static bool is_capped_or_paused(const struct queue *queue, const struct group *group, uint64_t entry_group)
+bool group_is_capped(const struct queue *queue, const struct group *group)
 {
-    struct group_rules own = group_own_rules(group);
-    if (own.paused || !(entry_group & GROUP_IS_ORDERED)) return own.paused;
-    int64_t cap = own.concurrency == OP_FROM_SETTINGS ? queue->settings->group_concurrency : own.concurrency;
+    int64_t own = group_own_rules(group).concurrency;
+    int64_t cap = own == OP_FROM_SETTINGS ? queue->settings->group_concurrency : own;
     /* A cap of 1 keeps the group in order: one request may have several, and a retry holds up the rest. */
     return cap == 1 ? group->out || group->retrying : cap && group->out + group->chosen >= cap;
+}
+
+static bool is_capped_or_paused(const struct queue *queue, const struct group *group, uint64_t entry_group)
+{
+    return group_own_rules(group).paused || (entry_group & GROUP_IS_ORDERED && group_is_capped(queue, group));
 }
 
 /* When its rate allows its next delivery. */

@@ -53,6 +53,9 @@ static inline struct group_rules group_own_rules(const struct group *group)
     return group && group->own ? group->own->rules : NO_GROUP_RULES;
 }
 
+/* Whether its concurrency holds back its ordered messages. A tenant's are neither counted nor held. */
+bool group_is_capped(const struct queue *queue, const struct group *group);
+
 /* Replaces the group's own rules, and reports that unless the model is replaying. */
 void group_set_rules(struct queue *queue, struct slice name, struct group_rules rules);
 /* For the replay. */

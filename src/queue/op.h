@@ -288,6 +288,7 @@ struct group_stats {
     int64_t ready, delayed, leased;
     int64_t oldest_age; /* Of its ready messages. */
     struct group_rules rules;
+    bool capped; /* Its concurrency lets no more go out for now. */
 };
 
 /* Server-wide. Counts are since the server started. */

@@ -61,6 +61,14 @@ export function createTable({ label, columns, key, onSort }) {
   };
 }
 
+// The last column, of each row's buttons.
+export const actionsColumn = (cell, options) => ({
+  title: h("span.unseen", "Actions"),
+  kind: "action",
+  cell,
+  ...options,
+});
+
 // Previous and Next. onTurn is called with -1 or 1.
 export function createPager(onTurn) {
   const summary = h("span.muted");

@@ -7,6 +7,7 @@ import { badge, button, clipped, fill, h, linkButton, named, textInput } from ".
 import { checkbox, field, FieldError, fields, numberInput } from "../lib/form.js";
 import * as format from "../lib/format.js";
 import { createList } from "../lib/list.js";
+import { actionsColumn } from "../lib/table.js";
 import { askToFlushGroup } from "./removal.js";
 
 const ROWS = 50;
@@ -60,9 +61,13 @@ export function createGroups({ queue, changed }, signal) {
       "div",
       h("a.name", { href: queueHref(queue.name, { by: "group", search: group.name }) }, clipped(group.name)),
       group.paused && badge("paused", "warn"),
-      group.ready && capOf(group) && group.leased >= capOf(group) && badge("capped"),
+      group.ready && group.capped && badge("capped"),
     );
   const limit = (cap) => (cap ? format.count(cap) : "none");
+  const actions = ({ name }) => [
+    linkButton("Rules", () => askForRules(queue, withName(name), changed), `Rules of ${name}`),
+    linkButton("Flush", () => askToFlushGroup(queue.name, withName(name), changed), `Flush ${name}`),
+  ];
   const columns = [
     { title: "Group", kind: "fill", cell: nameCell },
     { title: "Ready", kind: "number", cell: ({ ready }) => format.count(ready) },
@@ -84,14 +89,7 @@ export function createGroups({ queue, changed }, signal) {
       cell: (group) =>
         rule(group.concurrency === null ? null : limit(group.concurrency), limit(capOf(group))),
     },
-    api.may("admin") && {
-      title: h("span.unseen", "Actions"),
-      kind: "action",
-      cell: ({ name }) => [
-        linkButton("Rules", () => askForRules(queue, withName(name), changed), `Rules of ${name}`),
-        linkButton("Flush", () => askToFlushGroup(queue.name, withName(name), changed), `Flush ${name}`),
-      ],
-    },
+    api.may("admin") && actionsColumn(actions),
   ].filter(Boolean);
 
   const note = h("span.muted");

@@ -878,6 +878,7 @@ components:
         delayed: {type: integer}
         leased: {type: integer}
         oldest_age_ms: {type: integer, description: Of its ready messages}
+        capped: {const: true, description: Its concurrency lets no more go out for now}
     State: {enum: [ready, delayed, leased]}
     Mode: {enum: [up, write_avoid, read_only, quiescent]}
     Error:

@@ -298,6 +298,7 @@ static void code_group_stats(struct codec *codec, struct group_stats *stats)
 {
     code_group_rules(codec, &stats->name, &stats->rules);
     code_numbers(codec, &stats->ready, NUMBERS_FROM(struct group_stats, ready, rules));
+    CODE(codec, stats->capped);
 }
 
 static void code_redrive_info(struct codec *codec, struct redrive_info *info)

@@ -71,6 +71,14 @@ def test_groups_are_listed_ruled_and_flushed(page, saker, api):
     page.expect(BODIES, "g1")
 
 
+def test_a_tenant_is_never_marked_as_capped(page, saker, api):
+    hooks = api.queue("hooks")
+    hooks.must("POST", "/batch", {"messages": [{"body": "x", "group": "acme", "tenant": True}] * 3})
+    hooks.lease(lease="1h")
+    open_queue(page, saker, "hooks", "groups")
+    page.expect("td.fill", "acme")
+
+
 def test_schedules_are_added_edited_and_deleted(page, saker, api):
     reports = api.queue("reports")
     kept = {"body": "a\r\nb", "priority": 5, "attributes": {"kind": "poll"}}
