@@ -6,15 +6,15 @@
 import { readAddress } from "./lib/address.js";
 import * as api from "./lib/api.js";
 import { askToDiscard } from "./lib/dialog.js";
-import { current, fill } from "./lib/dom.js";
-import { holdsUnsaved } from "./lib/form.js";
+import { fill, markCurrent } from "./lib/dom.js";
+import { holdsTypedText, holdsUnsaved } from "./lib/form.js";
 import { listenForKeys, showKeys } from "./lib/keys.js";
 import { poll } from "./lib/poll.js";
 import { restoreTheme, switchTheme } from "./lib/theme.js";
 import { nodesView } from "./views/nodes.js";
 import { overviewView } from "./views/overview.js";
 import { queueView } from "./views/queue.js";
-import { signInView } from "./views/sign_in.js";
+import { askToSignIn, signInView } from "./views/sign_in.js";
 import { stagesView } from "./views/stages.js";
 
 const SERVER_POLL_MS = 5000;
@@ -28,6 +28,7 @@ const byId = (id) => document.getElementById(id);
 const main = document.querySelector("main");
 const session = new AbortController();
 let shown = null;
+let hasChangedToken = false;
 
 function mount(identity, makeView) {
   for (const dialog of document.querySelectorAll("dialog")) dialog.close();
@@ -44,9 +45,13 @@ function mount(identity, makeView) {
 }
 
 function route() {
+  if (hasChangedToken) {
+    session.abort();
+    return location.reload();
+  }
   const { path, params } = readAddress();
   const section = ["/stages", "/nodes"].includes(path) ? path.slice(1) : "queues";
-  for (const each of ["queues", "stages", "nodes"]) current(byId(`to-${each}`), each === section);
+  for (const each of ["queues", "stages", "nodes"]) markCurrent(byId(`to-${each}`), each === section);
   if (section === "stages") mount(section, stagesView);
   else if (section === "nodes") mount(section, nodesView);
   else if (path === "/queue" && params.name)
@@ -79,8 +84,18 @@ async function readServer() {
   }
 }
 
-// Signing in or out loads the page anew, so that nothing seen with one token is left for the next.
+const refresh = poll(readServer, session.signal);
+
+// Signing in or out loads the page anew, so that nothing seen with one token is left for the next. That would
+// lose typed text, so here it is put off until the viewer next follows a link.
+function continueWithNewToken() {
+  hasChangedToken = true;
+  byId("sign-out").hidden = false;
+  refresh();
+}
+
 api.whenUnauthorized(() => {
+  if (holdsTypedText()) return askToSignIn(continueWithNewToken);
   session.abort();
   document.body.classList.add("signed-out");
   mount("sign in", signInView);
@@ -93,8 +108,9 @@ byId("sign-out").onclick = () => {
 byId("theme").onclick = switchTheme;
 byId("keys").onclick = showKeys;
 addEventListener("hashchange", navigate, { signal: session.signal });
-addEventListener("beforeunload", (event) => holdsUnsaved(document) && event.preventDefault());
+addEventListener("beforeunload", (event) => holdsUnsaved(document) && event.preventDefault(), {
+  signal: session.signal,
+});
 
 restoreTheme();
 listenForKeys();
-poll(readServer, session.signal);

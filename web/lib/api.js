@@ -15,7 +15,7 @@ class ApiError extends Error {
     super(message);
     this.status = status;
     this.count = count;
-    this.mayPass = status === 0 || status >= 500;
+    this.mayPass = status === 0 || status === 401 || status >= 500;
   }
 }
 
@@ -51,10 +51,12 @@ async function send(method, path, { params = {}, body, token, scans = false }) {
 }
 
 async function call(method, path, options) {
+  const token = sessionStorage.getItem(TOKEN_KEY);
   try {
-    return await send(method, path, { ...options, token: sessionStorage.getItem(TOKEN_KEY) });
+    return await send(method, path, { ...options, token });
   } catch (error) {
-    if (error.status === 401) unauthorized();
+    // The viewer may have signed in again while this was on its way.
+    if (error.status === 401 && token === sessionStorage.getItem(TOKEN_KEY)) unauthorized();
     throw error;
   }
 }
@@ -95,12 +97,9 @@ export async function server() {
 
 export const knownServer = () => lastServer;
 
-// Whether the token has the right: "produce", "admin", or "read" for messages. This only spares the viewer
-// a refusal, as the server checks for itself.
-export function may(right) {
-  const { token } = lastServer;
-  return !token || (right === "read" ? token.consume || token.admin : token[right]);
-}
+// Whether the token has the right "produce", "consume" or "admin". This only spares the viewer a refusal, as
+// the server checks for itself.
+export const may = (right) => !lastServer.token || lastServer.token[right];
 
 // Ages are reckoned by the server's clock, as the viewer's may be wrong.
 export const serverNow = () => Date.now() + clockSkew;

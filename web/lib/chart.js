@@ -9,8 +9,8 @@ const WIDEST_MS = 600_000;
 // Legends are ours, so that they follow the theme and no label is ever written as HTML.
 Dygraph.PLUGINS = [Dygraph.Plugins.Axes, Dygraph.Plugins.Grid];
 
-// Samples, each an object with its time in `at`.
-export class History {
+// What a chart shows: samples, each an object with its time in `at`.
+export class Timeline {
   samples = [];
 
   // Lines break where readings stopped for much longer than the pause between them.
@@ -44,7 +44,7 @@ function timeTicks(from, to, pixels) {
 
 // `series` maps the members of a sample to their labels. `show` writes a value for the legend, and `tick` for
 // the axis, whose steps are round numbers of `units`.
-export function createChart({ title, series, history, show, tick = format.compact, units = [1] }, signal) {
+export function createChart({ title, series, timeline, show, tick = format.compact, units = [1] }, signal) {
   const keys = Object.keys(series);
   const swatches = keys.map(() => h("i"));
   const readings = keys.map(() => h("b"));
@@ -56,7 +56,7 @@ export function createChart({ title, series, history, show, tick = format.compac
   let pointedAt = null;
 
   function drawLegend() {
-    const sample = history.samples.find(({ at }) => at === pointedAt) ?? history.samples.at(-1);
+    const sample = timeline.samples.find(({ at }) => at === pointedAt) ?? timeline.samples.at(-1);
     keys.forEach((key, i) => fill(readings[i], show(sample?.[key] ?? null)));
     fill(moment, pointedAt && format.clock(pointedAt));
   }
@@ -68,8 +68,8 @@ export function createChart({ title, series, history, show, tick = format.compac
 
   function draw() {
     drawLegend();
-    if (signal.aborted || !history.samples.length || !frame.clientWidth) return;
-    const rows = history.samples.map((sample) => [sample.at, ...keys.map((key) => sample[key] ?? NaN)]);
+    if (signal.aborted || !timeline.samples.length || !frame.clientWidth) return;
+    const rows = timeline.samples.map((sample) => [sample.at, ...keys.map((key) => sample[key] ?? NaN)]);
     const steps = scale(Math.max(...rows.flatMap((row) => row.slice(1).filter(Boolean)), 0), units);
     const now = rows.at(-1)[0];
     const options = {

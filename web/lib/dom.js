@@ -49,7 +49,7 @@ export const button = (text, onclick, attributes) =>
 export const textInput = (attributes) =>
   h("input", { autocomplete: "off", autocapitalize: "off", spellcheck: "false", ...attributes });
 
-export function current(link, isCurrent) {
+export function markCurrent(link, isCurrent) {
   if (isCurrent) link.setAttribute("aria-current", "page");
   else link.removeAttribute("aria-current");
 }

@@ -120,3 +120,8 @@ export const isEdited = ({ value, defaultValue }) => value !== defaultValue.repl
 // Whether closing it would lose an edited setting or typed text.
 export const holdsUnsaved = (root) =>
   root.querySelector(".edited") !== null || [...root.querySelectorAll("textarea")].some(isEdited);
+
+// The same for the whole page, counting a dialog's short fields too.
+export const holdsTypedText = () =>
+  holdsUnsaved(document) ||
+  [...document.querySelectorAll("dialog input:not([type=checkbox])")].some(isEdited);

@@ -44,14 +44,14 @@ const CHARTS = [
   },
 ];
 
-// Shows the history, whose samples have the keys of FIGURES.
-export function createActivity(history, signal) {
+// Shows the timeline, whose samples have the keys of FIGURES.
+export function createActivity(timeline, signal) {
   const values = FIGURES.map(() => h("dd"));
   const tiles = FIGURES.map(({ title, hint }, i) => h("div", { title: hint }, h("dt", title), values[i]));
-  const charts = CHARTS.map((chart) => createChart({ ...chart, history }, signal));
+  const charts = CHARTS.map((chart) => createChart({ ...chart, timeline }, signal));
 
   function draw() {
-    const latest = history.samples.at(-1);
+    const latest = timeline.samples.at(-1);
     FIGURES.forEach(({ key, show }, i) => {
       fill(values[i], show(latest?.[key] ?? null)).classList.toggle(
         "alarming",

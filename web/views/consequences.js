@@ -45,7 +45,8 @@ async function expiry(queue, before, after) {
 async function exhaustion({ name }, before, after) {
   if (!tightens("max_deliveries", before, after)) return null;
   const { count: spent } = await api.count(name, { min_deliveries: after.max_deliveries });
-  const target = named(after.dead_letter_queue || `${name}-dead`);
+  // Only the server knows the name that it would make up.
+  const target = after.dead_letter_queue ? named(after.dead_letter_queue) : "its dead-letter queue";
   return (
     spent && [
       `This moves ${plural(spent, "waiting message")} with no tries left from `,

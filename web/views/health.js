@@ -8,6 +8,7 @@ const STALLED_MS = 60_000;
 const BEHIND_MS = 600_000;
 const FEWEST_FAILURES = 5;
 export const SMALLEST_TREND = 10;
+const AT_MAX_LEASED = "It has as many messages leased as max_leased allows.";
 
 // Each queue's window. It outlasts the views, so a queue that is opened from the list has its rates at once.
 export const windows = new Map();
@@ -64,7 +65,7 @@ const isStalled = (queue) =>
   rise(queue.window, "delivered") === 0;
 
 function whyStalled({ capped, leased, waiters }) {
-  if (capped) return "It has as many messages leased as max_leased allows.";
+  if (capped) return AT_MAX_LEASED;
   if (waiters) return "Consumers are waiting, so its groups may be paused or at their caps.";
   return leased
     ? "Its consumers may be stuck on what they have leased."
@@ -113,7 +114,7 @@ const CONDITIONS = [
   {
     label: "capped",
     applies: ({ capped, ready }) => capped && ready > 0,
-    explain: () => "It has as many messages leased as max_leased allows.",
+    explain: () => AT_MAX_LEASED,
   },
   { label: "alias", applies: ({ alias }) => alias, explain: () => "It passes its puts on." },
   {

@@ -7,7 +7,7 @@ import { button, facts, h, named, queueLink } from "../lib/dom.js";
 import { checkbox } from "../lib/form.js";
 import * as format from "../lib/format.js";
 import { priorityField } from "./put.js";
-import { askToRedrive } from "./redrive.js";
+import { askToSendBack } from "./redrive.js";
 import { askToRemove } from "./removal.js";
 
 const SHOWN_CHARACTERS = 65_536;
@@ -30,15 +30,6 @@ function download(message) {
 function attributeText(attribute) {
   if (typeof attribute === "string") return attribute;
   return attribute.value ?? `${attribute.value_base64} (base64)`;
-}
-
-export function askToSendBack(from, chosen, changed) {
-  const bySource = Map.groupBy(
-    chosen.filter(({ source }) => source),
-    ({ source }) => source,
-  );
-  const origins = [...bySource].map(([source, some]) => [source, some.length]);
-  askToRedrive({ from, total: chosen.length, origins, ids: chosen.map(({ id }) => id) }, changed);
 }
 
 function askToReschedule(name, { id, state, priority = 0 }, changed) {

@@ -3,6 +3,7 @@
 import * as api from "../lib/api.js";
 import { clipped, h, linkButton, queueLink } from "../lib/dom.js";
 import * as format from "../lib/format.js";
+import { actionsColumn } from "../lib/table.js";
 
 const PREVIEW_CHARACTERS = 240;
 
@@ -31,6 +32,10 @@ export function columnsFor(tab, selectAll, { open, remove, sendBack }) {
       preview(message),
       lastReason(message) && h("small.reason", clipped(lastReason(message))),
     );
+  const actions = ({ id, source }) => [
+    source && api.may("admin") && linkButton("Send back", () => sendBack(id), `Send back message ${id}`),
+    linkButton("Remove", () => remove(id), `Remove message ${id}`),
+  ];
   return [
     {
       title: selectAll,
@@ -59,13 +64,6 @@ export function columnsFor(tab, selectAll, { open, remove, sendBack }) {
       : { title: "Age", kind: tab === "ready" ? "number" : "number wide", cell: waited },
     tab === "delayed" && { title: "Due in", kind: "number", cell: until },
     tab === "leased" && { title: "Ends in", kind: "number", cell: until },
-    {
-      title: h("span.unseen", "Actions"),
-      kind: "action wide",
-      cell: ({ id, source }) => [
-        source && api.may("admin") && linkButton("Send back", () => sendBack(id), `Send back message ${id}`),
-        linkButton("Remove", () => remove(id), `Remove message ${id}`),
-      ],
-    },
+    actionsColumn(actions, { kind: "action wide" }),
   ].filter(Boolean);
 }

@@ -2,7 +2,7 @@
 
 import { amendAddress, queueHref, queuesHref } from "../lib/address.js";
 import * as api from "../lib/api.js";
-import { History, sparkline } from "../lib/chart.js";
+import { sparkline, Timeline } from "../lib/chart.js";
 import { button, fill, h, queueLink, textInput } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { moveThroughRows } from "../lib/keys.js";
@@ -18,7 +18,7 @@ import { welcome } from "./welcome.js";
 const ROWS = 50;
 
 // These outlast the view, so that coming back from a queue finds the charts and rows at once.
-const history = new History();
+const timeline = new Timeline();
 let listing = null;
 
 const arrow = (direction) =>
@@ -108,7 +108,7 @@ export function overviewView(signal) {
   let choice;
   const summary = h("span.muted");
   const warnings = h("div.stack");
-  const activity = createActivity(history, signal);
+  const activity = createActivity(timeline, signal);
   const table = createTable({ label: "Queues", columns: COLUMNS, key: ({ name }) => name, onSort: sortBy });
   const pager = createPager((step) => choose({ page: choice.page + step }));
   const filter = textInput({
@@ -182,11 +182,11 @@ export function overviewView(signal) {
 
   const refresh = poll(async (answered) => {
     const prefix = isTooLong() ? choice.filter.trim() : "";
-    if (listing && prefix !== listing.prefix) history.samples = [];
+    if (listing && prefix !== listing.prefix) timeline.samples = [];
     const isFirst = !listing;
     listing = await readListing(listing, prefix, signal, answered);
     for (const queue of listing.queues) queue.needsAttention = needsAttention(queue);
-    history.add(listing.sums, listing.pause);
+    timeline.add(listing.sums, listing.pause);
     draw();
     return isFirst ? POLL_MS : listing.pause;
   }, signal);

@@ -6,9 +6,9 @@
 
 import { queueHref } from "../lib/address.js";
 import * as api from "../lib/api.js";
-import { History } from "../lib/chart.js";
+import { Timeline } from "../lib/chart.js";
 import { action, toast } from "../lib/dialog.js";
-import { button, current, fill, h, queueLink, series, spelled } from "../lib/dom.js";
+import { button, fill, h, markCurrent, queueLink, series, spelled } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { poll, POLL_MS } from "../lib/poll.js";
 import { WINDOW_MS } from "../lib/rates.js";
@@ -71,11 +71,11 @@ function followSources(name) {
 }
 
 export function queueView(name, signal) {
-  const history = new History();
+  const timeline = new Timeline();
   // What the list has seen of its depth begins the chart.
   const seen = (windows.get(name) ?? []).filter(({ at }) => performance.now() - at < WINDOW_MS);
-  history.samples = seen.map(({ at, ready }) => ({ at: Date.now() - (performance.now() - at), ready }));
-  const activity = createActivity(history, signal);
+  timeline.samples = seen.map(({ at, ready }) => ({ at: Date.now() - (performance.now() - at), ready }));
+  const activity = createActivity(timeline, signal);
   const readSources = followSources(name);
   let queue = null;
   let params, tab, panel, panelLife;
@@ -180,7 +180,7 @@ export function queueView(name, signal) {
     signal.throwIfAborted();
     if (!latest) return;
     queue = latest;
-    history.add(Object.fromEntries(FIGURES.map(({ key }) => [key, queue[key]])), POLL_MS);
+    timeline.add(Object.fromEntries(FIGURES.map(({ key }) => [key, queue[key]])), POLL_MS);
     showAbsence(null);
     draw();
     if (!panel) openPanel();
@@ -190,7 +190,7 @@ export function queueView(name, signal) {
   function show(wanted) {
     params = wanted;
     tab = Object.hasOwn(TABS, params.tab) ? params.tab : "ready";
-    for (const { key, link } of tabs) current(link, key === tab);
+    for (const { key, link } of tabs) markCurrent(link, key === tab);
     linkTabs(searchOf(params));
     if (!panel) return;
     openPanel();

@@ -100,3 +100,13 @@ export function askToRedrive(plan, changed) {
     submit,
   });
 }
+
+// The same for messages that the viewer has chosen.
+export function askToSendBack(from, chosen, changed) {
+  const bySource = Map.groupBy(
+    chosen.filter(({ source }) => source),
+    ({ source }) => source,
+  );
+  const origins = [...bySource].map(([source, some]) => [source, some.length]);
+  askToRedrive({ from, total: chosen.length, origins, ids: chosen.map(({ id }) => id) }, changed);
+}

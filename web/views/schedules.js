@@ -6,6 +6,7 @@ import { button, clipped, h, linkButton, named, textInput } from "../lib/dom.js"
 import { checkbox, durationInput, field, FieldError, fields, isEdited, textArea } from "../lib/form.js";
 import * as format from "../lib/format.js";
 import { createList } from "../lib/list.js";
+import { actionsColumn } from "../lib/table.js";
 import { preview } from "./message_columns.js";
 
 const ROWS = 50;
@@ -85,6 +86,10 @@ export function createSchedules({ queue: { name: queue }, changed }, signal) {
       h("small", timing(schedule)),
       schedule.error && h("small.reason", clipped(format.sentence(schedule.error.message))),
     );
+  const actions = ({ name }) => [
+    linkButton("Edit", () => askToSet(queue, withName(name), changed), `Edit ${name}`),
+    linkButton("Delete", () => askToDelete(queue, withName(name), changed), `Delete ${name}`),
+  ];
   const columns = [
     { title: "Schedule", kind: "fill", cell: nameCell },
     { title: "Body", kind: "brief wide", cell: preview },
@@ -98,14 +103,7 @@ export function createSchedules({ queue: { name: queue }, changed }, signal) {
       kind: "number",
       cell: ({ next_at }) => moment(next_at, format.countdown(next_at - api.serverNow())),
     },
-    api.may("admin") && {
-      title: h("span.unseen", "Actions"),
-      kind: "action",
-      cell: ({ name }) => [
-        linkButton("Edit", () => askToSet(queue, withName(name), changed), `Edit ${name}`),
-        linkButton("Delete", () => askToDelete(queue, withName(name), changed), `Delete ${name}`),
-      ],
-    },
+    api.may("admin") && actionsColumn(actions),
   ].filter(Boolean);
 
   async function read(after) {

@@ -1,14 +1,14 @@
 // The runtime's stages: where work queues up inside the server, and for how long.
 
 import * as api from "../lib/api.js";
-import { createChart, History } from "../lib/chart.js";
+import { createChart, Timeline } from "../lib/chart.js";
 import { ask } from "../lib/dialog.js";
 import { h, linkButton } from "../lib/dom.js";
 import { field, numberInput } from "../lib/form.js";
 import * as format from "../lib/format.js";
 import { poll, POLL_MS } from "../lib/poll.js";
 import { extendWindow, perSecond, rise } from "../lib/rates.js";
-import { createTable } from "../lib/table.js";
+import { actionsColumn, createTable } from "../lib/table.js";
 
 const PURPOSES = {
   admission: "Holds producers back under overload",
@@ -91,6 +91,8 @@ function columnsFor(edit) {
       "Since the server started",
       kind,
     );
+  const actions = ({ name, adjustable }) =>
+    api.may("admin") && adjustable.length && linkButton("Limits", () => edit(name), `Limits of ${name}`);
   return [
     { title: "Stage", kind: "fill", cell: ({ name }) => [h("b", name), h("small.wide", PURPOSES[name])] },
     number("Backlog", ({ pending }) => format.count(pending), "Tasks waiting"),
@@ -107,13 +109,7 @@ function columnsFor(edit) {
     quantile("Run", "running", "p99"),
     number("Refused", ({ refused }) => format.count(refused), undefined, "number wide"),
     number("Failed", ({ failed }) => format.count(failed), undefined, "number wide"),
-    {
-      title: h("span.unseen", "Actions"),
-      kind: "action",
-      optional: true,
-      cell: ({ name, adjustable }) =>
-        api.may("admin") && adjustable.length && linkButton("Limits", () => edit(name), `Limits of ${name}`),
-    },
+    actionsColumn(actions, { optional: true }),
   ];
 }
 
@@ -134,8 +130,8 @@ export function stagesView(signal) {
   function createCharts() {
     const series = Object.fromEntries([...stages.keys()].map((name) => [name, name]));
     charts = CHARTS.map((chart) => {
-      const history = new History();
-      return { key: chart.key, history, ...createChart({ ...chart, series, history }, signal) };
+      const timeline = new Timeline();
+      return { key: chart.key, timeline, ...createChart({ ...chart, series, timeline }, signal) };
     });
     chartBox.append(...charts.map(({ element }) => element));
   }
@@ -147,8 +143,8 @@ export function stagesView(signal) {
     const rows = [...stages.values()];
     table.update(rows, "This server has no stages.");
     if (!charts) createCharts();
-    for (const { key, history, draw } of charts) {
-      history.add(Object.fromEntries(rows.map((stage) => [stage.name, stage[key]])), POLL_MS);
+    for (const { key, timeline, draw } of charts) {
+      timeline.add(Object.fromEntries(rows.map((stage) => [stage.name, stage[key]])), POLL_MS);
       draw();
     }
   }, signal);

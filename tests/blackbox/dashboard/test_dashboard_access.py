@@ -7,7 +7,7 @@ import pytest
 import requests
 from selenium.webdriver import Keys
 
-from harness import BINARY, ROOT
+from harness import BINARY, ROOT, wait_until
 from harness.browser import REMOTE_HOST
 from harness.dashboard import (
     BODIES,
@@ -21,6 +21,8 @@ from harness.dashboard import (
     start_with_tokens,
     tile,
 )
+from harness.probes import reload_and_wait
+from harness.tokens import secret, write_tokens
 
 pytestmark = MARKS
 
@@ -72,7 +74,7 @@ def test_the_welcome_screens_commands_work_with_the_viewers_token(
     assert "secret" not in script
     result = subprocess.run(
         ["bash", "-ec", script],
-        input="viewer-secret-for-tests\n",
+        input=secret("viewer") + "\n",
         env={"PATH": f"{BINARY.parent}:{os.environ['PATH']}"},
         capture_output=True,
         text=True,
@@ -104,6 +106,67 @@ def test_a_token_signs_in_and_is_offered_only_what_it_may_do(page, start_saker, 
     page.click("Sign out")
     page.expect("h1", "Sign in")
     assert page.run("return sessionStorage.length") == 0
+
+
+@pytest.fixture
+def revocable(page, start_saker, tmp_path):
+    """Signs in, and gives a client and a function that revokes the page's token. The token `next` stays."""
+    saker, api = start_with_tokens(start_saker, tmp_path, first="all", next="all")
+    api.queue("jobs").put("old")
+    open_queue(page, saker, "jobs")
+    sign_in(page, "first")
+
+    def revoke():
+        write_tokens(tmp_path, next="all", root="all")
+        assert reload_and_wait(saker)
+
+    return api, revoke
+
+
+def sign_in_again(page):
+    page.expect_words("form", "no longer accepts your token")
+    page.type("[name=token]", f"{secret('next')}\n")
+    wait_until(lambda: not page.count("[name=token]"), "the dialog to close")
+
+
+def test_a_revoked_token_leaves_nothing_on_the_page(page, revocable):
+    _, revoke = revocable
+    page.expect(BODIES, "old")
+    revoke()
+    page.expect_words(".sign-in", "no longer accepts your token")
+    assert page.count(BODIES) == 0
+
+
+@pytest.mark.parametrize("field", ["body", "group"])
+def test_text_in_a_dialog_outlasts_a_revoked_token(page, revocable, field):
+    api, revoke = revocable
+    page.click("Put a message")
+    page.type(f"[name={field}]", "typed")
+    revoke()
+    page.find("[name=token]")
+    page.click("Cancel")
+    assert page.value(f"[name={field}]") == "typed"
+    confirm(page, "Put")
+    sign_in_again(page)
+    confirm(page, "Put")
+    page.expect_words("#toast", "Put message")
+    assert [message[field] for message in api.queue("jobs").browse()[1:]] == ["typed"]
+
+
+def test_edited_settings_outlast_a_revoked_token_and_the_next_link_loads_the_page_anew(page, revocable):
+    api, revoke = revocable
+    page.click("Settings")
+    page.type("#setting-max_items", "7")
+    page.run("window.isFirstLoad = true")
+    revoke()
+    sign_in_again(page)
+    page.expect("#identity", "next (produce, consume, admin)")
+    page.click("Save")
+    page.expect("#toast", "Saved 1 setting.")
+    assert api.queue("jobs").must("GET", "/settings")["overrides"] == {"max_items": 7}
+    page.click("Queues")
+    page.expect(NAMES, "jobs")
+    assert not page.run("return window.isFirstLoad")
 
 
 def test_hostile_names_and_bodies_stay_text(page, saker, api):
