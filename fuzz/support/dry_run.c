@@ -6,9 +6,22 @@
 
 enum { MOST_DELIVERIES = 1000, PIPELINE = 64 };
 
+/* Enough for SQS to show each of its policies. */
+static struct setting_pair settings[] = {
+    {SLICE_INIT("max_deliveries"), SLICE_INIT("3"), true},
+    {SLICE_INIT("dead_letter_queue"), SLICE_INIT("dead"), true},
+    {SLICE_INIT("accept_dead_letters"), SLICE_INIT("true"), true},
+    {SLICE_INIT("dead_letter_sources"), SLICE_INIT("a,b"), true},
+    {SLICE_INIT("label.aws:kms-key"), SLICE_INIT("key"), true},
+    {SLICE_INIT("label.team"), SLICE_INIT("a"), true},
+};
+
 static void pretend(struct op *op, int *deliveries_left)
 {
-    static struct message message = {.receipt = {1, 1, 1, 1}, .body = {"body", 4}, .state = MESSAGE_READY};
+    static struct message message = {.receipt = {1, 1, 1, 1},
+                                     .body = {"body", 4},
+                                     .failures = SLICE_INIT("\2\3why"),
+                                     .state = MESSAGE_READY};
     static struct queue_stats stats = {.name = {"queue", 5}, .ready = 1};
     static struct store_totals totals = {.queues = 1};
     static struct group_stats group = {.name = {"group", 5}, .ready = 1};
@@ -38,6 +51,19 @@ static void pretend(struct op *op, int *deliveries_left)
     } else if (op_is_on_redrive_tasks(op)) {
         op->found = 1;
         op->redrives = &redrive;
+    } else if (op->kind == OP_FIND_EQUAL) {
+        static int64_t indexes[] = {0, 2};
+        op->found = COUNT_OF(indexes);
+        op->indexes = indexes;
+    } else if (op->kind == OP_CONFIGURE) {
+        op->found = COUNT_OF(settings);
+        op->settings = settings;
+    } else if (op_is_on_schedules(op)) {
+        static struct schedule_info schedule = {
+            .name = SLICE_INIT("schedule"), .last_at = 1, .refusal = OP_FULL};
+        schedule.definition = op->kind == OP_SET_SCHEDULE ? op->schedule.definition : SLICE("");
+        op->found = 1;
+        op->schedules = &schedule;
     }
 }
 
@@ -84,6 +110,7 @@ static bool serve(const struct protocol *protocol, struct tokens *tokens, struct
     if (open) {
         frontend.service.store = &store;
         frontend.service.loopback_only = true;
+        frontend.service.disk_is_encrypted = true;
         frontend.limits.pipeline = PIPELINE;
         frontend.budget.limit = INT64_MAX;
         frontend.ports[0].protocol = protocol;
