@@ -1,5 +1,8 @@
 #include "cli/grid.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "base/wire.h"
 #include "cli/text.h"
 
@@ -17,6 +20,13 @@ void grid_add(struct grid *grid, struct slice cell)
 void grid_add_text(struct grid *grid, const char *cell)
 {
     grid_add(grid, slice_of(cell));
+}
+
+void grid_add_number(struct grid *grid, int64_t number)
+{
+    char digits[sizeof "-9223372036854775808"];
+    snprintf(digits, sizeof digits, "%" PRId64, number);
+    grid_add_text(grid, digits);
 }
 
 void grid_add_heading(struct grid *grid, const char *cells)

@@ -15,6 +15,8 @@ struct grid {
 
 void grid_add(struct grid *grid, struct slice cell);
 void grid_add_text(struct grid *grid, const char *cell);
+/* Exact, as an id needs: no separators or rounding. */
+void grid_add_number(struct grid *grid, int64_t number);
 /* Several cells, joined by '|'. */
 void grid_add_heading(struct grid *grid, const char *cells);
 /* Adds the lines, each cut to `width` columns, and frees the grid. */

@@ -261,7 +261,7 @@ void client_audit(const struct client *client, const struct request *request, co
     buffer_free(&line);
 }
 
-static void sum_up(const struct audit_tally *tally)
+static void log_left_out(const struct audit_tally *tally)
 {
     struct buffer line = {0};
     begin_line(&line, tally->key);
@@ -281,7 +281,7 @@ void audit_end_period(struct frontend_worker *worker)
     HASH_CLEAR(hh, worker->audit_tallies);
     for (struct audit_tally *next; tally; tally = next) {
         next = tally->hh.next;
-        if (tally->left_out) sum_up(tally);
+        if (tally->left_out) log_left_out(tally);
         free(tally);
     }
 }

@@ -14,7 +14,7 @@
 bool audit_covers(const struct op *op);
 /* Logs the batch's operations that have run, from the one at `first` on. */
 COLD void audit_ops(struct pipeline *pipeline, uint32_t first);
-/* Sums up what was left out. The worker's supervisor is sent AUDIT_PERIOD_BEGUN, and calls this in time. */
+/* Logs the sums of what was left out. The worker's supervisor calls it a period after AUDIT_PERIOD_BEGUN. */
 void audit_end_period(struct frontend_worker *worker);
 
 #endif

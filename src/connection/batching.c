@@ -78,7 +78,7 @@ static uint32_t scan_batch(struct connection *connection)
             connection->is_audited |= audit_covers(op);
         } else if (op->fetch.wait) {
             connection->may_wait = true;
-            connection->is_audited |= op + 1 < end; /* Those are not looked at here. */
+            connection->is_audited |= op + 1 < end; /* The rest go unscanned, and may need a line. */
             break;
         }
     }

@@ -115,8 +115,8 @@ void pipeline_close(struct pipeline *pipeline)
 
 /* Parsing. */
 
-/* Closes a connection to any other port that begins with HTTP or a TLS handshake. A web page can make a
- * browser send either to any port, with commands hidden inside. Input that is too short to tell holds no
+/* Closes a connection that begins with HTTP or a TLS handshake, except on the HTTP port. A web page can make
+ * a browser send either to any port, with commands hidden inside. Input that is too short to tell holds no
  * whole line, so none of it is consumed before it is checked again. */
 static void reject_foreign_protocol(struct pipeline *pipeline)
 {

@@ -23,7 +23,7 @@ struct pipeline {
 
     uint32_t start, end, capacity; /* The unparsed input's offsets, and the size of its block. */
     uint32_t answered, answered_ops;
-    uint32_t first_sent; /* The operation that the batch was to go on from when it last went to the store. */
+    uint32_t first_sent; /* The first operation of the batch's latest trip to the store. */
     int fd;              /* Used only to name the peer in the log. */
     /* How much of the scratch and result arenas is counted against the budget, in units of POOL_UNCOUNTED. */
     uint16_t scratch_counted, results_counted;

@@ -65,8 +65,7 @@ struct protocol {
     /* HTTP clients retry, so under overload their puts are refused, while other protocols' puts are held
      * back. On a port that is not HTTP's, the connection closes if it sees an HTTP request. */
     bool is_http;
-    /* Its clients are asked for no token, and may do anything. The server makes the operator opt in to that.
-     */
+    /* Its clients are asked for no token, and may do anything, so the operator has to opt in. */
     bool has_no_login;
 };
 

@@ -46,8 +46,8 @@ void unblock_begin(struct frontend_worker *worker, saker_msg *msg)
         return;
     }
     waiter->has_unblocker = true;
-    LIST_INSERT_HEAD(&worker->unblockers, &asker->pipeline.client.batch,
-                     set_link); /* No store has that batch. */
+    /* The asker's batch is not in a store, so its link is free. */
+    LIST_INSERT_HEAD(&worker->unblockers, &asker->pipeline.client.batch, set_link);
     store_unblock(worker->frontend->service.store, &waiter->pipeline.client.batch, request->unblock.as_error);
 }
 

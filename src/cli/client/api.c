@@ -11,7 +11,7 @@
 #define CONNECT_TIMEOUT_MS (10 * SECOND_MS)
 #define USUAL_TIMEOUT_MS (10 * MINUTE_MS) /* A redrive of millions takes a while. */
 #define LARGEST_REPLY GIB
-#define USUAL_REPLY (2 * MIB) /* The server needs new pages of memory for each much larger one. */
+#define USUAL_REPLY (2 * MIB) /* Much larger replies make the server map fresh memory for each. */
 
 #define SET(api, option, value) (libcurl.easy_setopt((api)->handle, CURLOPT_##option, value) == CURLE_OK)
 

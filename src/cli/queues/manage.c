@@ -1,5 +1,4 @@
-/* manage.c: the commands that act on a whole queue. None of them creates it, so a misspelt name is an error.
- */
+/* manage.c: the commands that act on a whole queue. None creates it, so a misspelt name is an error. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -14,8 +13,7 @@ enum { JSON, YES, LEASED };
 #define ON_QUEUE(word, function)                                                                             \
     .name = (word), .operands = "QUEUE", .fewest = 1, .most = 1, .run_on_server = (function)
 
-/* Sends the request. `verb` tells people what became of the messages counted; without it, success is silent.
- */
+/* Sends the request. `verb` says what became of the messages counted; without it, success is silent. */
 static int act(const struct invocation *args, struct api *api, const char *verb)
 {
     json_t *reply = api_send(api);

@@ -27,3 +27,20 @@ int add_attribute_options(const struct invocation *args, int option, struct api 
     }
     return EXIT_SUCCESS;
 }
+
+void add_given_options(const struct invocation *args, const struct command_option *options, const int *which,
+                       size_t count, struct api *api)
+{
+    for (const int *option = which; option < which + count; option++)
+        if (args->options[*option].given)
+            api_add_text(api, options[*option].name, slice_of(args->options[*option].text));
+}
+
+int check_excludes_earlier(const struct invocation *args, const struct command_option *options, int option)
+{
+    for (int earlier = 0; args->options[option].given && earlier < option; earlier++)
+        if (args->options[earlier].given)
+            return command_fail(EXIT_USAGE, "--%s does not go with --%s", options[earlier].name,
+                                options[option].name);
+    return EXIT_SUCCESS;
+}

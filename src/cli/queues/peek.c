@@ -91,9 +91,7 @@ static void add_row(struct peeker *peeker, const struct json_tree *message)
     struct record record;
     peeker->out.failed |= !record_read(&record, message, &peeker->scratch);
 
-    cell->size = 0;
-    buffer_add_int(cell, tree_get_integer(message, "id"));
-    grid_add(grid, buffer_slice(cell));
+    grid_add_number(grid, tree_get_integer(message, "id"));
     cell->size = 0;
     buffer_add(cell, tree_get_string(message, "state"));
     if (until > peeker->now) buffer_printf(cell, " %s", human_duration(until - peeker->now).text);
@@ -138,8 +136,7 @@ static int begin_page(const struct invocation *args, struct api *api, int64_t af
     api_add_number(api, "limit", MIN(wanted, PAGE_SIZE));
     api_add_number(api, "after", after);
     static const int passed_on[] = {STATE, CONTAINS, GROUP, SOURCE};
-    for (const int *option = passed_on; option < passed_on + COUNT_OF(passed_on); option++)
-        if (given[*option].given) api_add_text(api, options[*option].name, slice_of(given[*option].text));
+    add_given_options(args, options, passed_on, COUNT_OF(passed_on), api);
     if (given[FIRST_ID].given) api_add_number(api, "first_id", given[FIRST_ID].number);
     return add_attribute_options(args, ATTRIBUTE, api);
 }
@@ -165,14 +162,13 @@ static int show_pages(const struct invocation *args, struct api *api, struct pee
 static int run_peek(const struct invocation *args, struct api *api)
 {
     const struct option_value *given = args->options;
-    for (int option = 0; given[ID].given && option < ID; option++)
-        if (given[option].given)
-            return command_fail(EXIT_USAGE, "--%s does not go with --id", options[option].name);
+    int status = check_excludes_earlier(args, options, ID);
+    if (status != EXIT_SUCCESS) return status;
     json_t *server = api_call(api, "GET", NULL, "/server");
     if (!server) return api_report_error(api);
     struct peeker peeker = {.grid.layout = "rlrrrll", .now = member_number(server, "now_at")};
     if (!given[JSON].given) grid_add_heading(&peeker.grid, "ID|STATE|AGE|TRIES|SIZE|BODY|NOTES");
-    int status = given[ID].given ? show_one(args, api, &peeker) : show_pages(args, api, &peeker);
+    status = given[ID].given ? show_one(args, api, &peeker) : show_pages(args, api, &peeker);
     grid_finish(&peeker.grid, terminal_size(STDOUT_FILENO).columns, &peeker.out);
     buffer_add(&peeker.out, buffer_slice(&peeker.failures));
     peeker.out.failed |= peeker.failures.failed;

@@ -35,13 +35,11 @@ static bool is_task(const struct option_value *given)
     return given[RATE].given || given[BACKGROUND].given;
 }
 
-static int check_options(const struct option_value *given)
+static int check_options(const struct invocation *args)
 {
-    int other_action = given[CANCEL].given ? CANCEL : given[LIST].given ? LIST : 0;
-    for (int option = 0; option < other_action; option++)
-        if (given[option].given)
-            return command_fail(EXIT_USAGE, "--%s does not go with --%s", options[option].name,
-                                options[other_action].name);
+    const struct option_value *given = args->options;
+    int status = check_excludes_earlier(args, options, given[CANCEL].given ? CANCEL : LIST);
+    if (status != EXIT_SUCCESS) return status;
     int64_t rate = 0;
     if (given[RATE].given && !(parse_rate(slice_of(given[RATE].text), &rate) && rate))
         return command_fail(EXIT_USAGE, "--rate takes a rate such as 50/s, 300/m or 1000/h, not '%s'",
@@ -60,15 +58,9 @@ static const char *error_of(const json_t *task)
     return member_text(json_object_get(task, "error"), "message").data;
 }
 
-static void add_number_cell(struct grid *grid, int64_t number)
-{
-    char digits[DECIMAL_ROOM];
-    grid_add(grid, (struct slice){digits, (size_t)(put_decimal(digits, (uint64_t)number) - digits)});
-}
-
 static void add_row(struct grid *grid, const json_t *task, int64_t now)
 {
-    add_number_cell(grid, member_number(task, "id"));
+    grid_add_number(grid, member_number(task, "id"));
     grid_add(grid, member_text(task, "state"));
     grid_add_text(grid, human_count(member_number(task, "moved")).text);
     grid_add_text(grid, human_count(member_number(task, "total")).text);
@@ -136,7 +128,7 @@ static bool is_in_state(const json_t *task, const char *state)
     return slice_equal(member_text(task, "state"), slice_of(state));
 }
 
-/* The task outlasts a restart of the server, so this does too. */
+/* The task outlasts a restart of the server, so an unreachable server is waited for. */
 static int follow(const struct invocation *args, struct api *api, const json_t *task)
 {
     int64_t id = member_number(task, "id");
@@ -191,8 +183,7 @@ static int start(const struct invocation *args, struct api *api)
     for (const struct option_use *use = args->uses; use < args->uses + args->use_count; use++)
         if (use->option == ID) api_add_text(api, "id", slice_of(use->text));
     static const int passed_on[] = {SOURCE, COUNT, TO, RATE};
-    for (const int *option = passed_on; option < passed_on + COUNT_OF(passed_on); option++)
-        if (given[*option].given) api_add_text(api, options[*option].name, slice_of(given[*option].text));
+    add_given_options(args, options, passed_on, COUNT_OF(passed_on), api);
     if (given[TO].given && !given[CREATE].given) api_add_text(api, "create", SLICE("false"));
     if (given[BACKGROUND].given) api_add_text(api, "background", SLICE("true"));
     const json_t *reply = api_send(api);
@@ -203,7 +194,7 @@ static int start(const struct invocation *args, struct api *api)
 
 static int run_redrive(const struct invocation *args, struct api *api)
 {
-    int status = check_options(args->options);
+    int status = check_options(args);
     if (status != EXIT_SUCCESS) return status;
     if (!fetch_queue_operand(args, api)) return api_report_error(api);
     if (args->options[LIST].given) return list(args, api);

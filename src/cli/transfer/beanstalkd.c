@@ -4,7 +4,6 @@
  * there only once it is stored here, so an interruption loses none, and may double one batch. Only ready jobs
  * are ever reserved: a lost connection would make a delayed or buried one ready. */
 #include <inttypes.h>
-#include <stdarg.h>
 
 #include "cli/transfer/beanstalkd_link.h"
 #include "cli/transfer/sink.h"
@@ -31,21 +30,11 @@ struct source {
     struct job batch[BATCH_MAX];
     size_t count;
     bool holds_batch;  /* It has reserved these jobs. */
-    size_t neighbours; /* How many ids to try from the next delayed job's on. */
-    int64_t doubled;
+    size_t neighbours; /* How many consecutive ids to try, starting at the next delayed job's. */
+    int64_t doubled;   /* Jobs that a worker took after they were stored here. */
 };
 
-static PRINTF_LIKE(3, 4) void warn(struct source *source, bool is_loss, const char *format, ...)
-{
-    char words[sizeof source->error->text];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(words, sizeof words, format, args);
-    va_end(args);
-    source->sink->warn(source->sink, is_loss, words);
-}
-
-static void ask_of_batch(struct source *source, const char *command)
+static void send_for_each_job(struct source *source, const char *command)
 {
     for (size_t i = 0; i < source->count; i++)
         buffer_printf(&source->link.commands, "%s %" PRId64 "\r\n", command, source->batch[i].id);
@@ -91,7 +80,7 @@ static enum job_state read_state(const struct beanstalkd_link *link)
 static bool describe_batch(struct source *source, enum job_state wanted)
 {
     struct beanstalkd_link *link = &source->link;
-    ask_of_batch(source, "stats-job");
+    send_for_each_job(source, "stats-job");
     size_t kept = 0;
     for (size_t i = 0; i < source->count; i++) {
         if (!beanstalkd_expect(link, "OK NOT_FOUND")) return false;
@@ -114,8 +103,9 @@ static int64_t delay_of(struct source *source, const struct job *job)
 {
     if (job->state != JOB_DELAYED) return 0;
     if (job->time_left < OP_TIME_MAX / SECOND_MS) return (MAX(job->time_left, 0) + 1) * SECOND_MS;
-    warn(source, false, "job %" PRId64 " of tube '%s' is now delayed by 366 days, which is the longest",
-         job->id, source->tube);
+    sink_warn(source->sink, false,
+              "job %" PRId64 " of tube '%s' is now delayed by 366 days, which is the longest", job->id,
+              source->tube);
     return OP_TIME_MAX;
 }
 
@@ -140,7 +130,7 @@ static bool put_job(struct source *source, const struct job *job)
 
 static bool store_batch(struct source *source)
 {
-    ask_of_batch(source, "peek");
+    send_for_each_job(source, "peek");
     size_t kept = 0;
     for (size_t i = 0; i < source->count; i++) {
         if (!beanstalkd_expect(&source->link, "FOUND NOT_FOUND")) return false;
@@ -154,7 +144,7 @@ static bool store_batch(struct source *source)
 
 static bool delete_batch(struct source *source)
 {
-    ask_of_batch(source, "delete");
+    send_for_each_job(source, "delete");
     for (size_t i = 0; i < source->count; i++) {
         if (!beanstalkd_expect(&source->link, "DELETED NOT_FOUND")) return false;
         source->doubled += beanstalkd_said(&source->link, "NOT_FOUND");
@@ -188,7 +178,7 @@ static bool move_jobs(struct source *source, enum job_state state)
     if (!read_tube_stats(source)) return false;
     bool is_paused = beanstalkd_number(&source->link, "pause-time-left") > 0;
     if (is_paused && state == JOB_READY)
-        warn(source, false, "tube '%s' is paused, and its queue here is not", source->tube);
+        sink_warn(source->sink, false, "tube '%s' is paused, and its queue here is not", source->tube);
     for (int64_t left = count_in(source, state); left > 0; left -= (int64_t)MAX(source->count, 1)) {
         if (!choose_batch(source, state, is_paused ? 1 : (size_t)MIN(left, BATCH_MAX))) return false;
         if (source->count == 0) break;
@@ -215,9 +205,9 @@ static bool move_tube(struct source *source, const char *watched_before)
         if ((state != JOB_BURIED || count_in(source, state)) && !move_jobs(source, state)) return false;
     if (!read_tube_stats(source)) return false;
     if (count_all(source))
-        warn(source, true,
-             "tube '%s' still has %" PRId64 " reserved or new jobs: stop its clients and import again",
-             source->tube, count_all(source));
+        sink_warn(source->sink, true,
+                  "tube '%s' still has %" PRId64 " reserved or new jobs: stop its clients and import again",
+                  source->tube, count_all(source));
     return true;
 }
 
@@ -262,8 +252,8 @@ bool beanstalkd_import(const char *where, struct sink *sink, struct error *error
     bool done = beanstalkd_connect(&source.link, where, error) && check_not_saker(&source, where) &&
                 move_tubes(&source);
     if (source.doubled)
-        warn(&source, false, "workers took %" PRId64 " jobs while they were moved, so those may run twice",
-             source.doubled);
+        sink_warn(sink, false, "workers took %" PRId64 " jobs while they were moved, so those may run twice",
+                  source.doubled);
     beanstalkd_close(&source.link);
     return done;
 }

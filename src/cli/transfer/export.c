@@ -105,8 +105,7 @@ static void add_group_line(struct buffer *out, const char *queue, const json_t *
     buffer_add(out, SLICE("}}\n"));
 }
 
-/* They all fit in one page, so none can be missed as their depths change. An older server has no such path.
- */
+/* They all fit in one page, so none can be missed as their depths change. */
 static int export_group_rules(struct exporter *exporter, const char *queue)
 {
     struct api *api = exporter->api;
@@ -114,8 +113,7 @@ static int export_group_rules(struct exporter *exporter, const char *queue)
     api_add_text(api, "own_rules", SLICE("true"));
     api_add_number(api, "limit", GROUPS_WITH_RULES_MAX);
     json_t *page = api_send(api), *groups = json_object_get(page, "groups");
-    if (!page && !api_refused_as(api, "no_such_queue") && !api_refused_as(api, "not_found"))
-        return report_error(exporter);
+    if (!page && !api_refused_as(api, "no_such_queue")) return report_error(exporter);
     for (size_t i = 0; i < json_array_size(groups); i++)
         add_group_line(&exporter->out, queue, json_array_get(groups, i));
     return exporter->out.size < FLUSH_SIZE ? EXIT_SUCCESS : output_flush(&exporter->out);

@@ -44,7 +44,7 @@ static const struct member {
     {SLICE_INIT("rules"), OBJECT, ON_GROUP},
 };
 
-/* What is used again for each line. */
+/* Reused from line to line. */
 struct line_memory {
     struct arena tree;
     struct buffer decoded;

@@ -52,9 +52,8 @@ static bool scan_file(struct folder_scan *scan, const char *name, struct sink *s
     struct slice queue;
     bool is_journal = read_name(slice_of(name), &queue, &journal);
     if (!is_journal || !queue_name_valid(queue)) {
-        error_set(error, "passing over %s: %s", name,
+        sink_warn(sink, is_journal, "passing over %s: %s", name,
                   is_journal ? QUEUE_NAME_RULE : "no journal has such a name");
-        sink->warn(sink, is_journal, error->text);
         return true;
     }
     journal.file.name = keep(&scan->names, slice_of(name));

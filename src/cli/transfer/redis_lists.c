@@ -70,11 +70,9 @@ static bool copy_list(const struct source *source, const char *name)
         count = MIN(MIN(2 * count, LONGEST_PAGE), 1 + PAGE_BYTES / (largest + 1));
     }
     long long length_after = length < 0 ? -1 : list_length(source, name);
-    if (length_after >= 0 && length_after != length) {
-        struct error warning;
-        error_set(&warning, "the list '%s' changed while it was copied: stop its clients first", name);
-        source->sink->warn(source->sink, true, warning.text);
-    }
+    if (length_after >= 0 && length_after != length)
+        sink_warn(source->sink, true, "the list '%s' changed while it was copied: stop its clients first",
+                  name);
     return length_after >= 0;
 }
 
@@ -91,8 +89,7 @@ static bool find_lists(const struct source *source, json_t *names)
         for (size_t i = 0; read && i < reply_at(reply, 1)->elements; i++) {
             struct slice name = reply_text_at(reply_at(reply, 1), i);
             if (!queue_name_valid(name))
-                source->sink->warn(source->sink, true,
-                                   "passed over a list whose key cannot be a queue's name");
+                sink_warn(source->sink, true, "passed over a list whose key cannot be a queue's name");
             else if (json_object_set_new(names, name.data, json_null()) != 0)
                 read = error_set(source->error, "out of memory");
         }

@@ -36,6 +36,8 @@ struct sink {
     struct progress progress;
 };
 
+PRINTF_LIKE(3, 4) void sink_warn(struct sink *sink, bool is_loss, const char *format, ...);
+
 /* Reads whatever `where` names. An error of its own says where in the input it arose. */
 typedef bool import_source(const char *where, struct sink *sink, struct error *error);
 

@@ -35,7 +35,7 @@ void beanstalk_write_reserved(struct client *client, struct tube *tube, const st
                               struct buffer *out);
 
 /* stats.c */
-/* An empty tube may have waiters or a pause, which the store tells of only if it may make the queue. */
+/* An empty tube may have waiters or a pause. The store reports those only if it may create the queue. */
 static inline struct op beanstalk_stats_op(struct slice tube)
 {
     return (struct op){.kind = OP_STATS, .flags = OP_CREATE | OP_TRANSIENT, .queue = tube};

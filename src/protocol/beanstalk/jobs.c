@@ -150,7 +150,7 @@ void beanstalk_kick_job(struct client *client, struct arguments *arguments)
     add_action(client, arguments, KICK);
 }
 
-static void add_look(struct client *client, uint64_t id, reply_fn *reply)
+static void add_lookup(struct client *client, uint64_t id, reply_fn *reply)
 {
     const struct held_job *held = held_find(state_of(client), id);
     struct slice tube = held ? client_copy(client, held->tube->name) : SLICE("");
@@ -169,7 +169,7 @@ static void reply_peek(struct client *client, struct request *request, const str
 
 void beanstalk_peek(struct client *client, struct arguments *arguments)
 {
-    add_look(client, arguments->numbers[0], reply_peek);
+    add_lookup(client, arguments->numbers[0], reply_peek);
 }
 
 static void reply_stats_job(struct client *client, struct request *request, const struct op *op,
@@ -181,5 +181,5 @@ static void reply_stats_job(struct client *client, struct request *request, cons
 
 void beanstalk_stats_job(struct client *client, struct arguments *arguments)
 {
-    add_look(client, arguments->numbers[0], reply_stats_job);
+    add_lookup(client, arguments->numbers[0], reply_stats_job);
 }

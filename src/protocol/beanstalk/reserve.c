@@ -82,7 +82,8 @@ static void add_reserve(struct client *client, int64_t timeout)
     struct reserve *reserve = REQUEST_CONTEXT(request, struct reserve);
     reserve->timeout = timeout;
     set_counted(&state_of(client)->is_worker, true, &beanstalk_totals.workers);
-    /* Requests before it may change which jobs are held, and so how long it may wait. It then looks first. */
+    /* Earlier requests in the batch may change which jobs are held, and so how long it may wait. Behind any,
+     * it first tries without waiting. */
     bool waits_at_once = timeout && client->request_count == 1;
     fill_op(request_ops(client, request), state_of(client),
             waits_at_once ? time_left_to_wait(state_of(client), reserve, clock_monotonic_ms()) : 0);

@@ -112,8 +112,8 @@ static void reply_stats_tube(struct client *client, struct request *request, con
     buffer_add(&yaml, YAML_START);
     add_tube_name(&yaml, "name", op->queue);
     add_job_counts(&yaml, queue);
-    /* A tube lasts while the store has jobs in it, or connections refer to it. Each counts for its own part
-     * of that time, so the larger count is the nearer. */
+    /* The store counts only while the tube has jobs, and tubes.c only while connections refer to it. Either
+     * may have missed some, so the larger count is shown. */
     const struct stat_field fields[] = {
         {"total-jobs", MAX(usage.puts, queue->counters.puts)},
         {"current-using", usage.users},
@@ -164,7 +164,7 @@ static void add_process_stats(const struct service *service, const struct store_
     };
     add_fields(yaml, fields, COUNT_OF(fields));
     buffer_printf(yaml, "draining: %s\n", mode >= MODE_READ_ONLY ? "true" : "false");
-    /* The letter makes the id text. */
+    /* The leading letter keeps YAML from reading the id as a number. */
     buffer_printf(yaml, "id: a%015" PRIx64 "\n", (uint64_t)service->started_at);
     buffer_printf(yaml, "hostname: \"%s\"\nos: \"%s\"\nplatform: \"%s\"\n", system.nodename, system.version,
                   system.machine);

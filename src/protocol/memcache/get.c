@@ -30,7 +30,7 @@ static int64_t flags_of(const struct message *message)
     return flags_parse(attributes_find(message->attributes, FLAGS_ATTRIBUTE), &flags) ? flags : 0;
 }
 
-/* No two messages have ids of the same magnitude, so that serves as the unique cas value. */
+/* With flags, and for `gets` a cas value: the id without its sign, which is still unique. */
 static NOINLINE void write_full_item(struct buffer *out, struct slice queue, const struct message *message,
                                      bool with_cas)
 {
@@ -58,8 +58,8 @@ static inline void write_item(struct buffer *out, struct slice queue, const stru
     buffer_commit(out, put_slice(at, SLICE("\r\nEND\r\n")));
 }
 
-/* The operations are a close or an abort, a fetch, or a close and then a fetch. The context is `wants_cas`.
- */
+/* The operations are a close or an abort, a fetch, or a close and then a fetch. The request's context is
+ * the get's `wants_cas`. */
 static void reply_get(struct client *client, struct request *request, const struct op *ops,
                       struct buffer *out)
 {

@@ -1,5 +1,4 @@
-/* lists.c: the list commands. They pass on the ends that the client named; the store knows which is the head.
- */
+/* lists.c: the list commands. They pass on the client's left or right; the store knows which is the head. */
 #include <stdlib.h>
 
 #include "protocol/resp/commands.h"
@@ -94,14 +93,14 @@ static struct op *add_op(struct call *call, enum op_kind kind, answer_fn *write)
     return op;
 }
 
-static void push(struct call *call, enum list_end end, enum op_flag creation)
+static void push(struct call *call, enum list_end end, enum op_flag flag)
 {
     size_t count = call->count - 2;
     struct draft *drafts = client_alloc(call->client, count * sizeof *drafts);
     struct op *op = drafts ? add_op(call, OP_PUT, resp_write_number) : NULL;
     if (!op) return;
     for (size_t i = 0; i < count; i++) drafts[i] = (struct draft){.body = call->words[i + 2]};
-    op->flags = (uint16_t)creation;
+    op->flags = (uint16_t)flag;
     op->count = (uint32_t)count;
     op->put.drafts = drafts;
     op->put.end = end;

@@ -179,14 +179,6 @@ static bool wants_attribute(const struct receive *receive, struct slice name)
     return false;
 }
 
-static struct slice own_attribute(const struct message *message, struct slice name)
-{
-    struct attribute attribute;
-    for (struct slice packed = message->attributes; attributes_next(&packed, &attribute);)
-        if (slice_equal(attribute.name, name)) return attribute.value;
-    return (struct slice){0};
-}
-
 static void write_system_attributes(struct sqs *sqs, const struct message *message, struct writer *to)
 {
     const struct receive *receive = sqs->data;
@@ -196,8 +188,9 @@ static void write_system_attributes(struct sqs *sqs, const struct message *messa
                                                 [SENT_AT] = message->put_at};
     const struct slice texts[SYSTEM_ATTRIBUTES] = {
         [SENDER] = SLICE(SQS_ACCOUNT),
-        [TRACE] = own_attribute(message, SLICE(SQS_TRACE_ATTRIBUTE)),
-        [GROUP] = message->group.size ? message->group : own_attribute(message, OLD_GROUP_ATTRIBUTE),
+        [TRACE] = attributes_find(message->attributes, SLICE(SQS_TRACE_ATTRIBUTE)),
+        [GROUP] =
+            message->group.size ? message->group : attributes_find(message->attributes, OLD_GROUP_ATTRIBUTE),
         [DEDUPE_KEY] = message->dedupe_key,
         [SEQUENCE] = sqs->fifo ? sqs_sequence_number(message->receipt.id, sequence) : SLICE(""),
         [SOURCE] = message->source.size ? sqs_arn(sqs, message->source) : SLICE(""),
@@ -212,7 +205,7 @@ static void write_system_attributes(struct sqs *sqs, const struct message *messa
 }
 
 /* Gives an attribute from another protocol a type that SQS clients know. False if it is not to be shown. */
-static bool adapt(struct attribute *attribute)
+static bool adapt_for_sqs(struct attribute *attribute)
 {
     struct slice suffix = attribute->type, base = slice_cut(&suffix, '.');
     bool textual = slice_equal(base, SLICE("String")) || slice_equal(base, SLICE("Number"));
@@ -237,7 +230,7 @@ static void write_message_attributes(struct sqs *sqs, const struct message *mess
     count = 0;
     if (encoded) shown[count++] = (struct attribute){ENCODING_ATTRIBUTE, SLICE("String"), SLICE("base64")};
     while (attributes_next(&wanted, &attribute))
-        if (wants_attribute(receive, attribute.name) && adapt(&attribute) &&
+        if (wants_attribute(receive, attribute.name) && adapt_for_sqs(&attribute) &&
             !(encoded && slice_equal(attribute.name, ENCODING_ATTRIBUTE)))
             shown[count++] = attribute;
     write_attributes_digest(to, "MD5OfMessageAttributes", shown, count);

@@ -13,7 +13,7 @@ size_t sqs_size_limit(const struct sqs *sqs)
     return MAX(MIB, client_largest_body(sqs->client));
 }
 
-/* In UTF-8. Amazon takes letters beyond ASCII too, and those begin at U+00C0. */
+/* Amazon takes letters beyond ASCII too. They begin at U+00C0, so a lead byte of 0xC2 is not one. */
 static bool is_part_of_letter_or_digit(unsigned char byte)
 {
     return isalnum(byte) || (byte >= 0x80 && byte != 0xC2);
@@ -98,7 +98,8 @@ static bool read_system_attributes(struct sqs *sqs, const struct json_tree *para
     const struct json_tree *map;
     if (!sqs_collection(sqs, params, "MessageSystemAttributes", TREE_OBJECT, &map)) return false;
     if (!map || map->count == 0) {
-        /* With no type, which tells it from one that the client gave and expects a digest of. */
+        /* Stored with no type, so that the reply can tell it from one that the client gave, which gets a
+         * digest. */
         if (sqs->trace.size && sqs->trace.size <= TRACE_HEADER_MAX && sqs_text_valid(sqs->trace))
             attributes_add(packed,
                            &(struct attribute){.name = SLICE(SQS_TRACE_ATTRIBUTE), .value = sqs->trace});

@@ -15,8 +15,8 @@ struct slice sqs_handle(const struct sqs *sqs, struct receipt receipt, char text
     return (struct slice){text, size + DIGEST_DIGITS};
 }
 
-/* A store cannot tell another queue's receipt from one for a message that is gone, whose deletion succeeds. A
- * bare receipt, as the native API and release 0.1.0 give, is taken on trust. */
+/* A store cannot tell another queue's receipt from one for a message that is gone, whose deletion succeeds.
+ * So a handle names its queue. A bare receipt, as the native API gives, is taken on trust. */
 static bool read_handle(struct sqs *sqs, const struct json_tree *params, struct receipt *receipt)
 {
     struct slice handle;

@@ -13,8 +13,7 @@
 #define SQS_NAMESPACE "http://queue.amazonaws.com/doc/2012-11-05/"
 #define SQS_ACCOUNT "000000000000"
 #define SQS_BAD_VALUE "InvalidParameterValueException"
-/* Amazon's words, which some clients look for. The first takes a value and a name, and a reason follows it.
- */
+/* Amazon's words, which some clients look for. The first takes a value and a name; a reason follows. */
 #define SQS_INVALID_VALUE "Value %.*s for parameter %s is invalid. Reason: "
 #define SQS_MISSING "The request must contain the parameter %s."
 /* Names of attributes and labels that clients cannot give, as Amazon reserves the prefixes. */

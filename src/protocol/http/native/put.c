@@ -5,13 +5,7 @@
 #include "queue/attributes.h"
 #include "queue/failures.h"
 
-static bool keep_attributes(struct http_call *call, struct buffer *packed, struct draft_options *options)
-{
-    options->attributes = client_keep(call->client, packed);
-    return !call->client->out_of_memory;
-}
-
-static bool read_query_attributes(struct http_call *call, const struct native_repeat *first,
+static bool pack_query_attributes(struct http_call *call, const struct native_repeat *first,
                                   struct buffer *packed)
 {
     for (const struct native_repeat *repeat = first; repeat; repeat = repeat->next) {
@@ -35,7 +29,7 @@ bool native_read_query_attributes(struct http_call *call, const struct native_ar
 {
     if (!native_given(args, PARAM_ATTRIBUTE)) return true;
     struct buffer bytes = {0};
-    bool valid = read_query_attributes(call, args->values[PARAM_ATTRIBUTE].list.first, &bytes);
+    bool valid = pack_query_attributes(call, args->values[PARAM_ATTRIBUTE].list.first, &bytes);
     *packed = client_keep(call->client, &bytes);
     return valid && !call->client->out_of_memory;
 }
@@ -203,7 +197,7 @@ static bool read_tenant(struct http_call *call, const struct json_tree *object, 
            native_invalid(call, "tenant needs a group, which names the tenant");
 }
 
-static bool read_attributes(struct http_call *call, const struct json_tree *object, struct buffer *packed)
+static bool pack_attributes(struct http_call *call, const struct json_tree *object, struct buffer *packed)
 {
     static const char *const members[] = {"type", "value", "value_base64", NULL};
     if (!tree_is(object, TREE_OBJECT) || tree_count(object, TREE_OBJECT) > NATIVE_REPEATS_MAX)
@@ -238,14 +232,15 @@ static bool pack_failures(struct http_call *call, const struct json_tree *list, 
     return true;
 }
 
-static bool read_failures(struct http_call *call, const struct json_tree *object,
-                          struct draft_options *options)
+/* Packs an optional member into memory that lasts as long as the request. */
+static bool read_packed(struct http_call *call, const struct json_tree *member,
+                        bool (*pack)(struct http_call *, const struct json_tree *, struct buffer *),
+                        struct slice *result)
 {
-    const struct json_tree *list = tree_get(object, "failures");
-    if (!list) return true;
+    if (!member) return true;
     struct buffer packed = {0};
-    bool valid = pack_failures(call, list, &packed);
-    options->failures = client_keep(call->client, &packed);
+    bool valid = pack(call, member, &packed);
+    *result = client_keep(call->client, &packed);
     return valid && !call->client->out_of_memory;
 }
 
@@ -265,13 +260,10 @@ bool native_read_draft(struct http_call *call, const struct json_tree *object, s
         !native_read_priority(call, object, &options->priority) ||
         !read_text(call, object, "group", &options->group) || !read_tenant(call, object, options) ||
         !read_text(call, object, "dedupe_key", &options->dedupe_key) ||
-        !read_text(call, object, "source", &options->source) || !read_failures(call, object, options))
+        !read_text(call, object, "source", &options->source))
         return false;
-    const struct json_tree *attributes = tree_get(object, "attributes");
-    if (!attributes) return true;
-    struct buffer packed = {0};
-    bool valid = read_attributes(call, attributes, &packed);
-    return keep_attributes(call, &packed, options) && valid;
+    return read_packed(call, tree_get(object, "failures"), pack_failures, &options->failures) &&
+           read_packed(call, tree_get(object, "attributes"), pack_attributes, &options->attributes);
 }
 
 static void allow_undeliverable(struct http_call *call, struct draft *drafts, size_t count)

@@ -53,10 +53,9 @@ static struct op *add_configure(struct http_call *call, const struct native_args
 {
     struct op *op = http_add_op(call, OP_CONFIGURE, args->name);
     if (!op) return NULL;
-    op->flags = call->request->method == HTTP_PUT ? OP_CREATE | OP_IF_NEW : OP_CREATE;
-    op->pairs = pairs;
     op->is_dry_run = native_number(args, PARAM_DRY_RUN, false);
-    if (op->is_dry_run) op->flags = 0;
+    if (!op->is_dry_run) op->flags = call->request->method == HTTP_PUT ? OP_CREATE | OP_IF_NEW : OP_CREATE;
+    op->pairs = pairs;
     op->count = (uint32_t)count;
     return op;
 }

@@ -15,13 +15,13 @@ static void write_latency(struct buffer *out, const char *name, const saker_hist
     buffer_add_char(out, '}');
 }
 
-/* The store's stages must never refuse a task. */
+/* All the others are the store's, which must never refuse a task. */
 static bool may_refuse(const saker_stage_metrics *stage)
 {
     return strcmp(stage->name, "admission") == 0;
 }
 
-/* The journal decides how many of their tasks run at once. */
+/* The journal decides how many tasks these two run at once. */
 static bool has_fixed_concurrency(const saker_stage_metrics *stage)
 {
     return strcmp(stage->name, "commit") == 0 || strcmp(stage->name, "housekeeping") == 0;
@@ -173,12 +173,12 @@ void native_reply_stage_change(struct client *client, struct request *request, c
     saker_stage_metrics now;
     saker_stage *stage = find_stage(client->service, context->text, &now);
     struct error error;
-    if (!stage)
+    if (!stage) {
         context->write_error(out, context,
                              &(struct http_error){404, "not_found", SLICE("there is no such stage")});
-    else if (!set_limits(stage, &now, *(struct slice *)context->data, &error))
+    } else if (!set_limits(stage, &now, *(struct slice *)context->data, &error)) {
         context->write_error(out, context, &(struct http_error){400, "invalid", slice_of(error.text)});
-    else {
+    } else {
         audit_change(client, request, stage);
         native_reply_stages(client, request, ops, out);
     }
