@@ -40,6 +40,14 @@ static void add_put(struct slice queue, uint32_t count, enum list_end end)
         .kind = OP_PUT, .flags = OP_TRANSIENT, .queue = queue, .count = count, .put = {drafts, end}});
 }
 
+static void add_burials(int64_t first_id, uint32_t count)
+{
+    for (int64_t id = first_id; id < first_id + count; id++) {
+        add((struct op){.kind = OP_OPEN_ONE, .one.first_id = id});
+        add((struct op){.kind = OP_ABORT_ONE, .one = {.first_id = id, .is_final = true}});
+    }
+}
+
 static void send_batch(struct rig *rig)
 {
     rig_send(rig, 0, batch.ops, batch.count);
@@ -140,10 +148,7 @@ static void a_put_goes_into_a_page_that_is_already_listed(struct rig *rig)
 
 static void a_dead_letter_is_restored_into_a_listed_page_past_the_cursor(struct rig *rig)
 {
-    for (int64_t id = cursor_id(rig); id < cursor_id(rig) + PAGE_ENTRIES; id++) {
-        add((struct op){.kind = OP_OPEN_ONE, .one.first_id = id});
-        add((struct op){.kind = OP_ABORT_ONE, .one = {.first_id = id, .is_final = true}});
-    }
+    add_burials(cursor_id(rig), PAGE_ENTRIES);
     add((struct op){.kind = OP_REMOVE, .id = cursor_id(rig) - 5}); /* This opens that page, and makes room. */
     add((struct op){.kind = OP_MAKE_READY, .one.first_id = cursor_id(rig) + 5});
     add_put(QUEUE, 5, END_RIGHT);
@@ -152,8 +157,7 @@ static void a_dead_letter_is_restored_into_a_listed_page_past_the_cursor(struct 
 static void a_dead_letter_is_restored_behind_a_put_at_the_head_which_then_leaves(struct rig *rig)
 {
     int64_t id = cursor_id(rig) - 5;
-    add((struct op){.kind = OP_OPEN_ONE, .one.first_id = id});
-    add((struct op){.kind = OP_ABORT_ONE, .one = {.first_id = id, .is_final = true}});
+    add_burials(id, 1);
     a_put_at_the_head_goes_into_a_page_that_is_not_listed_yet(rig);
     add((struct op){.kind = OP_MAKE_READY, .one.first_id = id});
     add((struct op){.kind = OP_TAKE});
@@ -162,10 +166,7 @@ static void a_dead_letter_is_restored_behind_a_put_at_the_head_which_then_leaves
 static void dead_letters_split_a_page_that_has_had_a_put_at_the_head(struct rig *rig)
 {
     int64_t first = cursor_id(rig) - 5, end = cursor_id(rig) + 5;
-    for (int64_t id = first; id < end; id++) {
-        add((struct op){.kind = OP_OPEN_ONE, .one.first_id = id});
-        add((struct op){.kind = OP_ABORT_ONE, .one = {.first_id = id, .is_final = true}});
-    }
+    add_burials(first, (uint32_t)(end - first));
     add((struct op){.kind = OP_TAKE, .count = (uint32_t)first - 1});
     add_put(QUEUE, 1, END_LEFT);
     add((struct op){.kind = OP_MAKE_READY, .one.most = end - first});
@@ -216,14 +217,6 @@ static void a_restart_finds_the_queue_as_it_was(void **state)
 }
 
 /* Any of those changes, near the cursor, between any two steps. Some of the requests are refused. */
-
-static void add_burials(int64_t first_id, uint32_t count)
-{
-    for (int64_t id = first_id; id < first_id + count; id++) {
-        add((struct op){.kind = OP_OPEN_ONE, .one.first_id = id});
-        add((struct op){.kind = OP_ABORT_ONE, .one = {.first_id = id, .is_final = true}});
-    }
-}
 
 static void add_any(struct rig *rig, struct dice *dice)
 {

@@ -70,6 +70,13 @@ int64_t ready_in(struct rig *rig, const char *queue)
     return rig_do(rig, (struct op){.kind = OP_COUNT, .queue = slice_of(queue)}).number;
 }
 
+struct queue_stats stats_of(struct rig *rig, const char *queue)
+{
+    struct op op = rig_do(rig, (struct op){.kind = OP_STATS, .queue = slice_of(queue)});
+    assert_int_equal(op.status, OP_OK);
+    return op.queues[0];
+}
+
 enum op_status settle(struct rig *rig, enum op_kind kind, struct receipt receipt)
 {
     return rig_do(rig, (struct op){.kind = kind, .queue = Q, .lease.receipt = receipt}).status;
@@ -95,4 +102,10 @@ void pass_a_checkpoint(struct rig *rig)
 {
     for (int64_t before = rig_totals(rig).checkpoints; rig_totals(rig).checkpoints < before + 2;)
         assert_int_equal(rig_put(rig, "filler", serial_body(1, 10000)), OP_OK);
+}
+
+void restart_from_a_checkpoint(struct rig *rig)
+{
+    pass_a_checkpoint(rig);
+    restart(rig);
 }

@@ -18,9 +18,12 @@ void put(struct rig *rig, const char *queue, const char *body, struct draft_opti
 void put_many(struct rig *rig, uint32_t count, const struct draft_options *options);
 struct message expect(struct rig *rig, enum op_kind kind, const char *queue, const char *body);
 int64_t ready_in(struct rig *rig, const char *queue);
+struct queue_stats stats_of(struct rig *rig, const char *queue);
 enum op_status settle(struct rig *rig, enum op_kind kind, struct receipt receipt);
 void begin_waiting(struct rig *rig, size_t client, struct op *op, enum op_kind kind);
 void assert_served(struct rig *rig, size_t client, const struct op *op, const char *body);
 void pass_a_checkpoint(struct rig *rig);
+/* It leaves every page on disk. */
+void restart_from_a_checkpoint(struct rig *rig);
 
 #endif

@@ -8,13 +8,6 @@
 
 enum { LAPSE_MS = 1500, SOURCES = 3, ROUND = 100 };
 
-static struct queue_stats stats_of(struct rig *rig, const char *queue)
-{
-    struct op op = rig_do(rig, (struct op){.kind = OP_STATS, .queue = slice_of(queue)});
-    assert_int_equal(op.status, OP_OK);
-    return op.queues[0];
-}
-
 static enum op_status report(struct rig *rig, struct receipt receipt, struct failure_report failure)
 {
     return rig_do(rig, (struct op){.kind = OP_RELEASE, .queue = Q, .lease = {receipt, .failure = &failure}})
@@ -104,8 +97,7 @@ static void a_shared_queue_on_disk_counts_each_sources_dead_letters(void **state
     struct receipt kept[SOURCES][ROUND];
     fill_shared_queue(rig, ROUNDS, kept);
     assert_int_equal(stats_of(rig, "s1").dead, EACH);
-    pass_a_checkpoint(rig);
-    restart(rig);
+    restart_from_a_checkpoint(rig);
     assert_int_equal(
         rig_do(rig, (struct op){.kind = OP_TAKE, .queue = SLICE("dead"), .count = ROUND + 1}).found,
         ROUND + 1);
@@ -130,8 +122,7 @@ static void a_late_confirm_finds_its_dead_letter_on_disk_without_a_scan(void **s
     struct rig *rig = *state;
     struct receipt kept[SOURCES][ROUND];
     fill_shared_queue(rig, 100, kept);
-    pass_a_checkpoint(rig);
-    restart(rig);
+    restart_from_a_checkpoint(rig);
     int64_t reads = rig_totals(rig).cold_reads;
     assert_int_equal(confirm_late(rig, "s0", kept[1][7]), OP_NO_MESSAGE);
     assert_int_equal(confirm_late(rig, "s1", kept[1][7]), OP_OK);
@@ -175,8 +166,7 @@ static void an_age_runs_from_when_a_message_last_became_ready(void **state)
     put(rig, "q", "a", (struct draft_options){.delay = 30000});
     rig_advance(rig, 38000);
     assert_int_equal(stats_of(rig, "q").oldest_age, 8000);
-    pass_a_checkpoint(rig);
-    restart(rig);
+    restart_from_a_checkpoint(rig);
     assert_int_equal(stats_of(rig, "q").oldest_age, 8000);
 
     put(rig, "q", "b", PLAIN);
@@ -204,8 +194,7 @@ static void a_reason_belongs_to_one_copy_and_outlasts_compaction(void **state)
         assert_int_equal(rig_put(rig, "survivors", SLICE("s")), OP_OK);
         rig_do(rig, (struct op){.kind = OP_TAKE, .queue = SLICE("filler")});
     }
-    pass_a_checkpoint(rig);
-    restart(rig);
+    restart_from_a_checkpoint(rig);
     assert_int_equal(expect(rig, OP_TAKE, "copy", "a").failures.size, 0);
     struct message message = expect(rig, OP_TAKE, "q", "a");
     struct failure failure;

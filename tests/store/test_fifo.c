@@ -41,16 +41,10 @@ static void expect_ten(struct rig *rig, const char *queue, uint32_t first, uint3
     }
 }
 
-static void make_cold(struct rig *rig)
-{
-    pass_a_checkpoint(rig);
-    restart(rig);
-}
-
 static void a_lease_fills_up_from_one_group_of_a_cold_backlog(void **state)
 {
     put_in_turn(*state, FIFO, 20 * AT_ONCE, FIFO_LOOK_AHEAD);
-    make_cold(*state);
+    restart_from_a_checkpoint(*state);
     for (uint32_t group = 0; group < 20; group++) expect_ten(*state, FIFO, group, FIFO_LOOK_AHEAD);
 }
 
@@ -74,7 +68,7 @@ static void a_shorter_delay_applies_to_a_cold_backlog_and_outlasts_a_restart(voi
     put_in_turn(rig, FIFO, BACKLOG, 1);
     set(rig, FIFO, "delay", "20m");
     put_in_turn(rig, FIFO, AT_ONCE, 1);
-    make_cold(rig);
+    restart_from_a_checkpoint(rig);
     set(rig, FIFO, "delay", "10m");
     restart(rig);
     rig_advance(rig, 9 * MINUTE_MS);
@@ -90,7 +84,7 @@ static void no_message_overtakes_its_group_while_the_delay_is_being_removed(void
     struct rig *rig = *state;
     set(rig, FIFO, "delay", "15m");
     put_in_turn(rig, FIFO, 40 * AT_ONCE, 1);
-    make_cold(rig);
+    restart_from_a_checkpoint(rig);
     struct op unset = {.kind = OP_CONFIGURE,
                        .queue = SLICE(FIFO),
                        .count = 1,
@@ -152,7 +146,7 @@ static void only_a_purge_of_a_fifo_queue_forgets_its_keys(void **state)
 static void purged_keys_stay_forgotten_through_restarts_and_later_ones_do_not(void **state)
 {
     struct rig *rig = *state;
-    void (*const interruptions[])(struct rig *) = {restart, make_cold};
+    void (*const interruptions[])(struct rig *) = {restart, restart_from_a_checkpoint};
     for (size_t i = 0; i < COUNT_OF(interruptions); i++) {
         is_duplicate(rig, FIFO, "before");
         pass_a_checkpoint(rig);

@@ -45,12 +45,6 @@ static struct op trim(struct rig *rig, int64_t start, int64_t stop)
     return rig_do(rig, (struct op){.kind = OP_TRIM, .queue = Q, .range = {start, stop}});
 }
 
-static void leave_on_disk(struct rig *rig)
-{
-    pass_a_checkpoint(rig);
-    restart(rig);
-}
-
 static void do_nothing(struct rig *rig)
 {
     (void)rig;
@@ -79,7 +73,8 @@ static void use_many_throwaway_lists(struct rig *rig)
 static void a_put_back_never_reverses_what_other_protocols_read(void **state)
 {
     struct rig *rig = *state;
-    void (*const meanwhile[])(struct rig *) = {do_nothing, restart, leave_on_disk, use_many_throwaway_lists};
+    void (*const meanwhile[])(struct rig *) = {do_nothing, restart, restart_from_a_checkpoint,
+                                               use_many_throwaway_lists};
     for (size_t i = 0; i < COUNT_OF(meanwhile); i++) {
         enum list_end consumers = i % 2 ? END_RIGHT : END_LEFT, producers = i % 2 ? END_LEFT : END_RIGHT;
         push(rig, producers, 1, 2);
@@ -125,7 +120,7 @@ static void a_backlog_on_disk_drains_from_its_tail_in_few_reads(void **state)
     rig->options.memory = rig->options.segment_size = MIB;
     restart(rig);
     push(rig, END_RIGHT, 1, BACKLOG);
-    leave_on_disk(rig);
+    restart_from_a_checkpoint(rig);
     uint32_t next = BACKLOG;
     while (next > BACKLOG - 3000) assert_pops(rig, END_RIGHT, next--);
     assert_in_range(rig_totals(rig).cold_reads, 1, 100);
@@ -137,7 +132,7 @@ static void a_backlog_on_disk_drains_from_its_tail_in_few_reads(void **state)
     for (uint32_t i = 0; i < many.found; i++) assert_int_equal(body_serial(many.messages[i].body), next--);
     assert_in_range(rig_totals(rig).cold_reads, 1, 12);
     push(rig, END_RIGHT, BACKLOG + 1, BACKLOG + 1);
-    leave_on_disk(rig);
+    restart_from_a_checkpoint(rig);
     assert_pops(rig, END_RIGHT, BACKLOG + 1);
     assert_pops(rig, END_RIGHT, next);
     assert_pops(rig, END_LEFT, 1);
@@ -173,7 +168,7 @@ static void a_trim_reads_only_the_pages_at_its_cuts(void **state)
 {
     struct rig *rig = *state;
     push(rig, END_LEFT, 1, BACKLOG);
-    leave_on_disk(rig);
+    restart_from_a_checkpoint(rig);
     assert_int_equal(trim(rig, 5000, 5999).number, BACKLOG - 1000);
     assert_in_range(rig_totals(rig).cold_reads, 1, 2);
     restart(rig);
@@ -192,9 +187,8 @@ static void a_trim_among_too_many_delayed_messages_is_refused_whole(void **state
     assert_int_equal(trim(rig, 100000, -1).number, 100000);
     assert_int_equal(trim(rig, 1, 0).number, PAGES * 511 - 100000);
     restart(rig);
-    const struct queue_stats *stats = rig_do(rig, (struct op){.kind = OP_STATS, .queue = Q}).queues;
-    assert_int_equal(stats->ready, 0);
-    assert_int_equal(stats->delayed, PAGES);
+    assert_int_equal(stats_of(rig, "q").ready, 0);
+    assert_int_equal(stats_of(rig, "q").delayed, PAGES);
 }
 
 static void a_search_of_a_backlog_on_disk_counts_only_ready_messages(void **state)
@@ -206,7 +200,7 @@ static void a_search_of_a_backlog_on_disk_counts_only_ready_messages(void **stat
     push(rig, END_LEFT, wanted, wanted + 1);
     assert_int_equal(rig_do(rig, (struct op){.kind = OP_LEASE, .queue = Q, .fetch.lease_ms = HOUR_MS}).found,
                      1);
-    leave_on_disk(rig);
+    restart_from_a_checkpoint(rig);
     struct op find = {.kind = OP_FIND_EQUAL, .queue = Q, .equal = {{(char *)&wanted, sizeof wanted}, 9, 0}};
     struct op from_left = rig_do(rig, find);
     assert_int_equal(from_left.found, 2);

@@ -276,22 +276,18 @@ static void a_cold_read_holds_up_no_other_queue(void **state)
     assert_true(overtaken);
 }
 
-static struct queue_stats stats_of(struct rig *rig)
-{
-    return *rig_do(rig, (struct op){.kind = OP_STATS, .queue = Q}).queues;
-}
-
 static void stats_count_the_messages_that_are_indexed_in_memory(void **state)
 {
     struct rig *rig = *state;
     for (int round = 0; round < 2; round++) {
         put_many(rig, 20000, NULL);
         if (round) restart(rig);
-        assert_in_range(stats_of(rig).memory_items, 1, 19000);
-        assert_int_equal(stats_of(rig).memory_bytes, stats_of(rig).memory_items * (int64_t)strlen("many"));
+        assert_in_range(stats_of(rig, "q").memory_items, 1, 19000);
+        assert_int_equal(stats_of(rig, "q").memory_bytes,
+                         stats_of(rig, "q").memory_items * (int64_t)strlen("many"));
         assert_int_equal(rig_do(rig, (struct op){.kind = OP_TAKE, .queue = Q, .count = 3000}).found, 3000);
         assert_int_equal(rig_do(rig, (struct op){.kind = OP_FLUSH, .queue = Q}).number, 17000);
-        assert_int_equal(stats_of(rig).memory_items, 0);
+        assert_int_equal(stats_of(rig, "q").memory_items, 0);
     }
 }
 
@@ -319,8 +315,7 @@ static void merged_takes_wait_for_a_cold_page_rather_than_read_it(void **state)
     static struct draft empty[3000];
     static struct op takes[COUNT_OF(empty)];
     rig_do(rig, (struct op){.kind = OP_PUT, .queue = Q, .count = COUNT_OF(empty), .put.drafts = empty});
-    pass_a_checkpoint(rig);
-    restart(rig);
+    restart_from_a_checkpoint(rig);
     expect(rig, OP_TAKE, "q", ""); /* So that no run of takes ends with a page. */
     for (size_t i = 0; i < COUNT_OF(takes); i++) takes[i] = (struct op){.kind = OP_TAKE, .queue = Q};
     rig_run_until_idle(rig);
@@ -356,8 +351,7 @@ static void a_waiting_move_wakes_when_its_target_must_be_read(void **state)
     set(rig, "target", "max_items", "1");
     set(rig, "target", "discard_old_when_full", "on");
     put(rig, "target", "old", PLAIN);
-    pass_a_checkpoint(rig);
-    restart(rig);
+    restart_from_a_checkpoint(rig);
     struct op move = {.kind = OP_MOVE, .queue = Q, .fetch = {.wait = HOUR_MS, .target = SLICE("target")}};
     rig_send(rig, 1, &move, 1);
     rig_run_until_idle(rig);
@@ -376,7 +370,7 @@ static void a_late_close_does_not_confirm_a_message_that_is_on_offer(void **stat
     begin_waiting(rig, 1, &waiter, OP_TAKE);
     rig_advance(rig, 1001);
     assert_int_equal(rig_do(rig, (struct op){.kind = OP_CLOSE, .queue = Q}).status, OP_OK);
-    assert_int_equal(stats_of(rig).leased, 1);
+    assert_int_equal(stats_of(rig, "q").leased, 1);
 }
 
 static void a_stage_at_its_limit_delays_a_read_but_leaves_the_actor_free(void **state)

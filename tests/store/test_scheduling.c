@@ -32,8 +32,7 @@ static void an_urgent_message_overtakes_a_cold_backlog_without_reading_it(void *
     put_many(rig, 20000, &(struct draft_options){.priority = -1});
     put(rig, "q", "urgent", (struct draft_options){.priority = 1, .delay = 5000});
     put_many(rig, 20000, NULL);
-    pass_a_checkpoint(rig);
-    restart(rig);
+    restart_from_a_checkpoint(rig);
     rig_run_until_idle(rig);
     int64_t reads = rig_totals(rig).cold_reads;
     rig_advance(rig, 5001);
@@ -182,8 +181,7 @@ static void a_faster_rate_takes_effect_at_once(void **state)
     set(rig, "q", "rate", "1/h");
     put_many(rig, 500, NULL);
     expect(rig, OP_TAKE, "q", "many");
-    pass_a_checkpoint(rig);
-    restart(rig);
+    restart_from_a_checkpoint(rig);
     rig_advance(rig, 59 * MINUTE_MS);
     expect(rig, OP_TAKE, "q", NULL);
     set(rig, "q", "rate", " 1 / S");

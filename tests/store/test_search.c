@@ -70,16 +70,14 @@ static void a_search_pushes_nothing_out_of_memory(void **state)
     rig->options.memory = 4 << 20;
     restart(rig);
     fill(rig, 60000);
-    pass_a_checkpoint(rig);
-    restart(rig);
+    restart_from_a_checkpoint(rig);
     put(rig, "hot", "cached", PLAIN);
-    struct op stats = {.kind = OP_STATS, .queue = Q};
-    int64_t in_memory = rig_do(rig, stats).queues->memory_items;
+    int64_t in_memory = stats_of(rig, "q").memory_items;
     assert_true(in_memory < 30000);
 
     assert_int_equal(search(rig, (struct search_terms){.contains = SLICE("no such text")}, 0).candidates,
                      60000);
-    assert_int_equal(rig_do(rig, stats).queues->memory_items, in_memory);
+    assert_int_equal(stats_of(rig, "q").memory_items, in_memory);
     int64_t reads = rig_totals(rig).cold_reads;
     expect(rig, OP_TAKE, "hot", "cached");
     assert_int_equal(rig_totals(rig).cold_reads, reads);

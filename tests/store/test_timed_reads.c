@@ -304,8 +304,7 @@ static void restore_all(struct crowd *crowd)
 
 static void check_crowd(struct crowd *crowd)
 {
-    struct queue_stats expected = {0},
-                       stats = *rig_do(crowd->rig, (struct op){.kind = OP_STATS, .queue = Q}).queues;
+    struct queue_stats expected = {0}, stats = stats_of(crowd->rig, "q");
     struct op browse = rig_do(crowd->rig, (struct op){.kind = OP_BROWSE, .queue = Q, .count = JOBS});
     for (uint32_t i = 0; i < crowd->count; i++) {
         const struct job *job = &crowd->jobs[i];
