@@ -64,7 +64,7 @@ test-valkey: deps deps-valkey tests test-engine ## The same on Valkey, and the t
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error -R 'store_(engine|forwarding)'
 	$(PARALLEL_PYTEST) $(call suites,engine_*) $(ARGS)
 
-cluster: deps all ## Run three Redis primaries, three replicas and two saker nodes on loopback
+cluster: deps-build deps-cluster all ## Run three Redis primaries, three replicas and two saker nodes on loopback
 	@$(PYTHON) scripts/cluster.py
 
 soak: deps deps-soak tests ## Run the long tests. ARGS=--soak-minutes=N sets the length of the mixed one

@@ -12,7 +12,7 @@ set(share ${CMAKE_INSTALL_DATADIR})
 install(FILES packaging/completion/saker.bash RENAME saker DESTINATION ${share}/bash-completion/completions)
 install(FILES packaging/completion/saker.zsh RENAME _saker DESTINATION ${share}/zsh/vendor-completions)
 install(FILES packaging/completion/saker.fish DESTINATION ${share}/fish/vendor_completions.d)
-install(FILES README.md packaging/saker.conf DESTINATION ${CMAKE_INSTALL_DOCDIR} OPTIONAL)
+install(FILES README.md CHANGELOG.md packaging/saker.conf DESTINATION ${CMAKE_INSTALL_DOCDIR} OPTIONAL)
 install(FILES LICENSE RENAME copyright DESTINATION ${CMAKE_INSTALL_DOCDIR})
 # These are compiled into the program, so their notices go with it.
 foreach(package libjs-dygraphs libxxhash-dev node-llhttp uthash-dev)

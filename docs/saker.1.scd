@@ -19,7 +19,7 @@ A _TIME_ takes a unit: *250ms*, *30s*, *5m*, *2h* or *7d*. In a client's option,
 
 # OPTIONS
 
-Every command takes *--help*. The clients, *bench* aside, take these as well.
+Every command takes *--help*. All but *serve*, *check*, *backup* and *bench* also take these:
 
 ; The build sets the commands here, from the program's own table.
 @COMMANDS@
@@ -52,4 +52,4 @@ Every command takes *--help*. The clients, *bench* aside, take these as well.
 
 # SEE ALSO
 
-The pages in _share/doc/saker/docs_, starting with _cli.md_.
+The pages in _/usr/share/doc/saker/docs_, or under the prefix that saker was installed in, starting with _cli.md_.

@@ -88,7 +88,8 @@ const struct subcommand backup_command = {
     .summary = "Copy a data folder as it is at one moment",
     .details =
         "The folder's server may be running. The copy is synced, and is a data folder itself: to restore it, "
-        "serve from it.\n",
-    .examples = "saker backup ./saker-data /backup/monday\nsaker serve --data /backup/monday\n",
+        "copy it again and serve from that, as serving changes a folder.\n",
+    .examples = "saker backup ./saker-data /backup/monday\nsaker backup /backup/monday ./restored\nsaker "
+                "serve --data ./restored\n",
     .run = run_backup,
 };

@@ -21,6 +21,7 @@ def test_install_keeps_to_its_prefix(make_saker, tmp_path):
     stage = tmp_path / "stage"
     output_of("env", f"DESTDIR={stage}", "cmake", "--install", BINARY.parent, "--prefix", "/opt/saker")
     assert [path.name for path in stage.iterdir()] == ["opt"]
+    assert (stage / "opt/saker/share/doc/saker/CHANGELOG.md").exists(), "the upgrade steps are in it"
     saker = make_saker()
     saker.program = stage / "opt/saker/bin/saker"
     put_and_get(saker.start())
@@ -64,6 +65,11 @@ def test_every_commented_setting_is_valid(start_saker):
     saker = start_saker(config=re.sub(r"(?m)^#(?=\S)(?!.*/etc/)", "", text))
     wire = saker.connect("memcache").send("get emails\r\ndump_config\r\n")
     assert b"  max_deliveries=5\r\n" in wire.read_until("}\r\n")
+
+
+def test_trying_a_cluster_installs_none_of_the_tests_packages():
+    planned = output_of("make", "--dry-run", "-C", ROOT, "cluster")
+    assert re.findall(r"scripts/deps (\w+)", planned) == ["build", "cluster"]
 
 
 def test_installing_what_the_benchmarks_need_leaves_no_service_behind(tmp_path):
