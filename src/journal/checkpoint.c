@@ -8,8 +8,6 @@
  *
  * Adding up what the snapshots refer to gives each segment's live bytes. So no counter has to be kept
  * exact as messages come and go. */
-#include <stdlib.h>
-
 #include "journal/internal.h"
 #include "queue/moved.h"
 
@@ -206,7 +204,7 @@ static void write_page(struct journal *journal, struct buffer *out, const struct
     wire_add_signed(out, page->overdue ? 1 : page->alarm.slot ? page->alarm.key : 0);
     wire_add_signed(out, page->first_id);
     wire_add_signed(out, page->last_id - page->first_id);
-    int64_t ready_since = page_ready_since(page, STATES_WAITING);
+    int64_t ready_since = page_ready_since(page);
     /* A restart makes its open entries ready. */
     wire_add_signed(out,
                     page->counts.count[ENTRY_OPEN] ? MIN(ready_since, journal->model->now) : ready_since);

@@ -91,6 +91,16 @@ enum record_type {
 
 enum { UPDATE_HAS_HISTORY = 8 }; /* Added to the state in a RECORD_UPDATE. */
 
+/* The flags of a RECORD_DESCRIBE. Each of the last two adds a field. */
+enum {
+    DESCRIBED_KEPT = 1 << 0,
+    DESCRIBED_SUBSCRIBED = 1 << 1,
+    DESCRIBED_MAY_EXPIRE = 1 << 2,
+    DESCRIBED_FLUSH_NUMBER = 1 << 3,
+    DESCRIBED_OTHER_HOLDER = 1 << 4,
+    DESCRIBED_ALL = (1 << 5) - 1,
+};
+
 static inline bool record_is_only_in_checkpoints(uint64_t type)
 {
     return (type >= RECORD_SNAPSHOT && type <= RECORD_PAGE_PRIORITIES) || type == RECORD_PAGE_MOVED;

@@ -22,9 +22,10 @@ void write_description(struct buffer *out, const struct queue *queue)
 {
     bool is_flushing = queue->model->flush.state == FLUSH_UNDER_WAY;
     wire_add(out, RECORD_DESCRIBE);
-    wire_add(out, (unsigned)queue->kept | (unsigned)queue->subscribed << 1 |
-                      (unsigned)queue->may_expire << 2 | (unsigned)is_flushing << 3 |
-                      (unsigned)(queue->other_dead_letter_queue != 0) << 4);
+    wire_add(out, (queue->kept ? DESCRIBED_KEPT : 0) | (queue->subscribed ? DESCRIBED_SUBSCRIBED : 0) |
+                      (queue->may_expire ? DESCRIBED_MAY_EXPIRE : 0) |
+                      (is_flushing ? DESCRIBED_FLUSH_NUMBER : 0) |
+                      (queue->other_dead_letter_queue ? DESCRIBED_OTHER_HOLDER : 0));
     wire_add(out, queue->consuming_end);
     wire_add_signed(out, queue->created_at);
     wire_add_signed(out, queue->position);

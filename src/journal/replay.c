@@ -189,18 +189,18 @@ static void replay_remove_range(struct replay *replay)
 
 static void replay_description(struct replay *replay)
 {
-    uint64_t flags = read_at_most(replay, 31);
+    uint64_t flags = read_at_most(replay, DESCRIBED_ALL);
     enum list_end consuming_end = (enum list_end)read_at_most(replay, END_RIGHT);
     int64_t created_at = read_number(replay), position = read_number(replay);
-    uint32_t flush_number = flags & 8 ? (uint32_t)read_at_most(replay, UINT32_MAX) : 0;
-    uint64_t other_dead_letter_queue = flags & 16 ? wire_get(&replay->in) : 0;
+    uint32_t flush_number = flags & DESCRIBED_FLUSH_NUMBER ? (uint32_t)read_at_most(replay, UINT32_MAX) : 0;
+    uint64_t other_dead_letter_queue = flags & DESCRIBED_OTHER_HOLDER ? wire_get(&replay->in) : 0;
     struct queue *queue = resolve_queue(replay, true);
     if (!queue) return;
     queue->other_dead_letter_queue = other_dead_letter_queue;
-    if (flags & 8) queue->flush_number = flush_number;
-    queue->kept = flags & 1;
-    queue->subscribed = flags & 2;
-    queue->may_expire = flags & 4;
+    if (flags & DESCRIBED_FLUSH_NUMBER) queue->flush_number = flush_number;
+    queue->kept = flags & DESCRIBED_KEPT;
+    queue->subscribed = flags & DESCRIBED_SUBSCRIBED;
+    queue->may_expire = flags & DESCRIBED_MAY_EXPIRE;
     queue->consuming_end = consuming_end;
     queue->created_at = created_at;
     queue->position = position;

@@ -172,13 +172,6 @@ size_t move_cost(struct entry_ref from, size_t target_name_size)
     return from.page->queue->name.size + target_name_size + 4 * (size_t)ENTRY_OVERHEAD + unstored;
 }
 
-static struct incoming incoming_of(const struct entry *entry)
-{
-    struct incoming incoming = {0};
-    incoming_add(&incoming, entry->size);
-    return incoming;
-}
-
 NOINLINE enum op_status prepare_move(struct entry_ref from, struct queue *target, size_t cost,
                                      struct step *step)
 {

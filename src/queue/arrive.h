@@ -17,6 +17,13 @@ static inline void incoming_add(struct incoming *incoming, size_t size)
     incoming->largest = MAX(incoming->largest, incoming->last_bytes);
 }
 
+static inline struct incoming incoming_of(const struct entry *entry)
+{
+    struct incoming incoming = {0};
+    incoming_add(&incoming, entry->size);
+    return incoming;
+}
+
 /* Whether it is within the queue's limits as things stand. */
 bool incoming_fits(const struct queue *queue, const struct incoming *incoming);
 /* Whether the queue can take it, once old messages are discarded if it is set to do so. */

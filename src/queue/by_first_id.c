@@ -42,12 +42,12 @@ static struct entry_ref find_dead(struct queue *holder, uint64_t source, int64_t
     struct entry_ref ref = *cursor ? NO_ENTRY : find_unmoved(holder, id, step);
     if (!ref.entry && !*cursor && !step_is_stopped(step)) ref = find_in_oldest_page(holder, source, id, step);
     if (!ref.entry && !step_is_stopped(step)) ref = find_moved(holder, id, source, cursor, step);
-    bool lies_dead = ref.entry && ref.entry->source == source && STATE_BIT(ref.entry->state) & STATES_WAITING;
+    bool lies_dead = ref.entry && ref.entry->source == source && entry_is_waiting(ref.entry);
     return lies_dead ? ref : NO_ENTRY;
 }
 
-/* The searches among moved messages may pause, so `end_id` counts those that are done. The search in its own
- * place is made at every try, in case it has been restored meanwhile. */
+/* The searches among moved messages may pause, so `searches_done` counts those that are done. The search in
+ * its own place is made at every try, in case it has been restored meanwhile. */
 static struct entry_ref search_queue(struct execution *exec, struct queue *queue,
                                      const struct candidates *candidates, struct step *step)
 {
@@ -57,9 +57,10 @@ static struct entry_ref search_queue(struct execution *exec, struct queue *queue
             return ref;
     struct queue *places[1 + DEAD_LETTER_HOLDERS] = {queue};
     find_holders(queue, places + 1);
-    for (; exec->end_id < (int64_t)COUNT_OF(places) * candidates->count; exec->end_id++, exec->cursor = 0) {
-        struct queue *place = places[exec->end_id / candidates->count];
-        int64_t id = candidate_at(candidates, exec->end_id % candidates->count);
+    for (; exec->searches_done < (int64_t)COUNT_OF(places) * candidates->count;
+         exec->searches_done++, exec->cursor = 0) {
+        struct queue *place = places[exec->searches_done / candidates->count];
+        int64_t id = candidate_at(candidates, exec->searches_done % candidates->count);
         if (!place) continue;
         ref = place == queue ? find_moved(queue, id, 0, &exec->cursor, step)
                              : find_dead(place, queue->key, id, &exec->cursor, step);
@@ -68,7 +69,7 @@ static struct entry_ref search_queue(struct execution *exec, struct queue *queue
     return ref;
 }
 
-bool find_member(struct execution *exec, struct plan *plan, struct step *step)
+bool find_by_first_id(struct execution *exec, struct plan *plan, struct step *step)
 {
     struct op *op = exec->op;
     struct candidates only = {.first_id = op->one.first_id, .count = op->one.first_id != 0};
@@ -85,7 +86,7 @@ static void search_tagged(struct execution *exec, struct plan *plan, const struc
     struct queue *queue = exec->searched_queue ? queue_find_by_key(model, exec->searched_queue) : NULL;
     if (!queue) queue = LIST_FIRST(&model->queues_by_tag[candidates->locator % LOCATOR_TAGS]);
     for (; queue; queue = LIST_NEXT(queue, same_tag)) {
-        if (queue->key != exec->searched_queue) exec->end_id = exec->cursor = 0;
+        if (queue->key != exec->searched_queue) exec->searches_done = exec->cursor = 0;
         exec->searched_queue = queue->key;
         if (step_pause_if_due(step, queue)) return;
         plan->ref = search_queue(exec, plan->queue = queue, candidates, step);

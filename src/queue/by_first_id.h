@@ -6,7 +6,7 @@
 #include "queue/operations.h"
 
 /* Sets the plan's queue and entry from `op->one.first_id`, or refuses the operation. */
-bool find_member(struct execution *exec, struct plan *plan, struct step *step);
+bool find_by_first_id(struct execution *exec, struct plan *plan, struct step *step);
 
 static inline bool plan_found_dead(const struct plan *plan)
 {

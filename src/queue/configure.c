@@ -297,9 +297,9 @@ bool prepare_configure(struct execution *exec, struct plan *plan, struct step *s
 {
     struct op *op = exec->op;
     plan->stores = false;
-    if (op->count && !check_pairs(exec, plan, step)) return false;
-    if (!op->count) plan->queue = queue_for(step->model, op, op->queue, false);
-    if (!plan->queue && op->status == OP_OK) op_refuse(op, OP_NO_QUEUE, NULL);
+    if (!op->count) return (plan->queue = queue_or_refuse(step->model, op)) != NULL;
+    if (!check_pairs(exec, plan, step)) return false;
+    if (!plan->queue) op_refuse(op, OP_NO_QUEUE, NULL);
     return plan->queue != NULL;
 }
 

@@ -66,8 +66,7 @@ static size_t most_closed(struct model *model, const struct op *op)
 
 static size_t remove_equal_cost(struct model *model, const struct op *op)
 {
-    int64_t limit = op->equal.limit;
-    size_t most = limit == 0 ? SIZE_MAX : limit < 0 ? -(size_t)limit : (size_t)limit;
+    size_t most = most_matches(op);
     return REMOVAL_BYTES * (most <= FEW ? most : MIN(MIN(most, OP_COUNT_MAX), messages_in(model, op->queue)));
 }
 

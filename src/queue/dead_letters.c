@@ -3,7 +3,7 @@
 #include "queue/arrive.h"
 #include "queue/moved.h"
 
-enum { HELD_BACK_MS = 10000 };
+enum { POSTPONEMENT_MS = 10000 };
 
 struct queue *prepare_divert(struct entry_ref ref, struct slice target_name, enum purpose purpose,
                              struct op *verdict, struct step *step)
@@ -24,8 +24,7 @@ struct queue *prepare_divert(struct entry_ref ref, struct slice target_name, enu
         return NULL;
     }
     queue_keep(target);
-    struct incoming incoming = {0};
-    incoming_add(&incoming, ref.entry->size);
+    struct incoming incoming = incoming_of(ref.entry);
     if (!prepare_discards(target, &incoming, &cost, step)) return NULL;
     step->has_room = false;
     step->work++;
@@ -46,7 +45,7 @@ void divert_entry(struct entry_ref ref, struct queue *target, bool restart_age)
 void postpone_divert(struct entry_ref ref, struct step *step)
 {
     struct queue *queue = ref.page->queue;
-    int64_t retry_at = step->model->now + HELD_BACK_MS;
+    int64_t retry_at = step->model->now + POSTPONEMENT_MS;
     step->work++;
     if (queue->postponed.until < step->model->now) queue->postponed = (struct postponed){.until = retry_at};
     /* Each changes its page, and too many of those would leave a full disk no room for a checkpoint. */
@@ -82,14 +81,14 @@ struct queue *prepare_death(struct entry_ref ref, struct slice named, struct op 
                           verdict, step);
 }
 
-bool is_exhausted(struct entry_ref ref)
+static bool is_exhausted(struct entry_ref ref)
 {
     const struct queue *queue = ref.page->queue;
     int64_t limit = queue->settings->max_deliveries;
     return limit && ref.entry->deliveries >= limit && !is_own_dead_letter_queue(queue);
 }
 
-NOINLINE struct queue *prepare_dead_letter(struct entry_ref ref, struct step *step)
+NOINLINE struct queue *prepare_death_if_exhausted(struct entry_ref ref, struct step *step)
 {
     return is_exhausted(ref) ? prepare_death(ref, (struct slice){0}, NULL, step) : NULL;
 }
@@ -153,7 +152,7 @@ struct entry_ref find_dead_letter(const struct queue *queue, int64_t first_id, s
                                   struct step *step)
 {
     struct queue *holders[DEAD_LETTER_HOLDERS];
-    int64_t *cursors[] = {&exec->cursor, &exec->end_id};
+    int64_t *cursors[] = {&exec->cursor, &exec->other_cursor};
     struct entry_ref ref = NO_ENTRY;
     find_holders(queue, holders);
     for (size_t i = 0; i < COUNT_OF(holders) && !ref.entry && !step_is_stopped(step); i++)

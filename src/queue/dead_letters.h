@@ -21,10 +21,8 @@ void postpone_divert(struct entry_ref ref, struct step *step);
 
 /* As prepare_divert, for the queue's dead-letter queue unless another is named. */
 struct queue *prepare_death(struct entry_ref ref, struct slice named, struct op *verdict, struct step *step);
-/* Whether an entry has had all the deliveries that its queue allows. */
-bool is_exhausted(struct entry_ref ref);
-/* As prepare_death if it is exhausted, and otherwise NULL. */
-struct queue *prepare_dead_letter(struct entry_ref ref, struct step *step);
+/* As prepare_death if it has had all the deliveries that its queue allows, and otherwise NULL. */
+struct queue *prepare_death_if_exhausted(struct entry_ref ref, struct step *step);
 void dead_letter_entry(struct entry_ref ref, struct queue *target);
 
 /* The name of its dead-letter queue, which may lie in `room`. */
@@ -43,7 +41,7 @@ struct dead_letters {
 /* Those of the queue's messages that lie dead. It may meet an obstacle. */
 struct dead_letters count_dead_letters(const struct queue *queue, struct step *step);
 /* The dead letter that came from the queue and first had this id. It keeps its place in the execution's
- * `cursor` and `end_id`. */
+ * `cursor` and `other_cursor`. */
 struct entry_ref find_dead_letter(const struct queue *queue, int64_t first_id, struct execution *exec,
                                   struct step *step);
 

@@ -126,9 +126,9 @@ static int64_t most_to_give(struct execution *exec, struct queue *queue)
     struct op *op = exec->op;
     int64_t most = MIN(MAX(op->count, 1), delivery_limit(queue, leaves_them_out(op)));
     if (op->kind == OP_OPEN && op->fetch.is_timed) {
-        int64_t room = room_for_timed_reads(*exec->session, queue);
-        if (room <= 0) op_refuse(op, OP_TOO_MANY_OPEN, NULL);
-        most = MIN(most, room);
+        int64_t left = timed_reads_left(*exec->session, queue);
+        if (left <= 0) op_refuse(op, OP_TOO_MANY_OPEN, NULL);
+        most = MIN(most, left);
     } else if (op->kind == OP_OPEN) {
         op->number = prune_and_count_reads(*exec->session, queue, queue->settings->max_open_reads);
         if (op->number >= queue->settings->max_open_reads) op_refuse(op, OP_TOO_MANY_OPEN, NULL);
@@ -150,7 +150,7 @@ static bool select_to_give(struct execution *exec, struct plan *plan, struct ste
     if (most <= 0) return false;
     selection_begin(selection, plan->queue);
     plan->incoming = (struct incoming){0};
-    bool at_tail = is_tail(plan->queue, op->fetch.end) && !queue_is_scheduled(plan->queue);
+    bool at_tail = is_tail(plan->queue, op->fetch.end) && !queue_is_reordered(plan->queue);
     bool fits = at_tail ? choose_at_tail(exec, plan, (uint32_t)most, step)
                         : choose(exec, plan, (uint32_t)most, NULL, step);
     if (!fits && op->flags & OP_ALL_OR_NONE) {
@@ -176,7 +176,7 @@ static NOINLINE bool select_to_peek(struct execution *exec, struct plan *plan, s
     struct queue *queue = plan->queue;
     struct selection *selection = &plan->selection;
     if (is_named(queue->settings->alias_for)) return false;
-    if (!queue_is_scheduled(queue)) {
+    if (!queue_is_reordered(queue)) {
         expire_head(queue, step);
         return !step_is_stopped(step) && select_shown(exec->op, queue, selection, step);
     }

@@ -51,6 +51,16 @@ struct entry {
     struct history history;
 };
 
+static inline bool entry_is_waiting(const struct entry *entry)
+{
+    return STATE_BIT(entry->state) & STATES_WAITING;
+}
+
+static inline bool entry_is_out(const struct entry *entry)
+{
+    return STATE_BIT(entry->state) & STATES_OUT;
+}
+
 static inline int64_t entry_ready_at(const struct entry *entry)
 {
     return entry->history.ready_at ? entry->history.ready_at : entry->put_at;
@@ -122,8 +132,8 @@ static inline int64_t run_bytes(const struct entry *run, size_t count)
 /* Whether it counts towards its group's cap: it is out, or waits to be retried. */
 static inline bool entry_locks_group(const struct entry *entry)
 {
-    return entry->group & GROUP_IS_ORDERED && (STATE_BIT(entry->state) & STATES_OUT ||
-                                               (entry->state == ENTRY_DELAYED && entry_was_delivered(entry)));
+    return entry->group & GROUP_IS_ORDERED &&
+           (entry_is_out(entry) || (entry->state == ENTRY_DELAYED && entry_was_delivered(entry)));
 }
 
 uint32_t body_checksum(struct slice body);
@@ -181,8 +191,8 @@ static inline void counts_add(struct entry_counts *counts, const struct entry *e
 {
     counts->count[entry->state] += count;
     counts->bytes += bytes;
-    if (STATE_BIT(entry->state) & STATES_WAITING) counts->waiting_bytes += bytes;
-    if (entry->priority > 0 && STATE_BIT(entry->state) & STATES_WAITING) counts->urgent += count;
+    if (entry_is_waiting(entry)) counts->waiting_bytes += bytes;
+    if (entry->priority > 0 && entry_is_waiting(entry)) counts->urgent += count;
     if (entry->state == ENTRY_DELAYED) counts->delayed_bytes += bytes;
     if (entry_locks_group(entry)) counts->group_locks += count;
 }

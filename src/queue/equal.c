@@ -45,7 +45,7 @@ static bool find_matches(struct execution *exec, struct queue *queue, struct ste
 {
     struct slice body = exec->op->equal.body;
     int64_t limit = exec->op->equal.limit;
-    size_t most = limit == 0 ? SIZE_MAX : limit < 0 ? -(size_t)limit : (size_t)limit;
+    size_t most = most_matches(exec->op);
     if (!exec->end_id) {
         bool backward = limit != 0 && (limit < 0) != (queue->consuming_end == END_RIGHT);
         exec->cursor = backward ? INT64_MAX : INT64_MIN;
@@ -75,7 +75,7 @@ static int64_t *match_at(const struct execution *exec, size_t index)
 }
 
 /* Finds the matches, and opens their pages. */
-static bool search(struct execution *exec, struct plan *plan, struct step *step)
+bool prepare_matches(struct execution *exec, struct plan *plan, struct step *step)
 {
     struct op *op = exec->op;
     struct queue *queue = plan->queue = queue_for(plan->model, op, op->queue, false);
@@ -94,16 +94,11 @@ static bool search(struct execution *exec, struct plan *plan, struct step *step)
     return true;
 }
 
-bool prepare_remove_equal(struct execution *exec, struct plan *plan, struct step *step)
-{
-    return search(exec, plan, step);
-}
-
 enum next_step apply_remove_equal(struct execution *exec, const struct plan *plan)
 {
     for (size_t i = 0; i < exec->match_count; i++) {
         struct entry_ref ref = index_find(plan->queue, *match_at(exec, i), NULL);
-        if (!ref.entry || !(STATE_BIT(ref.entry->state) & STATES_WAITING)) continue;
+        if (!ref.entry || !entry_is_waiting(ref.entry)) continue;
         remove_entry(ref);
         count_removed(plan->queue, 1);
         exec->op->number++;
@@ -126,9 +121,9 @@ static void turn_ids_into_places(const struct execution *exec, const struct queu
              next++) {
             int64_t *match = match_at(exec, next);
             for (; i < page->end && page->entries[i].id < *match; i++)
-                place += (STATE_BIT(page->entries[i].state) & STATES_WAITING) != 0;
-            bool is_waiting = i < page->end && page->entries[i].id == *match &&
-                              STATE_BIT(page->entries[i].state) & STATES_WAITING;
+                place += entry_is_waiting(&page->entries[i]);
+            bool is_waiting =
+                i < page->end && page->entries[i].id == *match && entry_is_waiting(&page->entries[i]);
             *match = is_waiting ? place : NO_PLACE;
         }
         before += count_in(&page->counts, STATES_WAITING);
@@ -139,7 +134,8 @@ static void turn_ids_into_places(const struct execution *exec, const struct queu
 bool prepare_find_equal(struct execution *exec, struct plan *plan, struct step *step)
 {
     struct op *op = exec->op;
-    if (!search(exec, plan, step) || !step_limit_reply(step, exec->match_count * sizeof *op->indexes))
+    if (!prepare_matches(exec, plan, step) ||
+        !step_limit_reply(step, exec->match_count * sizeof *op->indexes))
         return false;
     turn_ids_into_places(exec, plan->queue);
     bool left_is_tail = plan->queue->consuming_end == END_RIGHT;

@@ -48,7 +48,7 @@ NOINLINE bool excerpt_pick(struct page *page, struct picks *picks)
         struct entry *entry = &page->entries[i];
         bool is_wanted = entry->state == ENTRY_READY  ? shortlist_has(page, entry)
                          : entry->state == ENTRY_HELD ? held_before[i] < held_share
-                                                      : keeps_out && STATE_BIT(entry->state) & STATES_OUT;
+                                                      : keeps_out && entry_is_out(entry);
         if (is_wanted && held_before[i] <= held_share) picks->entries[picks->count++] = entry;
     }
     return picks->count > 0;

@@ -7,7 +7,7 @@ enum { LOOK_AHEAD_PAGES = 32 };
 
 static bool waits_in_line_with(const struct entry *entry, const struct entry *chosen)
 {
-    return entry->group == chosen->group && STATE_BIT(entry->state) & STATES_WAITING && !entry->chosen &&
+    return entry->group == chosen->group && entry_is_waiting(entry) && !entry->chosen &&
            entry->priority == chosen->priority;
 }
 

@@ -219,10 +219,7 @@ static bool read_name(struct execution *exec, struct group_stats *row, struct en
                       struct step *step)
 {
     int64_t ahead = payload_in_memory(step->model, ref.entry) ? 0 : names_ahead(exec->listing, ref);
-    struct selection selection;
-    selection_begin(&selection, ref.page->queue);
-    if (!selection_add(&selection, ref, 1, step) || !selection_load(&selection, STATES_ALL, ahead, step))
-        return false;
+    if (!payload_load(ref, ahead, step)) return false;
     struct slice envelope = {payload_in_memory(step->model, ref.entry) + ref.entry->size,
                              ref.entry->envelope_size};
     step->work += WORK_PER_NAME;
@@ -257,8 +254,7 @@ bool prepare_list_groups(struct execution *exec, struct plan *plan, struct step 
     static bool (*const phases[])(struct execution *, struct queue *, struct step *) = {
         [COUNTING] = count_groups, [PICKING] = pick_groups, [SORTING] = sort_groups, [NAMING] = name_groups};
     struct op *op = exec->op;
-    struct queue *queue = queue_for(plan->model, op, op->queue, false);
-    if (!queue && op->status == OP_OK) op_refuse(op, OP_NO_QUEUE, NULL);
+    struct queue *queue = queue_or_refuse(plan->model, op);
     if (!queue || !(exec->listing ? step_limit_reply(step, exec->listing->bytes) : begin(exec, queue, step)))
         return false;
     for (; exec->listing->phase < COUNT_OF(phases); exec->listing->phase++)

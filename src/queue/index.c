@@ -408,7 +408,7 @@ void index_set_priority(struct entry_ref ref, int64_t priority)
     count_entries(ref.page, entry, 1, entry->size);
     page_invalidate(ref.page);
     /* A held entry is in the sub-queue of its old priority. */
-    if (STATE_BIT(entry->state) & STATES_WAITING) index_update(ref, ENTRY_READY, 0, entry->deliveries);
+    if (entry_is_waiting(entry)) index_update(ref, ENTRY_READY, 0, entry->deliveries);
     update_ready_heap(ref.page);
 }
 

@@ -101,8 +101,7 @@ static NOINLINE bool prepare_late_confirm(struct execution *exec, struct plan *p
     plan->ref = find_dead_letter(plan->queue, op->lease.receipt.first_id, exec, step);
     if (step_is_stopped(step)) return false;
     enum op_status status = check_receipt(plan->model, op, plan->ref.entry);
-    bool is_taken =
-        status == OP_SUPERSEDED || (status == OP_OK && STATE_BIT(plan->ref.entry->state) & STATES_OUT);
+    bool is_taken = status == OP_SUPERSEDED || (status == OP_OK && entry_is_out(plan->ref.entry));
     op_refuse(op, is_taken ? OP_NO_MESSAGE : status, NULL);
     plan->cost += QUEUE_NAME_MAX;
     step->has_room = false;
@@ -117,7 +116,7 @@ static NOINLINE bool prepare_release(struct op *op, struct plan *plan, struct st
     if (failure && failure->is_final)
         plan->target = prepare_death(plan->ref, failure->dead_letter_queue, op, step);
     else
-        plan->target = op->lease.refunds_try ? NULL : prepare_dead_letter(plan->ref, step);
+        plan->target = op->lease.refunds_try ? NULL : prepare_death_if_exhausted(plan->ref, step);
     if (op->status != OP_OK || step_is_stopped(step)) return false;
     plan->stores = failure && prepare_reason(plan, failure->reason, step);
     return true;

@@ -40,8 +40,8 @@ bool merge_ops(struct model *model, const struct op *ops, size_t available, stru
     if (ops->flags & OP_CHAINED || !is_simple(ops) || !is_like(&ops[1], ops)) return false;
     const struct queue *queue = queue_find(model, ops->queue);
     if (!queue || !may_merge_on(queue, ops->kind)) return false;
-    /* The schedule may end part way, and with it the order of the messages. */
-    if (ops->kind != OP_PUT && is_tail(queue, ops->fetch.end) && queue_is_scheduled(queue)) return false;
+    /* The last message with a priority may go part way, and the rest would then come from the tail. */
+    if (ops->kind != OP_PUT && is_tail(queue, ops->fetch.end) && queue_is_reordered(queue)) return false;
     const struct queue *target = ops->kind == OP_MOVE ? queue_find(model, ops->fetch.target) : NULL;
     if (target && (target == queue || !may_merge_on(target, OP_PUT))) return false;
     size_t most = MIN(available, RUN_MAX), count = 0, bytes = 0;

@@ -238,7 +238,14 @@ struct execution {
         uint64_t searched_queue;       /* OP_LOCATE */
         uint64_t forbidden_queue;      /* OP_REDRIVE */
     };
-    int64_t cursor, end_id;
+    int64_t cursor;
+    union {
+        int64_t end_id;        /* Where a walk ends. A long flush keeps its number here. */
+        int64_t other_cursor;  /* A late confirm: in the second holder of dead letters. */
+        int64_t searches_done; /* Searches by first id */
+        int64_t most_revived;  /* OP_MAKE_READY with no id */
+        bool has_paused;       /* OP_SEARCH */
+    };
 };
 
 /* Whether what it waits for keeps being evicted or taken by others before it can be used. It is sure to get

@@ -56,7 +56,7 @@ apply_fn apply_open_one, apply_close_one, apply_abort_one, apply_extend_one;
 
 /* revive.c */
 prepare_fn prepare_make_ready, prepare_peek_unready;
-apply_fn apply_make_ready, apply_peek_unready;
+apply_fn apply_make_ready;
 
 /* pause.c */
 prepare_fn prepare_pause;
@@ -114,8 +114,14 @@ bool open_pages_to_trim(struct op *op, struct queue *queue, struct step *step);
 size_t trim_cost(const struct queue *queue, const struct op *op);
 
 /* equal.c */
-prepare_fn prepare_remove_equal, prepare_find_equal;
+prepare_fn prepare_matches, prepare_find_equal;
 apply_fn apply_remove_equal;
+
+static inline size_t most_matches(const struct op *op)
+{
+    int64_t limit = op->equal.limit;
+    return limit == 0 ? SIZE_MAX : limit < 0 ? -(size_t)limit : (size_t)limit;
+}
 
 /* remove.c */
 prepare_fn prepare_remove, prepare_delete;
@@ -155,8 +161,11 @@ apply_fn apply_configure;
 prepare_fn prepare_set_schedule, prepare_get_schedule, prepare_list_schedules, prepare_delete_schedule;
 apply_fn apply_set_schedule, apply_delete_schedule;
 
+/* count.c */
+prepare_fn prepare_count;
+
 /* stats.c */
-prepare_fn prepare_count, prepare_stats, prepare_list;
+prepare_fn prepare_stats, prepare_list;
 
 /* cost.c */
 /* Whether it may deliver fewer messages than are ready when room is short. */

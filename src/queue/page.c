@@ -390,13 +390,13 @@ struct entry *page_find(const struct page *page, int64_t id)
     return is_there ? &page->entries[at] : NULL;
 }
 
-int64_t page_ready_since(const struct page *page, unsigned states)
+int64_t page_ready_since(const struct page *page)
 {
     if (!page->entries) return page->ready_since;
     int64_t since = page->excerpt ? page->ready_since : INT64_MAX / 4;
     for (const struct entry *entry = page->entries + page->start; entry < page->entries + page->end;
          entry++) {
-        if (!(STATE_BIT(entry->state) & states)) continue;
+        if (!entry_is_waiting(entry)) continue;
         since = MIN(since, entry_ready_at(entry));
         /* It has been ready since it came, and all that lie behind it came later. */
         if (!entry->history.ready_at && entry->id > 0) break;
@@ -409,7 +409,7 @@ void page_close(struct page *page)
     assert(!page->excerpt);
     page_move_to(page, NULL);
     if (page->in_memory_only || !page_pack(page)) return;
-    page->ready_since = page_ready_since(page, STATES_WAITING);
+    page->ready_since = page_ready_since(page);
     free(page->entries);
     shortlist_forget(page);
     page->entries = NULL;

@@ -113,8 +113,8 @@ static inline bool page_is_stored(const struct page *page)
     return page->stored.size && !page->patch_is_stale;
 }
 
-/* The earliest time at which one of its entries in these states became ready. */
-int64_t page_ready_since(const struct page *page, unsigned states);
+/* The earliest time at which one of its waiting entries became ready. */
+int64_t page_ready_since(const struct page *page);
 
 /* An empty page, or NULL. */
 struct page *page_create(struct queue *queue);

@@ -6,13 +6,6 @@
 #include "queue/failures.h"
 #include "queue/operations.h"
 
-static bool load_payload(struct entry_ref ref, struct step *step)
-{
-    struct selection selection;
-    selection_begin(&selection, ref.page->queue);
-    return selection_add(&selection, ref, 1, step) && selection_load(&selection, STATES_ALL, 0, step);
-}
-
 /* In the scratch buffer. False when out of memory. */
 static bool build_payload(struct model *model, const struct entry *entry, struct slice reason)
 {
@@ -36,7 +29,7 @@ bool prepare_reason(struct plan *plan, struct slice reason, struct step *step)
 {
     struct model *model = plan->model;
     const struct entry *entry = plan->ref.entry;
-    if (!load_payload(plan->ref, step)) return false;
+    if (!payload_load(plan->ref, 0, step)) return false;
     if (!build_payload(model, entry, reason.size ? reason : SLICE("failed, with no reason given"))) {
         step->obstacle = OBSTACLE_NO_MEMORY;
         return false;

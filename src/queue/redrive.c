@@ -116,7 +116,7 @@ static struct entry_ref next_named(struct redrive_pass *pass, struct step *step)
         struct entry_ref ref = index_find(pass->queue, *next, step);
         if (step_is_stopped(step)) break;
         bool is_there = ref.entry && is_from_source(pass, ref.entry);
-        if (is_there && STATE_BIT(ref.entry->state) & STATES_WAITING) return ref;
+        if (is_there && entry_is_waiting(ref.entry)) return ref;
         note_skipped(pass, is_there ? REDRIVE_NOT_READY : REDRIVE_NO_MESSAGE);
         pass->cursor = MIN(*next, INT64_MAX - 1) + 1;
         step->work++;

@@ -136,6 +136,13 @@ struct queue *queue_for(struct model *model, struct op *op, struct slice name, b
     return queue;
 }
 
+struct queue *queue_or_refuse(struct model *model, struct op *op)
+{
+    struct queue *queue = queue_for(model, op, op->queue, false);
+    if (!queue && op->status == OP_OK) op_refuse(op, OP_NO_QUEUE, NULL);
+    return queue;
+}
+
 static void drop_contents(struct queue *queue)
 {
     groups_free(queue);

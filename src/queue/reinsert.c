@@ -2,7 +2,7 @@
 
 #include "queue/shortlist.h"
 
-static bool has_room(const struct page *page)
+static bool has_space(const struct page *page)
 {
     return page_is_open(page) && count_in(&page->counts, STATES_ALL) < PAGE_ENTRIES;
 }
@@ -29,17 +29,17 @@ static bool split(struct page *page, size_t at)
     return true;
 }
 
-/* The open page with room that is to take the id. `at` is that of the first page with a higher last id. */
-static struct page *make_room(struct queue *queue, size_t at, int64_t id)
+/* The open page with space that is to take the id. `at` is that of the first page with a higher last id. */
+static struct page *page_to_take(struct queue *queue, size_t at, int64_t id)
 {
     struct page *next = at < queue->pages.size ? queue_page(queue, at) : NULL;
-    if (next && next->first_id <= id && !has_room(next)) {
+    if (next && next->first_id <= id && !has_space(next)) {
         if (!split(next, at)) return NULL;
         at += queue_page(queue, at)->last_id < id;
     }
     if (next) index_reorder_page(next);
     if (next && queue_page(queue, at)->first_id <= id) return queue_page(queue, at);
-    if (at > 0 && has_room(queue_page(queue, at - 1))) return queue_page(queue, at - 1);
+    if (at > 0 && has_space(queue_page(queue, at - 1))) return queue_page(queue, at - 1);
     struct page *page = index_add_page(queue, at);
     if (page) page->first_id = page->last_id = id;
     if (!next) queue->appendable = NULL;
@@ -49,7 +49,7 @@ static struct page *make_room(struct queue *queue, size_t at, int64_t id)
 struct entry_ref index_reinsert(struct queue *queue, const struct entry *entry)
 {
     index_free_emptied_in(queue);
-    struct page *page = make_room(queue, index_page_at(queue, entry->id), entry->id);
+    struct page *page = page_to_take(queue, index_page_at(queue, entry->id), entry->id);
     struct entry *placed = page ? page_insert(page, entry) : NULL;
     if (!placed) return NO_ENTRY;
     page->last_id = MAX(page->last_id, entry->id);

@@ -22,7 +22,7 @@ bool prepare_reschedule(struct execution *exec, struct plan *plan, struct step *
     const char *fault = draft_fault(plan->queue, &options);
     if (fault)
         op_refuse(op, OP_INVALID, fault);
-    else if (STATE_BIT(plan->ref.entry->state) & STATES_OUT)
+    else if (entry_is_out(plan->ref.entry))
         op_refuse(op, OP_CONFLICT, "the message is leased: only a ready or delayed one can be changed");
     else if (op->reschedule.sets_priority && !priority_fits(&plan->queue->priorities, options.priority))
         op_refuse(op, OP_LIMIT, TOO_MANY_PRIORITIES);

@@ -9,8 +9,7 @@ enum { WORK_PER_REVIVAL = 16 };
 
 bool prepare_restore(struct op *op, struct plan *plan, struct step *step)
 {
-    struct incoming incoming = {0};
-    incoming_add(&incoming, plan->ref.entry->size);
+    struct incoming incoming = incoming_of(plan->ref.entry);
     index_find(plan->queue, entry_first_id(plan->ref.entry), step);
     if (step_is_stopped(step)) return false;
     if (!incoming_fits(plan->queue, &incoming) || is_named(plan->queue->settings->alias_for))
@@ -59,7 +58,7 @@ static struct entry_ref next_from_source(struct queue *holder, uint64_t source, 
             if (!index_open_page(page, STATES_WAITING, step)) break;
             for (size_t i = *cursor ? page_search(page, *cursor) : page->start; i < page->end; i++) {
                 struct entry *entry = &page->entries[i];
-                if (entry->source != source || !(STATE_BIT(entry->state) & STATES_WAITING)) continue;
+                if (entry->source != source || !entry_is_waiting(entry)) continue;
                 *cursor = entry->id;
                 return (struct entry_ref){page, entry};
             }
@@ -151,12 +150,6 @@ bool prepare_peek_unready(struct execution *exec, struct plan *plan, struct step
     return check_found(op, plan, step) && select_one(exec, plan, step);
 }
 
-enum next_step apply_peek_unready(struct execution *exec, const struct plan *plan)
-{
-    selection_copy(&plan->selection, exec);
-    return FINISHED;
-}
-
 static struct entry_ref next_delayed(struct execution *exec, struct queue *queue, struct step *step)
 {
     const struct op *op = exec->op;
@@ -174,25 +167,26 @@ static struct entry_ref next_delayed(struct execution *exec, struct queue *queue
 }
 
 /* It makes ready no more than there were at first, so that workers who fail each at once cannot keep it
- * going. `end_id` is that count: of dead letters, or if negative of delayed messages. */
+ * going. `most_revived` is that count: of dead letters, or if negative of delayed messages. */
 static struct entry_ref next_to_revive(struct execution *exec, struct queue *queue, struct step *step)
 {
     const struct op *op = exec->op;
-    if (!exec->end_id) {
+    if (!exec->most_revived) {
         int64_t dead = next_dead(exec, queue, step).entry ? count_dead_letters(queue, step).count : 0;
         if (step_is_stopped(step)) return NO_ENTRY;
-        exec->end_id = dead ? dead : -queue->counts.count[ENTRY_DELAYED];
+        exec->most_revived = dead ? dead : -queue->counts.count[ENTRY_DELAYED];
     }
-    if (op->number >= MIN(op->one.most, MAX(exec->end_id, -exec->end_id)) || step_pause_if_due(step, queue))
+    if (op->number >= MIN(op->one.most, MAX(exec->most_revived, -exec->most_revived)) ||
+        step_pause_if_due(step, queue))
         return NO_ENTRY;
-    return exec->end_id > 0 ? next_dead(exec, queue, step) : next_delayed(exec, queue, step);
+    return exec->most_revived > 0 ? next_dead(exec, queue, step) : next_delayed(exec, queue, step);
 }
 
 bool prepare_make_ready(struct execution *exec, struct plan *plan, struct step *step)
 {
     struct op *op = exec->op;
     if (op->one.first_id) {
-        if (!find_member(exec, plan, step)) return false;
+        if (!find_by_first_id(exec, plan, step)) return false;
     } else {
         plan->queue = queue_for(plan->model, op, op->queue, false);
         if (!plan->queue || !(plan->ref = next_to_revive(exec, plan->queue, step)).entry) return false;

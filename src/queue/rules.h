@@ -37,7 +37,7 @@ static inline bool is_tail(const struct queue *queue, enum list_end end)
 }
 
 /* Whether priorities or turns say which message is next. Both of Redis's ends then give that one. */
-static inline bool queue_is_scheduled(const struct queue *queue)
+static inline bool queue_is_reordered(const struct queue *queue)
 {
     return queue->priorities.messages || queue->settings->fair;
 }
@@ -53,6 +53,8 @@ bool queue_exists(const struct queue *queue);
 /* The queue that a request names, or NULL: with a status if that is an error, and OP_OK if it is only
  * absent. `makes` is for requests that create their queue unless told otherwise. */
 struct queue *queue_for(struct model *model, struct op *op, struct slice name, bool makes);
+/* As queue_for on the operation's own queue, but one that is absent is OP_NO_QUEUE. */
+struct queue *queue_or_refuse(struct model *model, struct op *op);
 /* As queue_obtain, but within the limit on queues. */
 struct queue *queue_admit(struct model *model, struct op *op, struct slice name);
 /* Makes it exist even while it is empty. */
@@ -159,15 +161,15 @@ void lease_entry(struct entry_ref ref, int64_t length, uint32_t deliveries);
 void change_lease_mark(struct model *model, const struct entry *entry);
 /* `queue` is the one that it was delivered from. */
 void confirm_entry(struct queue *queue, struct entry_ref ref);
-/* Ends a lease or an open read without confirming it. `dead_letter_queue` is what prepare_dead_letter gave.
- * `setback` is SETBACK_NONE if a reason has been kept instead. `delay` may be OP_FROM_SETTINGS. */
+/* Ends a lease or an open read without confirming it. `dead_letter_queue` is what prepare_death_if_exhausted
+ * gave. `setback` is SETBACK_NONE if a reason has been kept instead. `delay` may be OP_FROM_SETTINGS. */
 void return_entry(struct entry_ref ref, struct queue *dead_letter_queue, enum setback setback, int64_t delay);
 
 /* session.c */
 /* How many open reads the session has there. Those that have ended count only while it is below `limit`. */
 int64_t prune_and_count_reads(struct session *session, struct queue *queue, int64_t limit);
 /* How many more timed reads the session may begin there. */
-int64_t room_for_timed_reads(struct session *session, struct queue *queue);
+int64_t timed_reads_left(struct session *session, struct queue *queue);
 bool session_has_read(struct session *session, struct entry_ref ref);
 /* For one that it has. */
 void session_drop_read(struct session *session, struct entry_ref ref);

@@ -143,11 +143,8 @@ bool prepare_get_schedule(struct execution *exec, struct plan *plan, struct step
 bool prepare_list_schedules(struct execution *exec, struct plan *plan, struct step *step)
 {
     struct op *op = exec->op;
-    const struct queue *queue = queue_for(plan->model, op, op->queue, false);
-    if (!queue) {
-        if (op->status == OP_OK) op_refuse(op, OP_NO_QUEUE, NULL);
-        return false;
-    }
+    const struct queue *queue = queue_or_refuse(plan->model, op);
+    if (!queue) return false;
     size_t first = schedule_index(queue, op->schedule.name) + !!schedule_find(queue, op->schedule.name);
     size_t end = first, size = 0;
     while (end < queue->schedules.size && end - first < MAX(op->count, 1) && size < LISTING_SIZE_MAX)

@@ -143,8 +143,8 @@ bool prepare_search(struct execution *exec, struct plan *plan, struct step *step
     op->position = 0;
     if (!queue || !step_limit_reply(step, BYTES_PER_ROUND)) return false;
     /* Rounds that find all in memory would otherwise follow one another and put off others' commits. */
-    if (!exec->end_id && !exec->chained) {
-        exec->end_id = 1;
+    if (!exec->has_paused && !exec->chained) {
+        exec->has_paused = true;
         step_pause(step, queue);
         return false;
     }

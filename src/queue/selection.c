@@ -97,6 +97,13 @@ HOT bool selection_load(const struct selection *selection, unsigned states, int6
     return true;
 }
 
+bool payload_load(struct entry_ref ref, int64_t ahead, struct step *step)
+{
+    struct selection selection;
+    selection_begin(&selection, ref.page->queue);
+    return selection_add(&selection, ref, 1, step) && selection_load(&selection, STATES_ALL, ahead, step);
+}
+
 bool selection_load_uncached(const struct selection *selection, struct step *step)
 {
     const struct run *run = selection_runs(selection), *end = run + selection_run_count(selection);

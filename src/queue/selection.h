@@ -76,6 +76,8 @@ static inline bool payload_is_damaged(const struct entry *entry)
     return entry->location && entry->cached == TICKET_DAMAGED;
 }
 
+/* As selection_load, for one entry that is to be in no reply. It ends any selection. */
+bool payload_load(struct entry_ref ref, int64_t ahead, struct step *step);
 /* NULL if it is not in memory. It lasts until the next put or read. */
 const char *payload_in_memory(const struct model *model, const struct entry *entry);
 /* Sets the fields that come from the entry alone. */

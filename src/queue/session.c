@@ -97,7 +97,7 @@ int64_t prune_and_count_reads(struct session *session, struct queue *queue, int6
 
 /* Timed reads need not keep their places, so those that have ended go once they are sure to be half of all.
  */
-int64_t room_for_timed_reads(struct session *session, struct queue *queue)
+int64_t timed_reads_left(struct session *session, struct queue *queue)
 {
     int64_t limit = MIN(2 * queue->counts.count[ENTRY_OPEN] + 1, TIMED_READS_MAX);
     return TIMED_READS_MAX - prune_and_count_reads(session, queue, limit);
@@ -159,7 +159,7 @@ void session_add_read(struct execution *exec, struct queue *queue, const struct 
 static void prepare_return(struct plan *plan, struct step *step)
 {
     plan->ref = find_read(plan->queue, plan->reads, 0);
-    plan->target = plan->ref.entry ? prepare_dead_letter(plan->ref, step) : NULL;
+    plan->target = plan->ref.entry ? prepare_death_if_exhausted(plan->ref, step) : NULL;
 }
 
 bool prepare_close_or_abort(struct execution *exec, struct plan *plan, struct step *step)

@@ -15,7 +15,7 @@ static int64_t oldest_age(const struct queue *queue)
         const struct page *page = queue_page(queue, at);
         int64_t waiting = count_in(&page->counts, STATES_WAITING);
         if (waiting == 0) continue;
-        since = MIN(since, page_ready_since(page, STATES_WAITING));
+        since = MIN(since, page_ready_since(page));
         left -= waiting;
         compared++;
     }
@@ -96,13 +96,11 @@ static bool measure(struct queue *queue, struct arena *arena, struct queue_stats
 bool prepare_stats(struct execution *exec, struct plan *plan, struct step *step)
 {
     struct op *op = exec->op;
-    if (!(plan->queue = queue_for(step->model, op, op->queue, false))) {
-        if (op->status == OP_OK) op_refuse(op, OP_NO_QUEUE, NULL);
-    } else if ((op->queues = arena_alloc(exec->arena, sizeof *op->queues))) {
+    if (!(plan->queue = queue_or_refuse(step->model, op))) return false;
+    if ((op->queues = arena_alloc(exec->arena, sizeof *op->queues)))
         op->found = measure(plan->queue, exec->arena, op->queues, step);
-    } else {
+    else
         step->obstacle = OBSTACLE_NO_MEMORY;
-    }
     return false;
 }
 

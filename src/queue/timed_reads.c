@@ -4,20 +4,15 @@
 #include "queue/revive.h"
 #include "queue/time_limit.h"
 
-static bool is_out(const struct entry *entry)
-{
-    return STATE_BIT(entry->state) & STATES_OUT;
-}
-
 bool prepare_open_one(struct execution *exec, struct plan *plan, struct step *step)
 {
     struct op *op = exec->op;
-    if (!find_member(exec, plan, step)) return false;
-    if (is_out(plan->ref.entry))
+    if (!find_by_first_id(exec, plan, step)) return false;
+    if (entry_is_out(plan->ref.entry))
         op_refuse(op, OP_CONFLICT, "the message is leased");
     else if (plan->ref.entry->group & GROUP_IS_ORDERED)
         op_refuse(op, OP_CONFLICT, "the message has to wait its turn in its group");
-    else if (room_for_timed_reads(*exec->session, plan->queue) <= 0)
+    else if (timed_reads_left(*exec->session, plan->queue) <= 0)
         op_refuse(op, OP_TOO_MANY_OPEN, NULL);
     return op->status == OP_OK && (!plan_found_dead(plan) || prepare_restore(op, plan, step)) &&
            select_one(exec, plan, step);
@@ -39,8 +34,8 @@ enum next_step apply_open_one(struct execution *exec, const struct plan *plan)
 
 bool prepare_close_one(struct execution *exec, struct plan *plan, struct step *step)
 {
-    if (!find_member(exec, plan, step)) return false;
-    if (is_out(plan->ref.entry) && !session_has_read(*exec->session, plan->ref))
+    if (!find_by_first_id(exec, plan, step)) return false;
+    if (entry_is_out(plan->ref.entry) && !session_has_read(*exec->session, plan->ref))
         op_refuse(exec->op, OP_NO_LEASE, NULL);
     return exec->op->status == OP_OK;
 }
@@ -48,7 +43,7 @@ bool prepare_close_one(struct execution *exec, struct plan *plan, struct step *s
 enum next_step apply_close_one(struct execution *exec, const struct plan *plan)
 {
     exec->independent = !plan->ref.entry->location;
-    if (!is_out(plan->ref.entry)) {
+    if (!entry_is_out(plan->ref.entry)) {
         remove_unread(plan->ref);
         return FINISHED;
     }
@@ -59,7 +54,7 @@ enum next_step apply_close_one(struct execution *exec, const struct plan *plan)
 
 static bool find_own_read(struct execution *exec, struct plan *plan, struct step *step)
 {
-    if (find_member(exec, plan, step) &&
+    if (find_by_first_id(exec, plan, step) &&
         (plan_found_dead(plan) || !session_has_read(*exec->session, plan->ref)))
         op_refuse(exec->op, OP_NO_LEASE, NULL);
     return plan->ref.entry && exec->op->status == OP_OK;
@@ -78,7 +73,7 @@ bool prepare_abort_one(struct execution *exec, struct plan *plan, struct step *s
     else if (op->one.is_final)
         plan->target = prepare_death(plan->ref, (struct slice){0}, op, step);
     else
-        plan->target = prepare_dead_letter(plan->ref, step);
+        plan->target = prepare_death_if_exhausted(plan->ref, step);
     if (op->status != OP_OK || step_is_stopped(step)) return false;
     plan->stores = op->one.is_final && prepare_reason(plan, SLICE("buried by its consumer"), step);
     return true;

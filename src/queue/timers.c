@@ -27,7 +27,7 @@ static bool end_timer(struct entry_ref ref, struct step *step)
         index_update(ref, ENTRY_READY, 0, ref.entry->deliveries);
         return true;
     }
-    struct queue *target = prepare_dead_letter(ref, step);
+    struct queue *target = prepare_death_if_exhausted(ref, step);
     if (step_is_stopped(step) ||
         (!target && !step_reserve_side_effect(step, queue, ENTRY_OVERHEAD + HISTORY_OVERHEAD)))
         return false;
