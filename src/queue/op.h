@@ -10,9 +10,9 @@
 #include "base/clock.h"
 #include "base/slice.h"
 #include "queue/history.h"
+#include "queue/names.h"
 
 enum {
-    QUEUE_NAME_MAX = 200,
     MESSAGE_KEY_MAX = 256,            /* A group's name or a dedupe key. */
     MESSAGE_ATTRIBUTES_MAX = 1 << 20, /* Encoded. */
     OP_COUNT_MAX = 1 << 20,           /* Messages in one operation. */
@@ -528,21 +528,5 @@ static inline int64_t draft_time(int64_t ms)
 
 /* What is wrong with the options on any queue, or NULL. */
 const char *draft_options_fault(const struct draft_options *options);
-
-#define QUEUE_NAME_RULE "a queue name is 1 to 200 bytes of UTF-8 without control characters"
-/* Stores check this themselves. */
-bool queue_name_valid(struct slice name);
-/* Where a queue's dead letters go, given its `dead_letter_queue`. If that is empty or the queue itself, it is
- * NAME-dead, in `room`. A name that is too long for that is shortened, and keeps a digest. */
-struct slice dead_letter_name_for(struct slice name, struct slice setting, char room[QUEUE_NAME_MAX]);
-/* The start of a name, which is the same for NAME and NAME-dead. Stored queues' partitions depend on it. */
-struct slice queue_name_stem(struct slice name);
-/* A scope is a series of shell patterns, each ending in NUL. An empty one has every queue. */
-bool queue_name_in_scope(struct slice name, struct slice scope);
-
-static inline bool scope_valid(struct slice scope)
-{
-    return !scope.size || scope.data[scope.size - 1] == '\0';
-}
 
 #endif

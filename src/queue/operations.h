@@ -146,9 +146,15 @@ bool open_pages_to_flush(const struct op *op, struct queue *queue, struct step *
 prepare_fn prepare_reschedule;
 apply_fn apply_reschedule;
 
-/* group_changes.c */
-prepare_fn prepare_set_group, prepare_flush_group;
-apply_fn apply_set_group, apply_flush_group;
+/* group_rules.c */
+prepare_fn prepare_set_group;
+apply_fn apply_set_group;
+/* False once it has refused the operation for its `group.name`. */
+bool check_group_name(struct op *op);
+
+/* group_flush.c */
+prepare_fn prepare_flush_group;
+apply_fn apply_flush_group;
 
 /* group_listing.c */
 prepare_fn prepare_list_groups;

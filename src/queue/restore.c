@@ -1,67 +1,43 @@
 #include "queue/restore.h"
 
-#include "queue/arrive.h"
+#include "queue/reinsert.h"
 
-void restore_queue(struct queue *queue, const struct buffer *configuration)
+bool prepare_restore(struct op *op, struct plan *plan, struct step *step)
 {
-    struct error unused;
-    model_check(queue->model, !configuration->failed &&
-                                  queue_set_configuration(queue, buffer_slice(configuration), &unused));
-    queue_describe(queue);
-    if (queue->configured_at) queue->model->storage->configured(queue->model->storage, queue);
+    struct incoming incoming = incoming_of(plan->ref.entry);
+    index_find(plan->queue, entry_first_id(plan->ref.entry), step);
+    if (step_is_stopped(step)) return false;
+    if (!incoming_fits(plan->queue, &incoming) || is_named(plan->queue->settings->alias_for))
+        op_refuse(op, OP_FULL, NULL);
+    return op->status == OP_OK &&
+           step_reserve(step, move_cost(plan->ref, plan->queue->name.size) + ENTRY_OVERHEAD, FOR_OPTIONAL);
 }
 
-static struct arrival arrival_of(struct model *model, struct entry *entry, const struct draft *draft)
+struct entry_ref restore_entry(struct entry_ref dead, struct queue *home)
 {
-    entry->size = (uint32_t)draft->body.size;
-    entry->checksum = body_checksum(draft->body);
-    if (draft->options->source.size) entry->source = queue_key(model, draft->options->source);
-    return (struct arrival){entry, 1, draft, pack_envelope(model, draft->options, entry)};
-}
-
-void restore_message(struct queue *queue, struct entry entry, struct draft draft)
-{
-    struct model *model = queue->model;
-    if (queue->pages.size && entry.id <= queue_page(queue, queue->pages.size - 1)->last_id) return;
-    if (!queue->described) queue_describe(queue); /* A checkpoint may have left it out while it was empty. */
-    entry_forget_connections(&entry);
-    /* No message is stored leased: that is always a later change. */
-    bool leased = entry.state == ENTRY_LEASED;
-    if (leased) entry.state = ENTRY_READY;
-    struct arrival arrival = arrival_of(model, &entry, &draft);
-    model->storage->put(model->storage, queue, &arrival);
-    if (!model->failed) index_insert(queue, &entry, 1);
-    struct entry_ref ref = leased ? index_find(queue, entry.id, NULL) : NO_ENTRY;
-    if (ref.entry) update_entry(ref, ENTRY_LEASED, entry.until, entry.deliveries);
-}
-
-void restore_key(struct queue *queue, const struct draft_options *options, bool per_group, int64_t id,
-                 int64_t expires_at)
-{
-    struct settings scope = {.dedupe_per_group = per_group};
-    struct dedupe_key key = dedupe_key_for(&(struct queue){.key = queue->key, .settings = &scope}, options);
-    key.id = id;
-    key.expires_at = expires_at;
-    dedupe_add(queue, &key, false);
-    queue->model->storage->key_added(queue->model->storage, queue, &key);
-}
-
-struct queue *restore_target(struct model *model, struct slice name, bool kept)
-{
-    struct queue *queue = queue_obtain(model, name);
-    if (queue && kept) queue_keep(queue);
-    return queue;
-}
-
-bool restore_has_moved(struct queue *target, int64_t id, struct step *step)
-{
-    return index_find(target, id, step).entry ||
-           (!step_is_stopped(step) && index_find(target, -id, step).entry);
-}
-
-void restore_move(struct queue *target, struct entry entry, struct draft draft, enum list_end end)
-{
-    target->model->next_id = MAX(target->model->next_id, entry.id);
-    struct arrival arrival = arrival_of(target->model, &entry, &draft);
-    queue_receive(target, &arrival, end);
+    struct model *model = home->model;
+    struct entry entry = *dead.entry;
+    entry.source = 0;
+    if (!entry.location) {
+        /* It may have to be stored, which only an arrival does. */
+        move_entry(dead, home, entry, END_ANY);
+        return model->failed ? NO_ENTRY : index_find(home, model->next_id - 1, NULL);
+    }
+    entry.id = entry_first_id(&entry);
+    entry.origin = entry.until = 0;
+    entry.state = ENTRY_READY;
+    history_set_ready_at(&entry.history, model->now);
+    dead.page->queue->counters.moved_out++;
+    home->counters.moved_in++;
+    schedule_sweep(dead.page->queue);
+    remove_entry(dead);
+    if (entry.expires_at && !home->may_expire) {
+        home->may_expire = true;
+        home->described = false;
+    }
+    if (!home->described) queue_describe(home);
+    model->storage->restored(model->storage, home, &entry);
+    queue_notify(home);
+    schedule_sweep(home);
+    return index_reinsert(home, &entry);
 }

@@ -1,7 +1,7 @@
 /* timed_reads.c: beginning and ending the open read of one message that is named by its first id. */
 #include "queue/by_first_id.h"
 #include "queue/dead_letters.h"
-#include "queue/revive.h"
+#include "queue/restore.h"
 #include "queue/time_limit.h"
 
 bool prepare_open_one(struct execution *exec, struct plan *plan, struct step *step)

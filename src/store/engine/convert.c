@@ -12,7 +12,7 @@
 
 #include "base/log.h"
 #include "queue/attributes.h"
-#include "queue/restore.h"
+#include "queue/carry_over.h"
 
 extern const struct slice embedded_convert_lua;
 
@@ -135,7 +135,7 @@ static struct queue *store_queue(struct model *model, const redisReply *row)
         struct slice value = reply_at(pairs, i)->str ? reply_text_at(pairs, i) : slice_of(number.text);
         attributes_add(&settings, &(struct attribute){.name = reply_text_at(pairs, i - 1), .value = value});
     }
-    restore_queue(queue, &settings);
+    carry_over_queue(queue, &settings);
     buffer_free(&settings);
     return queue;
 }
@@ -166,9 +166,9 @@ static void store_message(const struct conversion *conversion, const redisReply 
         .id = is_parcel ? parcel_id(conversion, row) : reply_number_at(row, 11),
         .state = stored_states[(size_t)(reply_number_at(row, 12) - 1) % COUNT_OF(stored_states)]};
     if (is_parcel)
-        restore_move(conversion->queue, entry, draft, (enum list_end)reply_number_at(row, 13));
+        carry_over_move(conversion->queue, entry, draft, (enum list_end)reply_number_at(row, 13));
     else
-        restore_message(conversion->queue, entry, draft);
+        carry_over_message(conversion->queue, entry, draft);
 }
 
 static bool store_row(struct conversion *conversion, const redisReply *row)
@@ -178,7 +178,7 @@ static bool store_row(struct conversion *conversion, const redisReply *row)
     if (kind == ROW_PARCEL) {
         struct step step = {.model = model};
         bool has_moved;
-        do has_moved = restore_has_moved(conversion->queue, parcel_id(conversion, row), &step);
+        do has_moved = carry_over_has_moved(conversion->queue, parcel_id(conversion, row), &step);
         while (journal_read_for_step(conversion->journal, &step));
         journal_release_read(conversion->journal);
         if (step.obstacle) return error_set(conversion->error, "cannot convert the queues: a read failed");
@@ -187,10 +187,10 @@ static bool store_row(struct conversion *conversion, const redisReply *row)
     if (!make_room(conversion, cost_of(row))) return false;
     if (kind == ROW_QUEUE) conversion->queue = store_queue(model, row);
     if (kind == ROW_TARGET)
-        conversion->queue = restore_target(model, reply_text_at(row, 1), reply_number_at(row, 2));
+        conversion->queue = carry_over_target(model, reply_text_at(row, 1), reply_number_at(row, 2));
     if (kind == ROW_MESSAGE || kind == ROW_PARCEL) store_message(conversion, row, kind == ROW_PARCEL);
     if (kind == ROW_KEY)
-        restore_key(
+        carry_over_key(
             conversion->queue,
             &(struct draft_options){.group = reply_text_at(row, 1), .dedupe_key = reply_text_at(row, 2)},
             reply_number_at(row, 3), reply_number_at(row, 4), reply_number_at(row, 5));
