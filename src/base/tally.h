@@ -1,5 +1,4 @@
-/* tally.h: counts by key, in a sorted array. A key whose count falls to 0 is forgotten. All zeros is empty.
- */
+/* tally.h: counts by key, in a sorted array. A key whose count reaches 0 is dropped. All zeros is empty. */
 #ifndef BASE_TALLY_H
 #define BASE_TALLY_H
 

@@ -359,7 +359,7 @@ static void on_redrive_started(struct storage *storage, const struct redrive_tas
     write_redrive(begin_record(journal_of(storage), task->queue), &task->spec);
 }
 
-/* No request hears of it, and the model writes no log. */
+/* No request waits for a task's end, and the model cannot log, so it is logged here. */
 static void log_end_of(const struct redrive_task *task)
 {
     const char *cause = redrive_fault_cause(task->progress.fault);

@@ -149,8 +149,8 @@ static void replay_update(struct replay *replay)
     if (kind & UPDATE_HAS_HISTORY) history = history_unpack(&replay->in, until);
     struct entry_ref ref = find_entry(replay);
     if (!ref.entry) return;
-    /* The end of its delay has no record, and whether a delayed entry locks its group depends on its stamp.
-     */
+    /* The end of a delay has no record. It is ended here before the stamp changes, as the stamp says whether
+     * a delayed entry counts as locking its group. */
     if (ref.entry->state == ENTRY_DELAYED) index_update(ref, ENTRY_READY, 0, ref.entry->deliveries);
     ref.entry->delivery_stamp = delivery_stamp;
     if (history.ready_at && memcmp(&history, &ref.entry->history, sizeof history) != 0)

@@ -34,8 +34,8 @@ static struct entry_ref find_in_oldest_page(struct queue *holder, uint64_t sourc
     return find_moved(holder, id, source, &(int64_t){queue_page(holder, 0)->last_id}, step);
 }
 
-/* A client may have put it there as a dead letter. One that is out or delayed there is that queue's affair.
- */
+/* A dead letter that a client put there has never moved. One that is out or delayed in its holder is being
+ * worked on there, and does not count. */
 static struct entry_ref find_dead(struct queue *holder, uint64_t source, int64_t id, int64_t *cursor,
                                   struct step *step)
 {
@@ -46,8 +46,9 @@ static struct entry_ref find_dead(struct queue *holder, uint64_t source, int64_t
     return lies_dead ? ref : NO_ENTRY;
 }
 
-/* The searches among moved messages may pause, so `searches_done` counts those that are done. The search in
- * its own place is made at every try, in case it has been restored meanwhile. */
+/* Looks for each candidate under its own id, then among the messages that were moved into the queue, then in
+ * its holders. The last two may pause, so `searches_done` counts them. The first is made at every try, as the
+ * message may have been restored meanwhile. */
 static struct entry_ref search_queue(struct execution *exec, struct queue *queue,
                                      const struct candidates *candidates, struct step *step)
 {

@@ -182,8 +182,8 @@ bool accepts_dead_letters_from(const struct settings *settings, struct slice sou
     return settings->accept_dead_letters && is_listed;
 }
 
-/* It is checked when a target is named, and not as messages move: refusing those would deliver them for ever.
- */
+/* This is checked when the setting is made, and not as messages move: one that was refused then would be
+ * delivered for ever. */
 static bool check_dead_letter_queue(struct model *model, const struct op *op, const char *name,
                                     struct error *error)
 {

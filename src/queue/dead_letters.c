@@ -58,7 +58,7 @@ void postpone_divert(struct entry_ref ref, struct step *step)
     index_update(ref, ENTRY_DELAYED, retry_at, ref.entry->deliveries);
 }
 
-/* As [defaults] makes of the queue that it names. The line ends there. */
+/* A dead_letter_queue in [defaults] applies to that queue too, whose messages must then die no further. */
 static bool is_own_dead_letter_queue(const struct queue *queue)
 {
     return slice_equal(slice_of(queue->settings->dead_letter_queue), queue->name);

@@ -16,7 +16,7 @@ struct queue *prepare_divert(struct entry_ref ref, struct slice target_name, enu
 /* Moves it there, noting where it came from. */
 void divert_entry(struct entry_ref ref, struct queue *target, bool restart_age);
 /* Delays one that cannot move now, so that no delivery gets it. That is not stored, as the disk may be full.
- * If it is, and many have been delayed already, this one holds up its queue instead. */
+ * If the disk is full and many have been delayed already, it leaves the entry and sets `step->is_held_up`. */
 void postpone_divert(struct entry_ref ref, struct step *step);
 
 /* As prepare_divert, for the queue's dead-letter queue unless another is named. */

@@ -25,8 +25,8 @@ struct key_chunk {
     TAILQ_ENTRY(key_chunk) link;
     struct dedupe_key *keys; /* Those in use are [start, end). */
     uint16_t start, end, capacity;
-    bool is_deleted; /* With its queue, or by a purge. Its keys no longer count, and are dropped a few at a
-                        time. */
+    /* With its queue, or by a purge. Its keys no longer count, and are dropped a few at a time. */
+    bool is_deleted;
     uint32_t number;
     struct extent stored; /* Size 0 if it is not. No key is added to a chunk that is. */
 };

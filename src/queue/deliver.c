@@ -4,9 +4,8 @@
 #include "queue/operations.h"
 #include "queue/time_limit.h"
 
-/* All the pages of a delivery must be in memory at once. So where the ready messages are scattered, as after
- * delays to random times, it stops at this many pages, plus one for each time that it has this many messages.
- */
+/* All the pages of a delivery must be in memory at once. So where the ready messages lie far apart, as after
+ * delays to random times, it stops at this many pages, plus one page for every this many messages. */
 enum { PAGES_PER_DELIVERY = 64 };
 
 /* Whether the target can take this message too. It refuses the operation if it can take none. */

@@ -1,5 +1,5 @@
 /* entry.h: what a queue's index knows of one message, which is all that the rules need, and its packed form.
- * The message's payload (its body, then its envelope of group, dedupe key and attributes) lies elsewhere. */
+ * The message's payload (its body, then its envelope: see envelope.h) lies elsewhere. */
 #ifndef QUEUE_ENTRY_H
 #define QUEUE_ENTRY_H
 
@@ -77,8 +77,8 @@ static inline bool entry_was_delivered(const struct entry *entry)
     return entry->deliveries || entry->delivery_stamp;
 }
 
-/* A delivery stamp is the time of the first delivery. A later lease adds the model's lease_mark above that.
- */
+/* A delivery stamp's low bits are the time of the first delivery. A later lease puts the model's lease_mark
+ * in the bits above. */
 enum { STAMP_TIME_BITS = 44 };
 
 static inline int64_t entry_first_delivered_at(const struct entry *entry)
@@ -91,8 +91,8 @@ static inline void entry_set_lease_mark(struct entry *entry, uint16_t mark)
     entry->delivery_stamp = entry_first_delivered_at(entry) | (int64_t)mark << STAMP_TIME_BITS;
 }
 
-/* Tells its latest lease from one that a copy of the folder gave with the same delivery count. A first lease
- * is told by its time, which takes no more room. Never 0. */
+/* Tells its latest lease from another with the same count of deliveries, as after a refunded try or in a copy
+ * of the folder. A first lease is told by its time, which takes no more room. Never 0. */
 static inline uint16_t entry_lease_mark(const struct entry *entry)
 {
     int64_t mark = entry->delivery_stamp >> STAMP_TIME_BITS;

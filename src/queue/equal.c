@@ -39,8 +39,7 @@ static bool has_compared_enough(const struct op *op)
     return op->equal.most_compared && op->number == op->equal.most_compared;
 }
 
-/* The search may take many turns. Its matches are dealt with together at its end, so the request lands whole.
- */
+/* The search may take many turns. Its matches are all dealt with at its end, so the request lands whole. */
 static bool find_matches(struct execution *exec, struct queue *queue, struct step *step)
 {
     struct slice body = exec->op->equal.body;

@@ -37,7 +37,7 @@ void page_evict_if_stored(struct page *page)
         page_make_cold(page);
 }
 
-/* Or the page could be read back only to find that its top priority has gone. */
+/* A top priority that is too high would have the page read back for nothing. */
 static void settle_top_priority(struct page *page)
 {
     if (page->prioritised) index_find_top_priority(page);
@@ -52,8 +52,8 @@ static bool drop_excerpt(struct page *page)
     return page->list == &page->queue->model->packed_pages;
 }
 
-/* A page that was opened only because its excerpt had run out makes a new one while it is in the CPU's cache.
- */
+/* The least recently used page. But one that has just been opened because its excerpt ran out goes first, so
+ * that it makes a new excerpt while it is in the CPU's cache. */
 static struct page *page_to_close(struct page_list *open)
 {
     struct page *newest = TAILQ_LAST(&open->pages, page_queue);

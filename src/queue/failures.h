@@ -1,5 +1,4 @@
-/* failures.h: when and why a message's latest deliveries failed, packed into one run of bytes, oldest first.
- */
+/* failures.h: when and why a message's latest deliveries failed, packed into bytes, oldest first. */
 #ifndef QUEUE_FAILURES_H
 #define QUEUE_FAILURES_H
 

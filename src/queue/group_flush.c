@@ -49,8 +49,7 @@ bool prepare_flush_group(struct execution *exec, struct plan *plan, struct step 
     return false;
 }
 
-/* Drops the targets from `entry` up to the next message that stays, with one record. Returns where it ended.
- */
+/* Drops the targets from `entry` up to the next message that stays, with one record. Returns that one. */
 static struct entry *drop_neighbours(const struct target *target, struct page *page, struct entry *entry,
                                      int64_t *dropped)
 {

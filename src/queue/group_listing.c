@@ -206,8 +206,7 @@ static struct group_stats *unnamed_row(struct group_listing *listing, const stru
     return tally && tally->shown && !tally->shown->name.data ? tally->shown : NULL;
 }
 
-/* How many more payloads are worth reading with this one: those that follow at once and have names to give.
- */
+/* How many more payloads are worth reading with this one: those right behind it that have a name to give. */
 static int64_t names_ahead(struct group_listing *listing, struct entry_ref ref)
 {
     const struct entry *next = ref.entry + 1, *end = ref.page->entries + ref.page->end;

@@ -13,7 +13,7 @@ enum { FAILURES_KEPT = 3 };
 enum setback { SETBACK_NONE, SETBACK_LAPSE, SETBACK_DISCONNECT, SETBACK_RELEASE };
 enum { SETBACK_KINDS = 4 };
 
-/* Each stops at 255. A death is a move to a dead-letter queue, and a revival a redrive or the move back. */
+/* Each stops at 255. A death is a move to a dead-letter queue. A revival is a redrive or an OP_MAKE_READY. */
 struct history_counts {
     uint8_t lapses, releases, deaths, revivals;
 };

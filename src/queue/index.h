@@ -23,8 +23,7 @@ MUST_CHECK bool index_reach_page(struct page *page, unsigned states, struct step
 /* The position of the first page that could hold this id or a higher one. */
 size_t index_page_at(const struct queue *queue, int64_t id);
 struct entry_ref index_find(struct queue *queue, int64_t id, struct step *step);
-/* As index_find, but the entry may be in an excerpt (excerpt.h). It then lasts only until its page is opened.
- */
+/* As index_find, but the entry may be in an excerpt (excerpt.h), and then lasts until its page is opened. */
 struct entry_ref index_find_alone(struct queue *queue, int64_t id, struct step *step);
 /* The ready entry, not yet chosen, with the highest priority and then the lowest id. If an overdue page comes
  * first, that page with no entry. If the step `takes_excerpts`, the entry may be in one. It then outlasts the
@@ -70,7 +69,7 @@ void index_insert(struct queue *queue, const struct entry *run, size_t count);
 void index_adopt(struct page *page, int64_t alarm_at);
 void index_adopt_priorities(struct page *page, uint16_t prioritised, uint16_t urgent, int64_t top_priority);
 void index_update(struct entry_ref ref, enum entry_state state, int64_t until, uint32_t deliveries);
-/* For the entry's history, which index_update is about to be given as well. */
+/* The entry's history, to be changed. Call index_update afterwards. */
 static inline struct history *index_edit_history(struct entry_ref ref)
 {
     ref.entry->history_patched = true;
@@ -96,8 +95,8 @@ struct page *index_add_page(struct queue *queue, size_t at);
 void index_count_added(struct page *page, const struct entry *entry);
 /* Once another page of the queue has counted it. */
 void index_count_handed_on(struct page *page, const struct entry *entry);
-/* A page's place among the ready ones goes by an id that it once had. Call this when others may come between.
- */
+/* The heap of ready pages orders a page by the last id that it had when it was filed there. Call this to file
+ * it anew before another page is added beside it. */
 void index_reorder_page(struct page *page);
 
 /* Frees the pages that have been emptied. */

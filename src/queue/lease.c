@@ -43,7 +43,7 @@ static void note_setback(struct history *history, enum setback setback, int64_t 
         history_count(&history->counts.lapses);
     else if (setback != SETBACK_DISCONNECT && !dies)
         history_count(&history->counts.releases);
-    /* A release need be no failure, and should not push out the reasons of those that were. */
+    /* A release is often no failure, so it pushes out an earlier reason only if the message dies of it. */
     if (setback && (setback != SETBACK_RELEASE || dies)) history_add_setback(history, setback, time);
 }
 
@@ -92,9 +92,9 @@ static enum op_status check_receipt(const struct model *model, const struct op *
                : OP_NO_LEASE;
 }
 
-/* A job that is finished late wins even if its message has died meanwhile, unless somebody has had it since.
- * With `accepts_earlier`, unless somebody has it now. Without OP_LAPSED_TOO it learns that its lease has
- * ended. */
+/* For a confirm whose message has left the queue, and may lie dead. The job was finished after all, so the
+ * dead letter is removed, unless it has been delivered since: with `accepts_earlier`, unless it is out now.
+ * Without OP_LAPSED_TOO the confirm ends in OP_NO_LEASE. */
 static NOINLINE bool prepare_late_confirm(struct execution *exec, struct plan *plan, struct step *step)
 {
     struct op *op = exec->op;
@@ -156,7 +156,8 @@ static NOINLINE void apply_release(const struct op *op, const struct plan *plan)
     if (op->lease.refunds_try) {
         plan->ref.entry->deliveries--;
         change_lease_mark(plan->model, plan->ref.entry);
-        entry_set_lease_mark(plan->ref.entry, plan->model->lease_mark); /* An open read would not. */
+        entry_set_lease_mark(plan->ref.entry,
+                             plan->model->lease_mark); /* An open read would leave the old one. */
     }
     return_entry(plan->ref, plan->target, plan->stores ? SETBACK_NONE : SETBACK_RELEASE, op->lease.ms);
 }

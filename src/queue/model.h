@@ -41,11 +41,11 @@ struct queue {
     size_t largest_in_memory; /* Of the payloads that it has kept in memory only. */
     struct priorities priorities;
     struct {
-        int64_t count;          /* Its messages that have one, leaving out the next. */
-        int64_t unknown_pages;  /* Those that may hold anything. */
+        int64_t count;          /* Its messages that have a source, apart from those in unknown pages. */
+        int64_t unknown_pages;  /* Those whose note is MOVED_UNKNOWN. */
         struct tally tally;     /* Its messages by their source. */
-        int64_t untallied_from; /* Pages from this id on may be missing from that; 0 if none is. */
-        uint32_t round;         /* Rises each time that it is begun again. */
+        int64_t untallied_from; /* Pages from this id on may be missing from the tally; 0 if none is. */
+        uint32_t round;         /* Rises each time that the tally is begun again. */
     } sources;                  /* See moved.h. */
     struct id_range moved_ids;  /* Covers the first ids of the messages that were moved here. */
     TAILQ_HEAD(key_chunks, key_chunk) key_chunks; /* Oldest first. */
@@ -71,7 +71,7 @@ struct queue {
     bool may_expire;             /* A message with its own expiry has come since it was last empty. */
     enum list_end consuming_end; /* Its head, or END_ANY if no Redis push has named one: see list_ends.h. */
     int64_t created_at, position;
-    uint64_t other_dead_letter_queue; /* The key of the last that a consumer named instead, or 0. */
+    uint64_t other_dead_letter_queue; /* The key of the last one that a consumer named, or 0. */
     bool described;                   /* The storage has these fields as they are. */
     bool has_plus;                    /* Its name could subscribe it. */
 
@@ -170,13 +170,13 @@ struct model {
     int64_t memory_only_bytes;
     int64_t timed; /* Messages that are delayed or out. */
     int64_t page_count, patch_bytes, group_count;
-    int64_t description_bytes; /* Every queue's name, configuration and schedules. */
+    int64_t description_bytes; /* Every queue's name, configuration, groups' rules, schedules and tasks. */
     int64_t freed_bytes;       /* A running sum of what has become dead in the storage. */
     int64_t outdated_bytes;    /* Likewise of stored pages that have changed since. */
 
     struct heap alarms, overdue; /* Of pages: those with a delay or lease that will end, or has ended. */
     struct heap sweeps;          /* Of queues, by when to look for what has expired. */
-    struct heap limit_timers;    /* Of queues, by when a rate lifts. */
+    struct heap limit_timers;    /* Of queues, by when a rate or a pause lifts. */
     struct heap deadlines;       /* Of waiters. */
     struct key_table keys;
     struct open_reads *open_reads;
@@ -324,8 +324,8 @@ static inline int64_t model_next_tick(const struct model *model)
 
 enum tick_result { TICK_DONE, TICK_AGAIN /* Even if no time passes. */, TICK_NEEDS_ROOM };
 
-/* Ends delays and leases, and expires messages, keys and idle queues. It does a bounded amount.
- * Without `may_read`, timers in pages that are on disk are left for a later tick. */
+/* Ends delays and leases, expires messages, keys and idle queues, and runs schedules and redrive tasks. It
+ * does a bounded amount. Without `may_read`, timers in pages that are on disk are left for a later tick. */
 enum tick_result model_tick(struct model *model, bool may_read);
 
 /* The storage ends a read with these three. It first lends the read's buffer to the cache, then passes on

@@ -47,10 +47,9 @@ enum op_kind {
     OP_CLOSE,
     OP_ABORT,
 
-    OP_BROWSE, /* Up to `count` messages in the given states, in order. Fewer if they would pass OP_REPLY_MAX.
-                */
-    OP_RANGE,  /* Ready messages by index, as Redis's LRANGE counts and orders them. */
-    OP_REMOVE, /* One message in any state, by id. */
+    OP_BROWSE,       /* Up to `count` messages in the given states, in order, and within OP_REPLY_MAX. */
+    OP_RANGE,        /* Ready messages by index, as Redis's LRANGE counts and orders them. */
+    OP_REMOVE,       /* One message in any state, by id. */
     OP_REMOVE_EQUAL, /* Ready messages with this body, as Redis's LREM. number: how many. */
     OP_REDRIVE, /* Up to `count` ready messages (0 means all that are there now) go back to the queue they
                    came from, or to `redrive.target`, which only OP_CREATE creates. number: how many, also if
@@ -101,14 +100,14 @@ enum op_kind {
     /* For clients that know a message by its first id, and count it as its queue's while it lies dead. Their
      * arguments are in `one`. A *timed read* is an open read that ends at the message's time limit
      * (time_limit.h), and that is settled by id, in any order. */
-    OP_LOCATE,       /* The message with that locator (locator.h), in `queue` or else in any. Its `source` is
-                        the queue that it belongs to. number: its time limit. */
-    OP_OPEN_ONE,     /* A timed read of a message that is ready, delayed or dead. number: its time limit. */
-    OP_CLOSE_ONE,    /* Confirms this connection's read, or removes a message that is not out. */
-    OP_ABORT_ONE,    /* Returns this connection's read with `priority`: after `ms`, or dead if `is_final`. */
-    OP_EXTEND_ONE,   /* This connection's read now ends in `ms`. */
-    OP_MAKE_READY,   /* A dead or delayed message, in its old place. With no id, up to `most` dead ones, or if
-                        there are none, delayed ones. number: how many, also if it ends in an error. */
+    OP_LOCATE,     /* The message with that locator (locator.h), in `queue` or else in any. Its `source` is
+                      the queue that it belongs to. number: its time limit. */
+    OP_OPEN_ONE,   /* A timed read of a message that is ready, delayed or dead. number: its time limit. */
+    OP_CLOSE_ONE,  /* Confirms this connection's read, or removes a message that is not out. */
+    OP_ABORT_ONE,  /* Returns this connection's read with `priority`: after `ms`, or buried if `is_final`. */
+    OP_EXTEND_ONE, /* This connection's read now ends in `ms`. */
+    OP_MAKE_READY, /* A dead or delayed message, in its old place. With no id, up to `most` dead ones, or if
+                      there are none, delayed ones. number: how many, also if it ends in an error. */
     OP_PEEK_DELAYED, /* The message that is due first, or OP_NO_MESSAGE. */
     OP_PEEK_DEAD,    /* Likewise the one that has lain dead the longest. */
     OP_PAUSE,        /* Delivers nothing for `ms`, in place of any such pause before. */
@@ -129,14 +128,14 @@ enum op_flag {
     OP_LEASED_TOO = 1 << 6, /* A flush of one queue or group: drop leased messages as well. */
     OP_LAPSED_TOO = 1 << 7, /* Accept a receipt whose lease has ended, if nobody has had the message since. A
                                confirm then finds it as a dead letter too. */
-    OP_NOTHING_OPEN =
-        1 << 8, /* OP_TAKE: end in OP_TOO_MANY_OPEN if this connection has an open read there. */
-    OP_ALL_OR_NONE =
-        1 << 9,          /* Deliveries: end in OP_TOO_LARGE rather than give fewer to keep to OP_REPLY_MAX. */
-    OP_IF_NEW = 1 << 10, /* OP_CONFIGURE: if the queue exists, change nothing, and end in OP_CONFLICT should
-                            any of the pairs, labels aside, differ from what is in effect. */
-    OP_IF_READY = 1 << 11,    /* OP_FLUSH, OP_PUT: do nothing unless the queue has a ready message. Such a put
-                                 ends in OP_EMPTY. */
+    OP_NOTHING_OPEN = 1 << 8, /* OP_TAKE: end in OP_TOO_MANY_OPEN if this connection has an open read
+                                 there. */
+    OP_ALL_OR_NONE = 1 << 9,  /* Deliveries: end in OP_TOO_LARGE rather than give fewer to keep to
+                                 OP_REPLY_MAX. */
+    OP_IF_NEW = 1 << 10,   /* OP_CONFIGURE: if the queue exists, change nothing, and end in OP_CONFLICT should
+                              any of the pairs, labels aside, differ from what is in effect. */
+    OP_IF_READY = 1 << 11, /* OP_FLUSH, OP_PUT: do nothing unless the queue has a ready message. Such a put
+                              ends in OP_EMPTY. */
     OP_NO_TOTALS = 1 << 12,   /* OP_LIST: do not go over all queues to add them up for a first page. */
     OP_HOLDERS_TOO = 1 << 13, /* OP_LIST: with `sources_of`, also those whose dead letters lie there, whatever
                                  their settings say now. */
@@ -442,7 +441,7 @@ struct op {
     };
 
     /* Results. */
-    uint32_t found; /* The length of `messages`, `queues`, `settings` or `groups`. */
+    uint32_t found; /* The length of the array below. */
     int64_t number;
     /* After a put or a delivery: that of the last message, in the count that queue_stats.position keeps. */
     int64_t position;
@@ -472,6 +471,7 @@ static inline bool op_has_receipt(const struct op *op)
     return op->kind >= OP_CONFIRM && op->kind <= OP_EXTEND;
 }
 
+/* Whether its arguments are in `one`. */
 static inline bool op_has_one(const struct op *op)
 {
     return op->kind >= OP_LOCATE && op->kind <= OP_PAUSE;

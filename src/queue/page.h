@@ -75,7 +75,7 @@ struct page {
     char *patch;
     bool patch_is_stale;   /* An entry has changed since the patch was written. */
     bool from_earlier_run; /* The packed bytes and the patch predate a restart. */
-    bool had_excerpt;      /* Until it was opened. */
+    bool had_excerpt;      /* It had one when it was last opened. */
     bool has_grown_down;   /* By a put at the head, since a checkpoint last listed it. */
     bool pinned;           /* See page_set_pinned. */
     bool overdue;          /* A delay or lease in it has ended, and its entries do not show that yet. */
@@ -155,8 +155,7 @@ struct entry *page_find(const struct page *page, int64_t id);
 void page_move_to(struct page *page, struct page_list *list);
 /* Puts a packed page on the list of those that may be evicted, or of those that may not. */
 void page_list_as_packed(struct page *page);
-/* The storage pins the pages that it is working on. They are not evicted until they are unpinned or emptied.
- */
+/* The storage pins the pages that it works on. They are not evicted until they are unpinned or emptied. */
 void page_set_pinned(struct page *page, bool pinned);
 /* Packs an open page, and frees its entries. */
 void page_close(struct page *page);

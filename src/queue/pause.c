@@ -1,5 +1,4 @@
-/* pause.c: a pause that ends by itself. Unlike the setting `paused` it is not stored, so a restart ends it.
- */
+/* pause.c: a pause that ends by itself. Unlike the setting `paused`, it does not outlast a restart. */
 #include "queue/operations.h"
 #include "queue/time_limit.h"
 

@@ -1,4 +1,4 @@
-/* redrive.c: sending dead letters back, one message a step. */
+/* redrive.c: the rules of a redrive, and the one that a request waits for. A step moves one message. */
 #include "queue/redrive.h"
 
 enum { WORK_PER_MOVE = 8, SCOPE_BYTES_PER_WORK = 4 };

@@ -1,8 +1,7 @@
 /* reinsert.h: putting an entry back among a queue's others, under an id that it had before. Like index.h, it
  * applies no rule and reports no change.
  *
- * No page ever gains an id below its first here. A checkpoint that has yet to list the page relies on that.
- */
+ * It never gives a page an id below its first: a checkpoint that has yet to list the page relies on that. */
 #ifndef QUEUE_REINSERT_H
 #define QUEUE_REINSERT_H
 

@@ -149,7 +149,8 @@ void page_evict_if_stored(struct page *page);
 const char *draft_fault(const struct queue *queue, const struct draft_options *options);
 /* From now, whether the options give a delay, a time or neither. */
 int64_t draft_delay(const struct queue *target, const struct draft_options *options);
-/* Sets the entry's group and envelope size, and extends its checksum. The result is in the scratch buffer. */
+/* Sets the entry's group, priority and envelope size, and extends its checksum. The result is in the scratch
+ * buffer. */
 struct slice pack_envelope(struct model *model, const struct draft_options *options, struct entry *entry);
 
 /* lease.c */

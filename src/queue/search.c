@@ -85,8 +85,8 @@ static struct window window_of(const struct queue *queue, const struct filter *f
     return window;
 }
 
-/* The notes go by place in the window. If that shifts between tries, the wrong page is put away, which
- * affects only speed. */
+/* Notes which pages were closed or cold, by their places in the window. If that shifts between tries, the
+ * wrong page is closed again, which affects only speed. */
 static void note_forms(struct execution *exec, const struct window *window)
 {
     for (size_t i = 0; i < window->count; i++) {

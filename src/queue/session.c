@@ -24,8 +24,8 @@ struct open_reads {
 
 struct session {
     LIST_HEAD(, open_reads) queues;
-    struct open_reads
-        *recent; /* The only one that may be empty: most sessions use one queue over and over. */
+    /* The only one that may be empty: most sessions use one queue over and over. */
+    struct open_reads *recent;
     LIST_ENTRY(session) link;
     bool is_ending;
 };
@@ -95,8 +95,8 @@ int64_t prune_and_count_reads(struct session *session, struct queue *queue, int6
     return (int64_t)read_count(reads);
 }
 
-/* Timed reads need not keep their places, so those that have ended go once they are sure to be half of all.
- */
+/* Timed reads need not keep their places, so those that have ended are pruned once they must be over half of
+ * the session's reads. */
 int64_t timed_reads_left(struct session *session, struct queue *queue)
 {
     int64_t limit = MIN(2 * queue->counts.count[ENTRY_OPEN] + 1, TIMED_READS_MAX);

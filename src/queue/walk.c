@@ -56,9 +56,8 @@ struct entry_ref walk_next(struct walk *walk, struct step *step)
 
 struct entry_ref walk_next_paced(struct walk *walk, struct step *step)
 {
-    enum {
-        WORK_PER_PAGE = PAGE_ENTRIES / 2
-    }; /* It is unpacked whole, however few of its entries are wanted. */
+    /* A page is unpacked whole, however few of its entries are wanted. */
+    enum { WORK_PER_PAGE = PAGE_ENTRIES / 2 };
     if (step_pause_if_due(step, walk->queue)) return NO_ENTRY;
     const struct page *before = walk->page;
     struct entry_ref ref = walk_next(walk, step);
