@@ -16,6 +16,17 @@ static struct setting_pair settings[] = {
     {SLICE_INIT("label.team"), SLICE_INIT("a"), true},
 };
 
+/* An operation on the queue `failN` ends in the status with that number, so that errors are written too. */
+static bool refuse_if_asked(struct op *op)
+{
+    int64_t status;
+    bool is_asked = slice_starts_with(op->queue, SLICE("fail")) &&
+                    slice_to_int(slice_skip(op->queue, strlen("fail")), &status) && status > OP_OK &&
+                    status <= OP_UNSUPPORTED && status != OP_EMPTY;
+    if (is_asked) op_refuse(op, (enum op_status)status, NULL);
+    return is_asked;
+}
+
 static void pretend(struct op *op, int *deliveries_left)
 {
     static struct message message = {.receipt = {1, 1, 1, 1},
@@ -26,6 +37,7 @@ static void pretend(struct op *op, int *deliveries_left)
     static struct store_totals totals = {.queues = 1};
     static struct group_stats group = {.name = {"group", 5}, .ready = 1};
     static struct redrive_info redrive = {.id = 1, .rate = 1, .refusal = OP_FULL, .target = {"queue", 5}};
+    if (refuse_if_asked(op)) return;
     bool delivers = op_is_delivery(op);
     op->number = op->kind == OP_LIST ? 0 : 1;
     if (delivers || op->kind == OP_BROWSE || op->kind == OP_RANGE) {
