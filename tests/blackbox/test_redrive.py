@@ -172,7 +172,8 @@ def test_no_message_goes_where_the_token_may_not(start_saker, tmp_path):
     partly = dead.post("redrive")
     assert (partly.error, partly.json["count"]) == ((403, "forbidden"), 1)
     assert partly.cause == (
-        "token 'team' lacks the right 'admin' outside its patterns: some messages would go back to queue 'theirs'"
+        "token 'team' lacks the right 'admin' outside its patterns: "
+        "some messages would go back to queue 'theirs'"
     )
     bury(root, "ours-2", "3")
     dead.must("POST", "/redrive", background="true")

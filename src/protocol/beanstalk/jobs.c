@@ -50,9 +50,9 @@ static void note_success(struct beanstalk_state *state, const struct job_request
     if (job->action == DELETE && held) held->tube->counts[TUBE_DELETES]++;
     if (job->action == DELETE && !held) tube_count(job->tube, TUBE_DELETES);
     if (held && job->action == TOUCH)
-        held->deadline = clock_monotonic_ms() + held->time_to_run;
+        held_set_deadline(&state->held, held, clock_monotonic_ms() + held->time_to_run);
     else if (held)
-        held_remove(state, held);
+        held_remove(&state->held, held);
 }
 
 static void reply_action(struct client *client, struct request *request, const struct op *op,
@@ -60,9 +60,10 @@ static void reply_action(struct client *client, struct request *request, const s
 {
     const struct job_request *job = REQUEST_CONTEXT(request, struct job_request);
     struct beanstalk_state *state = state_of(client);
-    struct held_job *held = held_find(state, job->id);
+    struct held_job *held = held_find(&state->held, job->id);
     if (op->status != OP_OK) {
-        if (held && (op->status == OP_NO_MESSAGE || op->status == OP_NO_LEASE)) held_remove(state, held);
+        if (held && (op->status == OP_NO_MESSAGE || op->status == OP_NO_LEASE))
+            held_remove(&state->held, held);
         beanstalk_write_failure(client, op, out);
     } else if (job->action == RESERVE) {
         write_reserved(client, op, out);
@@ -93,7 +94,7 @@ static void reply_located(struct client *client, struct request *request, const 
     struct op *next = job->tube.data ? request_continue(client, request, 1) : NULL;
     if (!next) return;
     /* A request earlier in the batch may have reserved it. */
-    const struct held_job *held = held_find(state_of(client), job->id);
+    const struct held_job *held = held_find(&state_of(client)->held, job->id);
     fill_op(next, job, op->messages->receipt.first_id, held ? held->time_to_run : 0);
     request->reply = reply_action;
 }
@@ -104,7 +105,7 @@ static void add_action(struct client *client, const struct arguments *arguments,
                               .priority = (uint32_t)arguments->numbers[1],
                               .delay = (uint32_t)arguments->numbers[2],
                               .action = action};
-    const struct held_job *held = held_find(state_of(client), job.id);
+    const struct held_job *held = held_find(&state_of(client)->held, job.id);
     if (held && !(job.tube = client_copy(client, held->tube->name)).data) return;
     struct request *request = request_add(client, held ? reply_action : reply_located, 1);
     if (!request) return;
@@ -152,7 +153,7 @@ void beanstalk_kick_job(struct client *client, struct arguments *arguments)
 
 static void add_lookup(struct client *client, uint64_t id, reply_fn *reply)
 {
-    const struct held_job *held = held_find(state_of(client), id);
+    const struct held_job *held = held_find(&state_of(client)->held, id);
     struct slice tube = held ? client_copy(client, held->tube->name) : SLICE("");
     struct request *request = tube.data ? request_add(client, reply, 1) : NULL;
     if (request)

@@ -20,12 +20,12 @@ static void fill_op(struct op *op, struct beanstalk_state *state, int64_t wait)
     set_counted(&state->is_waiting, wait > 0, &beanstalk_totals.waiting);
 }
 
-static int64_t until_margin(const struct beanstalk_state *state, int64_t now)
+static int64_t until_margin(struct beanstalk_state *state, int64_t now)
 {
-    return held_next_deadline(state, now) - now - SAFETY_MARGIN_MS;
+    return held_forget_lapsed(&state->held, now) - now - SAFETY_MARGIN_MS;
 }
 
-static int64_t time_left_to_wait(const struct beanstalk_state *state, struct reserve *reserve, int64_t now)
+static int64_t time_left_to_wait(struct beanstalk_state *state, struct reserve *reserve, int64_t now)
 {
     if (!reserve->deadline) reserve->deadline = now + MIN(reserve->timeout, INT64_MAX / 2);
     return MAX(MIN(reserve->deadline - now, until_margin(state, now)), 0);
@@ -40,12 +40,7 @@ void beanstalk_write_reserved(struct client *client, struct tube *tube, const st
                            .first_id = message->receipt.first_id,
                            .time_to_run = op->number,
                            .deadline = clock_monotonic_ms() + op->number};
-    /* It may have held this job before, until that timed out. */
-    struct held_job *earlier = message->receipt.delivery > 1 ? held_find(state_of(client), job.id) : NULL;
-    if (earlier)
-        *earlier = job;
-    else if (!held_add(client, job))
-        client_out_of_memory(client);
+    if (!hold_job(client, job)) client_out_of_memory(client);
     beanstalk_write_job(out, SLICE("RESERVED"), job.id, message->body);
 }
 

@@ -24,9 +24,8 @@ void beanstalk_close(struct client *client)
     if (!state->used) return;
     tube_release(state->used, TUBE_USED);
     for (size_t i = 0; i < state->watched_count; i++) tube_release(state->watched[i], TUBE_WATCHED);
-    for (size_t i = 0; i < state->held_count; i++) tube_release(state->held[i].tube, TUBE_HELD);
     free(state->watched_names);
-    free(state->held);
+    held_free(&state->held);
     service_keep_input(client->service, &state->kept_bytes, 0);
     set_counted(&state->is_producer, false, &beanstalk_totals.producers);
     set_counted(&state->is_worker, false, &beanstalk_totals.workers);
@@ -37,7 +36,7 @@ void beanstalk_close(struct client *client)
 static bool try_keep(struct client *client, size_t watched_capacity, size_t held_capacity)
 {
     return service_keep_input(client->service, &state_of(client)->kept_bytes,
-                              watched_capacity * WATCH_BYTES + held_capacity * sizeof(struct held_job));
+                              watched_capacity * WATCH_BYTES + held_capacity * HELD_BYTES_PER_JOB);
 }
 
 size_t watched_find(const struct beanstalk_state *state, struct slice name)
@@ -51,7 +50,7 @@ static bool grow_watched(struct client *client)
 {
     struct beanstalk_state *state = state_of(client);
     uint32_t capacity = 2 * state->watched_count;
-    if (!try_keep(client, capacity, state->held_capacity)) return false;
+    if (!try_keep(client, capacity, state->held.capacity)) return false;
     struct slice *names = malloc(capacity * (sizeof(struct slice) + sizeof(struct tube *)));
     if (!names) return false;
     struct tube **tubes = (struct tube **)(void *)(names + capacity);
@@ -85,49 +84,22 @@ void watched_remove(struct beanstalk_state *state, size_t place)
     state->watched_names[place] = state->watched_names[state->watched_count];
 }
 
-struct held_job *held_find(const struct beanstalk_state *state, uint64_t id)
-{
-    for (size_t i = 0; i < state->held_count; i++)
-        if (state->held[i].id == id) return &state->held[i];
-    return NULL;
-}
-
-void held_remove(struct beanstalk_state *state, struct held_job *job)
-{
-    tube_release(job->tube, TUBE_HELD);
-    *job = state->held[--state->held_count];
-}
-
-/* Forgets the jobs that have timed out, and grows unless that has freed half of the places. */
-static bool make_room_to_hold(struct client *client)
+static NOINLINE bool make_room_to_hold(struct client *client)
 {
     struct beanstalk_state *state = state_of(client);
-    int64_t now = clock_monotonic_ms();
-    for (size_t i = state->held_count; i-- > 0;)
-        if (state->held[i].deadline < now) held_remove(state, &state->held[i]);
-    if (2 * state->held_count < state->held_capacity) return true;
-    uint32_t capacity = MAX(2 * state->held_capacity, 1);
-    if (!try_keep(client, state->watched_capacity, capacity)) return false;
-    struct held_job *held = realloc(state->held, capacity * sizeof *held);
-    if (!held) return false;
-    state->held = held;
-    state->held_capacity = capacity;
-    return true;
+    held_forget_lapsed(&state->held, clock_monotonic_ms());
+    uint32_t capacity = MAX(2 * state->held.capacity, 1);
+    return state->held.count < state->held.capacity ||
+           (try_keep(client, state->watched_capacity, capacity) && held_grow(&state->held, capacity));
 }
 
-bool held_add(struct client *client, struct held_job job)
+bool hold_job(struct client *client, struct held_job job)
 {
-    struct beanstalk_state *state = state_of(client);
-    if (state->held_count == state->held_capacity && !make_room_to_hold(client)) return false;
-    tube_retain(job.tube, TUBE_HELD);
-    state->held[state->held_count++] = job;
+    struct held_jobs *held = &state_of(client)->held;
+    /* It may have held this job before, until that timed out. */
+    struct held_job *earlier = held_find(held, job.id);
+    if (earlier) held_remove(held, earlier);
+    if (held->count == held->capacity && !make_room_to_hold(client)) return false;
+    held_add(held, job);
     return true;
-}
-
-int64_t held_next_deadline(const struct beanstalk_state *state, int64_t now)
-{
-    int64_t next = INT64_MAX;
-    for (size_t i = 0; i < state->held_count; i++)
-        if (state->held[i].deadline > now) next = MIN(next, state->held[i].deadline);
-    return next;
 }

@@ -4,15 +4,7 @@
 #ifndef PROTOCOL_BEANSTALK_STATE_H
 #define PROTOCOL_BEANSTALK_STATE_H
 
-#include "protocol/beanstalk/tubes.h"
-
-/* The store decides who holds a job. This is for DEADLINE_SOON, and saves looking the job up. */
-struct held_job {
-    uint64_t id;
-    struct tube *tube;
-    int64_t first_id;
-    int64_t time_to_run, deadline; /* Milliseconds, on the monotonic clock. */
-};
+#include "protocol/beanstalk/held.h"
 
 struct beanstalk_state {
     struct tube *used;
@@ -20,8 +12,7 @@ struct beanstalk_state {
     struct tube **watched;                    /* Never empty. */
     struct slice *watched_names;              /* In the same order and block; NULL at first. */
     uint32_t watched_count, watched_capacity; /* A capacity of 0 stands for `only_watched`. */
-    struct held_job *held;
-    uint32_t held_count, held_capacity;
+    struct held_jobs held;
     size_t kept_bytes; /* See service_keep_input. */
     bool is_producer, is_worker, is_waiting;
     bool skips_line; /* Up to the end of one that was too long. */
@@ -56,12 +47,7 @@ size_t watched_find(const struct beanstalk_state *state, struct slice name);
 MUST_CHECK bool watched_add(struct client *client, struct slice name);
 void watched_remove(struct beanstalk_state *state, size_t place);
 
-/* NULL if the connection has not reserved that job. The result lasts until the next change. */
-struct held_job *held_find(const struct beanstalk_state *state, uint64_t id);
-/* It adds a reference to the job's tube. False when memory is short. */
-MUST_CHECK bool held_add(struct client *client, struct held_job job);
-void held_remove(struct beanstalk_state *state, struct held_job *job);
-/* The earliest deadline that is still to come, or INT64_MAX. */
-int64_t held_next_deadline(const struct beanstalk_state *state, int64_t now);
+/* Notes a job that it has reserved. False when memory is short. */
+MUST_CHECK bool hold_job(struct client *client, struct held_job job);
 
 #endif
