@@ -17,10 +17,10 @@
 #include <unistd.h>
 
 enum { EVENTS = 256, READ_SIZE = 1 << 17, BLOCK = 4096, FILE_SIZE = 128 << 20, MOST_SOCKETS = 1 << 14 };
-enum { MOST_LANES = 4 };
+enum { MOST_WRITERS = 4 };
 
 /* One thread's connections, and its part of the file. */
-struct lane {
+struct writer {
     _Alignas(BLOCK) char received[EVENTS * READ_SIZE];
     int epoll;
     off_t start, end, at;
@@ -28,7 +28,7 @@ struct lane {
 
 static const char reply[4] = ":1\r\n";
 static char replies[READ_SIZE];
-static struct lane lanes[MOST_LANES];
+static struct writer writers[MOST_WRITERS];
 static size_t unanswered_bytes[MOST_SOCKETS];
 static size_t request_size;
 static int file;
@@ -43,7 +43,8 @@ static ssize_t check(ssize_t result, const char *call)
 static int open_written_file(void)
 {
     int fresh = (int)check(open("limit.dat", O_CREAT | O_WRONLY, 0600), "open");
-    for (off_t at = 0; at < FILE_SIZE;) at += check(pwrite(fresh, lanes[0].received, 1 << 16, at), "pwrite");
+    for (off_t at = 0; at < FILE_SIZE;)
+        at += check(pwrite(fresh, writers[0].received, 1 << 16, at), "pwrite");
     check(fsync(fresh), "fsync");
     if (direct) posix_fadvise(fresh, 0, 0, POSIX_FADV_DONTNEED);
     close(fresh);
@@ -70,23 +71,23 @@ static void watch(int epoll, int descriptor)
     check(epoll_ctl(epoll, EPOLL_CTL_ADD, descriptor, &event), "epoll_ctl");
 }
 
-static void commit(struct lane *lane, size_t size)
+static void commit(struct writer *writer, size_t size)
 {
     if (direct) size = (size + BLOCK - 1) / BLOCK * BLOCK;
-    if (lane->at + (off_t)size > lane->end) lane->at = lane->start;
-    lane->at += check(pwrite(file, lane->received, size, lane->at), "pwrite");
+    if (writer->at + (off_t)size > writer->end) writer->at = writer->start;
+    writer->at += check(pwrite(file, writer->received, size, writer->at), "pwrite");
 }
 
 static void *serve(void *argument)
 {
-    struct lane *lane = argument;
+    struct writer *writer = argument;
     for (;;) {
         struct epoll_event events[EVENTS];
         size_t owed[EVENTS] = {0}, size = 0;
-        int count = epoll_wait(lane->epoll, events, EVENTS, -1);
+        int count = epoll_wait(writer->epoll, events, EVENTS, -1);
         for (int i = 0; i < count; i++) {
             int peer = events[i].data.fd;
-            ssize_t got = read(peer, lane->received + size, READ_SIZE);
+            ssize_t got = read(peer, writer->received + size, READ_SIZE);
             if (got <= 0) {
                 close(peer);
                 continue;
@@ -96,7 +97,7 @@ static void *serve(void *argument)
             owed[i] = unanswered_bytes[peer] / request_size;
             unanswered_bytes[peer] %= request_size;
         }
-        if (file >= 0 && size) commit(lane, size);
+        if (file >= 0 && size) commit(writer, size);
         for (int i = 0; i < count; i++)
             if (owed[i]) send(events[i].data.fd, replies, owed[i] * sizeof reply, MSG_NOSIGNAL);
     }
@@ -108,21 +109,21 @@ int main(int argc, char **argv)
     request_size = argc == 4 ? strtoul(argv[2], NULL, 10) : 0;
     if (request_size <= sizeof reply)
         errx(2, "usage: bench_limit PORT REQUEST_BYTES none|buffered|direct|overlapped");
-    int lane_count = strcmp(argv[3], "overlapped") == 0 ? MOST_LANES : 1;
-    direct = lane_count > 1 || strcmp(argv[3], "direct") == 0;
+    int writer_count = strcmp(argv[3], "overlapped") == 0 ? MOST_WRITERS : 1;
+    direct = writer_count > 1 || strcmp(argv[3], "direct") == 0;
     file = strcmp(argv[3], "none") == 0 ? -1 : open_written_file();
     for (size_t at = 0; at < sizeof replies; at += sizeof reply) memcpy(replies + at, reply, sizeof reply);
 
-    off_t share = FILE_SIZE / lane_count;
-    for (int i = 0; i < lane_count; i++) {
-        struct lane *lane = &lanes[i];
-        lane->epoll = (int)check(epoll_create1(0), "epoll_create1");
-        lane->at = lane->start = i * share;
-        lane->end = lane->start + share;
+    off_t share = FILE_SIZE / writer_count;
+    for (int i = 0; i < writer_count; i++) {
+        struct writer *writer = &writers[i];
+        writer->epoll = (int)check(epoll_create1(0), "epoll_create1");
+        writer->at = writer->start = i * share;
+        writer->end = writer->start + share;
         pthread_t thread;
-        if (pthread_create(&thread, NULL, serve, lane) != 0) errx(1, "cannot start a thread");
+        if (pthread_create(&thread, NULL, serve, writer) != 0) errx(1, "cannot start a thread");
     }
     int listener = listen_on((uint16_t)strtoul(argv[1], NULL, 10));
-    for (int turn = 0;; turn = (turn + 1) % lane_count)
-        watch(lanes[turn].epoll, (int)check(accept(listener, NULL, NULL), "accept"));
+    for (int turn = 0;; turn = (turn + 1) % writer_count)
+        watch(writers[turn].epoll, (int)check(accept(listener, NULL, NULL), "accept"));
 }

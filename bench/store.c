@@ -308,8 +308,8 @@ int main(int argc, char **argv)
     static const saker_behavior client = {.receive = on_done};
     struct local_store_options options = {.folder = argc > 1 ? argv[1] : "",
                                           .sync_ms = SYNC_NONE,
-                                          .memory = LOCAL_STORE_MEMORY_DEFAULT,
-                                          .segment_size = LOCAL_STORE_SEGMENT_DEFAULT};
+                                          .memory = 64 * MIB,
+                                          .segment_size = 16 * MIB};
     struct error error = {.text = "out of memory"};
     struct rulebook *book = rulebook_create();
     if (!book ||

@@ -66,6 +66,16 @@ void buffer_trim(struct buffer *buffer)
     buffer->capacity = buffer->size + 1;
 }
 
+void buffer_align(struct buffer *buffer, size_t alignment)
+{
+    void *data;
+    if ((uintptr_t)buffer->data % alignment == 0 || posix_memalign(&data, alignment, buffer->capacity) != 0)
+        return;
+    memcpy(data, buffer->data, buffer->size);
+    free(buffer->data);
+    buffer->data = data;
+}
+
 void buffer_free(struct buffer *buffer)
 {
     free(buffer->data);

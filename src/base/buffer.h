@@ -89,6 +89,8 @@ void buffer_consume(struct buffer *buffer, size_t count);
 /* Gives back the room past the end, if it can. */
 void buffer_trim(struct buffer *buffer);
 /* Leaves an empty, usable buffer. */
+/* Moves the bytes to an aligned address, if there is memory for that. They stay until the buffer grows. */
+void buffer_align(struct buffer *buffer, size_t alignment);
 void buffer_free(struct buffer *buffer);
 
 #endif

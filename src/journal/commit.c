@@ -41,20 +41,33 @@ static bool has_records(const struct journal *journal)
     return journal->open->bytes.size > COMMIT_HEADER_SIZE;
 }
 
+/* Only then does the disk's speed decide how a commit is written. */
+static bool waits_for_device(const struct journal *journal)
+{
+    return journal->options.sync_always && !journal->disk->is_remote;
+}
+
 static unsigned most_in_flight(const struct journal *journal)
 {
-    bool may_overlap = journal->options.sync_always && !journal->disk->is_remote;
-    return may_overlap
+    return waits_for_device(journal)
                ? commits_worth_overlapping(&journal->speed, blocks_at_tail(journal), COMMITS_IN_FLIGHT_MAX)
                : 1;
 }
 
+static bool wants_direct(const struct journal *journal, size_t bytes)
+{
+    return waits_for_device(journal) &&
+           is_worth_writing_direct(&journal->speed, blocks_at_tail(journal), bytes);
+}
+
 /* The kernel does not write a block again until its last write has ended. So commits overlap only if they
- * share no block. A lone client's never overlap, and are packed. */
+ * share no block. A direct write takes whole blocks too. Other commits, such as a lone client's, are packed.
+ */
 static size_t padding_for(const struct journal *journal)
 {
     size_t end = offset_of(journal_tail(journal));
-    bool ends_block = journal->commits_since_overlap < COMMITS_ALIGNED && most_in_flight(journal) > 1 &&
+    bool may_overlap = journal->commits_since_overlap < COMMITS_ALIGNED && most_in_flight(journal) > 1;
+    bool ends_block = (may_overlap || wants_direct(journal, journal->open->bytes.size)) &&
                       room_in_active(journal) >= DISK_BLOCK && !journal->model->totals.disk_full;
     return -end % (ends_block ? DISK_BLOCK : COMMIT_ALIGNMENT);
 }
@@ -83,6 +96,7 @@ static void seal(struct journal *journal)
     buffer_add(&commit->bytes, (struct slice){padding, padding_for(journal)});
     commit->filler = filler_for(journal);
     buffer_add(&commit->bytes, (struct slice){padding, commit->filler});
+    if (wants_direct(journal, size)) buffer_align(&commit->bytes, DISK_BLOCK);
     if (!commit->bytes.failed) commit->bytes.size -= commit->filler;
     journal->bytes_sealed += (int64_t)commit->bytes.size;
     if (model_check(journal->model, !commit->bytes.failed) &&
@@ -140,7 +154,8 @@ bool commit_may_start(const struct journal *journal)
         STAILQ_EMPTY(&journal->sealed) ? journal->open : STAILQ_FIRST(&journal->sealed);
     unsigned most = most_in_flight(journal);
     return journal->in_flight_count < most && !journal->closing && !moves_to_new_segment(journal) &&
-           !journal->in_flight[0]->all && offset_of(next->header.position) % DISK_BLOCK == 0;
+           !journal->in_flight[0]->all && !journal->in_flight[0]->is_direct &&
+           offset_of(next->header.position) % DISK_BLOCK == 0;
 }
 
 static bool has_something_to_write(const struct journal *journal)
@@ -186,6 +201,7 @@ static struct commit_task *begin_task(struct journal *journal, enum blocks block
         task->sample.bytes += (int64_t)commit->bytes.size;
         journal->last_segment_written = segment_of(commit->header.position);
     }
+    task->is_direct = journal->in_flight_count == 0 && wants_direct(journal, (size_t)task->sample.bytes);
     journal->bytes_in_flight += task->sample.bytes;
     return journal->in_flight[journal->in_flight_count++] = task;
 }

@@ -47,8 +47,10 @@ static bool write_commit(struct commit_task *task, struct commit *commit)
     task->written = commit->header.sequence;
     task->has_unsynced = true;
     struct slice bytes = {commit->bytes.data, commit->bytes.size + commit->filler};
-    return record_status(task, task->disk->write(task->disk, task->file, bytes, offset_of(position)),
-                         "write to");
+    bool is_direct = task->is_direct && ((uintptr_t)bytes.data | bytes.size | position) % DISK_BLOCK == 0;
+    struct disk *disk = task->disk;
+    int status = (is_direct ? disk->write_direct : disk->write)(disk, task->file, bytes, offset_of(position));
+    return record_status(task, status, "write to");
 }
 
 void commit_task_work(struct disk_task *base)

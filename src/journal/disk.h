@@ -23,11 +23,14 @@ struct disk {
     /* Never blocks: it fails unless all of those bytes are in the kernel's cache. */
     bool (*read_cached)(struct disk *disk, const char *name, char *into, size_t size, int64_t offset);
     int (*write)(struct disk *disk, int file, struct slice bytes, int64_t offset);
+    /* The same, but past the kernel's cache where the file system allows. The address, the size and the
+     * offset are whole blocks, and no other write to the file may be under way. A remote disk lacks it. */
+    int (*write_direct)(struct disk *disk, int file, struct slice bytes, int64_t offset);
     /* Makes the file at least this long, with space set aside for all of it. */
     int (*allocate)(struct disk *disk, int file, int64_t size);
     /* Writes zeros, without passing them through the kernel's cache where that can be helped. The offset and
      * the size are whole blocks. A remote disk lacks it. */
-    int (*write_zeros)(struct disk *disk, const char *name, int64_t offset, int64_t size);
+    int (*write_zeros)(struct disk *disk, int file, int64_t offset, int64_t size);
     int (*sync)(struct disk *disk, int file);
     int (*rename)(struct disk *disk, const char *from, const char *to);
     int (*remove)(struct disk *disk, const char *name);

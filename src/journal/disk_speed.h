@@ -43,6 +43,9 @@ enum commit_length commit_length(const struct disk_speed *speed, enum blocks blo
 bool is_large_commit(const struct disk_speed *speed, enum blocks blocks, size_t bytes);
 /* How many commits to keep in flight, of at most `most`. */
 unsigned commits_worth_overlapping(const struct disk_speed *speed, enum blocks blocks, unsigned most);
+/* Whether a commit should go past the kernel's cache. Filling that takes longer than a fast disk's write, and
+ * such a disk is also quick to read back from. On a slow one it is the other way round. */
+bool is_worth_writing_direct(const struct disk_speed *speed, enum blocks blocks, size_t bytes);
 /* Whether writing each block twice takes less time than it saves. It does not where bandwidth is the bound.
  */
 bool is_worth_prewriting(const struct disk_speed *speed);

@@ -135,6 +135,15 @@ static int folder_write(struct disk *disk, int file, struct slice bytes, int64_t
     return 0;
 }
 
+/* Some file systems have no direct writes, and some devices need them to be larger. */
+static int folder_write_direct(struct disk *disk, int file, struct slice bytes, int64_t offset)
+{
+    int status = result(fcntl(file, F_SETFL, O_DIRECT));
+    if (status == 0) status = folder_write(disk, file, bytes, offset);
+    if (fcntl(file, F_SETFL, 0) != 0) return -errno;
+    return status == -EINVAL ? folder_write(disk, file, bytes, offset) : status;
+}
+
 /* Where the file system has no fallocate, as with NFS before 4.2, posix_fallocate writes a zero byte into
  * each block. Within the file it first reads that byte, and so could undo a commit that another thread writes
  * between the two calls. It is therefore given only the part past the end of the file. */
@@ -148,29 +157,16 @@ static int folder_allocate(struct disk *disk, int file, int64_t size)
     return size > about.st_size ? -posix_fallocate(file, about.st_size, size - about.st_size) : 0;
 }
 
-static int write_zeros_to(struct disk *disk, int file, int64_t offset, int64_t size)
+/* Some devices zero blocks without being sent anything. */
+static int folder_write_zeros(struct disk *disk, int file, int64_t offset, int64_t size)
 {
     /* Not const, which would put it in the program's file. */
     static _Alignas(DISK_BLOCK) char zeros[2 * MIB];
+    if (fallocate(file, FALLOC_FL_WRITE_ZEROES, offset, size) == 0) return 0;
     int status = 0;
     for (int64_t end = offset + size; offset < end && status == 0; offset += (int64_t)sizeof zeros)
-        status = folder_write(
+        status = folder_write_direct(
             disk, file, slice_prefix((struct slice){zeros, sizeof zeros}, (size_t)(end - offset)), offset);
-    return status;
-}
-
-/* Some devices zero blocks without being sent anything. Some file systems have no direct writes. */
-static int folder_write_zeros(struct disk *disk, const char *name, int64_t offset, int64_t size)
-{
-    int file = folder_open(disk, name, DISK_WRITE), status = 0;
-    if (file < 0) return file;
-    if (fallocate(file, FALLOC_FL_WRITE_ZEROES, offset, size) != 0) {
-        bool is_direct = fcntl(file, F_SETFL, O_DIRECT) == 0;
-        status = write_zeros_to(disk, file, offset, size);
-        /* Or the first commit's sync would have them all to write. */
-        if (status == 0 && !is_direct) status = result(fdatasync(file));
-    }
-    close(file);
     return status;
 }
 
@@ -293,6 +289,7 @@ struct disk *folder_disk_open(const char *path, enum folder_use use, struct erro
                                  .read = folder_read,
                                  .read_cached = folder_read_cached,
                                  .write = folder_write,
+                                 .write_direct = folder_write_direct,
                                  .allocate = folder_allocate,
                                  .write_zeros = folder_write_zeros,
                                  .clock_ns = folder_clock_ns,

@@ -54,6 +54,7 @@ struct commit_task {
     struct commit_task *all;
     uint64_t written, synced; /* Sequence numbers. */
     bool has_unsynced;
+    bool is_direct; /* Its commits that are whole blocks go past the kernel's cache, so it runs alone. */
     struct disk_sample sample;
     int64_t sync_count, next_id;
     bool in_use, has_ended, failed;

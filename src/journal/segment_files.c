@@ -65,14 +65,21 @@ static bool is_copy_on_write(const struct segment_task *task, const char *name)
     return task->disk->is_copy_on_write && task->disk->is_copy_on_write(task->disk, name);
 }
 
-/* Nothing rests on the zeros, so they are not synced, and a failure only leaves the segment slower. */
-static void prewrite(struct segment_task *task, const char *name)
+/* The sync logs that the blocks are written, which would otherwise be left to the first commit there. */
+static int write_zeros(struct segment_task *task, int file)
 {
-    int64_t end = is_copy_on_write(task, name) ? 0 : task->size / DISK_BLOCK * DISK_BLOCK;
+    int64_t end = task->size / DISK_BLOCK * DISK_BLOCK;
     for (int64_t chunk; (chunk = task->chunk) && task->prewritten < end; task->prewritten += chunk) {
         chunk = MIN(chunk, end - task->prewritten);
-        if (task->disk->write_zeros(task->disk, name, task->prewritten, chunk) < 0) break;
+        if (task->disk->write_zeros(task->disk, file, task->prewritten, chunk) < 0) break;
     }
+    return task->disk->sync(task->disk, file);
+}
+
+/* Nothing rests on the zeros, so a failure only leaves the segment slower. */
+static void prewrite(struct segment_task *task, const char *name)
+{
+    if (!is_copy_on_write(task, name)) with_file(task, name, DISK_WRITE, write_zeros);
     task->status = 0;
 }
 

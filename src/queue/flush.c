@@ -181,13 +181,13 @@ static bool finish_long_flush(struct op *op, struct step *step)
     return true;
 }
 
-/* The request needs a flush that begins after it came, whose number it keeps in `end_id`. So it first helps
+/* The request needs a flush that begins after it came. So it first helps
  * to finish any that is under way, and requests that come meanwhile share the next. */
 static void run_long_flush(struct execution *exec, struct step *step)
 {
     struct long_flush *flush = &step->model->flush;
-    if (!exec->end_id) exec->end_id = flush->number + 1;
-    while (flush->last_completed < exec->end_id) {
+    if (!exec->flush_number) exec->flush_number = flush->number + 1;
+    while (flush->last_completed < exec->flush_number) {
         if (flush->state != FLUSH_UNDER_WAY) {
             if (!step_reserve(step, ENTRY_OVERHEAD, FOR_DROPPING)) return;
             flush->number++;

@@ -240,7 +240,8 @@ struct execution {
     };
     int64_t cursor;
     union {
-        int64_t end_id;        /* Where a walk ends. A long flush keeps its number here. */
+        int64_t end_id;        /* Where a walk ends. */
+        int64_t flush_number;  /* A long flush */
         int64_t other_cursor;  /* A late confirm: in the second holder of dead letters. */
         int64_t searches_done; /* Searches by first id */
         int64_t most_revived;  /* OP_MAKE_READY with no id */

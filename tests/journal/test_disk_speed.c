@@ -53,6 +53,24 @@ static void blocks_are_written_twice_only_while_that_saves_time(void **state)
     }
 }
 
+static void only_a_fast_disk_is_written_past_the_cache(void **state)
+{
+    (void)state;
+    for (enum blocks blocks = BLOCKS_NEW; blocks <= BLOCKS_WRITTEN; blocks++) {
+        struct disk_speed busy = measure(100 * (int64_t)MICROSECOND, blocks, 256 * KIB);
+        assert_true(is_worth_writing_direct(&busy, blocks, SMALL));
+        assert_int_equal(in_flight(&busy, blocks), 1);
+        struct disk_speed quiet = measure(100 * (int64_t)MICROSECOND, blocks, SMALL);
+        assert_false(is_worth_writing_direct(&quiet, blocks, SMALL));
+        assert_true(is_worth_writing_direct(&quiet, blocks, MIB));
+        struct disk_speed saturated = measure(100 * (int64_t)MICROSECOND, blocks, 4 * MIB);
+        assert_false(is_worth_writing_direct(&saturated, blocks, MIB));
+        struct disk_speed slow = measure(NS_PER_MS, blocks, 256 * KIB);
+        assert_false(is_worth_writing_direct(&slow, blocks, MIB));
+    }
+    assert_false(is_worth_writing_direct(&(struct disk_speed){0}, BLOCKS_NEW, MIB));
+}
+
 static void one_stall_passes_and_a_lasting_change_is_followed(void **state)
 {
     (void)state;
@@ -76,6 +94,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_fast_disk_commits_inline_and_a_slow_one_overlaps),
         cmocka_unit_test(blocks_are_written_twice_only_while_that_saves_time),
+        cmocka_unit_test(only_a_fast_disk_is_written_past_the_cache),
         cmocka_unit_test(one_stall_passes_and_a_lasting_change_is_followed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

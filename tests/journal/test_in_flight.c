@@ -25,6 +25,7 @@ struct trial {
     /* Since the start, when the queue was empty. Ids are counted from the first that was given out. */
     int64_t first_id, put, taken, takes_sent;
     bool is_overtaken; /* A commit is on disk, and an earlier one is not. */
+    bool speed_changes;
 };
 
 static void account(struct trial *trial, struct caller *caller)
@@ -64,10 +65,21 @@ static bool has_been_overtaken(const struct journal *journal)
     return false;
 }
 
+/* The journal's estimate jumps too, so that it changes its ways at any moment. */
+static void change_speed(struct trial *trial)
+{
+    int64_t latency = dice_one_in(&trial->dice, 2) ? NS_PER_MS / 10 : NS_PER_MS;
+    trial->rig->sim->sync_ns = latency;
+    struct disk_speed *speed = &peek_journal(trial->rig)->speed;
+    speed->on[BLOCKS_UNKNOWN].latency = speed->on[BLOCKS_WRITTEN].latency = latency;
+    speed->on[BLOCKS_NEW].latency = 3 * latency;
+}
+
 static void go_on(struct trial *trial, uint32_t steps)
 {
     while (steps-- > 0 && !sim_disk_is_dead(trial->rig->sim)) {
         if (dice_one_in(&trial->dice, 3)) send_some(trial, dice_roll(&trial->dice, RIG_CLIENTS));
+        if (trial->speed_changes && dice_one_in(&trial->dice, 100)) change_speed(trial);
         trial->is_overtaken = has_been_overtaken(peek_journal(trial->rig));
         saker_sim_step(trial->rig->runtime);
     }
@@ -126,35 +138,69 @@ static bool audit(struct trial *trial)
     return is_whole;
 }
 
-static void a_cut_among_commits_in_flight_loses_nothing_acknowledged(void **state)
+struct cut_tally {
+    int64_t cuts, overtaken, direct_writes;
+};
+
+static struct cut_tally cut_power(int64_t wanted, void (*prepare)(struct trial *))
 {
-    (void)state;
     static struct trial trial;
-    int64_t wanted = number_from_environment("SAKER_POWER_CUTS", DEFAULT_CUTS), cuts = 0, overtaken = 0;
-    for (uint64_t seed = 1; cuts < wanted; seed++) {
+    struct cut_tally tally = {0};
+    for (uint64_t seed = 1; tally.cuts < wanted; seed++) {
         trial = (struct trial){.rig = rig_create(seed), .dice.seed = seed};
         trial.rig->options.segment_size = 256 * KIB;
-        trial.rig->sim->sync_ns = (int64_t)(1 + seed % 5) * NS_PER_MS;
         trial.rig->sim->context = &trial;
+        prepare(&trial);
         assert_true(audit(&trial));
-        for (int64_t end = cuts + CUTS_PER_FOLDER; cuts < end;) {
+        for (int64_t end = tally.cuts + CUTS_PER_FOLDER; tally.cuts < end;) {
             work(&trial);
             bool power_cut = !dice_one_in(&trial.dice, 5);
-            cuts += power_cut;
-            overtaken += power_cut && trial.is_overtaken;
+            tally.cuts += power_cut;
+            tally.overtaken += power_cut && trial.is_overtaken;
             rig_crash(trial.rig, power_cut);
             check_folder(trial.rig);
             if (!audit(&trial))
-                fail_msg("seed %" PRIu64 ", cut %" PRId64 ": %s", seed, cuts, trial.rig->error.text);
+                fail_msg("seed %" PRIu64 ", cut %" PRId64 ": %s", seed, tally.cuts, trial.rig->error.text);
         }
+        tally.direct_writes += trial.rig->sim->direct_writes;
         rig_destroy(trial.rig);
     }
-    assert_true(overtaken > cuts / 10);
+    return tally;
+}
+
+static void make_disk_slow(struct trial *trial)
+{
+    trial->rig->sim->sync_ns = (1 + dice_roll(&trial->dice, 5)) * NS_PER_MS;
+}
+
+static void make_disk_changeable(struct trial *trial)
+{
+    trial->speed_changes = true;
+}
+
+static void a_cut_among_commits_in_flight_loses_nothing_acknowledged(void **state)
+{
+    (void)state;
+    struct cut_tally tally =
+        cut_power(number_from_environment("SAKER_POWER_CUTS", DEFAULT_CUTS), make_disk_slow);
+    assert_true(tally.overtaken > tally.cuts / 10);
+    assert_int_equal(tally.direct_writes, 0);
+}
+
+/* The simulated disk itself fails the test if a direct write has company. */
+static void nor_does_one_as_the_disk_changes_between_direct_and_overlapping_commits(void **state)
+{
+    (void)state;
+    struct cut_tally tally =
+        cut_power(number_from_environment("SAKER_POWER_CUTS", DEFAULT_CUTS), make_disk_changeable);
+    assert_true(tally.overtaken > tally.cuts / 50);
+    assert_true(tally.direct_writes > tally.cuts);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_cut_among_commits_in_flight_loses_nothing_acknowledged)};
+        cmocka_unit_test(a_cut_among_commits_in_flight_loses_nothing_acknowledged),
+        cmocka_unit_test(nor_does_one_as_the_disk_changes_between_direct_and_overlapping_commits)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

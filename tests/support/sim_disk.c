@@ -12,6 +12,8 @@ struct sim_file {
     struct buffer cached, durable;
     struct buffer writes; /* Unsynced: each a struct write, then its bytes. */
     int64_t failed_syncs;
+    int calls_under_way; /* Writes and syncs. */
+    bool is_written_direct;
 };
 
 struct write {
@@ -183,11 +185,16 @@ static bool sim_read_cached(struct disk *disk, const char *name, char *into, siz
     return true;
 }
 
-static int sim_write(struct disk *disk, int handle, struct slice bytes, int64_t offset)
+static void let_others_run(struct sim_disk *sim, struct sim_file *file)
 {
-    struct sim_disk *sim = sim_of(disk);
-    struct sim_file *file = sim->handles[handle].file;
+    assert(!file->is_written_direct);
+    file->calls_under_way++;
     if (sim->meanwhile) sim->meanwhile(sim->context);
+    file->calls_under_way--;
+}
+
+static int write_now(struct sim_disk *sim, struct sim_file *file, struct slice bytes, int64_t offset)
+{
     bool was_dead = sim_disk_is_dead(sim), failed = fails(sim);
     if (was_dead) return -EIO;
     if (!has_space(sim, file, (size_t)offset + bytes.size)) return -ENOSPC;
@@ -200,15 +207,32 @@ static int sim_write(struct disk *disk, int handle, struct slice bytes, int64_t 
     return failed ? -EIO : 0;
 }
 
-static int sim_write_zeros(struct disk *disk, const char *name, int64_t offset, int64_t size)
+static int sim_write(struct disk *disk, int handle, struct slice bytes, int64_t offset)
 {
-    int handle = sim_open(disk, name, DISK_WRITE);
-    if (handle < 0) return handle;
+    struct sim_disk *sim = sim_of(disk);
+    let_others_run(sim, sim->handles[handle].file);
+    return write_now(sim, sim->handles[handle].file, bytes, offset);
+}
+
+/* Beside another write, the kernel's cache and the disk could come to differ. */
+static int sim_write_direct(struct disk *disk, int handle, struct slice bytes, int64_t offset)
+{
+    struct sim_disk *sim = sim_of(disk);
+    struct sim_file *file = sim->handles[handle].file;
+    assert(((uintptr_t)bytes.data | bytes.size | (size_t)offset) % DISK_BLOCK == 0 && !file->calls_under_way);
+    sim->direct_writes++;
+    file->is_written_direct = true;
+    if (sim->meanwhile) sim->meanwhile(sim->context);
+    file->is_written_direct = false;
+    return write_now(sim, file, bytes, offset);
+}
+
+static int sim_write_zeros(struct disk *disk, int handle, int64_t offset, int64_t size)
+{
     char *zeros = calloc(1, (size_t)size);
     assert(zeros && offset % DISK_BLOCK == 0 && size % DISK_BLOCK == 0);
     int status = sim_write(disk, handle, (struct slice){zeros, (size_t)size}, offset);
     free(zeros);
-    sim_close(disk, handle);
     return status;
 }
 
@@ -230,7 +254,7 @@ static int sim_sync(struct disk *disk, int handle)
 {
     struct sim_disk *sim = sim_of(disk);
     struct sim_file *file = sim->handles[handle].file;
-    if (sim->meanwhile) sim->meanwhile(sim->context);
+    let_others_run(sim, file);
     bool failed = fails(sim);
     /* As Linux does: the pages stay in the cache, but are no longer dirty, whoever wrote them. Each
      * descriptor is told of that once. */
@@ -400,6 +424,7 @@ struct sim_disk *sim_disk_create(uint64_t seed)
                               .read_cached = sim_read_cached,
                               .write = sim_write,
                               .allocate = sim_allocate,
+                              .write_direct = sim_write_direct,
                               .write_zeros = sim_write_zeros,
                               .clock_ns = sim_clock_ns,
                               .sync = sim_sync,

@@ -32,7 +32,7 @@ struct sim_disk {
     struct dice dice;
     int64_t capacity;          /* 0 is no limit. */
     int64_t sync_ns, clock_ns; /* How long a sync takes, by a clock that only the disk has. */
-    int64_t calls, bytes_read, bytes_written;
+    int64_t calls, bytes_read, bytes_written, direct_writes;
     int64_t fail_at;          /* This call fails with EIO; 0 for none. */
     int64_t die_at;           /* This call and all later ones fail, until the next restart. */
     bool dies_at_folder_sync; /* Between a rename and its sync, which chance seldom hits twice running. */

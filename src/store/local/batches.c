@@ -154,7 +154,8 @@ static enum progress park(struct local_store *local, struct batch *batch, const 
     }
     if (!make_pending(batch, exec) || local->model->failed) {
         /* Half of a transaction must not be stored, nor a long flush or a session's end left half done. */
-        bool must_finish = exec->op->kind == OP_END_SESSION || (exec->op->kind == OP_FLUSH && exec->end_id);
+        bool must_finish =
+            exec->op->kind == OP_END_SESSION || (exec->op->kind == OP_FLUSH && exec->flush_number);
         model_check(local->model, !local->transaction.is_open && !must_finish);
         set_exclusive(local, NULL);
         return refuse(local, batch, end, OP_UNAVAILABLE);

@@ -7,9 +7,6 @@
 
 #define SYNC_ALWAYS INT64_C(0)
 #define SYNC_NONE INT64_C(-1)
-#define LOCAL_STORE_MEMORY_DEFAULT (64 * MIB)
-#define LOCAL_STORE_SEGMENT_DEFAULT (16 * MIB)
-
 /* It opens no more files than this at once. Keep that many descriptors from the connections. */
 enum { LOCAL_STORE_DESCRIPTORS = 12 };
 
