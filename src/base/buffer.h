@@ -88,9 +88,9 @@ PRINTF_LIKE(2, 3) void buffer_printf(struct buffer *buffer, const char *format, 
 void buffer_consume(struct buffer *buffer, size_t count);
 /* Gives back the room past the end, if it can. */
 void buffer_trim(struct buffer *buffer);
-/* Leaves an empty, usable buffer. */
 /* Moves the bytes to an aligned address, if there is memory for that. They stay until the buffer grows. */
 void buffer_align(struct buffer *buffer, size_t alignment);
+/* Leaves an empty, usable buffer. */
 void buffer_free(struct buffer *buffer);
 
 #endif

@@ -62,9 +62,12 @@ enum commit_length commit_length(const struct disk_speed *speed, enum blocks blo
                                              : COMMIT_VERY_LONG;
 }
 
+/* Writes of a few times SMALL_WRITE put their jitter down to their bytes. Cutting commits short for that
+ * would only make more of them. */
 bool is_large_commit(const struct disk_speed *speed, enum blocks blocks, size_t bytes)
 {
-    return transfer_time(speed, blocks, bytes) >= HANDOVERS_TO_PAY * HANDOVER;
+    return bytes >= 4 * (size_t)SMALL_WRITE &&
+           transfer_time(speed, blocks, bytes) >= HANDOVERS_TO_PAY * HANDOVER;
 }
 
 unsigned commits_worth_overlapping(const struct disk_speed *speed, enum blocks blocks, unsigned most)

@@ -39,6 +39,16 @@ static void a_fast_disk_commits_inline_and_a_slow_one_overlaps(void **state)
     assert_int_equal(in_flight(&slow, BLOCKS_NEW), 1);
 }
 
+static void jitter_does_not_make_a_modest_commit_large(void **state)
+{
+    (void)state;
+    struct disk_speed speed = measure(300 * (int64_t)MICROSECOND, BLOCKS_WRITTEN, SMALL);
+    struct disk_sample late = {.blocks = BLOCKS_WRITTEN, .bytes = 20 * KIB, .time = NS_PER_MS};
+    for (int i = 0; i < 20; i++) disk_speed_note_commit(&speed, late);
+    assert_false(is_large_commit(&speed, BLOCKS_WRITTEN, 20 * KIB));
+    assert_true(is_large_commit(&speed, BLOCKS_WRITTEN, MIB));
+}
+
 static void blocks_are_written_twice_only_while_that_saves_time(void **state)
 {
     (void)state;
@@ -93,6 +103,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_fast_disk_commits_inline_and_a_slow_one_overlaps),
+        cmocka_unit_test(jitter_does_not_make_a_modest_commit_large),
         cmocka_unit_test(blocks_are_written_twice_only_while_that_saves_time),
         cmocka_unit_test(only_a_fast_disk_is_written_past_the_cache),
         cmocka_unit_test(one_stall_passes_and_a_lasting_change_is_followed),

@@ -356,10 +356,10 @@ static bool start_actor(struct local_store *local, struct error *error)
 {
     static const saker_behavior behavior = {.receive = receive, .start = start, .stop = stop};
     unsigned stores = MAX(local->options.stores, 1);
+    /* Commits to a remote disk never overlap. Spare threads would only take turns, each woken cold. */
+    unsigned commits = local->options.disk->is_remote ? 1 : COMMITS_IN_FLIGHT_MAX;
     const saker_stage_options stages[] = {
-        [DISK_TASK_COMMIT] = {.name = "commit",
-                              .limits.concurrency = stores * COMMITS_IN_FLIGHT_MAX,
-                              .blocking = true},
+        [DISK_TASK_COMMIT] = {.name = "commit", .limits.concurrency = stores * commits, .blocking = true},
         [DISK_TASK_READ] = {.name = "read", .limits.concurrency = READERS, .blocking = true},
         [DISK_TASK_HOUSEKEEPING] = {.name = "housekeeping", .limits.concurrency = stores, .blocking = true},
     };
