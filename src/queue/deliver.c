@@ -254,16 +254,19 @@ static void take_run(const struct op *op, const struct plan *plan, struct run ru
     remove_run(run.first, run.count);
 }
 
+/* An open read is not stored, so its reply need only wait for the put to be durable. A message that has been
+ * delivered, delayed, moved or held may depend on any later change. */
+static bool opens_independently(const struct model *model, const struct entry *entry)
+{
+    bool has_past = entry_was_delivered(entry) || entry->group || entry->until || entry->history.ready_at;
+    return !entry->location || (!has_past && MAX(entry->id, -entry->id) < model->durable_id);
+}
+
 static void open_entry(struct execution *exec, struct entry_ref ref, const struct message *message)
 {
     struct queue *queue = ref.page->queue;
     struct model *model = queue->model;
     const struct entry *entry = ref.entry;
-    /* An open read is not stored, so its reply need only wait for the put to be durable. A message that has
-     * been delivered, delayed, moved or held may depend on any later change. */
-    if (entry_was_delivered(entry) || entry->group || entry->until || entry->history.ready_at ||
-        MAX(entry->id, -entry->id) >= model->durable_id)
-        exec->independent &= !entry->location;
     int64_t timeout = queue->settings->open_read_timeout;
     if (exec->op->kind == OP_OPEN_ONE || exec->op->fetch.is_timed)
         exec->op->number = timeout = time_limit_of(message->attributes, queue->settings->lease);
@@ -275,6 +278,7 @@ void lease_or_open_entry(struct execution *exec, struct entry_ref ref, struct me
 {
     const struct op *op = exec->op;
     struct queue *queue = ref.page->queue;
+    if (op->kind != OP_LEASE) exec->independent &= opens_independently(queue->model, ref.entry);
     if (!ref.entry->delivery_stamp)
         ref.entry->delivery_stamp = queue->model->now;
     else if (op->kind == OP_LEASE)

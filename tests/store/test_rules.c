@@ -99,6 +99,19 @@ static void an_open_read_of_a_synced_message_writes_nothing(void **state)
     assert_int_equal(rig_totals(rig).commits, commits);
 }
 
+static void an_open_read_of_a_synced_message_waits_for_no_other_change(void **state)
+{
+    struct rig *rig = *state;
+    put(rig, "q", "a", PLAIN);
+    struct draft draft = {.body = SLICE("b")};
+    struct op unsynced = {.kind = OP_PUT, .queue = SLICE("other"), .count = 1, .put.drafts = &draft};
+    rig->sim->fail_at = rig->sim->calls + 2;
+    rig_send(rig, 1, &unsynced, 1);
+    expect(rig, OP_OPEN, "q", "a");
+    rig_await(rig, 1);
+    assert_int_equal(unsynced.status, OP_UNAVAILABLE);
+}
+
 static void a_stuck_group_holds_up_no_other(void **state)
 {
     struct rig *rig = *state;
@@ -471,6 +484,7 @@ int main(void)
         TEST(waiting_on_unknown_names_leaves_nothing_behind),
         TEST(no_message_is_handed_out_before_its_put_is_synced),
         TEST(an_open_read_of_a_synced_message_writes_nothing),
+        TEST(an_open_read_of_a_synced_message_waits_for_no_other_change),
         TEST(a_stuck_group_holds_up_no_other),
         TEST(a_stuck_group_gives_what_was_not_discarded),
         TEST(a_step_of_the_wall_clock_moves_no_deadline),
