@@ -56,7 +56,7 @@ static unsigned most_in_flight(const struct journal *journal)
 
 static bool wants_direct(const struct journal *journal, size_t bytes)
 {
-    return waits_for_device(journal) &&
+    return waits_for_device(journal) && journal->disk->write_direct &&
            is_worth_writing_direct(&journal->speed, blocks_at_tail(journal), bytes);
 }
 
@@ -199,6 +199,7 @@ static struct commit_task *begin_task(struct journal *journal, enum blocks block
     const struct commit *commit;
     STAILQ_FOREACH (commit, &task->commits, link) {
         task->sample.bytes += (int64_t)commit->bytes.size;
+        task->sample.padding += (int64_t)(commit->bytes.size - commit->header.size);
         journal->last_segment_written = segment_of(commit->header.position);
     }
     task->is_direct = journal->in_flight_count == 0 && wants_direct(journal, (size_t)task->sample.bytes);

@@ -24,7 +24,8 @@ struct disk {
     bool (*read_cached)(struct disk *disk, const char *name, char *into, size_t size, int64_t offset);
     int (*write)(struct disk *disk, int file, struct slice bytes, int64_t offset);
     /* The same, but past the kernel's cache where the file system allows. The address, the size and the
-     * offset are whole blocks, and no other write to the file may be under way. A remote disk lacks it. */
+     * offset are whole blocks, and no other write to the file may be under way. A disk lacks it unless later
+     * reads are sure to see what it wrote. */
     int (*write_direct)(struct disk *disk, int file, struct slice bytes, int64_t offset);
     /* Makes the file at least this long, with space set aside for all of it. */
     int (*allocate)(struct disk *disk, int file, int64_t size);

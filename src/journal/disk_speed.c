@@ -45,7 +45,7 @@ void disk_speed_note_commit(struct disk_speed *speed, struct disk_sample sample)
 {
     disk_speed_note_write(speed, sample);
     move_towards(&speed->recent_time, sample.time, 16);
-    move_towards(&speed->recent_bytes, sample.bytes + sample.other_bytes, 8);
+    move_towards(&speed->recent_bytes, sample.bytes - sample.padding + sample.other_bytes, 8);
 }
 
 static int64_t transfer_time(const struct disk_speed *speed, enum blocks blocks, size_t bytes)

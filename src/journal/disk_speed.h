@@ -25,6 +25,7 @@ struct disk_sample {
     enum blocks blocks;
     int64_t bytes, time;
     int64_t other_bytes; /* That were in flight beside it. */
+    int64_t padding;     /* Of its bytes. It is no part of the load, or it would keep up its own cause. */
 };
 
 /* For a write that is no commit, and so says nothing of the load. */

@@ -135,11 +135,14 @@ static int folder_write(struct disk *disk, int file, struct slice bytes, int64_t
     return 0;
 }
 
-/* Some file systems have no direct writes, and some devices need them to be larger. */
+/* Some file systems have no direct writes, and some devices need them to be larger. A write that fails may
+ * still have landed, and the kernel then keeps what it had read ahead, which would mislead the next recovery.
+ */
 static int folder_write_direct(struct disk *disk, int file, struct slice bytes, int64_t offset)
 {
     int status = result(fcntl(file, F_SETFL, O_DIRECT));
     if (status == 0) status = folder_write(disk, file, bytes, offset);
+    if (status != 0) (void)posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED);
     if (fcntl(file, F_SETFL, 0) != 0) return -errno;
     return status == -EINVAL ? folder_write(disk, file, bytes, offset) : status;
 }
@@ -258,6 +261,17 @@ static bool lock_as_reader(struct folder *folder)
     return folder->readers < 0 ? errno == ENOENT : flock(folder->readers, LOCK_SH) == 0;
 }
 
+/* ext4 and XFS drop what was read ahead during a direct write. btrfs before Linux 6.14 may keep it, and then
+ * fails the next sync. */
+static void note_file_system(struct folder *folder)
+{
+    struct statfs about;
+    if (fstatfs(folder->fd, &about) != 0) return;
+    folder->is_btrfs = about.f_type == BTRFS_SUPER_MAGIC;
+    if (about.f_type == EXT4_SUPER_MAGIC || about.f_type == XFS_SUPER_MAGIC)
+        folder->disk.write_direct = folder_write_direct;
+}
+
 static bool open_and_lock(struct folder *folder, enum folder_use use, struct error *error)
 {
     folder->fd = open(folder->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -265,8 +279,7 @@ static bool open_and_lock(struct folder *folder, enum folder_use use, struct err
         !make_folders(folder, error))
         return false;
     if (folder->fd < 0) return error_set_errno(error, errno, "cannot open the data folder %s", folder->path);
-    struct statfs about;
-    folder->is_btrfs = fstatfs(folder->fd, &about) == 0 && about.f_type == BTRFS_SUPER_MAGIC;
+    note_file_system(folder);
     if (use == FOLDER_OWN ? lock_as_owner(folder) : lock_as_reader(folder)) return true;
     if (errno == EWOULDBLOCK)
         return error_set(error, "the data folder %s is in use by another saker", folder->path);
@@ -282,6 +295,7 @@ struct disk *folder_disk_open(const char *path, enum folder_use use, struct erro
         return NULL;
     }
     folder->fd = folder->owner = folder->readers = -1;
+    folder->is_btrfs = false;
     folder->disk = (struct disk){.name = memcpy(folder->path, path, size),
                                  .list = folder_list,
                                  .open = folder_open,
@@ -289,7 +303,6 @@ struct disk *folder_disk_open(const char *path, enum folder_use use, struct erro
                                  .read = folder_read,
                                  .read_cached = folder_read_cached,
                                  .write = folder_write,
-                                 .write_direct = folder_write_direct,
                                  .allocate = folder_allocate,
                                  .write_zeros = folder_write_zeros,
                                  .clock_ns = folder_clock_ns,

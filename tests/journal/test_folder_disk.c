@@ -94,11 +94,27 @@ static void a_direct_write_is_read_back_whatever_was_cached(void **state)
     for (int round = 0; round < COMMITS && intact; round++) {
         int64_t offset = round * (int64_t)sizeof commit % SIZE;
         memset(commit, round, sizeof commit);
-        intact = (round % 3 ? disk->write_direct : disk->write)(disk, scene.writer, bytes, offset) == 0 &&
+        bool is_direct = round % 3 && disk->write_direct;
+        intact = (is_direct ? disk->write_direct : disk->write)(disk, scene.writer, bytes, offset) == 0 &&
                  disk->sync(disk, scene.writer) == 0 && reads_back(&scene, bytes, offset);
     }
     assert_int_equal(end(&scene), 0);
     assert_true(intact);
+}
+
+static void an_untried_file_system_gets_no_direct_commits(void **state)
+{
+    (void)state;
+    char path[] = "/dev/shm/saker-folder-XXXXXX";
+    struct error error;
+    assert_non_null(mkdtemp(path));
+    struct disk *disk = folder_disk_open(path, FOLDER_OWN, &error);
+    assert_non_null(disk);
+    bool writes_direct = disk->write_direct != NULL;
+    disk->list(disk, remove_file, disk);
+    disk->destroy(disk);
+    rmdir(path);
+    assert_false(writes_direct);
 }
 
 static int grow(struct scene *scene)
@@ -130,6 +146,7 @@ int main(void)
     /* Nothing gives fallocate back, so that test is last. */
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_direct_write_is_read_back_whatever_was_cached),
+        cmocka_unit_test(an_untried_file_system_gets_no_direct_commits),
         cmocka_unit_test(allocating_without_fallocate_never_undoes_a_concurrent_write)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -197,10 +197,25 @@ static void nor_does_one_as_the_disk_changes_between_direct_and_overlapping_comm
     assert_true(tally.direct_writes > tally.cuts);
 }
 
+static void padding_does_not_keep_small_commits_direct(void **state)
+{
+    struct rig *rig = *state = rig_create(1);
+    rig->options.segment_size = 4 * MIB;
+    rig->sim->sync_ns = NS_PER_MS / 10;
+    assert_true(rig_start(rig));
+    for (int i = 0; i < 20; i++) assert_int_equal(rig_put(rig, "q", serial_body(1, 40 * KIB)), OP_OK);
+    assert_true(rig->sim->direct_writes > 0);
+    for (int i = 0; i < 100; i++) assert_int_equal(rig_put(rig, "q", serial_body(1, DISK_BLOCK)), OP_OK);
+    int64_t before = rig_totals(rig).bytes_written;
+    assert_int_equal(rig_put(rig, "q", serial_body(1, DISK_BLOCK)), OP_OK);
+    assert_in_range(rig_totals(rig).bytes_written - before, DISK_BLOCK, DISK_BLOCK + SIM_SECTOR);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_cut_among_commits_in_flight_loses_nothing_acknowledged),
+        cmocka_unit_test_teardown(padding_does_not_keep_small_commits_direct, rig_teardown),
         cmocka_unit_test(nor_does_one_as_the_disk_changes_between_direct_and_overlapping_commits)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
