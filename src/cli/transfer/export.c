@@ -113,6 +113,9 @@ static int export_group_rules(struct exporter *exporter, const char *queue)
     api_add_text(api, "own_rules", SLICE("true"));
     api_add_number(api, "limit", GROUPS_WITH_RULES_MAX);
     json_t *page = api_send(api), *groups = json_object_get(page, "groups");
+    /* 0.1.0 lacks this route. The first queue shows that, before anything has been written. */
+    if (!page && api_refused_as(api, "not_found"))
+        error_set(&api->error, "the server is of an older release: export with its own `saker`");
     if (!page && !api_refused_as(api, "no_such_queue")) return report_error(exporter);
     for (size_t i = 0; i < json_array_size(groups); i++)
         add_group_line(&exporter->out, queue, json_array_get(groups, i));

@@ -1,9 +1,11 @@
 """`saker export`, and `saker import` of JSON Lines."""
 
 import base64
+import http.server
 import json
 import os
 import subprocess
+import threading
 import time
 from datetime import UTC, datetime
 
@@ -161,6 +163,25 @@ def test_the_rules_of_groups_survive(cli, other):
         ("b", 1, "none", None, True),
         ("a/\0é", 0, "5/m", 0, False),
     ]
+
+
+def test_an_export_from_an_older_server_writes_nothing_and_says_which_program_to_use(cli):
+    class WithoutGroups(http.server.BaseHTTPRequestHandler):
+        """Passes requests on to the server, but has no route for groups, like 0.1.0."""
+
+        def do_GET(self):
+            reply = cli.http.get(cli.server.url + self.path.replace("/groups", "/unknown"), timeout=PATIENCE)
+            self.send_response(reply.status_code)
+            self.send_header("Content-Type", reply.headers["Content-Type"])
+            self.end_headers()
+            self.wfile.write(reply.content)
+
+    cli("put", "jobs", "a")
+    with http.server.HTTPServer(("127.0.0.1", 0), WithoutGroups) as old:
+        threading.Thread(target=old.serve_forever, daemon=True).start()
+        result = cli("export", "--url", f"http://127.0.0.1:{old.server_port}", status=1)
+        old.shutdown()
+    assert result.stdout == "" and "older release: export with its own `saker`" in result.stderr
 
 
 def test_an_export_that_cannot_be_written_fails(cli):
