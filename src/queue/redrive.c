@@ -173,15 +173,24 @@ int64_t redrive_move(const struct plan *plan)
     return moved.id + 1;
 }
 
+void redrive_explain_scope(struct model *model, uint64_t forbidden_queue, struct error *cause)
+{
+    const struct queue *queue = queue_find_by_key(model, forbidden_queue);
+    if (queue)
+        error_set(cause, "some messages would go back to queue '%.*s'", SLICE_ARGS(queue->name));
+    else
+        error_set(cause, "%s", faults[REDRIVE_OUT_OF_SCOPE].cause);
+}
+
 static void end_request(struct execution *exec, struct model *model, enum redrive_fault fault)
 {
-    const struct queue *forbidden =
-        fault == REDRIVE_OUT_OF_SCOPE ? queue_find_by_key(model, exec->forbidden_queue) : NULL;
-    if (forbidden)
-        refuse_printf(exec, OP_FORBIDDEN, "some messages would go back to queue '%.*s'",
-                      SLICE_ARGS(forbidden->name));
-    else
+    if (fault != REDRIVE_OUT_OF_SCOPE) {
         refuse_for(exec->op, fault);
+        return;
+    }
+    struct error cause;
+    redrive_explain_scope(model, exec->forbidden_queue, &cause);
+    refuse_printf(exec, OP_FORBIDDEN, "%s", cause.text);
 }
 
 bool prepare_redrive(struct execution *exec, struct plan *plan, struct step *step)

@@ -32,6 +32,8 @@ static inline bool redrive_fault_is_passing(enum redrive_fault fault)
 
 enum op_status redrive_fault_status(enum redrive_fault fault);
 const char *redrive_fault_cause(enum redrive_fault fault);
+/* The cause of REDRIVE_OUT_OF_SCOPE. It names the queue with that key, if there is one. */
+void redrive_explain_scope(struct model *model, uint64_t forbidden_queue, struct error *cause);
 
 /* One pass over a queue's ready messages. It takes only those that were there when it began, so a message
  * that fails again at once cannot keep it going. */

@@ -4,6 +4,17 @@
 #include "queue/moved.h"
 #include "queue/redrive_tasks.h"
 
+/* A task keeps its token's patterns, but not its name. The data is NULL when out of memory. */
+static struct slice cause_of(struct arena *arena, const struct redrive_task *task, enum redrive_fault fault)
+{
+    if (fault != REDRIVE_OUT_OF_SCOPE) return slice_of(fault ? redrive_fault_cause(fault) : "");
+    struct error detail, cause;
+    redrive_explain_scope(task->queue->model, task->forbidden_queue, &detail);
+    error_set(&cause, "the token that began it lacks the right 'admin' outside its patterns: %s",
+              detail.text);
+    return arena_copy(arena, slice_of(cause.text));
+}
+
 /* Gives the operation `count` tasks, from this one back towards the oldest. */
 static void report(struct execution *exec, const struct queue *queue, size_t newest, size_t count)
 {
@@ -22,8 +33,8 @@ static void report(struct execution *exec, const struct queue *queue, size_t new
                                          .refusal = redrive_fault_status(fault),
                                          .target = arena_copy(exec->arena, task->spec.target),
                                          .source = arena_copy(exec->arena, task->spec.source),
-                                         .cause = slice_of(redrive_fault_cause(fault))};
-        has_memory = infos[i].target.data && infos[i].source.data;
+                                         .cause = cause_of(exec->arena, task, fault)};
+        has_memory = infos[i].target.data && infos[i].source.data && infos[i].cause.data;
     }
     exec->op->redrives = infos;
     exec->op->found = (uint32_t)count;

@@ -40,6 +40,7 @@ struct redrive_task {
     struct redrive_spec spec;
     struct redrive_progress progress;
     enum redrive_fault waits_for; /* What held up its last turn. */
+    uint64_t forbidden_queue;     /* As in its pass. It is not stored, so it is 0 after a restart. */
     struct heap_node due;         /* In `model.redrives.due` for as long as it runs. */
 };
 

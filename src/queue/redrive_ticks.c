@@ -40,7 +40,8 @@ static struct redrive_pass pass_of(const struct redrive_task *task)
                                 .scope = spec->scope,
                                 .cursor = task->progress.cursor,
                                 .end_id = spec->id,
-                                .skipped = task->progress.fault};
+                                .skipped = task->progress.fault,
+                                .forbidden_queue = task->forbidden_queue};
     if (model->mode >= MODE_READ_ONLY)
         pass.stopped = REDRIVE_BARRED;
     else if (spec->target.size && !(pass.target && queue_exists(pass.target)))
@@ -64,6 +65,7 @@ static bool move_some(struct redrive_task *task, struct redrive_pass *pass, stru
         bool found = redrive_find_next(pass, &plan, task->queue->name.size + REDRIVE_PROGRESS_BYTES, step);
         progress->cursor = pass->cursor;
         progress->fault = pass->skipped;
+        task->forbidden_queue = pass->forbidden_queue;
         if (!found || is_throttled(task)) return found;
         progress->cursor = pass->cursor = redrive_move(&plan);
         progress->moved++;

@@ -179,6 +179,12 @@ def test_no_message_goes_where_the_token_may_not(start_saker, tmp_path):
     dead.must("POST", "/redrive", background="true")
     task = ended(dead)
     assert (task["state"], task["moved"], task["error"]["code"]) == ("failed", 1, "forbidden")
+    lack = "the token that began it lacks the right 'admin' outside its patterns: "
+    assert task["error"]["message"] == lack + "some messages would go back to queue 'theirs'"
+    saker.restart()
+    dead = Api(saker, bearer("team")).queue("dead")
+    root = Api(saker, bearer("root"))
+    assert ended(dead)["error"]["message"].startswith(lack)
     assert bodies_of(dead.browse()) == ["1"] and root.queue("theirs").depths() == (0, 0, 0)
 
 
