@@ -99,7 +99,8 @@ enum op_kind {
 
     /* For clients that know a message by its first id, and count it as its queue's while it lies dead. Their
      * arguments are in `one`. A *timed read* is an open read that ends at the message's time limit
-     * (time_limit.h), and that is settled by id, in any order. */
+     * (time_limit.h), and that is settled by id, in any order. That reorders the connection's reads on the
+     * queue, so it should not use OP_CLOSE or OP_ABORT there too. */
     OP_LOCATE,     /* The message with that locator (locator.h), in `queue` or else in any. Its `source` is
                       the queue that it belongs to. number: its time limit. */
     OP_OPEN_ONE,   /* A timed read of a message that is ready, delayed or dead. number: its time limit. */

@@ -1,11 +1,14 @@
 /* session.c: the open reads of each connection, oldest first.
  *
  * A read that has ended behind the connection's back (timed out, flushed, its queue deleted) keeps its place,
- * so that the close meant for it cannot confirm the next one. */
+ * so that the close meant for it cannot confirm the next one. Timed reads are settled by id instead, through
+ * a hash index, and do not keep their order. */
 #include "queue/session.h"
 
 #include <stdlib.h>
 
+#include "base/hash.h"
+#include "base/slot_table.h"
 #include "queue/dead_letters.h"
 #include "queue/operations.h"
 
@@ -19,6 +22,10 @@ struct open_reads {
         uint64_t queue;
     } key;
     struct deque pairs; /* Pairs: an id, then its delivery. */
+    /* The places of the first `indexed` reads. Only a search adds to it, so reads that are settled in order
+     * do not pay for it. */
+    struct slot_table index;
+    uint32_t indexed;
     LIST_ENTRY(open_reads) link;
 };
 
@@ -40,7 +47,21 @@ static void free_reads(struct model *model, struct open_reads *reads)
     HASH_DELETE(hh, model->open_reads, reads);
     LIST_REMOVE(reads, link);
     deque_free(&reads->pairs);
+    slot_table_free(&reads->index);
     free(reads);
+}
+
+/* For when reads have changed places. The next search builds it again. */
+static void discard_index(struct open_reads *reads)
+{
+    if (reads->indexed) slot_table_free(&reads->index);
+    reads->indexed = 0;
+}
+
+static void remove_oldest(struct open_reads *reads, size_t count)
+{
+    discard_index(reads);
+    deque_remove(&reads->pairs, 0, 2 * count);
 }
 
 static void make_recent(struct model *model, struct session *session, struct open_reads *reads)
@@ -85,6 +106,7 @@ static NOINLINE void prune(struct open_reads *reads, struct queue *queue)
         if (find_read(queue, reads, i).entry)
             memmove(deque_at(&reads->pairs, 2 * kept++), deque_at(&reads->pairs, 2 * i),
                     2 * sizeof(union item));
+    if (kept < read_count(reads)) discard_index(reads);
     deque_remove(&reads->pairs, 2 * kept, 2 * (read_count(reads) - kept));
 }
 
@@ -103,28 +125,58 @@ int64_t timed_reads_left(struct session *session, struct queue *queue)
     return TIMED_READS_MAX - prune_and_count_reads(session, queue, limit);
 }
 
-/* The count of the reads if it is not among them. */
-static size_t place_of_read(const struct open_reads *reads, const struct entry *entry)
+static struct slice pair_bytes(const union item *pair)
 {
-    size_t at = 0;
-    while (at < read_count(reads) && (deque_at(&reads->pairs, 2 * at)->number != entry->id ||
-                                      deque_at(&reads->pairs, 2 * at + 1)->number != entry->deliveries))
-        at++;
+    return (struct slice){(const char *)pair, 2 * sizeof *pair};
+}
+
+static uint32_t hash_pair(const struct model *model, const union item *pair)
+{
+    return (uint32_t)hash_bytes(pair_bytes(pair), model->seed);
+}
+
+static void index_read(const struct model *model, struct open_reads *reads, size_t at)
+{
+    slot_table_add(&reads->index, (uint32_t)at, hash_pair(model, deque_at(&reads->pairs, 2 * at)));
+}
+
+/* NO_SLOT if it is not among them. Otherwise all the reads are now indexed. */
+static uint32_t search_reads(struct model *model, struct open_reads *reads, const struct entry *entry)
+{
+    for (; reads->indexed < read_count(reads); reads->indexed++) {
+        if (reads->indexed == reads->index.size && !model_check(model, slot_table_grow(&reads->index)))
+            return NO_SLOT;
+        index_read(model, reads, reads->indexed);
+    }
+    const union item wanted[] = {{.number = entry->id}, {.number = entry->deliveries}};
+    uint32_t at = slot_table_first(&reads->index, hash_pair(model, wanted));
+    while (at != NO_SLOT &&
+           !slice_equal(pair_bytes(deque_at(&reads->pairs, 2 * (size_t)at)), pair_bytes(wanted)))
+        at = reads->index.cells[at].next;
     return at;
 }
 
 bool session_has_read(struct session *session, struct entry_ref ref)
 {
     const struct queue *queue = ref.page->queue;
-    const struct open_reads *reads = find_reads(queue->model, session, queue->key);
-    return ref.entry->state == ENTRY_OPEN && ref.entry->until != UNTIL_OFFER_ENDS &&
-           place_of_read(reads, ref.entry) < read_count(reads);
+    struct open_reads *reads = find_reads(queue->model, session, queue->key);
+    return reads && ref.entry->state == ENTRY_OPEN && ref.entry->until != UNTIL_OFFER_ENDS &&
+           search_reads(queue->model, reads, ref.entry) != NO_SLOT;
 }
 
+/* The last read takes its place, so that no other moves. */
 void session_drop_read(struct session *session, struct entry_ref ref)
 {
-    struct open_reads *reads = find_reads(ref.page->queue->model, session, ref.page->queue->key);
-    deque_remove(&reads->pairs, 2 * place_of_read(reads, ref.entry), 2);
+    struct model *model = ref.page->queue->model;
+    struct open_reads *reads = find_reads(model, session, ref.page->queue->key);
+    size_t at = search_reads(model, reads, ref.entry), last = --reads->indexed;
+    slot_table_remove(&reads->index, (uint32_t)at);
+    if (at != last) {
+        slot_table_remove(&reads->index, (uint32_t)last);
+        memcpy(deque_at(&reads->pairs, 2 * at), deque_at(&reads->pairs, 2 * last), 2 * sizeof(union item));
+        index_read(model, reads, at);
+    }
+    deque_remove(&reads->pairs, 2 * last, 2);
 }
 
 static struct open_reads *add_reads(struct model *model, struct session **session, uint64_t queue_key)
@@ -184,14 +236,14 @@ enum next_step apply_close(struct execution *exec, const struct plan *plan)
         struct entry_ref ref = find_read(plan->queue, plan->reads, i);
         if (ref.entry) confirm_entry(plan->queue, ref);
     }
-    deque_remove(&plan->reads->pairs, 0, 2 * count);
+    remove_oldest(plan->reads, count);
     return FINISHED;
 }
 
 static void return_oldest(const struct plan *plan, enum setback setback)
 {
     if (plan->ref.entry) return_entry(plan->ref, plan->target, setback, OP_FROM_SETTINGS);
-    deque_remove(&plan->reads->pairs, 0, 2);
+    remove_oldest(plan->reads, 1);
 }
 
 enum next_step apply_abort(struct execution *exec, const struct plan *plan)
@@ -274,7 +326,7 @@ enum next_step apply_end_session(struct execution *exec, const struct plan *plan
         return GOES_ON;
     }
     index_update(plan->ref, ENTRY_READY, 0, plan->ref.entry->deliveries);
-    deque_remove(&plan->reads->pairs, 0, 2);
+    remove_oldest(plan->reads, 1);
     plan->queue->counters.releases++;
     queue_notify(plan->queue);
     schedule_sweep(plan->queue);

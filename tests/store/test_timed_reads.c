@@ -80,6 +80,33 @@ static void timed_reads_that_have_lapsed_do_not_count_towards_the_limit(void **s
     }
 }
 
+/* Half are settled in a scattered order in each round. The rest lapse, and are pruned by the next. */
+static void each_of_many_timed_reads_is_found_until_it_is_settled(void **state)
+{
+    enum { MOST = 64000, LEFT = 125, PRIME = 40507 };
+    static int64_t ids[MOST];
+    static struct op closes[MOST / 2];
+    struct rig *rig = *state;
+    put_many(rig, MOST, NULL);
+    struct op all = OPEN;
+    all.count = OP_COUNT_MAX;
+    for (uint32_t count = MOST; count > LEFT; count /= 2) {
+        for (uint32_t opened = 0; opened < count;) {
+            struct op op = run_as(rig, 1, all);
+            assert_int_equal(op.status, OP_OK);
+            for (uint32_t i = 0; i < op.found; i++) ids[opened++] = op.messages[i].receipt.first_id;
+        }
+        for (uint32_t i = 0; i < count / 2; i++) closes[i] = ONE(OP_CLOSE_ONE, ids[i * PRIME % count]);
+        rig_send(rig, 1, closes, count / 2);
+        rig_await(rig, 1);
+        for (uint32_t i = 0; i < count / 2; i++) assert_int_equal(closes[i].status, OP_OK);
+        assert_int_equal(stats_of(rig, "q").leased, count / 2);
+        if (count / 2 > LEFT) rig_advance(rig, 30001);
+    }
+    assert_int_equal(run_as(rig, 1, (struct op){.kind = OP_END_SESSION}).status, OP_OK);
+    assert_int_equal(ready_in(rig, "q"), LEFT);
+}
+
 static void a_restored_message_goes_before_those_that_were_put_after_it(void **state)
 {
     struct rig *rig = *state;
@@ -357,6 +384,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(a_timed_read_is_its_connections_until_the_messages_time_limit),
         TEST(timed_reads_that_have_lapsed_do_not_count_towards_the_limit),
+        TEST(each_of_many_timed_reads_is_found_until_it_is_settled),
         TEST(a_restored_message_goes_before_those_that_were_put_after_it),
         TEST(a_message_is_restored_into_a_page_that_its_chain_has_just_emptied),
         TEST(several_are_restored_after_their_chain_has_emptied_their_page),
