@@ -200,6 +200,7 @@ static void refuse_if_different(struct execution *exec, const struct queue *queu
     for (const struct setting *row = setting_table; row < setting_table + setting_count; row++) {
         if (!settings_given(asked, row) || settings_agree(asked, queue->settings, row)) continue;
         refuse_printf(exec, OP_CONFLICT, "the queue exists with a different %s", row->name);
+        exec->op->position = row - setting_table;
         return;
     }
 }

@@ -26,6 +26,8 @@ static const struct {
     [OP_NO_REDRIVE] = {"no_such_redrive", "the queue has no recent redrive with that id"},
     [OP_FORBIDDEN] = {"forbidden", "the token may not use the queue"},
     [OP_UNDELIVERABLE] = {"undeliverable", "the message would expire before its delay ends"},
+    [OP_NO_DEDUPE_KEY] = {"no_dedupe_key",
+                          "the message needs a dedupe key, as the queue does not dedupe by content"},
     [OP_UNSUPPORTED] = {"unsupported", "this store does not support the request"},
 };
 

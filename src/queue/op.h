@@ -134,7 +134,8 @@ enum op_flag {
     OP_ALL_OR_NONE = 1 << 9,  /* Deliveries: end in OP_TOO_LARGE rather than give fewer to keep to
                                  OP_REPLY_MAX. */
     OP_IF_NEW = 1 << 10,   /* OP_CONFIGURE: if the queue exists, change nothing, and end in OP_CONFLICT should
-                              any of the pairs, labels aside, differ from what is in effect. */
+                              any of the pairs, labels aside, differ from what is in effect. position: that
+ setting's row in setting_table. */
     OP_IF_READY = 1 << 11, /* OP_FLUSH, OP_PUT: do nothing unless the queue has a ready message. Such a put
                               ends in OP_EMPTY. */
     OP_NO_TOTALS = 1 << 12,   /* OP_LIST: do not go over all queues to add them up for a first page. */
@@ -163,8 +164,9 @@ enum op_status {
     OP_NO_SCHEDULE,
     OP_UNDELIVERABLE, /* The message would expire before it falls due. */
     OP_NO_REDRIVE,
-    OP_FORBIDDEN,   /* A redrive has left messages whose queue is outside `redrive.scope`. */
-    OP_UNSUPPORTED, /* By this store. */
+    OP_FORBIDDEN,     /* A redrive has left messages whose queue is outside `redrive.scope`. */
+    OP_NO_DEDUPE_KEY, /* The message has only a key from its content, which the queue does not accept. */
+    OP_UNSUPPORTED,   /* By this store. */
 };
 
 /* Redis's ends of a list. Other protocols leave them at END_ANY. */
@@ -189,9 +191,9 @@ struct draft_options {
     bool is_tenant; /* Its group takes fair turns whatever the settings, and has no order or cap. */
     struct slice dedupe_key;
     bool may_be_undeliverable; /* It is stored even so, as an import needs. */
-    bool key_from_content;   /* The key is a digest of the body: OP_INVALID unless `content_dedupe` is set. */
-    struct slice attributes; /* Built with attributes_add. */
-    struct slice failures;   /* For a message from another server: built with failures_add. */
+    bool key_from_content;     /* The key is a digest of the body, which needs `content_dedupe`. */
+    struct slice attributes;   /* Built with attributes_add. */
+    struct slice failures;     /* For a message from another server: built with failures_add. */
     struct slice source; /* For a dead letter made by a client: the queue to redrive it to, if that exists. */
 };
 

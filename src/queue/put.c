@@ -13,8 +13,6 @@ const char *draft_fault(const struct queue *queue, const struct draft_options *o
     if (fault) return fault;
     if (options->at > queue->model->now - queue->model->clock_offset + OP_TIME_MAX)
         return "at is at most 366 days away";
-    if (options->key_from_content && !queue->settings->content_dedupe)
-        return "the message needs a dedupe key, as the queue does not dedupe by content";
     return NULL;
 }
 
@@ -32,6 +30,10 @@ static bool add_up_drafts(struct queue *queue, struct op *op, struct incoming *i
         const char *fault = draft->options ? draft_fault(queue, draft->options) : NULL;
         if (fault) {
             op_refuse(op, OP_INVALID, fault);
+            return false;
+        }
+        if (draft->options && draft->options->key_from_content && !queue->settings->content_dedupe) {
+            op_refuse(op, OP_NO_DEDUPE_KEY, NULL);
             return false;
         }
         if (draft->options && draft->options->ttl) incoming->has_ttl = true;

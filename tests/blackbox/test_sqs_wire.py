@@ -89,6 +89,12 @@ def test_errors_that_clients_tell_by_their_text_have_amazons_words(api):
         assert call(api, action, **params).json["message"].endswith(message)
 
 
+def test_a_fifo_message_without_a_key_is_refused_in_amazons_words(api):
+    url = call(api, "CreateQueue", QueueName="q.fifo", Attributes={"FifoQueue": "true"}).json["QueueUrl"]
+    refusal = call(api, "SendMessage", QueueUrl=url, MessageBody="x", MessageGroupId="g")
+    assert refusal.status == 400 and "ContentBasedDeduplication enabled" in refusal.json["message"]
+
+
 def test_the_x_ray_header_becomes_the_trace_attribute_unless_one_is_given(api):
     header = {"X-Amzn-Trace-Id": "Root=header"}
     given = {"AWSTraceHeader": {"DataType": "String", "StringValue": "Root=given"}}

@@ -158,6 +158,17 @@ static void purged_keys_stay_forgotten_through_restarts_and_later_ones_do_not(vo
     }
 }
 
+static void a_key_from_content_is_refused_with_a_status_of_its_own(void **state)
+{
+    struct rig *rig = *state;
+    struct draft_options options = {.dedupe_key = SLICE("digest"), .key_from_content = true};
+    struct draft draft = {.body = SLICE("job"), .options = &options};
+    struct op op = {.kind = OP_PUT, .queue = Q, .count = 1, .put.drafts = &draft};
+    assert_int_equal(rig_do(rig, op).status, OP_NO_DEDUPE_KEY);
+    set(rig, "q", "content_dedupe", "true");
+    assert_int_equal(rig_do(rig, op).status, OP_OK);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -169,6 +180,7 @@ int main(void)
         TEST(a_shorter_delay_spares_retries_and_other_queues),
         TEST(only_a_purge_of_a_fifo_queue_forgets_its_keys),
         TEST(purged_keys_stay_forgotten_through_restarts_and_later_ones_do_not),
+        TEST(a_key_from_content_is_refused_with_a_status_of_its_own),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

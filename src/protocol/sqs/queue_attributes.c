@@ -176,11 +176,12 @@ static bool differs_in_label(struct sqs *sqs, const struct queue_attribute *know
 bool sqs_classify_create(struct sqs *sqs, const struct op *op, struct http_error *error)
 {
     if (op->kind != OP_CONFIGURE) return op->status != OP_OK && sqs_classify_attributes(sqs, op, error);
-    /* The cause of a conflict ends in the setting's name. */
-    struct slice setting = op->status == OP_CONFLICT ? sqs_last_part(error->message, ' ') : SLICE("");
+    /* The row may come from another node. */
+    bool names_setting = op->status == OP_CONFLICT && (uint64_t)op->position < setting_count;
+    const char *setting = names_setting ? setting_table[op->position].name : "";
     for (const struct queue_attribute *known = attributes; known < attributes + COUNT_OF(attributes); known++)
         if (op->status == OP_OK ? differs_in_label(sqs, known, op)
-                                : known->setting && slice_equal(setting, slice_of(known->setting)))
+                                : known->setting && strcmp(setting, known->setting) == 0)
             return fail_as_different(sqs, known, error);
     return op->status != OP_OK;
 }

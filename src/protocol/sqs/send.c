@@ -203,8 +203,7 @@ bool sqs_send(struct sqs *sqs, const struct json_tree *params)
 
 bool sqs_classify_send(struct sqs *sqs, const struct op *op, struct http_error *error)
 {
-    if (op->status == OP_INVALID &&
-        slice_starts_with(error->message, SLICE("the message needs a dedupe key")))
+    if (op->status == OP_NO_DEDUPE_KEY)
         sqs_reword(sqs, error, SQS_BAD_VALUE,
                    "The queue should either have ContentBasedDeduplication enabled or MessageDeduplicationId "
                    "provided explicitly");
