@@ -12,7 +12,7 @@ enum { GROUPS_COUNTED_MAX = 200000, WORK_PER_SIFT = 8, WORK_PER_NAME = 8, SLOTS_
 
 struct group_tally {
     uint64_t key;
-    int64_t ready, delayed, leased;
+    int64_t ready, delayed, leased, tenant_messages;
     union {
         int64_t ready_since;       /* While counting. */
         struct group_stats *shown; /* Once it has been picked or passed over: its row in the page, or NULL. */
@@ -99,6 +99,7 @@ static void count_entry(struct group_tally *tally, const struct entry *entry)
 {
     unsigned state = STATE_BIT(entry->state);
     ++*(state & STATES_WAITING ? &tally->ready : state & STATES_OUT ? &tally->leased : &tally->delayed);
+    tally->tenant_messages += !(entry->group & GROUP_IS_ORDERED);
     if (state & STATES_WAITING) tally->ready_since = MIN(tally->ready_since, entry_ready_at(entry));
 }
 
@@ -189,6 +190,7 @@ static bool sort_groups(struct execution *exec, struct queue *queue, struct step
                                     .delayed = pick.tally->delayed,
                                     .leased = pick.tally->leased,
                                     .oldest_age = MAX(step->model->now - pick.ready_since, 0),
+                                    .tenant_messages = pick.tally->tenant_messages,
                                     .rules = group_own_rules(group),
                                     .capped = group && group_is_capped(queue, group)};
         if (group && group->own &&

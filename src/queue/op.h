@@ -288,7 +288,8 @@ enum { GROUPS_WITH_RULES_MAX = 10000 }; /* In one queue. */
 struct group_stats {
     struct slice name;
     int64_t ready, delayed, leased;
-    int64_t oldest_age; /* Of its ready messages. */
+    int64_t oldest_age;      /* Of its ready messages. */
+    int64_t tenant_messages; /* Of those in any state. No cap applies to them. */
     struct group_rules rules;
     bool capped; /* Its concurrency lets no more go out for now. */
 };

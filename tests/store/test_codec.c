@@ -98,7 +98,7 @@ static struct store_totals totals = {1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11,
                                      16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, true};
 static struct schedule_info schedule = {SLICE_INIT("name"), SLICE_INIT("\0\1"), 1, -2, 3, OP_FULL, true};
 
-static struct group_stats group = {SLICE_INIT("group"), 1, 2, 3, 4, {5, OP_FROM_SETTINGS, true}, true};
+static struct group_stats group = {SLICE_INIT("group"), 1, 2, 3, 4, 6, {5, OP_FROM_SETTINGS, true}, true};
 static const struct search_terms terms = {SLICE_INIT("\0a"), SLICE_INIT("\1\2"), SLICE_INIT("group"),
                                           SLICE_INIT("source"), -4};
 static const int64_t ids[] = {INT64_MIN, 2};

@@ -64,6 +64,12 @@ export function createGroups({ queue, changed }, signal) {
       group.ready && group.capped && badge("capped"),
     );
   const limit = (cap) => (cap ? format.count(cap) : "none");
+  // No cap applies to a tenant's messages, not even the group's own.
+  const isTenant = (group) => group.tenant_messages === group.ready + group.delayed + group.leased;
+  const capCell = (group) =>
+    isTenant(group)
+      ? h("span.nil", "none (tenant)")
+      : rule(group.concurrency === null ? null : limit(group.concurrency), limit(capOf(group)));
   const actions = ({ name }) => [
     linkButton("Rules", () => askForRules(queue, withName(name), changed), `Rules of ${name}`),
     linkButton("Flush", () => askToFlushGroup(queue.name, withName(name), changed), `Flush ${name}`),
@@ -83,12 +89,7 @@ export function createGroups({ queue, changed }, signal) {
       kind: "number wide",
       cell: ({ rate }) => rule(rate, queue.settings.group_rate || "none"),
     },
-    {
-      title: "Most leased",
-      kind: "number wide",
-      cell: (group) =>
-        rule(group.concurrency === null ? null : limit(group.concurrency), limit(capOf(group))),
-    },
+    { title: "Most leased", kind: "number wide", cell: capCell },
     api.may("admin") && actionsColumn(actions),
   ].filter(Boolean);
 

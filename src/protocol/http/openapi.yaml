@@ -878,6 +878,7 @@ components:
         delayed: {type: integer}
         leased: {type: integer}
         oldest_age_ms: {type: integer, description: Of its ready messages}
+        tenant_messages: {type: integer, description: "How many of its messages are a tenant's, if any. No cap applies to those"}
         capped: {const: true, description: Its concurrency lets no more go out for now}
     State: {enum: [ready, delayed, leased]}
     Mode: {enum: [up, write_avoid, read_only, quiescent]}

@@ -79,6 +79,16 @@ def test_a_tenant_is_never_marked_as_capped(page, saker, api):
     page.expect("td.fill", "acme")
 
 
+def test_a_cap_is_shown_only_beside_groups_with_messages_that_it_limits(page, saker, api):
+    hooks = api.queue("hooks", group_concurrency=7)
+    tenants = [{"body": "x", "group": group, "tenant": True} for group in ["acme"] * 3 + ["mixed"]]
+    hooks.must("POST", "/batch", {"messages": tenants})
+    hooks.put("x", group="mixed")
+    open_queue(page, saker, "hooks", "groups")
+    page.expect("td.fill", "acme", "mixed")
+    page.expect("td:nth-child(7)", "none (tenant)", "7")
+
+
 def test_schedules_are_added_edited_and_deleted(page, saker, api):
     reports = api.queue("reports")
     kept = {"body": "a\r\nb", "priority": 5, "attributes": {"kind": "poll"}}

@@ -64,6 +64,7 @@ void native_reply_groups(struct client *client, struct request *request, const s
         json_add_int_member(out, "delayed", group->delayed);
         json_add_int_member(out, "leased", group->leased);
         json_add_int_member(out, "oldest_age_ms", group->oldest_age);
+        if (group->tenant_messages) json_add_int_member(out, "tenant_messages", group->tenant_messages);
         if (group->capped) json_add_bool_member(out, "capped", true);
         buffer_add_char(out, '}');
     }
