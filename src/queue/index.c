@@ -69,6 +69,7 @@ static void count_entries(struct page *page, const struct entry *entry, int64_t 
     counts_add(&page->counts, entry, count, bytes);
     counts_add(&page->queue->counts, entry, count, bytes);
     if (STATE_BIT(entry->state) & STATES_TIMED) page->queue->model->timed += count;
+    if (count > 0 && entry->state == ENTRY_DELAYED) page->delay_floor = MIN(page->delay_floor, entry->until);
     if (count > 0 && entry->until && !page->overdue && (!page->alarm.slot || entry->until < page->alarm.key))
         index_set_alarm(page, entry->until);
 }

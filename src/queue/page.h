@@ -56,6 +56,7 @@ struct page {
     int64_t top_priority; /* No ready entry has a higher one. */
     uint16_t prioritised; /* How many entries have a priority other than 0. */
     int64_t ready_since;  /* Of its waiting entries, unless it is open: see page_ready_since. */
+    int64_t delay_floor;  /* No delay in it ends sooner. 0 until a search for the soonest raises it. */
     struct moved_entries moved;
 
     struct entry *entries; /* When it is open, or has an excerpt. Those in use are [start, end). */

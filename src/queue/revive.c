@@ -44,32 +44,21 @@ static struct entry_ref next_dead(struct execution *exec, struct queue *queue, s
     return NO_ENTRY;
 }
 
-/* No delay in the page ends sooner than this. */
+/* No delay in the page ends sooner than this. Its alarm alone may be far too early: it may be that of a
+ * lease, or of an entry that has gone. */
 static int64_t earliest_end(const struct page *page)
 {
-    return !page->counts.count[ENTRY_DELAYED] ? INT64_MAX : page->overdue ? INT64_MIN : page->alarm.key;
+    if (!page->counts.count[ENTRY_DELAYED]) return INT64_MAX;
+    return page->overdue ? page->delay_floor : MAX(page->delay_floor, page->alarm.key);
 }
 
-static bool ends_sooner(const struct entry *entry, const struct entry *other)
+/* For an open page that has a delayed entry. */
+static struct entry *soonest_in(struct page *page)
 {
-    return !other || entry->until < other->until || (entry->until == other->until && entry->id < other->id);
-}
-
-/* Improves on `best` from this page. An alarm stays when its entry goes, so this also sets that right. */
-static bool search_delays(struct page *page, struct entry_ref *best, struct step *step)
-{
-    if (!index_open_page(page, 0, step)) return false;
-    int64_t alarm = INT64_MAX;
-    for (struct entry *entry = page->entries + page->start; entry < page->entries + page->end; entry++) {
-        if (entry->state != ENTRY_GONE && entry->until) alarm = MIN(alarm, entry->until);
-        if (entry->state == ENTRY_DELAYED && ends_sooner(entry, best->entry))
-            *best = (struct entry_ref){page, entry};
-    }
-    if (!page->overdue && alarm > page->alarm.key) {
-        index_set_alarm(page, alarm);
-        step->work += PAGE_ENTRIES + page->queue->pages.size / PAGES_PER_WORK;
-    }
-    return true;
+    struct entry *soonest = NULL;
+    for (struct entry *entry = page->entries + page->start; entry < page->entries + page->end; entry++)
+        if (entry->state == ENTRY_DELAYED && (!soonest || entry->until < soonest->until)) soonest = entry;
+    return soonest;
 }
 
 static struct page *page_with_earliest_end(const struct queue *queue)
@@ -80,23 +69,19 @@ static struct page *page_with_earliest_end(const struct queue *queue)
     return first;
 }
 
-/* The delayed message that is due first. Only pages whose alarms could beat it are opened. */
+/* The delayed message that is due first. It searches the page that could have the earliest, until one has.
+ * Each page that has not gets a higher floor, so a try after a pause does not open it again. */
 static struct entry_ref soonest_delayed(struct queue *queue, struct step *step)
 {
-    struct entry_ref best = NO_ENTRY;
-    if (!queue->counts.count[ENTRY_DELAYED]) return NO_ENTRY;
-    for (struct page *first, *searched = NULL; (first = page_with_earliest_end(queue)) != searched;
-         searched = first)
-        if (step_pause_if_due(step, queue) || !search_delays(first, &best, step)) return NO_ENTRY;
-    /* The earliest alarm may be that of a lease. */
-    for (size_t at = 0; best.entry && at < queue->pages.size; at++) {
-        struct page *page = queue_page(queue, at);
-        int64_t end = earliest_end(page);
-        bool may_beat =
-            end < best.entry->until || (end == best.entry->until && page->last_id < best.entry->id);
-        if (may_beat && page != best.page && !search_delays(page, &best, step)) return NO_ENTRY;
+    while (queue->counts.count[ENTRY_DELAYED] && !step_pause_if_due(step, queue)) {
+        struct page *page = page_with_earliest_end(queue);
+        if (!index_open_page(page, 0, step)) break;
+        struct entry *soonest = soonest_in(page);
+        if (soonest->until <= earliest_end(page)) return (struct entry_ref){page, soonest};
+        page->delay_floor = soonest->until;
+        step->work += PAGE_ENTRIES + queue->pages.size / PAGES_PER_WORK;
     }
-    return best;
+    return NO_ENTRY;
 }
 
 bool prepare_peek_unready(struct execution *exec, struct plan *plan, struct step *step)

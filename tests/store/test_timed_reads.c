@@ -194,6 +194,30 @@ static void a_request_overtakes_the_readying_of_some_of_a_long_queues_delayed_me
     assert_int_equal(ready_in(rig, "q"), 1 + SOME);
 }
 
+/* A read in each page makes its alarm earlier than any delay, so all must be searched. */
+static void a_request_overtakes_the_search_for_the_delay_that_ends_first(void **state)
+{
+    enum { PAGE = 512, PAGES = 125 };
+    struct rig *rig = *state;
+    put_many(rig, PAGES * PAGE, &(struct draft_options){.delay = HOUR_MS});
+    struct op peek = {.kind = OP_PEEK_DELAYED, .queue = Q};
+    int64_t first = rig_do(rig, peek).messages->receipt.id, last = first + PAGES * PAGE - 1;
+    for (int64_t id = first; id < last; id += PAGE)
+        assert_int_equal(run_as(rig, 2, ONE(OP_OPEN_ONE, id)).status, OP_OK);
+    struct op make_ready = {.kind = OP_MAKE_READY, .queue = Q, .one.most = 1};
+    rig_send(rig, 1, &make_ready, 1);
+    assert_int_equal(ready_in(rig, "q"), 0);
+    rig_await(rig, 1);
+    assert_int_equal(open_next(rig, 1), first + 1);
+
+    /* What the search has noted of a page must not hide a shorter delay that begins there later. */
+    struct op sooner = {.kind = OP_RESCHEDULE,
+                        .queue = Q,
+                        .reschedule = {.id = last, .delay = HOUR_MS / 2, .sets_time = true}};
+    assert_int_equal(rig_do(rig, sooner).status, OP_OK);
+    assert_int_equal(rig_do(rig, peek).messages->receipt.id, last);
+}
+
 static void the_most_urgent_message_comes_from_a_queue_that_may_deliver(void **state)
 {
     struct rig *rig = *state;
@@ -391,6 +415,7 @@ int main(void)
         TEST(a_restored_message_gets_one_more_delivery_than_its_limit),
         TEST(a_message_without_a_journal_keeps_its_first_id_when_restored),
         TEST(a_request_overtakes_the_readying_of_some_of_a_long_queues_delayed_messages),
+        TEST(a_request_overtakes_the_search_for_the_delay_that_ends_first),
         TEST(the_most_urgent_message_comes_from_a_queue_that_may_deliver),
         TEST(a_pause_holds_from_before_its_queue_exists_until_it_is_lifted),
         TEST(a_locator_finds_its_message_in_any_lap),
