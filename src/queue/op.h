@@ -135,7 +135,7 @@ enum op_flag {
                                  OP_REPLY_MAX. */
     OP_IF_NEW = 1 << 10,   /* OP_CONFIGURE: if the queue exists, change nothing, and end in OP_CONFLICT should
                               any of the pairs, labels aside, differ from what is in effect. position: that
- setting's row in setting_table. */
+                              setting's row in setting_table. */
     OP_IF_READY = 1 << 11, /* OP_FLUSH, OP_PUT: do nothing unless the queue has a ready message. Such a put
                               ends in OP_EMPTY. */
     OP_NO_TOTALS = 1 << 12,   /* OP_LIST: do not go over all queues to add them up for a first page. */
