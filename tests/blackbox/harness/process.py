@@ -101,6 +101,12 @@ class Process:
 
     def signal(self, number):
         self.process.send_signal(number)
+        if number == signal.SIGSTOP:  # Threads stop one by one, and until then may still answer.
+            wait_until(self.is_stopped, "the server to stop")
+
+    def is_stopped(self):
+        threads = Path(f"/proc/{self.pid}/task").glob("*/stat")
+        return all(each.read_text().rpartition(")")[2].split()[0] == "T" for each in threads)
 
     def wait(self):
         """Waits for an exit that the test expects, and returns its status."""
