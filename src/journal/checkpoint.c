@@ -22,8 +22,11 @@ enum {
 /* Eviction never uses the headroom: it only saves memory, and the page may soon have to be written again. */
 static bool try_reserve_for_eviction(struct journal *journal, size_t bytes)
 {
-    return has_room_outside_headroom(journal, (int64_t)bytes) &&
-           journal_reserve(journal, bytes, FOR_CHANGE) == ROOM_READY;
+    if (!has_room_outside_headroom(journal, (int64_t)bytes) ||
+        journal_reserve(journal, bytes, FOR_CHANGE) != ROOM_READY)
+        return false;
+    journal->bytes_evicted += (int64_t)bytes;
+    return true;
 }
 
 static bool save_page(struct journal *journal, struct page *page,
@@ -165,6 +168,7 @@ static void begin(struct journal *journal)
     if (journal->model->flush.number) write_flush(&checkpoint->manifest, &journal->model->flush);
     write_balances(&checkpoint->manifest, &journal->model->balances);
     checkpoint->next_id = journal->model->next_id;
+    journal->bytes_evicted = 0;
     live_bytes_reset(journal);
     maintenance_begin(journal, MAINTENANCE_SNAPSHOT);
     reset_triggers(journal);

@@ -256,6 +256,7 @@ struct journal {
     int64_t replay_cost;         /* The work that a restart would have to do, expressed in bytes of log. */
     int64_t freed_at_checkpoint; /* The value of model.freed_bytes when the last checkpoint began. */
     int64_t last_checkpoint_bytes, last_manifest_bytes;
+    int64_t bytes_evicted;        /* Of index pages stored since the last checkpoint began. */
     int64_t dirtied_bytes_stored; /* The part of dirtied_bytes() that has been stored since. */
     int64_t live_index_bytes;     /* The size of all stored pages, counted along with segment.live. */
     struct survey survey;

@@ -4,7 +4,8 @@
  * the checkpoint would write. A *round* is one compaction and one checkpoint. Requests that write must
  * wait during both, so that the survey's figures stay true. A round begins only if the survey finds
  * segments that can be emptied within the room that is left, and that free more than the round writes. So
- * every round ends with more room, beyond what the next checkpoint needs, than it began with. */
+ * every round ends with more room, beyond what the next checkpoint needs, than it began with. A round
+ * that empties nothing may also run, outside the headroom, if it saves twice its cost after a crash. */
 #include <stdlib.h>
 
 #include "journal/internal.h"
@@ -71,6 +72,14 @@ static bool choose_victims(struct journal *journal, bool urgent)
     return best > 0;
 }
 
+/* A restart finds an evicted page only through a checkpoint. Without one, every crash would store those pages
+ * again, and a few would use up the headroom. */
+static bool should_list_evicted_pages(const struct journal *journal)
+{
+    int64_t bytes = journal->survey.checkpoint_bytes;
+    return journal->bytes_evicted >= 2 * bytes && has_room_outside_headroom(journal, bytes);
+}
+
 /* The room that is left, less the manifest's size. The manifest counts because dedupe keys and idle queues
  * expire with no record, and that too makes a round cheaper. */
 static int64_t net_room(const struct journal *journal)
@@ -103,7 +112,7 @@ void survey_step(struct journal *journal)
     survey->net_room = net_room(journal);
     checkpoint_correct_estimate(journal, survey->page_bytes / 2);
     journal->maintenance = MAINTENANCE_IDLE;
-    if (!choose_victims(journal, survey->urgent)) return;
+    if (!choose_victims(journal, survey->urgent) && !should_list_evicted_pages(journal)) return;
     journal->reclaiming = true;
     journal->borrow_floor = INT64_MAX;
     compaction_begin(journal);

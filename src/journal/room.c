@@ -4,7 +4,7 @@
  * But freeing a segment takes a checkpoint, and writing a checkpoint takes room. So some spares are held
  * back as *headroom*, and a full disk can always drain, by this rule:
  *
- *   On a full disk, maintenance writes only what it has calculated will free more room than it takes
+ *   Maintenance uses the headroom only for what it has calculated will free more room than it takes
  *   (reclaim.c), and requests leave it the room to do so.
  *
  * Puts are refused at least one segment before other changes are. When those reach the headroom too, they

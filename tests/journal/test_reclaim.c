@@ -114,8 +114,18 @@ static void a_disk_that_is_kept_full_goes_on_draining(void **state)
     for (uint64_t seed = seeds.first; seed < seeds.end; seed++) try_disk(seed);
 }
 
+/* With these seeds, the power is cut several times before any segment can be freed. */
+static void crashes_do_not_spend_the_headroom_on_storing_pages_again(void **state)
+{
+    (void)state;
+    try_disk(1839);
+    try_disk(5780);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_disk_that_is_kept_full_goes_on_draining)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_disk_that_is_kept_full_goes_on_draining),
+        cmocka_unit_test(crashes_do_not_spend_the_headroom_on_storing_pages_again)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
