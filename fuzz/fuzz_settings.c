@@ -1,5 +1,5 @@
-/* Reads the input as a settings file and as a token file. Refusals must name a cause, and settings that are
- * accepted must print. */
+/* Reads the input as a settings file and as a token file. Refusals must name the line or the section, and
+ * settings that are accepted must print. */
 #include <assert.h>
 
 #include "connection/tokens.h"
@@ -16,7 +16,9 @@ static void read_as_settings(struct slice text)
         assert(slice_is_utf8(buffer_slice(&printed)));
         buffer_free(&printed);
     } else {
-        assert(slice_starts_with(slice_of(error.text), SLICE("input, line ")));
+        struct slice refusal = slice_of(error.text);
+        assert(slice_starts_with(refusal, SLICE("input, line ")) ||
+               slice_starts_with(refusal, SLICE("input, [queue ")));
     }
     config_free(&config);
 }
