@@ -87,8 +87,8 @@ static struct entry read_entry(struct replay *replay, bool with_payload)
         wire_get_bytes(&replay->in, entry_payload_size(&entry));
     }
     replay->in.failed |= !entry.location || !entry.id || !is_in_range(entry.id) ||
-                         !is_in_range(entry.put_at) || !is_in_range(entry.until) ||
-                         entry.state > ENTRY_DELAYED;
+                         !is_in_range(entry.put_at) || !history_can_hold(entry.until) ||
+                         !history_can_hold(entry.history.ready_at) || entry.state > ENTRY_DELAYED;
     if (!replay->in.failed)
         replay->model->next_id = MAX(replay->model->next_id, MAX(entry.id, -entry.id) + 1);
     return entry;
@@ -145,6 +145,7 @@ static void replay_update(struct replay *replay)
     replay->in.failed |= state > ENTRY_LEASED;
     uint32_t deliveries = (uint32_t)wire_get(&replay->in);
     int64_t until = read_number(replay), delivery_stamp = read_number(replay);
+    replay->in.failed |= !history_can_hold(until);
     struct history history = {.ready_at = state == ENTRY_DELAYED ? until : 0};
     if (kind & UPDATE_HAS_HISTORY) history = history_unpack(&replay->in, until);
     struct entry_ref ref = find_entry(replay);

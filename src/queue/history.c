@@ -33,7 +33,7 @@ char *history_pack(char *at, const struct history *history, int64_t base)
 struct history history_unpack(struct wire *in, int64_t base)
 {
     struct history history = {.ready_at = get_difference(in, base)};
-    in->failed |= history.ready_at < 0 || history.ready_at > INT64_MAX / 2;
+    in->failed |= !history_can_hold(history.ready_at);
     uint64_t counts = wire_get(in);
     history.counts = (struct history_counts){(uint8_t)counts, (uint8_t)(counts >> 8), (uint8_t)(counts >> 16),
                                              (uint8_t)(counts >> 24)};

@@ -27,6 +27,12 @@ struct history {
     struct history_counts counts;
 };
 
+/* What history_unpack accepts as `ready_at`. A deadline becomes that when it passes, so it must suit too. */
+static inline bool history_can_hold(int64_t time)
+{
+    return time >= 0 && time <= INT64_MAX / 2;
+}
+
 static inline void history_count(uint8_t *count)
 {
     *count += *count < UINT8_MAX;
