@@ -14,6 +14,8 @@
 
 /* Far beyond any real id or time, and far enough from overflow. */
 #define LARGEST_NUMBER (INT64_MAX / 2)
+/* Far beyond the largest body with its envelope. A read allocates as much as the entry claims. */
+#define LARGEST_PAYLOAD (2 * (size_t)MESSAGE_SIZE_CEILING)
 
 struct replay {
     struct journal *journal;
@@ -78,6 +80,13 @@ static bool is_outside(const struct queue *queue, int64_t id)
            id > queue_page(queue, queue->pages.size - 1)->last_id;
 }
 
+static bool is_plausible(const struct entry *entry)
+{
+    return entry->location && entry->id && is_in_range(entry->id) && is_in_range(entry->put_at) &&
+           history_can_hold(entry->until) && history_can_hold(entry->history.ready_at) &&
+           entry->state <= ENTRY_DELAYED && entry_payload_size(entry) <= LARGEST_PAYLOAD;
+}
+
 static struct entry read_entry(struct replay *replay, bool with_payload)
 {
     struct entry entry;
@@ -86,9 +95,7 @@ static struct entry read_entry(struct replay *replay, bool with_payload)
         entry.location = current_position(replay);
         wire_get_bytes(&replay->in, entry_payload_size(&entry));
     }
-    replay->in.failed |= !entry.location || !entry.id || !is_in_range(entry.id) ||
-                         !is_in_range(entry.put_at) || !history_can_hold(entry.until) ||
-                         !history_can_hold(entry.history.ready_at) || entry.state > ENTRY_DELAYED;
+    replay->in.failed |= !is_plausible(&entry);
     if (!replay->in.failed)
         replay->model->next_id = MAX(replay->model->next_id, MAX(entry.id, -entry.id) + 1);
     return entry;
