@@ -9,9 +9,10 @@ PYTHON ?= /usr/bin/python3
 FUZZ_SECONDS ?= 60
 # With CURRENT=1, `make test` also tries the newest Python clients, which it fetches with micromamba.
 CURRENT ?=
+# The values of pytest's --store that `make test-engine` tries.
+STORES ?= owner forwarder cluster
 
 MAKEFLAGS += --no-print-directory
-export PYTHONDONTWRITEBYTECODE = 1
 export SAKER = $(abspath $(BUILD))/saker
 
 CONFIGURE = cmake -S . -B $(BUILD) -G Ninja -DCMAKE_INSTALL_PREFIX=$(abspath $(PREFIX)) \
@@ -53,11 +54,10 @@ PROTOCOL_SUITES = memcache resp resp_clients resp_differential resp_server netty
 	beanstalk beanstalk_differential access lifecycle crashes
 CLUSTER_SUITES = resp native_model native_faults crashes
 suites = $(patsubst %,tests/blackbox/test_%.py,$(1))
+suites_on = $(call suites,$(if $(filter cluster,$(1)),$(CLUSTER_SUITES),$(PROTOCOL_SUITES)))
 
 test-engine: deps all ## Run the protocols' tests on Redis: through the owner, through another node, and on a Cluster
-	$(PARALLEL_PYTEST) --store=owner $(call suites,$(PROTOCOL_SUITES)) $(ARGS)
-	$(PARALLEL_PYTEST) --store=forwarder $(call suites,$(PROTOCOL_SUITES)) $(ARGS)
-	$(PARALLEL_PYTEST) --store=cluster $(call suites,$(CLUSTER_SUITES)) $(ARGS)
+	$(foreach store,$(STORES),$(PARALLEL_PYTEST) --store=$(store) $(call suites_on,$(store)) $(ARGS) &&) true
 
 test-valkey: export REDIS_SERVER = $(abspath build/tools/bin/valkey-server)
 test-valkey: deps deps-valkey tests test-engine ## The same on Valkey, and the tests of the engine store itself
